@@ -1,0 +1,34 @@
+/* What the server says about a file, and the version that follows from it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#define TICKS_PER_SECOND INT64_C(10000000)
+
+enum attr_flag {
+    ATTR_DIRECTORY = 1 << 0,
+    ATTR_READONLY = 1 << 1,
+};
+
+struct attr {
+    int64_t mtime;  /* ticks of 100 ns since 1970 */
+    uint64_t size;  /* 0 for a directory */
+    uint64_t id;    /* the server's file id; 0 while unknown */
+    uint32_t flags; /* enum attr_flag */
+};
+
+static inline bool attr_is_directory(const struct attr *attr)
+{
+    return attr->flags & ATTR_DIRECTORY;
+}
+
+/* Whether both can describe one file, given that they were seen under one name. */
+bool attr_same_file(const struct attr *a, const struct attr *b);
+
+/* Whether both describe one version of one file. */
+bool attr_same_version(const struct attr *a, const struct attr *b);
+
+int64_t ticks_from_timespec(struct timespec time);
+struct timespec ticks_to_timespec(int64_t ticks);

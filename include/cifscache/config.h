@@ -1,0 +1,101 @@
+/* Everything that the user asked of one mount. Read-only once the mount has started. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "cifscache/clock.h"
+#include "cifscache/log.h"
+
+enum cache_mode {
+    CACHE_LOOSE,
+    CACHE_STRICT,
+    CACHE_NONE,
+};
+
+enum name_mapping {
+    MAPPING_POSIX, /* mapposix */
+    MAPPING_CHARS, /* mapchars */
+    MAPPING_NONE,
+};
+
+enum security {
+    SECURITY_NTLM,
+    SECURITY_KERBEROS,
+    SECURITY_ANONYMOUS,
+};
+
+/* No member is NULL; one that was not given is "". */
+struct login {
+    char *username;
+    char *password;
+    char *domain;
+};
+
+#define ACTIMEO_DEFAULT (-1)
+
+struct config {
+    char *source; /* "//server/share[/folder]", for the mount table and for messages */
+    char *server; /* a name, or an address without brackets */
+    char *share;
+    char *folder;  /* a path as in path.h; "" for the whole share */
+    char *address; /* ip=, or NULL */
+    uint16_t port; /* 0 for the default */
+
+    struct login login;
+    char *credentials_file; /* absolute, or NULL */
+    enum security security;
+    uid_t cruid;
+    bool sign;
+    bool seal;
+    const char *min_protocol; /* as smb.conf names them */
+    const char *max_protocol;
+
+    char *mount_point; /* absolute */
+    bool foreground;
+    bool read_only;
+    bool noperm;
+    bool nobrl;
+    GPtrArray *fuse_options; /* generic mount and FUSE flags to pass on, one string each */
+    uid_t uid;
+    gid_t gid;
+    mode_t file_mode;
+    mode_t dir_mode;
+    enum name_mapping mapping;
+    bool mfsymlinks;
+
+    enum cache_mode cache;
+    usec_t file_actimeo; /* or ACTIMEO_DEFAULT */
+    usec_t dir_actimeo;
+    usec_t timeout;
+    bool hard;
+    bool writeback;
+    bool prefetch;
+    bool watch;
+    bool offline;
+    bool passthrough;
+
+    char *cache_dir; /* absolute; this share and login's own subfolder */
+    char *state_dir; /* likewise; its parent holds the subfolders of other mounts */
+    uint64_t cache_size;
+    uint64_t journal_size;
+    uint64_t min_free_bytes; /* one of these two is 0 */
+    double min_free_percent;
+    unsigned connections;
+    uint64_t readahead;
+    uint64_t bwlimit;   /* bytes a second; 0 for none */
+    GPtrArray *nocache; /* globs, one string each */
+    char *metrics_file; /* absolute, or NULL */
+    enum log_level log_level;
+};
+
+/* The login as it is now: the credentials file, if there is one, is read again. May block. */
+void config_current_login(const struct config *config, struct login *login);
+
+/* Wipes and frees the members. */
+void login_clear(struct login *login);
+
+/* Whether a nocache= glob matches `path`, or a directory above it. */
+bool config_is_nocache(const struct config *config, const char *path);

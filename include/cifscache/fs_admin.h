@@ -1,0 +1,113 @@
+/*
+ * The filesystem as cifscachectl sees it. Paths are as in path.h. Any thread may call. Calls that
+ * take a `struct fs_job` may block on the server and the disk; the others answer at once.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cifscache/journal.h"
+#include "cifscache/remote.h"
+#include "cifscache/store.h"
+
+struct fs;
+
+struct fs_counters {
+    uint64_t reads;
+    uint64_t read_time;  /* microseconds spent answering them */
+    uint64_t hit_bytes;  /* given to the kernel from the cache on disk */
+    uint64_t miss_bytes; /* given to the kernel from the network */
+    uint64_t written_bytes;
+    uint64_t prefetched_bytes;
+    uint64_t changes_seen; /* events from the watch */
+    uint64_t conflicts;
+};
+
+enum fs_problem_kind {
+    PROBLEM_CONFLICT, /* both sides changed `path`; ours is at `copy`, unless that is NULL */
+    PROBLEM_REFUSED,  /* the server refuses `operation` on `path` with `error` */
+};
+
+struct fs_problem {
+    enum fs_problem_kind kind;
+    const char *operation; /* "write", "rename", … */
+    char *path;
+    char *copy;
+    int error;
+};
+
+struct fs_busy_file {
+    char *path;
+    uint64_t bytes; /* read and written in the last few seconds */
+};
+
+struct fs_status {
+    struct remote_status remote;
+    struct store_status store;
+    struct journal_status journal;
+    struct fs_counters counters;
+    uint64_t inodes; /* in memory */
+    uint64_t pending_changes;
+    uint64_t pending_bytes;
+    uint64_t refused_changes;
+    GArray *problems;   /* of struct fs_problem: the latest hundred of each kind */
+    GArray *busy_files; /* of struct fs_busy_file: at most twenty, the busiest first */
+    GPtrArray *pins;    /* paths */
+};
+
+void fs_status(struct fs *fs, struct fs_status *status);
+void fs_status_clear(struct fs_status *status);
+
+struct fs_progress {
+    uint64_t files;
+    uint64_t total_files; /* the totals grow until `counted` */
+    uint64_t bytes;
+    uint64_t total_bytes;
+    bool counted;
+    uint64_t failures; /* files that could not be done; for verify, damaged blocks */
+};
+
+/* Long work. The callbacks run on the calling thread, with no lock held. */
+struct fs_job {
+    /* Called several times a second and at the end. False stops the work with -EINTR. */
+    bool (*report)(struct fs_job *job);
+    /* One path could not be done; the work goes on. */
+    void (*failed)(struct fs_job *job, const char *path, int error);
+    void *context;
+    struct fs_progress progress;
+};
+
+#define FS_MAP_CELLS 32
+
+struct fs_file_state {
+    char *name;
+    bool is_directory;
+    bool pinned;
+    bool pending; /* waits for upload */
+    uint64_t size;
+    uint64_t cached_bytes;
+    uint8_t map[FS_MAP_CELLS]; /* how much of each equal part is cached: 0 none, 255 all */
+};
+
+/* The entries of a directory, or one file, as an array of struct fs_file_state. */
+int fs_describe(struct fs *fs, struct fs_job *job, const char *path, GArray **files);
+
+/* These take a NULL-terminated list of files and directories, and work on all below them. */
+int fs_warm(struct fs *fs, struct fs_job *job, char *const *paths, bool metadata_only);
+/* -ENOSPC, with nothing pinned, if progress.total_bytes do not fit. */
+int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths);
+int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths);
+int fs_evict(struct fs *fs, struct fs_job *job, char *const *paths);
+int fs_refresh(struct fs *fs, struct fs_job *job, char *const *paths);
+int fs_verify(struct fs *fs, struct fs_job *job, char *const *paths);
+
+/*
+ * Tries refused changes again, and waits until the server has every change made so far.
+ * -EHOSTDOWN in an outage; -EREMOTEIO if some stay refused, each reported through `failed`.
+ */
+int fs_sync(struct fs *fs, struct fs_job *job);
+
+/* Gives up the refused changes at or below `path`, and the changes that wait for them. */
+int fs_discard(struct fs *fs, struct fs_job *job, const char *path);

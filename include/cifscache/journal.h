@@ -1,0 +1,130 @@
+/*
+ * The journal: changes that the server does not have yet, in the order in which they were made.
+ *
+ * A change is a fixed record, its progress, which is rewritten as the upload goes on, and for a
+ * file any number of edits. What a call has written survives the daemon's death. After a power cut
+ * the journal holds everything up to the last journal_sync(), and of later changes and edits some
+ * prefix.
+ *
+ * Every call may block on the disk, except journal_release() and journal_status(). Any thread may
+ * call, and a sync holds up no other call. A call that fails leaves the journal as it was.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "cifscache/attr.h"
+#include "cifscache/config.h"
+
+struct journal;
+
+/* The numbers of these enums are stored. */
+enum change_kind {
+    CHANGE_FILE = 1, /* creates or edits `path` */
+    CHANGE_MKDIR = 2,
+    CHANGE_DIRTIME = 3, /* sets a directory's mtime to `time` */
+    CHANGE_UNLINK = 4,
+    CHANGE_RMDIR = 5,
+    CHANGE_RENAME = 6,
+    CHANGE_INTENT = 7, /* a rename over a file that runs directly: to be finished or undone */
+};
+
+enum change_flag {
+    CHANGE_CREATES = 1 << 0,  /* FILE: `path` did not exist */
+    CHANGE_REPLACES = 1 << 1, /* RENAME: `to` existed */
+    CHANGE_SYMLINK = 1 << 2,  /* FILE: the data is that of a symlink */
+};
+
+struct change_record {
+    enum change_kind kind;
+    uint32_t flags; /* enum change_flag */
+    int64_t time;   /* ticks */
+    /* Paths as in path.h. All but the first may be NULL. */
+    char *path;
+    char *to;
+    char *aside; /* where the replaced file waits during the rename */
+    char *keep;  /* where it goes afterwards, because it is still open */
+};
+
+enum change_state {
+    CHANGE_WAITING = 0,
+    CHANGE_STARTED = 1, /* the server may have any part of it */
+};
+
+/* What a change expects to find on the server. */
+struct change_subject {
+    struct attr base;
+    int64_t diverted_at; /* if not 0, our file is the conflict copy made at this time */
+};
+
+struct change_progress {
+    enum change_state state;
+    struct change_subject subject; /* at `path` */
+    struct change_subject victim;  /* at `to` */
+};
+
+enum edit_kind {
+    EDIT_WRITE = 1,    /* `length` bytes at the offset `value` */
+    EDIT_TRUNCATE = 2, /* to `value` bytes */
+    EDIT_MTIME = 3,    /* to `time` */
+    EDIT_READONLY = 4, /* on or off by `value` */
+};
+
+struct change_edit {
+    enum edit_kind kind;
+    uint64_t value;
+    uint32_t length;   /* at most EDIT_BYTES_MAX */
+    int64_t time;      /* the file's mtime after this edit */
+    uint64_t position; /* set by the journal: byte i of the data is at position + i */
+};
+
+#define EDIT_BYTES_MAX (UINT32_C(1) << 20)
+
+/*
+ * Takes a journal under config->state_dir that no running mount holds, one with pending changes
+ * first. Fails, with a sentence in `*cause`, if it has a newer format, cannot be read, or cannot be
+ * written although it has changes or config->writeback is set.
+ */
+int journal_open(const struct config *config, struct journal **journal, char **cause);
+void journal_close(struct journal *journal);
+
+struct journal_visitor {
+    void (*change)(void *context, uint64_t id, const struct change_record *record,
+                   const struct change_progress *progress);
+    void (*edit)(void *context, uint64_t id, const struct change_edit *edit);
+    void *context;
+};
+
+/* Reports the unfinished changes that journal_open() found, and their edits, in written order. */
+void journal_replay(struct journal *journal, const struct journal_visitor *visitor);
+
+/* These two give -ENOSPC at journal_size or when the disk is full. Ids rise, and are never 0. */
+int journal_begin(struct journal *journal, const struct change_record *record,
+                  const struct change_progress *progress, uint64_t *id);
+int journal_edit(struct journal *journal, uint64_t id, struct change_edit *edit, const void *data);
+
+/* These two need no space. A power cut leaves the old progress or the new one. */
+int journal_update(struct journal *journal, uint64_t id, const struct change_progress *progress);
+int journal_finish(struct journal *journal, uint64_t id);
+
+/* Makes every earlier call durable. Concurrent callers share one flush. */
+int journal_sync(struct journal *journal);
+
+/* The data of a change stays readable until it is released, which frees it if it is finished. */
+int journal_read(struct journal *journal, uint64_t position, size_t length, void *bytes);
+void journal_release(struct journal *journal, uint64_t id);
+
+/* A number that is the same at every mount of this journal, and differs for any other. */
+uint64_t journal_identity(struct journal *journal);
+
+struct journal_status {
+    uint64_t used;
+    uint64_t limit;
+};
+
+void journal_status(struct journal *journal, struct journal_status *status);
+
+/* Logs a warning for each journal of any share that has pending changes and no running mount. */
+void journal_report_strays(const struct config *config);

@@ -1,0 +1,151 @@
+/*
+ * The cache on disk: directory entries, and file data with a checksum for every block.
+ *
+ * Data belongs to a "content": a number that the caller takes for one version of one file. A
+ * content of up to SMALL_FILE_MAX bytes is stored whole or not at all; a larger one block by block.
+ * Calls that take `size` mean the size of the whole file.
+ *
+ * Changes are queued, applied in order by the store's thread, and visible to the loading and
+ * reading calls once their ticket is done. Those calls and store_wait() block on the disk; no other
+ * call does, and the lock that they take is below every lock of the caller. Nothing here is needed
+ * for a right answer: when the disk fails, changes are lost and reads miss.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cifscache/attr.h"
+#include "cifscache/buffer.h"
+#include "cifscache/config.h"
+
+#define BLOCK_BYTES (UINT64_C(64) << 10)
+#define SMALL_FILE_MAX (UINT64_C(128) << 10)
+#define ROOT_INO UINT64_C(1)
+
+struct store;
+
+/* Tickets rise; 0 is always done. */
+typedef uint64_t ticket_t;
+
+/*
+ * Opens config->cache_dir, first waiting for a daemon that is exiting. It fails, with a sentence in
+ * `*cause`, only if the cache is in use, is not private or has a newer format. A cache that is
+ * damaged starts empty, and one that cannot be written gives a store that keeps nothing.
+ */
+int store_open(const struct config *config, struct store **store, char **cause);
+
+/* From now on a new mount waits for this daemon, and is not refused. */
+void store_announce_exit(struct store *store);
+
+/* Applies what is queued. */
+void store_close(struct store *store);
+
+/* A number for an inode or a content: above ROOT_INO, rising, and used by nothing that is stored.
+ */
+uint64_t store_new_number(struct store *store);
+
+/* Rises when the store has lost everything, so that the caller can save what it still knows. */
+uint64_t store_generation(struct store *store);
+
+/* Also true for a change that was lost for good. */
+bool store_is_done(struct store *store, ticket_t ticket);
+
+/* Hurries the change along. Fails at once while the store is failing, or if the change was lost. */
+int store_wait(struct store *store, ticket_t ticket);
+
+/* Whether so much is queued that work which can wait should wait. */
+bool store_is_behind(struct store *store);
+
+/* Entries */
+
+struct store_entry {
+    uint64_t ino;
+    uint64_t parent; /* 0 for the root, whose name is "" */
+    char *name;
+    struct attr attr;
+    uint64_t content; /* 0 for none */
+    /* Kept for the caller, and not interpreted. */
+    uint32_t marks;
+    uint32_t children;
+    int64_t used_at;
+    char *link; /* may be NULL */
+};
+
+/* Replaces the entry with this number, and any other with this parent and name. Takes copies. */
+ticket_t store_save_entry(struct store *store, const struct store_entry *entry);
+
+/* Removes the entry, and for a directory all entries and data below it. A file's data stays. */
+ticket_t store_remove_entry(struct store *store, uint64_t ino);
+
+/*
+ * Saving every entry of a directory between these two makes its listing complete. It stays so
+ * through later saves and removals, until the store evicts it.
+ */
+void store_begin_listing(struct store *store, uint64_t directory);
+ticket_t store_end_listing(struct store *store, uint64_t directory);
+
+/* Both give an array of struct store_entry that frees its strings: empty on any failure. */
+GArray *store_load_directory(struct store *store, uint64_t directory, bool *complete);
+/* The entries whose name_key() equals that of `name`. */
+GArray *store_load_name(struct store *store, uint64_t directory, const char *name);
+
+/* Data */
+
+/*
+ * Stores `data`, which starts at a block and ends at a block or at `size`, in place of what those
+ * blocks held. Returns 0, and changes nothing, if too much is queued.
+ */
+ticket_t store_put(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+                   struct buffer *data);
+
+/* Forgets the blocks that overlap a range of a large content. `length` may be UINT64_MAX. */
+ticket_t store_drop_range(struct store *store, uint64_t content, uint64_t offset, uint64_t length);
+ticket_t store_drop(struct store *store, uint64_t content);
+
+/* Tells eviction that a range was used again. Reads alone do not count. */
+void store_touch(struct store *store, uint64_t content, uint64_t offset, uint64_t length);
+
+/* A pinned content is never evicted, nor are the entries that lead to it. Dropping it unpins it. */
+ticket_t store_pin(struct store *store, uint64_t content, bool pinned);
+
+/*
+ * Reads and verifies a range that is aligned as for store_put(). Returns how many bytes from its
+ * start were cached and sound, in whole blocks. A damaged block is forgotten.
+ */
+uint64_t store_read(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+                    uint64_t length, void *bytes);
+
+struct store_small_read {
+    uint64_t content;
+    uint64_t size;
+    struct buffer *data; /* out: the whole content, or NULL */
+};
+
+/* store_read() for many small contents, with few calls to the index and the disk. */
+void store_read_small(struct store *store, struct store_small_read *reads, size_t count);
+
+/* Sets cached[i] for `count` blocks from `first`, by the index alone. */
+void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t first,
+                  size_t count, bool *cached);
+
+/* For passthrough: the synced file of a large content that is wholly cached and verified. */
+int store_open_whole(struct store *store, uint64_t content, uint64_t size);
+/* Until this call, nothing changes the file that store_open_whole() returned. Closes `fd`. */
+void store_close_whole(struct store *store, uint64_t content, int fd);
+
+struct store_status {
+    bool failing;
+    const char *io_engine; /* "io_uring" or "pread" */
+    uint64_t limit;
+    uint64_t pinnable; /* the most data that may be pinned */
+    uint64_t used;     /* as du counts it */
+    uint64_t live;     /* file data that a read can reach */
+    uint64_t index_bytes;
+    uint64_t evicted_bytes;
+    uint64_t damaged_blocks;
+    uint64_t disk_errors;
+};
+
+void store_status(struct store *store, struct store_status *status);

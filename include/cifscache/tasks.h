@@ -1,0 +1,14 @@
+/*
+ * Threads for work that blocks. Tasks start in order; a thread is made when none is free, and ends
+ * when it has been idle for a while. The lock inside is a leaf: tasks_add() may be called under
+ * any.
+ */
+#pragma once
+
+struct tasks;
+
+struct tasks *tasks_new(const char *name, unsigned most_threads);
+void tasks_add(struct tasks *tasks, void (*run)(void *argument), void *argument);
+
+/* Blocks until every task has run, those added meanwhile included. */
+void tasks_free(struct tasks *tasks);

@@ -1,0 +1,16 @@
+base_lib = static_library(
+  'base',
+  'attr.c',
+  'buffer.c',
+  'clock.c',
+  'log.c',
+  'path.c',
+  'tasks.c',
+  include_directories: headers,
+  dependencies: [glib, threads, xxhash],
+)
+base = declare_dependency(
+  link_with: base_lib,
+  include_directories: headers,
+  dependencies: [glib, threads, xxhash],
+)
