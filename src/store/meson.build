@@ -1,0 +1,10 @@
+store_sources = files('disk.c')
+store_args = []
+if get_option('faults')
+  store_sources += files('disk_faults.c', 'disk_power.c')
+  store_args += '-DCIFSCACHE_FAULTS'
+endif
+
+store_needs = [base, dependency('liburing')]
+store_lib = static_library('store', store_sources, c_args: store_args, dependencies: store_needs)
+store = declare_dependency(link_with: store_lib, dependencies: store_needs)
