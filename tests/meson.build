@@ -1,0 +1,3 @@
+cmocka = dependency('cmocka')
+
+subdir('relay')

@@ -1,0 +1,187 @@
+"""Fixtures for tests through real mounts.
+
+    def test_reads_back(share, relay, mount):
+        data = share.write("file", 100_000)
+        mnt = mount("actimeo=1")
+        assert (mnt / "file").read_bytes() == data
+        assert relay.counts().read_bytes == len(data)
+
+Each pytest process shares one smbd among its tests. A test gets its own with
+@pytest.mark.private_server("more = lines", "for = [global]"), and may then stop it.
+"""
+
+import contextlib
+import itertools
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+from rig import Mount, OrdinaryUser, Relay, Server, system
+
+TIME_LIMIT = 120
+FULL_TIME_LIMIT = 1800
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+def pytest_configure():
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    os.environ.setdefault("G_SLICE", "always-malloc")
+    os.umask(0o022)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def marker_arguments(request, name):
+    return [argument for marker in request.node.iter_markers(name) for argument in marker.args]
+
+
+@contextlib.contextmanager
+def scratch_folder():
+    """Unlike pytest's own, it has a short path, as sockets need, and other users can enter it."""
+    folder = Path(tempfile.mkdtemp(prefix="cifscache-")).resolve()
+    folder.chmod(0o755)
+    try:
+        yield folder
+    finally:
+        system.force_unmount(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def tmp_path():
+    """The test's own folder. Whatever is mounted below it is unmounted in the end."""
+    with scratch_folder() as folder:
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def time_limit(request, tmp_path):
+    """Fails a test that overruns. No signal frees a call stuck in FUSE, so its mounts are aborted."""
+    default = FULL_TIME_LIMIT if request.node.get_closest_marker("full") else TIME_LIMIT
+    seconds = [*marker_arguments(request, "time_limit"), default][0]
+    finished = threading.Event()
+    overran = threading.Event()
+
+    def interrupt(*_):
+        if not finished.is_set():
+            pytest.fail(f"still running after {seconds} s")
+
+    def guard():
+        if not finished.wait(seconds):
+            overran.set()
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR2)
+            while not finished.wait(1):
+                system.force_unmount(tmp_path)
+
+    assert threading.current_thread() is threading.main_thread()
+    signal.signal(signal.SIGUSR2, interrupt)
+    threading.Thread(target=guard, daemon=True).start()
+    yield
+    finished.set()
+    assert not overran.is_set(), f"the test overran its {seconds} s"
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    assert os.geteuid() == 0, "these tests need root: use tests/run"
+    with scratch_folder() as folder, contextlib.closing(Server(folder)) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def make_server(tmp_path):
+    """make_server(*conf_lines) starts one more smbd."""
+    numbers = itertools.count(1)
+    with contextlib.ExitStack() as stack:
+
+        def make(*conf, **options):
+            server = Server(tmp_path / f"smbd{next(numbers)}", conf, **options)
+            stack.callback(server.close)
+            return server.start()
+
+        yield make
+
+
+@pytest.fixture
+def server(request, make_server):
+    if request.node.get_closest_marker("private_server"):
+        return make_server(*marker_arguments(request, "private_server"))
+    return request.getfixturevalue("shared_server")
+
+
+@pytest.fixture
+def share(request, server, tmp_path):
+    """An empty share, with the lines of @pytest.mark.share_conf(...)."""
+    (tmp_path / "share").mkdir()
+    share = server.add_share(tmp_path / "share", marker_arguments(request, "share_conf"))
+    yield share
+    server.remove_share(share)
+
+
+@pytest.fixture
+def make_relay():
+    """make_relay(server, link="direct") starts one more relay."""
+    with contextlib.ExitStack() as stack:
+
+        def make(server, *arguments, **options):
+            relay = Relay(server.port, *arguments, **options)
+            stack.callback(relay.close)
+            return relay
+
+        yield make
+
+
+@pytest.fixture
+def relay(server, make_relay):
+    """The link that mounts use, without limit or delay until set_link()."""
+    return make_relay(server)
+
+
+@pytest.fixture
+def ordinary_user(tmp_path):
+    with contextlib.closing(OrdinaryUser(tmp_path / "user")) as user:
+        yield user
+
+
+@pytest.fixture
+def mount(request, share, relay, tmp_path):
+    """mount(*options) gives a running Mount of `share` through `relay`, with a cache of its own.
+
+    Keywords: share=, relay=, start=False, and those of Mount.
+    """
+    if "ordinary_user" in request.fixturenames:
+        request.getfixturevalue("ordinary_user")  # so that it outlasts its mounts
+    mounts = []
+    relays = {relay}
+
+    def make(*options, share=share, relay=relay, start=True, **keywords):
+        folder = tmp_path / f"mount{len(mounts) + 1}"
+        mounts.append(Mount(share, relay.port, folder, *filter(None, options), **keywords))
+        relays.add(relay)
+        return mounts[-1].start() if start else mounts[-1]
+
+    yield make
+    with contextlib.ExitStack() as stack:
+        for each in mounts:
+            stack.callback(lambda m=each: print(m.log(everything=True), end="", file=sys.stderr))
+            stack.callback(each.close)
+        for each in relays:
+            # A daemon with pending writes should not wait for a link that the test left broken.
+            with contextlib.suppress(ValueError):
+                each.set_link("direct")
+                each.resume()
+    problems = [problem for each in mounts for problem in each.problems()]
+    assert not problems, "\n".join(problems)

@@ -1,0 +1,209 @@
+/*
+ * relay SERVER_PORT [ADDRESS [PORT]]
+ *
+ * Listens on a loopback address and forwards to 127.0.0.1:SERVER_PORT over a simulated link. It
+ * prints its port, then answers each line on stdin with its counters as one line of JSON, and exits
+ * when stdin ends.
+ *
+ *   stats                      nothing more
+ *   link MBIT RTT_MS QUEUE_MS  0 Mbit/s is no limit
+ *   silent                     deliver nothing, on old and new connections
+ *   stall COMMAND COUNT        withhold the replies to the next COUNT such requests
+ *   hold NUMBER                withhold all that the server sends on one connection
+ *   refuse                     stop listening
+ *   resume                     end those four
+ *   reset NUMBER               reset one connection, or all for 0
+ *   cut up|down BYTES          reset the connection that carries the last of so many more bytes
+ *   limit login|reset COUNT    how to turn away connections beyond COUNT; 0 is no limit
+ *   peak                       measure the peak of connections afresh
+ */
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "relay.h"
+
+static struct relay relay;
+static int listener;
+static int timer;
+static int control = STDIN_FILENO;
+
+static int must(int result, const char *what)
+{
+    if (result < 0) {
+        perror(what);
+        exit(EXIT_FAILURE);
+    }
+    return result;
+}
+
+static int bound_socket(const struct addrinfo *address)
+{
+    int fd = must(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
+    int on = 1;
+
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    must(bind(fd, address->ai_addr, address->ai_addrlen), "bind");
+    return fd;
+}
+
+/* The port is bound again by number, because only such a socket keeps it while not listening. */
+static void open_listener(const char *host, const char *port)
+{
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *address;
+    char chosen[NI_MAXSERV];
+
+    if (getaddrinfo(host, port, &hints, &address))
+        g_error("bad address: %s", host);
+
+    int probe = bound_socket(address);
+
+    must(getsockname(probe, address->ai_addr, &address->ai_addrlen), "getsockname");
+    listener = bound_socket(address);
+    close(probe);
+    must(listen(listener, SOMAXCONN), "listen");
+    getnameinfo(address->ai_addr, address->ai_addrlen, NULL, 0, chosen, sizeof chosen,
+                NI_NUMERICSERV);
+    freeaddrinfo(address);
+    puts(chosen);
+}
+
+static bool is(char **words, const char *name, unsigned arguments)
+{
+    return g_strv_length(words) == arguments + 1 && g_str_equal(words[0], name);
+}
+
+static uint64_t number(const char *word)
+{
+    return g_ascii_strtoull(word, NULL, 10);
+}
+
+static void obey(const char *line)
+{
+    g_auto(GStrv) words = g_strsplit(line, " ", 0);
+
+    if (is(words, "link", 3)) {
+        relay.bytes_per_ns = g_ascii_strtod(words[1], NULL) / 8000;
+        relay.round_trip = (int64_t)(g_ascii_strtod(words[2], NULL) * 1e6);
+        relay.queue_time = (int64_t)(g_ascii_strtod(words[3], NULL) * 1e6);
+    } else if (is(words, "silent", 0)) {
+        relay.silent = true;
+    } else if (is(words, "stall", 2) && smb2_command_named(words[1]) >= 0) {
+        relay.stall_command = smb2_command_named(words[1]);
+        relay.stalls_left = number(words[2]);
+    } else if (is(words, "hold", 1)) {
+        relay_stall(&relay, number(words[1]));
+    } else if (is(words, "refuse", 0)) {
+        shutdown(listener, SHUT_RD);
+    } else if (is(words, "resume", 0)) {
+        must(listen(listener, SOMAXCONN), "listen");
+        relay_resume(&relay);
+    } else if (is(words, "reset", 1)) {
+        relay_reset(&relay, number(words[1]));
+    } else if (is(words, "cut", 2)) {
+        relay.lanes[g_str_equal(words[1], "up") ? CLIENT : SERVER].cut_after = number(words[2]);
+    } else if (is(words, "limit", 2)) {
+        relay.reset_extra = g_str_equal(words[1], "reset");
+        relay.session_limit = number(words[2]);
+    } else if (is(words, "peak", 0)) {
+        relay.peak_sessions = relay.sessions;
+    } else if (!is(words, "stats", 0)) {
+        g_error("bad command: %s", line);
+    }
+}
+
+/* False at the end of the input. Unbuffered, so that epoll sees every line. */
+static bool serve_control(void)
+{
+    char line[256];
+
+    if (!fgets(line, sizeof line, stdin))
+        return false;
+    obey(g_strchomp(line));
+
+    g_autoptr(GString) json = g_string_new(NULL);
+
+    relay_describe(&relay, json);
+    printf("{%s}\n", json->str);
+    return true;
+}
+
+static void watch(int *fd, uint32_t events)
+{
+    struct epoll_event event = {events, {.ptr = fd}};
+
+    must(epoll_ctl(relay.epoll, EPOLL_CTL_ADD, *fd, &event), "epoll_ctl");
+}
+
+static void set_timer(int64_t deadline)
+{
+    struct itimerspec time = {.it_value = {deadline / 1000000000, deadline % 1000000000}};
+
+    timerfd_settime(timer, TFD_TIMER_ABSTIME, &time, NULL);
+}
+
+static void serve(void)
+{
+    struct epoll_event events[128];
+    int64_t armed = 0;
+
+    for (;;) {
+        int count = epoll_wait(relay.epoll, events, G_N_ELEMENTS(events), -1);
+
+        for (int i = 0; i < count; i++) {
+            void *source = events[i].data.ptr;
+
+            if (source == &listener) {
+                for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0;)
+                    relay_add(&relay, fd);
+            } else if (source == &timer) {
+                armed = 0;
+            } else if (source != &control) {
+                relay_handle(&relay, source, events[i].events);
+            } else if (!serve_control()) {
+                return;
+            }
+        }
+
+        int64_t deadline = relay_advance(&relay);
+
+        if (deadline != armed)
+            set_timer(deadline);
+        armed = deadline;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct rlimit files;
+
+    if (argc < 2) {
+        fputs("usage: relay SERVER_PORT [ADDRESS [PORT]]\n", stderr);
+        return EXIT_FAILURE;
+    }
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    /* A real link does not wait for a CPU. Without the right to this, it is only less precise. */
+    setpriority(PRIO_PROCESS, 0, -15);
+    setvbuf(stdin, NULL, _IONBF, 0);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+
+    relay.server_port = number(argv[1]);
+    relay.epoll = must(epoll_create1(0), "epoll_create1");
+    timer = must(timerfd_create(CLOCK_MONOTONIC, 0), "timerfd_create");
+    obey("link 0 0 10");
+    open_listener(argc > 2 ? argv[2] : "127.0.0.1", argc > 3 ? argv[3] : "0");
+    watch(&control, EPOLLIN);
+    watch(&listener, EPOLLIN | EPOLLET);
+    watch(&timer, EPOLLIN | EPOLLET);
+    serve();
+    return EXIT_SUCCESS;
+}

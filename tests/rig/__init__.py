@@ -1,0 +1,39 @@
+"""A throwaway Samba, a simulated link to it, and real mounts: what tests and benchmarks run on.
+
+It needs root. CIFSCACHE_BUILD names the build directory; the default is build/ in the checkout.
+"""
+
+from .data import KB, MB, make_tree, random_bytes, read_tree, write_file
+from .mount import Mount, MountError
+from .paths import BUILD, CTL, MOUNT, ROOT, WORKER
+from .relay import LINKS, Counts, Link, Relay
+from .server import PASSWORD, USERNAME, Server, Share
+from .system import Background, OrdinaryUser, run, wait_until
+
+__all__ = [
+    "BUILD",
+    "CTL",
+    "KB",
+    "LINKS",
+    "MB",
+    "MOUNT",
+    "PASSWORD",
+    "ROOT",
+    "USERNAME",
+    "WORKER",
+    "Background",
+    "Counts",
+    "Link",
+    "Mount",
+    "MountError",
+    "OrdinaryUser",
+    "Relay",
+    "Server",
+    "Share",
+    "make_tree",
+    "random_bytes",
+    "read_tree",
+    "run",
+    "wait_until",
+    "write_file",
+]

@@ -1,0 +1,158 @@
+"""The link between a mount and its server: tests/relay, driven from Python."""
+
+import json
+import subprocess
+import threading
+import time
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
+
+from .paths import RELAY
+from .system import wait_until
+
+
+class Link(NamedTuple):
+    mbit: float  # 0 for no limit
+    rtt_ms: float
+
+    def wire_seconds(self, size):
+        return size * 8 / (self.mbit * 1e6)
+
+
+LINKS = {
+    "direct": Link(0, 0),
+    "fast": Link(100, 0.5),
+    "lan": Link(1000, 0.5),
+    "wan": Link(100, 20),
+    "longfat": Link(1000, 20),
+    "thin": Link(2, 150),
+}
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What crossed the link. counts["READ"] is the number of requests of one SMB2 command."""
+
+    commands: dict
+    read_bytes: int
+    written_bytes: int
+    listings: int
+    logins: int
+    failed_logins: int
+    encrypted: int  # requests, whose command and bytes nothing else here can count
+    signed: int
+    smb1: int
+    bytes_up: int
+    bytes_down: int
+    total_connections: int
+    refused_connections: int
+    cuts: int
+    connections: int  # from here on, the present state and not a sum
+    peak_connections: int
+    dialect: int  # such as 0x311
+    open: list
+
+    def __getitem__(self, command):
+        return self.commands[command]
+
+    @property
+    def requests(self):
+        """Requests about files: all but those that log in and out, probe, and keep the watch."""
+        about_files = "CREATE CLOSE FLUSH READ WRITE LOCK QUERY_DIRECTORY QUERY_INFO SET_INFO"
+        return sum(self.commands[name] for name in about_files.split())
+
+    def __sub__(self, earlier):
+        present = ("commands", "connections", "peak_connections", "dialect", "open")
+        sums = [field.name for field in fields(self) if field.name not in present]
+        return replace(
+            self,
+            commands={name: count - earlier[name] for name, count in self.commands.items()},
+            **{name: getattr(self, name) - getattr(earlier, name) for name in sums},
+        )
+
+
+class Relay:
+    def __init__(self, server_port, link="direct", address="127.0.0.1", port=0):
+        self._process = subprocess.Popen(
+            [RELAY, str(server_port), address, str(port)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self._lock = threading.Lock()
+        self.pid = self._process.pid
+        self.port = int(self._process.stdout.readline())
+        self._zero = self._ask("stats")
+        self.set_link(link)
+
+    def _ask(self, *words):
+        with self._lock:
+            print(*words, file=self._process.stdin, flush=True)
+            return Counts(**json.loads(self._process.stdout.readline()))
+
+    def counts(self):
+        """What has crossed since the start, or since clear()."""
+        return self._ask("stats") - self._zero
+
+    def clear(self):
+        self._zero = self._ask("peak")
+
+    def settle(self, quiet=0.3, timeout=30):
+        """Waits until no request about files has crossed for `quiet` seconds; returns counts()."""
+
+        def is_quiet():
+            before = self.counts()
+            time.sleep(quiet)
+            change = self.counts() - before
+            return not change.requests and not change.read_bytes and not change.encrypted
+
+        wait_until(is_quiet, timeout, "the link falls quiet")
+        return self.counts()
+
+    def set_link(self, link, queue_ms=None):
+        """Takes a name from LINKS, or (Mbit/s, ms). The queue holds a round trip, or 10 ms."""
+        self.link = LINKS[link] if isinstance(link, str) else Link(*link)
+        self._ask("link", *self.link, queue_ms or max(self.link.rtt_ms, 10))
+
+    def silence(self):
+        """Delivers nothing until resume(). New connections are accepted and hear nothing."""
+        self._ask("silent")
+
+    def refuse(self):
+        """Refuses new connections until resume(). With reset(), it is a server that went down."""
+        self._ask("refuse")
+
+    def stall(self, command="READ", count=1_000_000):
+        """The next `count` such requests reach the server, and their replies wait for resume()."""
+        self._ask("stall", command, count)
+
+    def stall_connection(self, number):
+        self._ask("hold", number)
+
+    def connections(self, **having):
+        """The numbers of the open connections; only some with stalled=True or watch=True."""
+        every = self.counts().open
+        return [each["number"] for each in every if having.items() <= each.items()]
+
+    def wait_for_stall(self):
+        return wait_until(lambda: self.connections(stalled=True), what="a request is stalled")
+
+    def resume(self):
+        self._ask("resume")
+
+    def reset(self, number=0):
+        """Resets one connection, or all."""
+        self._ask("reset", number)
+
+    def cut_after(self, size, direction="down"):
+        """Resets, once, the connection that carries the last of `size` more bytes "down" or "up"."""
+        self._ask("cut", direction, size)
+
+    def limit_sessions(self, count, how="login"):
+        """Further connections fail their "login" as on desktop Windows, or get a "reset"."""
+        self._ask("limit", how, count)
+
+    def close(self):
+        self._process.kill()
+        self._process.communicate()
