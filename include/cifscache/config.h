@@ -46,8 +46,11 @@ struct config {
 
     struct login login;
     char *credentials_file; /* absolute, or NULL */
-    enum security security;
+    bool username_is_fixed; /* an option overrides the file's */
+    bool domain_is_fixed;
+    enum security security; /* with Kerberos, login.username is the principal */
     uid_t cruid;
+    char *ticket_cache; /* with Kerberos, where that principal was found, as in KRB5CCNAME */
     bool sign;
     bool seal;
     const char *min_protocol; /* as smb.conf names them */
@@ -58,7 +61,8 @@ struct config {
     bool read_only;
     bool noperm;
     bool nobrl;
-    GPtrArray *fuse_options; /* generic mount and FUSE flags to pass on, one string each */
+    GPtrArray
+        *fuse_options; /* generic mount and FUSE flags to pass on, one string each, unescaped */
     uid_t uid;
     gid_t gid;
     mode_t file_mode;
@@ -90,6 +94,10 @@ struct config {
     char *metrics_file; /* absolute, or NULL */
     enum log_level log_level;
 };
+
+/* The defaults, with no share, mount point or folders. options.h fills in the rest. */
+struct config *config_new(void);
+void config_free(struct config *config);
 
 /* The login as it is now: the credentials file, if there is one, is read again. May block. */
 void config_current_login(const struct config *config, struct login *login);

@@ -1,0 +1,134 @@
+/* What follows from all options together: their conflicts, and where this mount keeps its files. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "cifscache/local_path.h"
+#include "cifscache/options.h"
+#include "cifscache/path.h"
+#include "cifscache/user_text.h"
+#include "login.h"
+
+#define SMB_PORT 445
+
+/*
+ * "server_share_HASH". Pending writes are found again by this name, so it must never change for a
+ * given share and login.
+ */
+static char *subfolder_name(const struct config *config)
+{
+    const struct login *login = &config->login;
+    g_autofree char *place =
+        g_strdup_printf("%s\n%u\n%s\n%s\n", config->server, config->port ? config->port : SMB_PORT,
+                        config->share, config->folder);
+    g_autofree char *account = g_strconcat(login->domain, "\\", login->username, NULL);
+    g_autofree char *folded_place = name_fold(place);
+    /* Kerberos tells principals apart by case. */
+    g_autofree char *who = config->security == SECURITY_KERBEROS
+                               ? g_strconcat("krb5\n", login->username, NULL)
+                               : name_fold(account);
+    g_autofree char *identity = g_strconcat(folded_place, who, NULL);
+    g_autofree char *server = name_fold(config->server);
+    g_autofree char *share = name_fold(config->share);
+    g_autofree char *label = g_strdup_printf("%.48s_%.32s", server, share);
+    g_autofree char *readable = g_ascii_strdown(label, -1);
+
+    g_strcanon(readable, G_CSET_a_2_z G_CSET_DIGITS "-.", '_');
+    return g_strdup_printf("%s_%016" PRIx64, readable, XXH3_64bits(identity, strlen(identity)));
+}
+
+static int resolve(char **path, char *const *opaque, char **cause)
+{
+    char *resolved = local_path_resolve(*path, opaque);
+
+    if (!resolved)
+        return fail_with(-errno, cause, "cannot resolve %s: %s", *path, g_strerror(errno));
+    g_free(*path);
+    *path = resolved;
+    return 0;
+}
+
+/* Resolves a path that the daemon writes to: through its own mount, that would deadlock. */
+static int place_outside(const struct config *config, char **path, const char *option, char **cause)
+{
+    char *opaque[] = {config->mount_point, NULL};
+    int error = resolve(path, opaque, cause);
+
+    if (!error && local_path_below(*path, config->mount_point))
+        return fail_with(-EINVAL, cause,
+                         "a mount on %s would cover %s; move that with %s=", config->mount_point,
+                         *path, option);
+    return error;
+}
+
+static char *default_state_dir(void)
+{
+    const char *home = g_getenv("XDG_STATE_HOME");
+
+    if (geteuid() == 0)
+        return g_strdup("/var/lib/cifscache");
+    if (home && g_path_is_absolute(home))
+        return g_build_filename(home, "cifscache", NULL);
+    return g_build_filename(g_get_home_dir(), ".local/state/cifscache", NULL);
+}
+
+static int place_files(struct config *config, char **cause)
+{
+    if (!config->cache_dir)
+        config->cache_dir =
+            g_build_filename(geteuid() ? g_get_user_cache_dir() : "/var/cache", "cifscache", NULL);
+    if (!config->state_dir)
+        config->state_dir = default_state_dir();
+
+    int error = resolve(&config->mount_point, NULL, cause);
+    if (!error)
+        error = place_outside(config, &config->cache_dir, "cache_dir", cause);
+    if (!error)
+        error = place_outside(config, &config->state_dir, "state_dir", cause);
+    if (!error && config->metrics_file)
+        error = place_outside(config, &config->metrics_file, "metrics_file", cause);
+    if (error)
+        return error;
+    if (local_path_below(config->state_dir, config->cache_dir))
+        return fail_with(-EINVAL, cause,
+                         "state_dir must lie outside cache_dir: "
+                         "the cache may be deleted, but pending writes may not");
+    /* Once it is covered, reading it again would ask the server that refuses us. */
+    if (config->credentials_file && local_path_below(config->credentials_file, config->mount_point))
+        g_clear_pointer(&config->credentials_file, g_free);
+    return 0;
+}
+
+static int enter_subfolder(const struct config *config, char **folder, char **cause)
+{
+    g_autofree char *name = subfolder_name(config);
+    g_autofree char *parent = *folder;
+
+    *folder = g_build_filename(parent, name, NULL);
+    if (local_path_below(config->mount_point, *folder))
+        return fail_with(-EINVAL, cause, "the mount point lies in this mount's own folder %s",
+                         *folder);
+    return 0;
+}
+
+int options_finish(struct options *options, const char *mount_point, char **cause)
+{
+    struct config *config = options->config;
+
+    if (!*mount_point)
+        return fail_with(-EINVAL, cause, "the mount point is empty");
+    if (config->seal && !g_str_has_prefix(config->max_protocol, "SMB3"))
+        return fail_with(-EINVAL, cause, "seal needs vers=3.0 or later");
+    config->mount_point = g_strdup(mount_point);
+
+    int error = place_files(config, cause);
+    if (!error)
+        error = login_complete(options, cause);
+    if (!error)
+        error = enter_subfolder(config, &config->cache_dir, cause);
+    if (!error)
+        error = enter_subfolder(config, &config->state_dir, cause);
+    return error;
+}
