@@ -39,9 +39,12 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    unwanted = set() if config.getoption("--full") else {"full"}
+    if os.environ.get("CIFSCACHE_SANITIZER", "none") != "none":
+        unwanted.add("plain")
+    dropped = [item for item in items if unwanted & {mark.name for mark in item.iter_markers()}]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
 
 
 def marker_arguments(request, name):
@@ -69,7 +72,7 @@ def tmp_path():
 
 @pytest.fixture(autouse=True)
 def time_limit(request, tmp_path):
-    """Fails a test that overruns. No signal frees a call stuck in FUSE, so its mounts are aborted."""
+    """Fails a test that overruns. No signal frees a call stuck in FUSE, so mounts are aborted."""
     default = FULL_TIME_LIMIT if request.node.get_closest_marker("full") else TIME_LIMIT
     seconds = [*marker_arguments(request, "time_limit"), default][0]
     finished = threading.Event()

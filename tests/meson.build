@@ -1,3 +1,4 @@
 cmocka = dependency('cmocka')
 
+subdir('fuzz')
 subdir('relay')

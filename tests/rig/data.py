@@ -33,7 +33,7 @@ def write_file(path, content, age=3600):
 
 
 def make_tree(top, folders=10, files=10, size=4 * KB, seed=0):
-    """Nests `folders` folders of `files` files each, of about `size` bytes, as read_tree() gives."""
+    """Nests folders of `files` files of about `size` bytes. Returns what read_tree() will."""
     generator = random.Random(seed)
     parents = [Path()]
     contents = {}

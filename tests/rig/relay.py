@@ -146,7 +146,7 @@ class Relay:
         self._ask("reset", number)
 
     def cut_after(self, size, direction="down"):
-        """Resets, once, the connection that carries the last of `size` more bytes "down" or "up"."""
+        """Resets the connection that carries the last of `size` more bytes "down" or "up"."""
         self._ask("cut", direction, size)
 
     def limit_sessions(self, count, how="login"):
