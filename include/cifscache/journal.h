@@ -35,6 +35,7 @@ enum change_flag {
     CHANGE_CREATES = 1 << 0,  /* FILE: `path` did not exist */
     CHANGE_REPLACES = 1 << 1, /* RENAME: `to` existed */
     CHANGE_SYMLINK = 1 << 2,  /* FILE: the data is that of a symlink */
+    CHANGE_DAMAGED = 1 << 3,  /* FILE, set by the journal: the disk may have lost an edit of it */
 };
 
 struct change_record {
@@ -97,7 +98,8 @@ struct journal_visitor {
     void *context;
 };
 
-/* Reports the unfinished changes that journal_open() found, and their edits, in written order. */
+/* Reports the unfinished changes that journal_open() found, and their edits, in written order. Call
+ * it once. */
 void journal_replay(struct journal *journal, const struct journal_visitor *visitor);
 
 /* These two give -ENOSPC at journal_size or when the disk is full. Ids rise, and are never 0. */

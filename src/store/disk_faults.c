@@ -128,11 +128,14 @@ static void watch_trigger(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* A write is torn only between sectors. */
 static void write_half(const struct disk_call *call)
 {
+    uint64_t end = (call->offset + call->length / 2) / SECTOR * SECTOR;
+    uint64_t half = end > call->offset ? end - call->offset : 0;
     uint64_t done = 0;
-    for (size_t i = 0; i < call->count && done < call->length / 2; i++) {
-        size_t length = MIN(call->parts[i].iov_len, call->length / 2 - done);
+    for (size_t i = 0; i < call->count && done < half; i++) {
+        size_t length = MIN(call->parts[i].iov_len, half - done);
         if (pwrite(call->fd, call->parts[i].iov_base, length, (off_t)(call->offset + done)) < 0)
             return;
         done += length;

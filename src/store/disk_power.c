@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SECTOR 512
-
 struct old_sector {
     int64_t offset;
     uint8_t bytes[SECTOR];

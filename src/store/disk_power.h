@@ -3,6 +3,8 @@
 
 #include "disk_faults.h"
 
+#define SECTOR 512
+
 /* Before a call: remembers how to undo it. */
 void power_note(const struct disk_call *call);
 

@@ -1,4 +1,13 @@
 store_sources = files('disk.c')
+store_sources += files(
+  'journal.c',
+  'journal_format.c',
+  'journal_load.c',
+  'journal_open.c',
+  'journal_reclaim.c',
+  'journal_segment.c',
+  'journal_sync.c',
+)
 store_args = []
 if get_option('faults')
   store_sources += files('disk_faults.c', 'disk_power.c')
