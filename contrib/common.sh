@@ -3,6 +3,8 @@
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PATH=$PATH:/usr/sbin:/sbin
+# shellcheck disable=SC2034
+rig_programs=(src/cmd/{cifscache-mount,cifscachectl} src/worker/cifscache-worker tests/relay/relay)
 
 # configure DIR [MESON OPTION...]
 configure() {

@@ -13,12 +13,9 @@ Each pytest process shares one smbd among its tests. A test gets its own with
 import contextlib
 import itertools
 import os
-import shutil
 import signal
 import sys
-import tempfile
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -51,22 +48,10 @@ def marker_arguments(request, name):
     return [argument for marker in request.node.iter_markers(name) for argument in marker.args]
 
 
-@contextlib.contextmanager
-def scratch_folder():
-    """Unlike pytest's own, it has a short path, as sockets need, and other users can enter it."""
-    folder = Path(tempfile.mkdtemp(prefix="cifscache-")).resolve()
-    folder.chmod(0o755)
-    try:
-        yield folder
-    finally:
-        system.force_unmount(folder)
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 @pytest.fixture
 def tmp_path():
     """The test's own folder. Whatever is mounted below it is unmounted in the end."""
-    with scratch_folder() as folder:
+    with system.scratch_folder() as folder:
         yield folder
 
 
@@ -100,7 +85,7 @@ def time_limit(request, tmp_path):
 @pytest.fixture(scope="session")
 def shared_server():
     assert os.geteuid() == 0, "these tests need root: use tests/run"
-    with scratch_folder() as folder, contextlib.closing(Server(folder)) as server:
+    with system.scratch_folder() as folder, contextlib.closing(Server(folder)) as server:
         yield server.start()
 
 

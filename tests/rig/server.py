@@ -5,13 +5,20 @@ import itertools
 import json
 import os
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 from .data import make_tree, write_file
-from .system import descendants, is_running, run, send_signal, wait_until
+from .system import (
+    accepts_connections,
+    descendants,
+    is_running,
+    reserve_port,
+    run,
+    send_signal,
+    wait_until,
+)
 
 USERNAME = "tester"
 PASSWORD = "s3cret-Pa55"
@@ -55,10 +62,7 @@ class Server:
         self._numbers = itertools.count(1)
         self._revisions = itertools.count(1)
         self._process = None
-        # Bound and never listening, it keeps the port ours while smbd is stopped.
-        self._reservation = socket.socket()
-        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._reservation.bind(("127.0.0.1", 0))
+        self._reservation = reserve_port()
         self.port = self._reservation.getsockname()[1]
         (self.folder / "state").mkdir(parents=True)
         (self.folder / "users.map").write_text(f"root = {USERNAME}\n")
@@ -111,8 +115,7 @@ class Server:
 
     def _listens(self):
         assert self._process.poll() is None, f"smbd exited:\n{self.log()}"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return accepts_connections(self.port)
 
     def stop(self, how=signal.SIGTERM):
         if not self._process:

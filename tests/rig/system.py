@@ -6,7 +6,9 @@ import pwd
 import re
 import shutil
 import signal
+import socket
 import subprocess
+import tempfile
 import threading
 import time
 from concurrent.futures import Future
@@ -60,6 +62,19 @@ class Background(Future):
                 self.set_exception(error)
 
         threading.Thread(target=call, daemon=True).start()
+
+
+def reserve_port():
+    """A socket that never listens. While it is open, its loopback port is free for our servers."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation
+
+
+def accepts_connections(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def descendants(pid):
@@ -129,6 +144,21 @@ def force_unmount(below):
     """Aborts and detaches the FUSE mounts at or below a path: every call stuck on them fails."""
     for point in sorted(fuse_mounts(below), reverse=True):
         run("umount", "--force", "--lazy", "--no-canonicalize", "-i", point, check=False)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent=None):
+    """A folder with a short path, as sockets need, that other users can enter.
+
+    In the end, whatever is mounted below it is unmounted, and it is deleted.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="cifscache-", dir=parent)).resolve()
+    folder.chmod(0o755)
+    try:
+        yield folder
+    finally:
+        force_unmount(folder)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def evict_from_ram(top):

@@ -1,0 +1,115 @@
+"""Measures cifscache beside its peers, against a real smbd behind a simulated link.
+
+Results are kept, so a row can be run again alone; the tables show the latest of each. Progress
+goes to stderr, and Markdown to stdout.
+"""
+
+import argparse
+import contextlib
+import fnmatch
+import itertools
+import shutil
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from rig import system
+
+from . import chart, fleets, limits, reading, report, writing
+from .harness import Bench, Unavailable
+
+ROWS = reading.ROWS + writing.ROWS + limits.ROWS + fleets.ROWS
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="tests/benchmark", description=__doc__)
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="names or globs, such as 'big-*'; default: all")
+    add("--list", action="store_true", help="name the rows, and stop")
+    add("--report", action="store_true", help="print the stored results, and measure nothing")
+    add("--runs", type=int, default=5, help="runs to take the median of (5); long rows run once")
+    add("--slow", action="store_true", help="also run peers where they take minutes, once each")
+    add("--only", metavar="SUBJECTS", help="some of cifscache," + ",".join(report.PEERS))
+    add("--rclone", default=shutil.which("rclone"), metavar="PATH", help="default: from PATH")
+    add(
+        "--work",
+        type=Path,
+        default="/var/cache/cifscache-benchmark",
+        metavar="DIR",
+        help="for data sets and caches, on the disk to be measured (%(default)s)",
+    )
+    add("--results", type=Path, metavar="FILE", help="default: results.json in that folder")
+    add("--svg", type=Path, metavar="FILE", help="draw the chart of the headline rows")
+    arguments = parser.parse_args()
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    for pattern in arguments.rows:
+        if not fnmatch.filter([row.name for row in ROWS], pattern):
+            parser.error(f"no row is named {pattern}; --list names them")
+    arguments.only = arguments.only.split(",") if arguments.only else []
+    for subject in set(arguments.only) - {"cifscache", *report.PEERS}:
+        parser.error(f"no subject is named {subject}")
+    return arguments
+
+
+def measure(bench, row, subject, count):
+    print(f"{row.name:32} {subject:10}", end="", file=sys.stderr, flush=True)
+    runs = []
+    bench.relay.set_link("direct")
+    with contextlib.closing(row.subjects[subject](bench)) as samples:
+        for sample in itertools.islice(samples, count):
+            runs.append(sample)
+            shown = report.figure(sample.get("seconds")) or "."
+            print(f" {shown}", end="", file=sys.stderr, flush=True)
+    print(file=sys.stderr)
+    return runs
+
+
+def measure_all(bench, rows, arguments, results):
+    """Returns whether every row ran and read the right bytes."""
+    sound = True
+    for row in rows:
+        for subject in row.subjects:
+            slow = subject in row.slow
+            if (slow and not arguments.slow) or subject not in (arguments.only or [subject]):
+                continue
+            count = 1 if slow else min(arguments.runs, row.most_runs)
+            try:
+                results.store(row.name, subject, measure(bench, row, subject, count))
+            except Unavailable as reason:
+                print(f" unavailable: {reason}", file=sys.stderr)
+            except Exception:
+                traceback.print_exc()
+                results.store(row.name, subject, [{}])
+                sound = False
+    return sound
+
+
+def main():
+    arguments = parse_arguments()
+    patterns = arguments.rows or ["*"]
+    rows = [row for row in ROWS if any(fnmatch.fnmatch(row.name, each) for each in patterns)]
+    if arguments.list:
+        print("\n".join(f"{row.name:32} {row.title}" for row in rows))
+        return 0
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    work = arguments.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    results = report.Results(arguments.results or work / "results.json")
+    sound = True
+    if not arguments.report:
+        with system.scratch_folder(work) as scratch, contextlib.ExitStack() as stack:
+            bench = Bench(stack, work / "data", scratch, arguments.rclone)
+            sound = measure_all(bench, rows, arguments, results)
+    print(report.markdown(results, rows))
+    if arguments.svg:
+        arguments.svg.write_text(chart.svg(results))
+    return 0 if sound else 1
+
+
+try:
+    sys.exit(main())
+except KeyboardInterrupt:
+    sys.exit(130)
