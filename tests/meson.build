@@ -2,3 +2,4 @@ cmocka = dependency('cmocka')
 
 subdir('fuzz')
 subdir('relay')
+subdir('unit/journal')
