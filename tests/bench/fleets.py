@@ -10,7 +10,6 @@ from rig import KB, LINKS, MB, Background, Server, run, scenarios, system
 
 from .datasets import BIG, digest, files_of
 from .harness import NO_READ, Row, Target, measured, seconds, shell
-from .reading import COMMANDS
 
 NODES = 16
 
@@ -21,7 +20,7 @@ def nodes(bench, stack, subject="cifscache", **place):
 
 def site_cache(bench, name):
     data = bench.data(name)
-    command = COMMANDS["cat" if name == "big" else "tar"]
+    command = scenarios.COMMANDS["cat" if name == "big" else "tar"]
     while True:
         bench.relay.set_link("wan")
         with bench.mount() as middle, bench.folder() as folder, contextlib.ExitStack() as stack:
@@ -39,7 +38,7 @@ def farm(bench, subject, hot):
     data = bench.data("twig")
 
     def boot(node):
-        shell(COMMANDS["tar"], node.start() / "twig")
+        shell(scenarios.COMMANDS["tar"], node.start() / "twig")
 
     while True:
         with contextlib.ExitStack() as stack:

@@ -3,10 +3,10 @@
 import os
 import random
 import shutil
-import sys
 from functools import partial
 
 from rig import system, write_file
+from rig.scenarios import COMMANDS
 
 from .datasets import digest, files_of
 from .harness import (
@@ -22,27 +22,6 @@ from .harness import (
     times_wire,
     trips_a_file,
 )
-
-LOADER = """import os, random, sys
-names = sorted(os.listdir(sys.argv[1]))
-random.Random(1).shuffle(names)
-for name in names:
-    open(f"{sys.argv[1]}/{name}", "rb").read()"""
-
-# Each gets the data as $1, and an empty folder in RAM as $2.
-COMMANDS = {
-    "cat": 'cat "$1" >/dev/null',
-    "tar": 'tar cf /dev/zero -C "${1%/*}" "${1##*/}"',
-    "rsync": 'rsync -rt "$1/" "$2/copy"',
-    "cp": 'cp -r "$1" "$2/copy"',
-    "xargs": 'find "$1" -type f -print0 | xargs -0 cat >/dev/null',
-    "grep": 'grep -r "no such text" "$1" || [[ $? == 1 ]]',
-    "du": 'du -s "$1"',
-    "shuffled": f"{sys.executable} -c '{LOADER}' \"$1\"",
-    "numbered": 'cat "$1"/frame{0000..1925}.exr >/dev/null',
-    "random": 'fio --name=random --filename="$1" --readonly --rw=randread --bs=4k --numjobs=4 '
-    "--io_size=100M --invalidate=0",
-}
 
 
 def read(bench, command, data, mount=None):

@@ -1,4 +1,4 @@
-"""Deployments that both the tests and the benchmark set up."""
+"""Workloads and deployments that the tests and the benchmark share."""
 
 import contextlib
 import hashlib
@@ -6,12 +6,34 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 from .data import KB, MB, random_bytes
 from .paths import ROOT
 from .system import Background, accepts_connections, reserve_port, run, wait_until
+
+LOADER = """import os, random, sys
+names = sorted(os.listdir(sys.argv[1]))
+random.Random(1).shuffle(names)
+for name in names:
+    open(f"{sys.argv[1]}/{name}", "rb").read()"""
+
+# Each gets the data as $1, and an empty folder in RAM as $2.
+COMMANDS = {
+    "cat": 'cat "$1" >/dev/null',
+    "tar": 'tar cf /dev/zero -C "${1%/*}" "${1##*/}"',
+    "rsync": 'rsync -rt "$1/" "$2/copy"',
+    "cp": 'cp -r "$1" "$2/copy"',
+    "xargs": 'find "$1" -type f -print0 | xargs -0 cat >/dev/null',
+    "grep": 'grep -r "no such text" "$1" || [[ $? == 1 ]]',
+    "du": 'du -s "$1"',
+    "shuffled": f"{sys.executable} -c '{LOADER}' \"$1\"",
+    "numbered": 'cat "$1"/frame{0000..1925}.exr >/dev/null',
+    "random": 'fio --name=random --filename="$1" --readonly --rw=randread --bs=4k --numjobs=4 '
+    "--io_size=100M --invalidate=0",
+}
 
 
 def at_once(function, items):

@@ -1,0 +1,146 @@
+"""No answer is older than actimeo, with no help from the watch.
+
+These tests look once, after the bound has passed, so a slow machine cannot fail them.
+"""
+
+import os
+import time
+
+import pytest
+from changes import CHANGES, LOOKS, OnDisk, OverSmb, populate, view
+
+from rig import KB, MB, random_bytes, read_tree, wait_until
+
+BOUND = 1
+PAST_THE_BOUND = BOUND + 0.05  # the kernel's clock for its caches moves in steps
+
+
+def check_every_change(share, mnt, look, by, between):
+    for kind in CHANGES:
+        populate(share / kind)
+    mnt.start()
+    for kind in CHANGES:
+        assert view(mnt / kind, look) == view(share / kind, look)
+    if by is OverSmb:
+        wait_until(lambda: not share.handles())  # they would block its renames and deletes
+    for kind, change in CHANGES.items():
+        change(by(share, kind))
+    between()
+    for kind in CHANGES:
+        assert view(mnt / kind, look) == view(share / kind, look), kind
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize(
+    ("options", "by"),
+    [
+        (f"actimeo={BOUND}", OnDisk),
+        (f"actimeo={BOUND},ro", OnDisk),
+        ("nowatch", OverSmb),
+    ],
+)
+def test_every_change_shows_within_the_bound(share, mount, options, by, look):
+    mnt = mount(options, start=False)
+    check_every_change(share, mnt, look, by, lambda: time.sleep(PAST_THE_BOUND))
+
+
+@pytest.mark.parametrize("look", LOOKS)
+def test_every_change_shows_at_once_with_actimeo_0(share, mount, look):
+    check_every_change(share, mount("actimeo=0", start=False), look, OnDisk, lambda: None)
+
+
+@pytest.mark.parametrize("look", LOOKS)
+def test_every_change_shows_after_a_remount(share, mount, look):
+    mnt = mount("actimeo=3600", start=False)
+    check_every_change(share, mnt, look, OnDisk, mnt.remount)
+
+
+def test_a_late_answer_does_not_restart_the_bound(share, mount):
+    """What the kernel is told shortly before the bound runs out must run out with it."""
+    populate(share / "dir")
+    mnt = mount(f"actimeo={BOUND}")
+    os.listdir(mnt / "dir")
+    for kind in ("rewrite", "create"):
+        CHANGES[kind](OnDisk(share, "dir"))
+    changed = time.monotonic()
+    time.sleep(BOUND * 0.7)
+    for look in LOOKS:
+        view(mnt / "dir", look)
+    time.sleep(max(0, changed + PAST_THE_BOUND - time.monotonic()))
+    for look in LOOKS:
+        assert view(mnt / "dir", look) == view(share / "dir", look)
+
+
+@pytest.mark.parametrize("size", [100, 300 * KB])
+@pytest.mark.parametrize("whole_seconds", [False, True])
+def test_two_rewrites_of_one_size_in_one_second(share, mount, size, whole_seconds):
+    """With whole seconds, as FAT and some NAS keep them, only distrust of a new file helps."""
+    share.write("dir/file", size)
+    mnt = mount(f"actimeo={BOUND}")
+    second = int(time.time()) + 1
+    for seed in (1, 2):
+        data = share.write("dir/file", random_bytes(size, seed), age=0)
+        if whole_seconds:
+            os.utime(share / "dir/file", (second, second))
+        seen = (mnt / "dir/file").read_bytes()
+        if seed == 1 and whole_seconds and time.time() > second + 1.5:
+            second = int(time.time())  # the first read came too late to count as the same second
+        assert len(seen) == size
+    time.sleep(PAST_THE_BOUND)
+    assert (mnt / "dir/file").read_bytes() == data
+
+
+@pytest.mark.parametrize("access", ["rw", "ro"])
+def test_edits_in_place_show_through_an_open_descriptor(share, mount, access):
+    data = share.write("dir/log", 200 * KB)
+    with open(mount(access, f"actimeo={BOUND}") / "dir/log", "rb", buffering=0) as reader:
+        assert reader.read() == data
+        with open(share / "dir/log", "r+b") as writer:
+            writer.write(b"edited")
+            writer.seek(0, os.SEEK_END)
+            writer.write(b"appended")
+        time.sleep(PAST_THE_BOUND)
+        assert os.pread(reader.fileno(), 6, 0) == b"edited"
+        assert reader.read() == b"appended"
+
+
+def test_a_long_stream_notices_a_change(share, mount):
+    """Samba freezes the mtime of a file that is open, and a stream keeps it open."""
+    share.write("dir/film", 32 * MB)
+    mnt = mount(f"actimeo={BOUND}", "readahead=1M")
+    with open(mnt / "dir/film", "rb", buffering=0) as reader:
+        reader.read(MB)
+        with open(share / "dir/film", "r+b") as writer:
+            writer.write(b"edited")
+        deadline = time.monotonic() + PAST_THE_BOUND
+        while time.monotonic() < deadline:
+            reader.read(MB)
+            time.sleep(0.05)
+        assert os.pread(reader.fileno(), 6, 0) == b"edited"
+
+
+@pytest.mark.parametrize("access", ["rw", "ro"])
+def test_cache_strict_asks_at_every_open(share, relay, mount, access):
+    share.write("dir/file", 200 * KB)
+    mnt = mount(access, "cache=strict", "actimeo=3600", "nowatch")
+    for seed, size in enumerate([200 * KB, 200 * KB, 10, 300 * KB]):
+        data = share.write("dir/file", random_bytes(size, seed))
+        assert (mnt / "dir/file").read_bytes() == data
+    for _ in range(3):
+        relay.clear()
+        assert (mnt / "dir/file").read_bytes() == data
+        counts = relay.counts()
+        assert counts["CREATE"] > 0 and counts["READ"] == 0
+    (share / "dir/file").unlink()
+    with pytest.raises(FileNotFoundError):
+        (mnt / "dir/file").read_bytes()
+    data = share.write("dir/file", 5)
+    assert (mnt / "dir/file").read_bytes() == data
+
+
+def test_files_and_folders_have_bounds_of_their_own(share, mount):
+    share.write("dir/file", 10)
+    mnt = mount("acregmax=0", "acdirmax=3600")
+    assert read_tree(mnt) == read_tree(share)
+    data = share.write("dir/file", 20)
+    assert (mnt / "dir/file").read_bytes() == data

@@ -1,0 +1,140 @@
+"""Bytes of two versions of a file are never kept, or read, as one file."""
+
+import errno
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from rig import KB, MB, Background, random_bytes, run, wait_until
+
+PAST_THE_BOUND = 1.05
+
+
+def replace(share, name, content):
+    data = share.write("dir/replacement", content, age=60)
+    (share / "dir/replacement").replace(share / name)
+    return data
+
+
+def read_until_stale(file):
+    data = b""
+    try:
+        while piece := file.read(256 * KB):
+            data += piece
+    except OSError as error:
+        # A read through the page cache can only report EIO.
+        assert error.errno in (errno.ESTALE, errno.EIO)
+    return data
+
+
+@pytest.mark.parametrize("access", ["rw", "ro"])
+@pytest.mark.parametrize(
+    ("old_size", "new_size"), [(5000, 5000), (5000, 100), (5000, MB), (MB, MB), (MB, 5000)]
+)
+def test_replaced_between_stat_and_read(share, mount, access, old_size, new_size):
+    share.write("dir/file", old_size)
+    mnt = mount(access, "actimeo=3600")
+    assert (mnt / "dir/file").stat().st_size == old_size
+    new = replace(share, "dir/file", new_size)
+    with open(mnt / "dir/file", "rb", buffering=0) as file:
+        assert read_until_stale(file) in (b"", new)
+    assert (mnt / "dir/file").read_bytes() == new
+    assert (mnt.remount() / "dir/file").read_bytes() == new
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("access", ["rw", "ro"])
+@pytest.mark.parametrize("handles", ["open", "closed"])
+def test_replaced_in_mid_read(share, mount, access, handles):
+    old = share.write("dir/file", 16 * MB)
+    mnt = mount(access, "actimeo=1", "readahead=1M")
+    with open(mnt / "dir/file", "rb", buffering=0) as file:
+        seen = file.read(MB)
+        if handles == "closed":
+            wait_until(lambda: not share.handles())
+        new = replace(share, "dir/file", len(old))
+        seen += read_until_stale(file)
+        assert old.startswith(seen)
+        time.sleep(PAST_THE_BOUND)
+        assert (mnt / "dir/file").read_bytes() == new
+        file.seek(0)
+        assert old.startswith(read_until_stale(file))
+    assert (mnt.remount() / "dir/file").read_bytes() == new
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("size", [5000, MB])
+def test_a_fetch_that_a_change_overtakes_is_not_kept(share, relay, mount, size):
+    old = share.write("dir/file", size)
+    mnt = mount("actimeo=1", "timeout=300")
+    with open(mnt / "dir/file", "rb", buffering=0) as file:
+        relay.stall("READ", 1)
+        reader = Background(read_until_stale, file)
+        wait_until(lambda: relay.counts().read_bytes)
+        new = replace(share, "dir/file", size)
+        relay.resume()
+        assert old.startswith(reader.result())
+    time.sleep(PAST_THE_BOUND)
+    assert (mnt / "dir/file").read_bytes() == new
+    assert (mnt.remount() / "dir/file").read_bytes() == new
+
+
+def test_a_partly_cached_file_is_not_completed_from_its_next_version(share, mount):
+    share.write("dir/file", 8 * MB)
+    mnt = mount("actimeo=3600")
+    with open(mnt / "dir/file", "rb", buffering=0) as file:
+        file.read(64 * KB)
+    wait_until(lambda: not share.handles())
+    new = share.write("dir/file", random_bytes(8 * MB, "new"), age=60)
+    with open(mnt / "dir/file", "rb", buffering=0) as file:
+        assert os.pread(file.fileno(), KB, 7 * MB) == new[7 * MB :][:KB]
+    wait_until(lambda: (mnt / "dir/file").read_bytes() == new)
+    assert (mnt.remount() / "dir/file").read_bytes() == new
+
+
+def test_a_file_cut_short_is_not_padded_with_zeros(share, mount):
+    data = share.write("dir/file", 4 * MB)
+    mnt = mount("actimeo=3600")
+    with open(mnt / "dir/file", "rb", buffering=0) as file:
+        os.truncate(share / "dir/file", MB + 5)
+        assert read_until_stale(file) == data[: MB + 5]
+
+
+def test_the_file_id_tells_versions_of_one_size_and_mtime_apart(share, mount):
+    share.write("dir/file", 5000)
+    new = share.write("dir/twin", 5000)
+    shutil.copystat(share / "dir/file", share / "dir/twin")
+    mnt = mount()
+    assert (mnt / "dir/file").read_bytes() != new
+    (share / "dir/twin").replace(share / "dir/file")
+    assert (mnt.remount() / "dir/file").read_bytes() == new
+
+
+def test_files_that_share_an_id_stay_apart(share, mount):
+    data = share.write("dir/one", 5000)
+    os.link(share / "dir/one", share / "dir/two")
+    mnt = mount("actimeo=0")
+    assert (mnt / "dir/one").read_bytes() == (mnt / "dir/two").read_bytes() == data
+    assert (mnt / "dir/one").stat().st_ino != (mnt / "dir/two").stat().st_ino
+    new = replace(share, "dir/one", 5000)
+    assert [(mnt / "dir" / name).read_bytes() for name in ("one", "two")] == [new, data]
+
+
+@pytest.mark.parametrize("access", ["rw", "ro"])
+def test_a_running_program_is_replaced(share, mount, access):
+    (share / "dir").mkdir()
+    shutil.copy2("/bin/sh", share / "dir/program")
+    mnt = mount(access, "actimeo=1")
+    script = 'while read -r line; do echo "old $line"; done'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([mnt / "dir/program", "-c", script], **pipes) as running:
+        print("one", file=running.stdin, flush=True)
+        assert running.stdout.readline() == "old one\n"
+        replace(share, "dir/program", "#!/bin/sh\necho new\n")
+        time.sleep(PAST_THE_BOUND)
+        assert run(mnt / "dir/program").stdout == "new\n"
+        assert running.communicate("two\n")[0] == "old two\n"
+    assert running.returncode == 0
