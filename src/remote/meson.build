@@ -1,0 +1,26 @@
+remote_lib = static_library(
+  'remote',
+  'barrier.c',
+  'dispatch.c',
+  'growth.c',
+  'health.c',
+  'identity.c',
+  'job.c',
+  'link.c',
+  'login_failure.c',
+  'message.c',
+  'names.c',
+  'pool.c',
+  'replies.c',
+  'spawner.c',
+  'watch.c',
+  'worker.c',
+  c_args: [
+    '-DINSTALLED_WORKER_DIR="@0@"'.format(get_option('prefix') / worker_dir),
+    '-DINSTALLED_PREFIX="@0@"'.format(get_option('prefix')),
+    fault_args,
+  ],
+  dependencies: [base, config],
+)
+remote = declare_dependency(link_with: remote_lib, dependencies: [base, config])
+remote_private_headers = include_directories('.')

@@ -1,0 +1,136 @@
+/*
+ * What the daemon and cifscache-worker say to each other. Both come from one build, so messages are
+ * plain structures on SOCK_SEQPACKET sockets.
+ *
+ * The daemon sends the zygote one wire_setup and then wire_commands. A worker first reports its
+ * login, then answers one wire_request at a time. It parses what the network sends, so the daemon
+ * trusts nothing that it writes, in a message or in the shared memory.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "cifscache/remote.h"
+
+#define WIRE_CONTROL_FD 3 /* the zygote's socket */
+#define WIRE_HANDLES 16   /* open files of one worker */
+#define WIRE_TEXT_MAX 256 /* libsmbclient's limit for each part of a login, with the NUL */
+#define WIRE_MESSAGE_MAX 65536
+#define WIRE_BEAT (200 * MILLISECOND)
+
+struct wire_setup {
+    char version[32];
+    char server[WIRE_TEXT_MAX];
+    char address[WIRE_TEXT_MAX]; /* what to resolve in place of `server` */
+    char share[4 * WIRE_TEXT_MAX];
+    char min_protocol[16];
+    char max_protocol[16];
+    uint32_t slots;
+    uint32_t uid; /* whom to become, if started as root */
+    uint32_t gid;
+    uint16_t port;
+    uint8_t security; /* enum security */
+    bool sign;
+    bool seal;
+    bool copies_tickets; /* `uid` cannot open the ticket cache itself */
+};
+
+struct wire_login {
+    char username[WIRE_TEXT_MAX];
+    char password[WIRE_TEXT_MAX];
+    char domain[WIRE_TEXT_MAX];
+    char ticket_cache[PATH_MAX]; /* a value for KRB5CCNAME */
+};
+
+/* The descriptors that come with a spawn. The last is optional. */
+enum wire_descriptor {
+    WIRE_FD_SOCKET,
+    WIRE_FD_SHARED,
+    WIRE_FD_TICKETS,
+    WIRE_FD_COUNT,
+};
+
+/* Kills the worker in `slot`, if there is one. With the rest, starts another there. */
+struct wire_command {
+    uint32_t slot;
+    struct wire_login login;
+};
+
+struct wire_shared {
+    _Atomic int64_t alive_at;   /* renewed every WIRE_BEAT while the process runs */
+    _Atomic int64_t heard_at;   /* when the server last sent data, or took some of a long write */
+    _Atomic uint32_t committed; /* the id of the last request that may have changed the share */
+    _Alignas(4096) uint8_t data[REMOTE_IO_MAX];
+};
+
+/* Beyond enum remote_op, in which REMOTE_CLOSE closes `handle`. It is answered only by failure. */
+#define WIRE_WATCH (REMOTE_COPY + 1)
+
+/* Followed by two paths within the share, in the server's names, each with its NUL. */
+struct wire_request {
+    uint32_t id;
+    uint32_t op;
+    uint32_t flags;  /* enum remote_flag */
+    uint32_t handle; /* opened first, unless it is open */
+    uint64_t offset;
+    uint64_t to_offset;
+    uint64_t length;
+    struct attr attr;
+};
+
+enum wire_kind {
+    WIRE_LOGIN,   /* `value` is an enum wire_outcome */
+    WIRE_DONE,    /* `value` is the count of bytes read */
+    WIRE_ENTRIES, /* records, with more to come */
+    WIRE_CHANGES, /* records */
+    WIRE_ARMED,   /* the watch: for the first time, or after it lost events */
+    WIRE_LOST,    /* the connection is gone, and the worker ends */
+    WIRE_KIND_COUNT,
+};
+
+enum wire_outcome {
+    LOGIN_OK,
+    LOGIN_UNKNOWN_HOST,
+    LOGIN_UNREACHABLE,
+    LOGIN_CROWDED, /* the server has no session to spare */
+    LOGIN_REFUSED,
+    LOGIN_LOCKED,
+    LOGIN_EXPIRED,
+    LOGIN_NO_TICKET,
+    LOGIN_DENIED, /* the login is good, but not for this share */
+    LOGIN_NO_SHARE,
+    LOGIN_NO_DIALECT,
+    LOGIN_NO_ENCRYPTION,
+    LOGIN_NO_WORKER, /* a fault of this machine */
+    LOGIN_OUTCOME_COUNT,
+};
+
+struct wire_reply {
+    uint32_t kind;
+    uint32_t id;
+    int32_t error;
+    uint32_t value;
+    uint32_t trips;       /* the fewest round trips that the request can have taken */
+    uint32_t handle_open; /* whether the request's handle is open now */
+    uint64_t total_bytes;
+    uint64_t free_bytes;
+    struct attr attr;
+};
+
+/* The actions of a change, numbered as in SMB. */
+enum wire_action {
+    ACTION_ADDED = 1,
+    ACTION_REMOVED,
+    ACTION_MODIFIED,
+    ACTION_OLD_NAME,
+    ACTION_NEW_NAME,
+};
+
+/* Records follow a wire_reply without padding. Each is followed by a name and its NUL. */
+struct wire_record {
+    struct attr attr; /* of an entry */
+    uint32_t action;  /* of a change */
+    uint32_t name_size;
+};

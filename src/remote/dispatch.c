@@ -1,0 +1,245 @@
+/*
+ * Which job goes to which worker. In order: barriers, demand, idle handles, background work.
+ * The work of one call is bounded by the number of workers, not by the length of the queues.
+ */
+#include <string.h>
+
+#include "pool.h"
+
+#define HANDLE_IDLE (700 * MILLISECOND)
+#define HANDLE_OVERDUE SECOND /* now its close goes before demand too */
+#define BWLIMIT_BURST (200 * MILLISECOND)
+/* A smaller pool cannot afford to keep a worker idle for demand. */
+#define WORKERS_FOR_SPARE 4
+#define OPEN_FLAGS (REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY)
+
+static struct handle *find_handle(struct worker *worker, const struct job *job)
+{
+    for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
+        struct handle *handle = &worker->handles[i];
+
+        if (handle->path && handle->key == job->request.key && !handle->superseded &&
+            handle->writable == job_writes(job) && g_str_equal(handle->path, job->request.path))
+            return handle;
+    }
+    return NULL;
+}
+
+static bool must_open_anew(const struct job *job)
+{
+    const struct remote_request *request = &job->request;
+
+    return request->op == REMOTE_OPEN ||
+           (job_writes(job) && request->flags & (REMOTE_MUST_CREATE | REMOTE_EMPTY));
+}
+
+static struct handle *add_handle(struct worker *worker, const struct job *job)
+{
+    struct handle *handle = worker->handles;
+
+    while (handle->path)
+        handle++;
+    worker->open_handles++;
+    *handle = (struct handle){
+        .path = g_strdup(job->request.path),
+        .key = job->request.key,
+        .writable = job_writes(job),
+    };
+    return handle;
+}
+
+/*
+ * The holder of the job's handle, else one that holds none and so will not be missed by its own
+ * file. The lowest slot wins a tie, which lets the others grow idle.
+ */
+static struct worker *choose_worker(struct remote *remote, const struct job *job)
+{
+    bool shares = job_uses_handle(job) && !must_open_anew(job);
+    struct worker *best = NULL;
+
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state != WORKER_IDLE || worker->open_handles == WIRE_HANDLES)
+            continue;
+        if (shares && find_handle(worker, job))
+            return worker;
+        if (!best || worker->open_handles < best->open_handles)
+            best = worker;
+    }
+    return best;
+}
+
+struct flight flight_of(const struct job *job, bool opens)
+{
+    bool reads = job->request.op == REMOTE_READ;
+
+    return (struct flight){
+        .direction = reads ? DOWNLOAD : UPLOAD,
+        .bytes = job_bytes(job),
+        .trips = 1 + (opens ? 1 + reads : 0) + !!(job->request.flags & REMOTE_ONCE),
+    };
+}
+
+static uint32_t wire_flags(const struct job *job)
+{
+    unsigned flags = job->request.flags;
+
+    return job_writes(job) ? flags | REMOTE_WRITABLE : flags & ~(REMOTE_WRITABLE | OPEN_FLAGS);
+}
+
+static void charge_bwlimit(struct remote *remote, const struct job *job, usec_t now)
+{
+    uint64_t limit = remote->config->bwlimit;
+
+    if (limit && job->request.priority == PRIORITY_BULK)
+        remote->bulk_after = MAX(remote->bulk_after, now - BWLIMIT_BURST) +
+                             (usec_t)(job_bytes(job) * SECOND / limit);
+}
+
+static void start_job(struct remote *remote, struct worker *worker, struct job *job, usec_t now)
+{
+    struct remote_request *request = &job->request;
+    struct handle *held = job_uses_handle(job) ? find_handle(worker, job) : NULL;
+    bool opens = job_uses_handle(job) && (!held || must_open_anew(job));
+
+    if (opens && held)
+        held->superseded = true;
+    worker->handle = opens ? add_handle(worker, job) : held;
+    worker->job = job;
+    worker_enter(worker, WORKER_BUSY, now);
+
+    job->worker = worker;
+    job->flight = flight_of(job, opens);
+    link_depart(&remote->link, &job->flight, now);
+    charge_bwlimit(remote, job, now);
+    request->sent_at = now;
+    g_clear_pointer(&request->listing, g_array_unref);
+    if (request->op == REMOTE_LIST)
+        request->listing = listing_new();
+    if (job_lane(job) == LANE_UPLOAD)
+        memcpy(worker->channel.shared->data, request->data->bytes, request->data->length);
+
+    struct wire_request message = {
+        .op = request->op,
+        .flags = wire_flags(job),
+        .offset = request->offset,
+        .to_offset = request->to_offset,
+        .length = request->op == REMOTE_COPY ? request->length : job_bytes(job),
+        .attr = request->attr,
+    };
+    worker_send(worker, message, job->server_path, job->server_to);
+}
+
+static struct handle *handle_to_close(struct remote *remote, struct worker *worker,
+                                      usec_t unused_since)
+{
+    struct handle *oldest = NULL;
+
+    for (struct handle *handle = worker->handles; handle < worker->handles + WIRE_HANDLES;
+         handle++) {
+        if (!handle->path)
+            continue;
+        if (barrier_closing(remote, handle))
+            return handle;
+        if (!oldest || handle->used_at < oldest->used_at)
+            oldest = handle;
+    }
+    bool full = worker->open_handles == WIRE_HANDLES;
+    return oldest && (full || oldest->used_at <= unused_since) ? oldest : NULL;
+}
+
+/* Closes what a barrier waits for, what has been idle that long, and makes room for one more. */
+static void close_handles(struct remote *remote, usec_t idle, usec_t now)
+{
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state != WORKER_IDLE || !worker->open_handles)
+            continue;
+        worker->handle = handle_to_close(remote, worker, now - idle);
+        if (worker->handle) {
+            worker_enter(worker, WORKER_BUSY, now);
+            worker_send(worker, (struct wire_request){.op = REMOTE_CLOSE}, "", NULL);
+        }
+    }
+}
+
+static void advance_barriers(struct remote *remote, usec_t now)
+{
+    close_handles(remote, HANDLE_OVERDUE, now);
+    for (GList *node = remote->barriers.head; node;) {
+        struct job *job = node->data;
+
+        node = node->next;
+        if (job->worker || !barrier_is_clear(remote, job))
+            continue;
+        if (job->request.op == REMOTE_CLOSE || job->close_error) {
+            job_finish(remote, job, job->close_error);
+            node = remote->barriers.head; /* what it released may have joined the list */
+            continue;
+        }
+        struct worker *worker = choose_worker(remote, job);
+        if (worker)
+            start_job(remote, worker, job, now);
+    }
+}
+
+bool dispatch_allows(const struct remote *remote, const struct census *census,
+                     enum remote_priority priority, enum lane lane, usec_t now)
+{
+    if (priority == PRIORITY_DEMAND || lane == LANE_METADATA)
+        return true;
+    if (priority == PRIORITY_BULK && now < remote->bulk_after)
+        return false;
+    /* With less than two, the link would stand idle between them however large they are. */
+    return census->transfers[lane] < 2 || link_room(&remote->link, (enum direction)lane) > 0;
+}
+
+static struct job *next_job(struct remote *remote, enum remote_priority priority, usec_t now)
+{
+    const GQueue *lanes = remote->queues[priority];
+    struct job *oldest = NULL;
+
+    if (!lanes[LANE_DOWNLOAD].head && !lanes[LANE_UPLOAD].head && !lanes[LANE_METADATA].head)
+        return NULL;
+
+    struct census census = pool_census(remote);
+    bool keeps_spare =
+        priority != PRIORITY_DEMAND && census.ready >= WORKERS_FOR_SPARE && !census.joining;
+    if (census.idle <= keeps_spare)
+        return NULL;
+
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct job *job = lanes[lane].head ? lanes[lane].head->data : NULL;
+
+        if (job && (!oldest || job->number < oldest->number) &&
+            dispatch_allows(remote, &census, priority, lane, now))
+            oldest = job;
+    }
+    return oldest;
+}
+
+static void drain(struct remote *remote, enum remote_priority priority, usec_t now)
+{
+    struct job *job;
+
+    while ((job = next_job(remote, priority, now))) {
+        struct job *barrier = barrier_blocking(remote, job);
+
+        job_unqueue(job);
+        if (barrier) {
+            job_wait_in(job, &barrier->parked, false);
+        } else if (job_is_exclusive(job)) {
+            barrier_raise(remote, job);
+            advance_barriers(remote, now);
+        } else {
+            start_job(remote, choose_worker(remote, job), job, now);
+        }
+    }
+}
+
+void dispatch(struct remote *remote, usec_t now)
+{
+    advance_barriers(remote, now);
+    drain(remote, PRIORITY_DEMAND, now);
+    close_handles(remote, HANDLE_IDLE, now);
+    drain(remote, PRIORITY_STREAM, now);
+    drain(remote, PRIORITY_BULK, now);
+}

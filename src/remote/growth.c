@@ -1,0 +1,162 @@
+/*
+ * How many workers there should be. A login costs the server more than many requests do, so the
+ * pool grows only for jobs that could start now, and only while more of them at once would help.
+ */
+#include "pool.h"
+
+#define RETIRE_AFTER (6 * SECOND)
+/* On a short link the work is bound by processors, at one end or the other. */
+#define SHORT_LINK_WORKERS 16
+#define SHORT_LINK_LOGINS 4
+#define CONGESTED_WORKERS 8
+/* A stream on a long link will need these before the window shows it, and a login takes long. */
+#define LONG_STREAM_WORKERS 8
+#define STUCK_AFTER (250 * MILLISECOND)
+#define SESSIONS_LEFT_FREE 3
+#define LIMIT_HOLDS (300 * SECOND)
+#define GUESSED_LIMIT_HOLDS (15 * SECOND)
+
+unsigned growth_limit(const struct remote *remote, usec_t now)
+{
+    return now < remote->crowding.limit_until ? remote->crowding.limit
+                                              : remote->config->connections;
+}
+
+static unsigned data_limit(const struct remote *remote, usec_t now)
+{
+    unsigned limit = growth_limit(remote, now);
+
+    return limit - (limit > 1 && (remote->watch.worker || watch_is_wanted(remote, now)));
+}
+
+/* The jobs of one queue that would start at once if there were workers for them. */
+static unsigned startable(const struct remote *remote, const struct census *census,
+                          enum remote_priority priority, enum lane lane, usec_t now)
+{
+    const GQueue *queue = &remote->queues[priority][lane];
+
+    if (!queue->head || !dispatch_allows(remote, census, priority, lane, now))
+        return 0;
+    if (priority == PRIORITY_DEMAND || lane == LANE_METADATA)
+        return queue->length;
+
+    const struct job *first = queue->head->data;
+    struct flight flight = flight_of(first, first->request.flags & REMOTE_ONCE);
+    uint64_t fitting =
+        link_room(&remote->link, flight.direction) / MAX(link_load(&remote->link, &flight), 1);
+    return MIN(queue->length, fitting + 1);
+}
+
+static bool all_are_stuck(const struct remote *remote, usec_t now)
+{
+    FOR_EACH_WORKER(worker, remote) {
+        if (!worker->for_watch && worker->state != WORKER_ABSENT &&
+            (worker->state != WORKER_BUSY || now - worker->since < STUCK_AFTER))
+            return false;
+    }
+    return true;
+}
+
+static unsigned useful_workers(const struct remote *remote, const struct census *census, usec_t now)
+{
+    if (all_are_stuck(remote, now))
+        return census->ready + 1;
+    if (link_is_long(&remote->link))
+        return remote->config->connections;
+    return link_is_congested(&remote->link) ? CONGESTED_WORKERS : SHORT_LINK_WORKERS;
+}
+
+unsigned growth_wanted(const struct remote *remote, const struct census *census, usec_t now)
+{
+    const GQueue *streams = remote->queues[PRIORITY_STREAM];
+    unsigned present = census->ready + census->joining;
+    unsigned wanted = census->ready - census->idle + (census->background > 0);
+
+    for (enum remote_priority priority = 0; priority < PRIORITY_COUNT; priority++) {
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+            wanted += startable(remote, census, priority, lane, now);
+    }
+    if (link_is_long(&remote->link) &&
+        streams[LANE_DOWNLOAD].length + streams[LANE_UPLOAD].length > 1)
+        wanted = MAX(wanted, LONG_STREAM_WORKERS);
+    wanted = MIN(wanted, useful_workers(remote, census, now));
+    wanted = MIN(wanted, data_limit(remote, now));
+    wanted = MAX(wanted, 1);
+    return wanted - MIN(wanted, present);
+}
+
+void growth_note_crowding(struct remote *remote, bool certain, usec_t now)
+{
+    struct crowding *crowding = &remote->crowding;
+
+    crowding->limit = growth_limit(remote, now);
+    crowding->limit_until =
+        MAX(crowding->limit_until, now + (certain ? LIMIT_HOLDS : GUESSED_LIMIT_HOLDS));
+    crowding->settling = true;
+}
+
+static void settle_lower(struct remote *remote, unsigned sessions)
+{
+    struct crowding *crowding = &remote->crowding;
+
+    crowding->settling = false;
+    if (!sessions) {
+        crowding->limit_until = 0; /* the server went down, and was not full */
+        return;
+    }
+    crowding->limit = sessions - MIN(sessions / 4, SESSIONS_LEFT_FREE);
+    log_seldom("%s accepts no more than %u connections; going on with %u", remote->config->source,
+               sessions, crowding->limit);
+}
+
+void growth_shrink(struct remote *remote, usec_t now)
+{
+    struct census census = pool_census(remote);
+
+    if (remote->crowding.settling && !census.logins)
+        settle_lower(remote, census.sessions);
+
+    unsigned limit = data_limit(remote, now);
+    unsigned ready = census.ready;
+    if (remote->watch.worker && growth_limit(remote, now) == 1)
+        worker_kill(remote, remote->watch.worker, LOSS_RETIRED, now);
+    for (unsigned slot = remote->config->connections; slot-- && ready > 1;) {
+        struct worker *worker = &remote->workers[slot];
+
+        if (worker->state != WORKER_IDLE || worker->open_handles ||
+            (ready <= limit && now - worker->worked_at < RETIRE_AFTER))
+            continue;
+        worker_kill(remote, worker, LOSS_RETIRED, now);
+        ready--;
+    }
+}
+
+/* Whether one more login should ask the server, because all that have asked it hang. */
+static bool needs_witness(const struct remote *remote, const struct census *census, usec_t now)
+{
+    if (!census->ready)
+        return !remote->health.proven_at;
+    return health_wants_probe(remote, now) && !census->idle && !census->joining;
+}
+
+void growth_grow(struct remote *remote, usec_t now)
+{
+    const struct census counted = pool_census(remote);
+    const struct census *census = &counted;
+    unsigned allowed = remote->crowding.settling ? 0 : health_logins_allowed(remote, census, now);
+    unsigned wanted = growth_wanted(remote, census, now);
+
+    if (!link_is_long(&remote->link))
+        allowed = MIN(allowed, SHORT_LINK_LOGINS - MIN(census->logins, SHORT_LINK_LOGINS));
+    if (!wanted && census->sessions < growth_limit(remote, now) &&
+        needs_witness(remote, census, now))
+        wanted = 1;
+
+    if (allowed && census->ready && !remote->watch.worker && watch_is_wanted(remote, now) &&
+        now >= remote->watch.after && census->sessions < growth_limit(remote, now)) {
+        remote->watch.worker = worker_spawn(remote, true, now);
+        allowed--;
+    }
+    for (unsigned count = MIN(allowed, wanted); count && worker_spawn(remote, false, now); count--)
+        continue;
+}

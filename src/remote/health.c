@@ -1,0 +1,287 @@
+/*
+ * Whether the server is there.
+ *
+ * It is offline once the pool has waited for `timeout` and heard nothing on any connection, or has
+ * been without a session for that long. A worker that hears nothing while others do is replaced.
+ * After any break, one login must succeed before a second starts. A refused login is not repeated
+ * soon, since that would lock the account.
+ */
+#include <errno.h>
+
+#include "pool.h"
+
+#define BACKOFF_FIRST (50 * MILLISECOND)
+#define BACKOFF_ONLINE_MAX SECOND
+#define BACKOFF_OFFLINE_MAX (5 * SECOND)
+#define IDLE_SPREAD (2 * SECOND)
+#define FAILURES_FORGOTTEN_AFTER (3 * SECOND)
+#define LOGIN_OVERTAKEN_AFTER (4 * SECOND)
+/* The password may have changed since an older login, so only a few try it at once. */
+#define PROOF_LASTS (60 * SECOND)
+#define LOGINS_ON_OLD_PROOF 2
+#define PASSWORD_RETRY (900 * SECOND)
+#define TICKET_RETRY (30 * SECOND)
+#define SOURCE_CHECK_EVERY (500 * MILLISECOND)
+#define STOPPED_AFTER (5 * SECOND) /* without a heartbeat */
+#define DEATH_TAKES (3 * SECOND)
+
+static usec_t random_below(usec_t limit)
+{
+    return (usec_t)(g_random_double() * (double)limit);
+}
+
+static void set_state(struct remote *remote, enum remote_state state, usec_t now)
+{
+    const char *source = remote->config->source;
+
+    if (remote->health.state == state)
+        return;
+    remote->health.state = state;
+    pool_notify(remote, (struct notice){.kind = NOTICE_STATE, .value = state});
+    if (state == REMOTE_ONLINE) {
+        log_info("%s is online again", source);
+        return;
+    }
+    remote->counters.outages += state == REMOTE_OFFLINE;
+    remote->health.proven_at = 0;
+    remote->breaks++;
+    workers_drop_all(remote, now);
+
+    g_autofree char *cause = login_failure_text(remote);
+    if (!remote->starting && state == REMOTE_OFFLINE)
+        log_warning("%s is offline: %s", source, cause);
+}
+
+/* The jitter keeps a fleet that lost one server from coming back all at once. */
+static void back_off(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+    usec_t timeout = remote->config->timeout;
+    usec_t longest =
+        health->state == REMOTE_ONLINE ? MIN(BACKOFF_ONLINE_MAX, timeout / 8) : BACKOFF_OFFLINE_MAX;
+    usec_t delay = MIN(BACKOFF_FIRST << MIN(health->failures, 10), longest);
+
+    if (health->refused)
+        return;
+    health->login_after = now + (health->failures ? delay / 2 + random_below(delay / 2) : 0);
+    health->idle_login_after = now + random_below(MIN(IDLE_SPREAD, timeout / 4));
+    health->failures++;
+    health->failed_at = now;
+}
+
+void health_connection_lost(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+
+    remote->breaks++;
+    if (!health->proven_at)
+        return;
+    health->proven_at = 0;
+    if (now - health->failed_at > FAILURES_FORGOTTEN_AFTER)
+        health->failures = 0;
+    back_off(remote, now);
+}
+
+void health_login_succeeded(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+
+    if (health->state != REMOTE_ONLINE)
+        health->failures = 0;
+    health->proven_at = health->heard_at = now;
+    health->outcome = LOGIN_OK;
+    if (!health->refused)
+        health->login_after = health->idle_login_after = 0;
+    set_state(remote, REMOTE_ONLINE, now);
+}
+
+static void note_refusal(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+    bool has_password = remote->config->security == SECURITY_NTLM;
+    g_autofree char *cause = login_failure_text(remote);
+
+    if (!remote->starting && !health->refused && health->state != REMOTE_REFUSED)
+        log_error("%s", cause);
+    health->refused = true;
+    health->proven_at = 0;
+    health->login_after = now + (has_password ? PASSWORD_RETRY : TICKET_RETRY);
+}
+
+void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now)
+{
+    struct health *health = &remote->health;
+    struct census census = pool_census(remote);
+    bool has_session = census.sessions > census.logins;
+
+    health->outcome = outcome;
+    health->outcome_error = error;
+    if (login_failure_error(outcome) == -EKEYREJECTED) {
+        note_refusal(remote, now);
+        return;
+    }
+    /* Some servers that are full just hang up. */
+    if (has_session && (outcome == LOGIN_CROWDED || health->proven_at))
+        growth_note_crowding(remote, outcome == LOGIN_CROWDED, now);
+    if (remote->starting && !has_session && outcome != LOGIN_CROWDED)
+        set_state(remote, REMOTE_OFFLINE, now);
+    if (!census.logins)
+        back_off(remote, now);
+}
+
+unsigned health_logins_allowed(const struct remote *remote, const struct census *census, usec_t now)
+{
+    const struct health *health = &remote->health;
+
+    if (health->refused || now < health->login_after ||
+        (now < health->idle_login_after && !jobs_queued(remote)))
+        return 0;
+    if (health->proven_at && now - health->proven_at < PROOF_LASTS)
+        return remote->config->connections;
+    if (health->proven_at)
+        return LOGINS_ON_OLD_PROOF - MIN(census->logins, LOGINS_ON_OLD_PROOF);
+
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state == WORKER_LOGGING_IN &&
+            (worker->heard_at || now - worker->since < LOGIN_OVERTAKEN_AFTER))
+            return 0;
+    }
+    return 1;
+}
+
+void health_check_login_source(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+
+    if (!health->refused || now - health->source_checked_at < SOURCE_CHECK_EVERY)
+        return;
+    health->source_checked_at = now;
+    pthread_mutex_unlock(&remote->lock);
+    bool changed = identity_refresh(&remote->identity, remote->config);
+    pthread_mutex_lock(&remote->lock);
+    if (changed || now >= health->login_after) {
+        health->refused = false;
+        health->login_after = health->idle_login_after = 0;
+    }
+}
+
+static usec_t quiet_for(const struct remote *remote, usec_t now)
+{
+    const struct health *health = &remote->health;
+    usec_t since = MAX(health->heard_at, health->waiting_since);
+
+    /* A login that creeps along a thin link is a sign of life, until it fails. */
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state == WORKER_LOGGING_IN)
+            since = MAX(since, worker->heard_at);
+    }
+    return health->waiting_since ? now - since : 0;
+}
+
+bool health_wants_probe(const struct remote *remote, usec_t now)
+{
+    return quiet_for(remote, now) > remote->config->timeout / 3;
+}
+
+static void probe_done(struct remote_request *request)
+{
+    struct remote *remote = request->owner;
+
+    pthread_mutex_lock(&remote->lock);
+    remote->health.probing = false;
+    pthread_mutex_unlock(&remote->lock);
+    remote_request_free(request);
+}
+
+static void listen_to(struct remote *remote, struct worker *worker, usec_t now)
+{
+    usec_t heard_at = worker->channel.shared->heard_at;
+
+    worker->heard_at = MAX(worker->heard_at, MIN(heard_at, now));
+    if (worker->state == WORKER_BUSY)
+        remote->health.heard_at = MAX(remote->health.heard_at, worker->heard_at);
+}
+
+static void check_worker(struct remote *remote, struct worker *worker, usec_t now)
+{
+    usec_t timeout = remote->config->timeout;
+    usec_t alive_at = worker->channel.shared->alive_at;
+    bool logging_in = worker->state == WORKER_LOGGING_IN;
+
+    /* A worker that will not die, or was never born, is the zygote's fault. */
+    if (worker->state == WORKER_DYING || !alive_at) {
+        if (now - worker->since > (worker->state == WORKER_DYING ? DEATH_TAKES : STOPPED_AFTER)) {
+            spawner_abandon(&remote->spawner);
+            worker_kill(remote, worker, LOSS_CRASHED, now);
+            worker_bury(remote, worker, now);
+        }
+        return;
+    }
+    if (MAX(alive_at, remote->health.resumed_at) <
+        now - CLAMP(timeout / 2, SECOND, STOPPED_AFTER)) {
+        log_seldom("a worker stopped running, and is replaced");
+        remote->health.heard_at = now; /* the silence was not the server's */
+        worker_kill(remote, worker, LOSS_CRASHED, now);
+        return;
+    }
+    if (worker->state != WORKER_BUSY && !logging_in)
+        return;
+
+    /* Its turn on a busy link may be long in coming, and the server may just be slow at it. */
+    usec_t allowance = timeout << MIN(worker->job ? worker->job->stalls : 0, 6);
+    usec_t quiet_since = MAX(worker->since, worker->heard_at);
+    if (now - quiet_since <= allowance + 2 * link_backlog(&remote->link))
+        return;
+    if (logging_in) {
+        worker_kill(remote, worker, LOSS_RETIRED, now);
+        health_login_failed(remote, LOGIN_UNREACHABLE, -ETIMEDOUT, now);
+    } else if (remote->health.heard_at > quiet_since + timeout / 2) {
+        log_seldom("a connection to %s hangs while others answer, and is replaced",
+                   remote->config->source);
+        worker_kill(remote, worker, LOSS_STALLED, now);
+    }
+}
+
+static void check_server(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+    struct census census = pool_census(remote);
+
+    if (health->refused && !census.ready && !census.joining)
+        set_state(remote, REMOTE_REFUSED, now);
+    if (health->state != REMOTE_ONLINE || (census.ready && census.ready == census.idle))
+        health->waiting_since = 0;
+    else if (!health->waiting_since)
+        health->waiting_since = now;
+
+    if (quiet_for(remote, now) >= remote->config->timeout) {
+        if (census.ready)
+            health->outcome = LOGIN_OK;
+        set_state(remote, REMOTE_OFFLINE, now);
+        health->waiting_since = 0;
+        back_off(remote, now);
+    } else if (!health->probing && census.idle && health_wants_probe(remote, now)) {
+        health->probing = true;
+        pool_probe(remote, probe_done, remote);
+    }
+}
+
+void health_check(struct remote *remote, usec_t now)
+{
+    struct health *health = &remote->health;
+
+    /* After the machine slept or the daemon was stopped, the silence says nothing of others. */
+    if (now - health->checked_at > 2 * POOL_SLEEP_MAX)
+        health->resumed_at = health->waiting_since = now;
+    health->checked_at = now;
+
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state != WORKER_ABSENT)
+            listen_to(remote, worker, now);
+    }
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state != WORKER_ABSENT)
+            check_worker(remote, worker, now);
+    }
+    check_server(remote, now);
+}

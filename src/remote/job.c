@@ -1,0 +1,212 @@
+/* Requests, the queues in which they wait, and how they end. */
+#include <errno.h>
+
+#include "cifscache/path.h"
+#include "names.h"
+#include "pool.h"
+
+struct job *job_of(struct remote_request *request)
+{
+    return (struct job *)request;
+}
+
+struct remote_request *remote_request_new(enum remote_op op, const char *path)
+{
+    struct job *job = g_new0(struct job, 1);
+
+    job->request.op = op;
+    job->request.path = g_strdup(path);
+    return &job->request;
+}
+
+void remote_request_free(struct remote_request *request)
+{
+    if (!request)
+        return;
+    g_free(request->path);
+    g_free(request->to);
+    buffer_unref(request->data);
+    g_clear_pointer(&request->listing, g_array_unref);
+    g_free(job_of(request)->server_path);
+    g_free(job_of(request)->server_to);
+    g_free(request);
+}
+
+static int locate(const struct remote *remote, const char *path, char **located)
+{
+    const char *folder = remote->config->folder;
+    g_autofree char *whole = *path ? path_join(folder, path) : g_strdup(folder);
+
+    return path_to_server(remote->config->mapping, whole, located);
+}
+
+int job_prepare(const struct remote *remote, struct job *job)
+{
+    struct remote_request *request = &job->request;
+
+    g_free(job->server_path);
+    g_free(job->server_to);
+    *job = (struct job){.request = *request, .node.data = job, .barrier_node.data = job};
+    request->error = 0;
+    request->sent_at = 0;
+    if (request->op == REMOTE_READ)
+        g_clear_pointer(&request->data, buffer_unref);
+
+    bool needs_to = request->op == REMOTE_RENAME || request->op == REMOTE_COPY;
+    if (job_bytes(job) > REMOTE_IO_MAX || (needs_to && !request->to))
+        return -EINVAL;
+
+    int error = locate(remote, request->path, &job->server_path);
+    return error || !request->to ? error : locate(remote, request->to, &job->server_to);
+}
+
+uint64_t job_bytes(const struct job *job)
+{
+    const struct remote_request *request = &job->request;
+
+    if (request->op == REMOTE_WRITE)
+        return request->data ? request->data->length : 0;
+    return request->op == REMOTE_READ ? request->length : 0;
+}
+
+enum lane job_lane(const struct job *job)
+{
+    if (!job_bytes(job))
+        return LANE_METADATA;
+    return job->request.op == REMOTE_READ ? LANE_DOWNLOAD : LANE_UPLOAD;
+}
+
+bool job_uses_handle(const struct job *job)
+{
+    enum remote_op op = job->request.op;
+
+    return op == REMOTE_OPEN || op == REMOTE_READ || op == REMOTE_WRITE || op == REMOTE_TRUNCATE;
+}
+
+bool job_writes(const struct job *job)
+{
+    const unsigned writing = REMOTE_WRITABLE | REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY;
+    enum remote_op op = job->request.op;
+
+    return op == REMOTE_WRITE || op == REMOTE_TRUNCATE ||
+           (op == REMOTE_OPEN && job->request.flags & writing);
+}
+
+bool job_is_exclusive(const struct job *job)
+{
+    return job->request.op == REMOTE_CLOSE || job->request.flags & REMOTE_EXCLUSIVE;
+}
+
+bool job_can_repeat(const struct job *job)
+{
+    enum remote_op op = job->request.op;
+
+    return op != REMOTE_MKDIR && op != REMOTE_RMDIR && op != REMOTE_UNLINK && op != REMOTE_RENAME &&
+           !(job_writes(job) && job->request.flags & REMOTE_MUST_CREATE);
+}
+
+/* A try that only read has left no trace, so it does not count. */
+bool job_can_cancel(const struct job *job)
+{
+    enum remote_op op = job->request.op;
+    bool only_reads = op == REMOTE_STAT || op == REMOTE_LIST || op == REMOTE_STATFS ||
+                      (job_uses_handle(job) && !job_writes(job));
+
+    return job->queue && (!job->request.sent_at || only_reads);
+}
+
+void job_wait_in(struct job *job, GQueue *queue, bool first)
+{
+    job->queue = queue;
+    if (first)
+        g_queue_push_head_link(queue, &job->node);
+    else
+        g_queue_push_tail_link(queue, &job->node);
+}
+
+void job_unqueue(struct job *job)
+{
+    g_queue_unlink(job->queue, &job->node);
+    job->queue = NULL;
+}
+
+static int error_of_state(const struct remote *remote, const struct job *job)
+{
+    if (remote->stopping)
+        return -ESHUTDOWN;
+    if (remote->health.state == REMOTE_REFUSED)
+        return -EKEYREJECTED;
+    if (remote->health.state == REMOTE_OFFLINE && !(job->request.flags & REMOTE_PATIENT))
+        return -EHOSTDOWN;
+    return 0;
+}
+
+void job_admit(struct remote *remote, struct job *job, bool first)
+{
+    int error = error_of_state(remote, job);
+
+    if (job->request.op != REMOTE_CLOSE) {
+        if (error)
+            job_finish(remote, job, error);
+        else
+            job_wait_in(job, &remote->queues[job->request.priority][job_lane(job)], first);
+    } else if (remote->stopping || remote->health.state != REMOTE_ONLINE) {
+        job_finish(remote, job, remote->stopping ? error : 0);
+    } else {
+        /* It needs no worker of its own, so it does not queue for one. */
+        struct job *barrier = barrier_blocking(remote, job);
+
+        if (barrier)
+            job_wait_in(job, &barrier->parked, false);
+        else
+            barrier_raise(remote, job);
+    }
+}
+
+void job_finish(struct remote *remote, struct job *job, int error)
+{
+    job->request.error = error;
+    if (error)
+        g_clear_pointer(&job->request.listing, g_array_unref);
+    g_queue_push_tail_link(&remote->finished, &job->node);
+    if (job->is_barrier)
+        barrier_lift(remote, job);
+}
+
+void jobs_readmit(struct remote *remote)
+{
+    while (remote->barriers.tail) {
+        struct job *job = remote->barriers.tail->data;
+
+        barrier_lift(remote, job);
+        job_admit(remote, job, true);
+    }
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+        for (int lane = 0; lane < LANE_COUNT; lane++) {
+            GQueue *queue = &remote->queues[priority][lane];
+
+            for (unsigned left = queue->length; left; left--) {
+                struct job *job = queue->head->data;
+
+                job_unqueue(job);
+                job_admit(remote, job, false);
+            }
+        }
+    }
+}
+
+unsigned jobs_queued(const struct remote *remote)
+{
+    unsigned count = 0;
+
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+        for (int lane = 0; lane < LANE_COUNT; lane++)
+            count += remote->queues[priority][lane].length;
+    }
+    for (const GList *node = remote->barriers.head; node; node = node->next) {
+        const struct job *barrier = node->data;
+
+        count += barrier->parked.length + !barrier->worker;
+    }
+    return count;
+}

@@ -1,0 +1,71 @@
+/*
+ * What the link can carry, learnt from the requests that cross it. As in BBR, the highest recent
+ * rate and the lowest round trip give a window that keeps the link full and its queue short.
+ * No I/O and no clock: the caller says what time it is, and holds a lock.
+ */
+#pragma once
+
+#include "cifscache/remote.h"
+
+enum direction {
+    DOWNLOAD,
+    UPLOAD,
+    DIRECTION_COUNT,
+};
+
+struct flow {
+    uint64_t bytes; /* in flight */
+    uint64_t load;  /* the part of them that is on the wire at any one time */
+    uint64_t delivered;
+    usec_t delivered_at;
+    uint64_t rates[2]; /* the highest of this period and of the last, in bytes a second */
+    usec_t period_start;
+    uint64_t plateau; /* the rate when it last rose markedly */
+    usec_t round_start;
+    unsigned flat_rounds;
+};
+
+struct link {
+    usec_t round_trip;  /* 0 until measured */
+    usec_t loaded_trip; /* what a round trip of a small request takes of late */
+    unsigned flights;
+    struct flow flows[DIRECTION_COUNT];
+};
+
+/* One request on its way. The caller sets the first three. */
+struct flight {
+    enum direction direction;
+    uint64_t bytes; /* 0 for metadata */
+    unsigned trips;
+
+    uint64_t load;
+    usec_t sent_at;
+    uint64_t bytes_ahead; /* in flight when it left, itself included */
+    uint64_t delivered_before;
+    usec_t delivered_at;
+    bool alone;
+    bool window_full;
+};
+
+void link_depart(struct link *link, struct flight *flight, usec_t now);
+
+/* `trips` is 0 if it failed, or if its time says nothing about the link. */
+void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes, unsigned trips,
+                 usec_t now);
+
+struct remote_link link_advice(const struct link *link, enum direction direction);
+
+/* What is left of the window. */
+uint64_t link_room(const struct link *link, enum direction direction);
+
+/* How much of the window a request takes. */
+uint64_t link_load(const struct link *link, const struct flight *flight);
+
+/* How long what is in flight will occupy the link. */
+usec_t link_backlog(const struct link *link);
+
+/* Whether requests mostly wait for the network, so that more of them at once cost nothing. */
+bool link_is_long(const struct link *link);
+
+/* Whether small requests queue behind each other, in the server or in this machine. */
+bool link_is_congested(const struct link *link);

@@ -1,0 +1,95 @@
+/* Why there is no session, as an errno and in words for the user. */
+#include <errno.h>
+
+#include "pool.h"
+
+int login_failure_error(enum wire_outcome outcome)
+{
+    switch (outcome) {
+    case LOGIN_REFUSED:
+    case LOGIN_LOCKED:
+    case LOGIN_EXPIRED:
+    case LOGIN_NO_TICKET:
+    case LOGIN_DENIED:
+        return -EKEYREJECTED;
+    case LOGIN_NO_SHARE:
+        return -ENOENT;
+    case LOGIN_NO_DIALECT:
+    case LOGIN_NO_ENCRYPTION:
+        return -EPROTONOSUPPORT;
+    case LOGIN_NO_WORKER:
+        return -ECHILD;
+    default:
+        return -EHOSTDOWN;
+    }
+}
+
+static char *kerberos_text(const struct config *config)
+{
+    if (g_hostname_is_ip_address(config->server) ||
+        !g_ascii_strcasecmp(config->server, "localhost"))
+        return g_strdup_printf("login refused: Kerberos needs the server's own name, not %s; "
+                               "put that name in the share, and the address in ip=",
+                               config->server);
+    return g_strdup_printf("login refused: no Kerberos ticket for cifs/%s from %s; run kinit, and "
+                           "use the name under which the server is registered%s",
+                           config->server, config->ticket_cache,
+                           ticket_file(config->ticket_cache) ? "" : ", and a FILE: ticket cache");
+}
+
+static char *unreachable_text(const struct remote *remote)
+{
+    const struct wire_setup *setup = &remote->spawner.setup;
+    int error = -remote->health.outcome_error;
+    bool hung_up = error == ECONNABORTED || error == ENETRESET || error == EPIPE;
+
+    if (remote->health.outcome == LOGIN_OK)
+        return g_strdup_printf("%s is unreachable: no answer for %g seconds", setup->address,
+                               (double)remote->config->timeout / SECOND);
+    return g_strdup_printf("%s is unreachable on port %u: %s", setup->address, setup->port,
+                           hung_up ? "it hung up during the login; if it always does, check vers="
+                                   : g_strerror(error));
+}
+
+char *login_failure_text(const struct remote *remote)
+{
+    const struct config *config = remote->config;
+    const char *server = config->server;
+    const char *user =
+        *remote->identity.login.username ? remote->identity.login.username : "a guest";
+
+    switch (remote->health.outcome) {
+    case LOGIN_UNKNOWN_HOST:
+        return g_strdup_printf("unknown host %s; check the name, or give its address with ip=",
+                               remote->spawner.setup.address);
+    case LOGIN_CROWDED:
+        return g_strdup_printf("%s has no session to spare", server);
+    case LOGIN_REFUSED:
+        return g_strdup_printf("login refused for %s by %s; check the name, password and domain",
+                               user, server);
+    case LOGIN_LOCKED:
+        return g_strdup_printf("login refused: the account of %s is locked or disabled", user);
+    case LOGIN_EXPIRED:
+        return g_strdup_printf("login refused: the password of %s has expired", user);
+    case LOGIN_NO_TICKET:
+        return kerberos_text(config);
+    case LOGIN_DENIED:
+        return g_strdup_printf("login refused: %s may not use the share %s on %s", user,
+                               config->share, server);
+    case LOGIN_NO_SHARE:
+        return g_strdup_printf("no such share: %s has none named %s", server, config->share);
+    case LOGIN_NO_DIALECT:
+        return g_strdup_printf("%s offers no dialect from %s to %s; change vers=", server,
+                               config->min_protocol, config->max_protocol);
+    case LOGIN_NO_ENCRYPTION:
+        return g_strdup_printf("%s does not offer %s the encryption that seal asks for", server,
+                               user);
+    case LOGIN_NO_WORKER:
+        return g_strdup_printf("cannot run %s: %s", remote->spawner.program,
+                               remote->health.outcome_error == -ECHILD
+                                   ? "it ended at once"
+                                   : g_strerror(-remote->health.outcome_error));
+    default:
+        return unreachable_text(remote);
+    }
+}

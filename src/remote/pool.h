@@ -1,0 +1,286 @@
+/*
+ * The pool's state, shared by the files of this layer.
+ *
+ * One lock guards all of it, and every function here expects it held. Any thread may give a job to
+ * an idle worker. Only the pool's thread reads from workers, starts and ends them, and takes a job
+ * from one, so it may use a busy worker and its job with the lock released.
+ *
+ * A submitted job is in exactly one place: a queue, the parking of a barrier, the list of barriers
+ * (where it stays while it runs), a worker, or the list of those to hand back.
+ *
+ *   job.c       requests, their queues, and how they end
+ *   dispatch.c  which job goes to which worker, and when handles close
+ *   barrier.c   exclusive requests
+ *   worker.c    starting and losing workers
+ *   replies.c   what they answer
+ *   growth.c    how many there should be
+ *   health.c    deadlines, outages, refusals and backoff
+ *   watch.c     the worker that holds the change watch
+ *   pool.c      the thread, and the interface
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "identity.h"
+#include "link.h"
+#include "message.h"
+#include "spawner.h"
+
+#define POOL_SLEEP_MAX SECOND
+
+/* Within a priority, so that a full window in one direction holds up nothing else. */
+enum lane {
+    LANE_DOWNLOAD = DOWNLOAD,
+    LANE_UPLOAD = UPLOAD,
+    LANE_METADATA,
+    LANE_COUNT,
+};
+
+struct job {
+    struct remote_request request;
+    char *server_path;
+    char *server_to;
+    uint64_t number; /* the order of submission */
+    GList node;
+    GQueue *queue; /* where `node` is, if the job waits */
+
+    bool is_barrier; /* it is in remote.barriers, through barrier_node */
+    GList barrier_node;
+    GQueue parked; /* the jobs that wait for this barrier */
+    int close_error;
+
+    struct worker *worker;
+    struct flight flight;
+    usec_t troubled_since; /* when it first lost a worker */
+    unsigned losses;
+    unsigned crashes;
+    unsigned stalls;
+};
+
+struct handle {
+    char *path; /* NULL while it is closed */
+    uint64_t key;
+    bool writable;
+    bool superseded; /* a later OPEN took its place */
+    usec_t used_at;
+};
+
+enum worker_state {
+    WORKER_ABSENT,
+    WORKER_LOGGING_IN,
+    WORKER_IDLE,
+    WORKER_BUSY, /* with `job`; without one, it closes `handle` */
+    WORKER_WATCHING,
+    WORKER_DYING, /* killed. Its job waits for its end, or two tries could overlap. */
+};
+
+enum loss {
+    LOSS_BROKEN,  /* its connection */
+    LOSS_CRASHED, /* it died, stopped running or sent nonsense */
+    LOSS_STALLED, /* the server answers others, but not it */
+    LOSS_RETIRED,
+};
+
+struct worker {
+    enum worker_state state;
+    usec_t since;
+    usec_t heard_at;
+    usec_t worked_at; /* when it logged in, or last finished a job */
+    struct channel channel;
+    bool for_watch;
+    enum loss loss;
+
+    uint32_t request_id;
+    struct job *job;
+    struct handle *handle; /* of the present request, or NULL */
+    struct handle handles[WIRE_HANDLES];
+    unsigned open_handles;
+};
+
+/* The workers, counted. All but the first two leave out the watch. */
+struct census {
+    unsigned sessions; /* logged in, or about to be */
+    unsigned logins;   /* under way */
+    unsigned joining;  /* logging in */
+    unsigned ready;    /* idle or busy */
+    unsigned idle;
+    unsigned background;                 /* busy with a job that nobody waits for */
+    unsigned transfers[DIRECTION_COUNT]; /* those of them that move data */
+};
+
+struct health {
+    enum remote_state state;
+    usec_t proven_at;     /* the last good login; 0 after a break, until the next */
+    usec_t heard_at;      /* from the server, on a session */
+    usec_t waiting_since; /* 0 while nothing is expected of the server */
+    usec_t login_after;
+    usec_t idle_login_after; /* later, for when no request waits */
+    usec_t failed_at;
+    unsigned failures;
+    bool refused; /* the login was, and is not tried before login_after unless it changes */
+    usec_t source_checked_at;
+    usec_t checked_at;
+    usec_t resumed_at; /* after a gap between checks */
+    bool probing;
+    enum wire_outcome outcome; /* of the last login that failed */
+    int outcome_error;
+};
+
+struct crowding {
+    unsigned limit; /* on sessions, until limit_until */
+    usec_t limit_until;
+    bool settling; /* the limit is set once the logins under way have ended */
+};
+
+struct watch {
+    struct worker *worker;
+    bool live;
+    bool refused;
+    usec_t after;
+    usec_t backoff;
+};
+
+enum notice_kind {
+    NOTICE_STATE,
+    NOTICE_WATCH,
+    NOTICE_MISSED,
+    NOTICE_CHANGES,
+};
+
+struct notice {
+    enum notice_kind kind;
+    int value;
+    GArray *changes; /* owned */
+};
+
+struct remote {
+    const struct config *config;
+    struct remote_events events;
+    pthread_t thread;
+    int wakeup;
+
+    /* For the pool's thread alone. */
+    struct spawner spawner;
+    struct identity identity;
+
+    pthread_mutex_t lock;
+    pthread_cond_t progress; /* for remote_start() */
+    bool running;
+    bool starting;
+    bool stopping;
+    bool delivering;
+    usec_t sleeps_until; /* 0 while the thread is awake, or about to be */
+
+    struct worker *workers; /* config->connections of them */
+    GQueue queues[PRIORITY_COUNT][LANE_COUNT];
+    GQueue barriers; /* oldest first */
+    GQueue finished;
+    GArray *notices; /* of struct notice, delivered before `finished` */
+    uint64_t submitted;
+    usec_t bulk_after; /* bwlimit */
+    enum direction stream_direction;
+
+    struct link link;
+    struct health health;
+    struct crowding crowding;
+    struct watch watch;
+    _Atomic uint64_t breaks;
+    struct remote_status counters;
+};
+
+#define FOR_EACH_WORKER(each, remote)                                                              \
+    for (struct worker *each = (remote)->workers;                                                  \
+         (each) < (remote)->workers + (remote)->config->connections; (each)++)
+
+/* job.c */
+struct job *job_of(struct remote_request *request);
+/* Clears the results and maps the paths. Needs no lock. */
+int job_prepare(const struct remote *remote, struct job *job);
+enum lane job_lane(const struct job *job);
+uint64_t job_bytes(const struct job *job);
+bool job_uses_handle(const struct job *job);
+bool job_writes(const struct job *job);
+bool job_is_exclusive(const struct job *job);
+bool job_can_repeat(const struct job *job);
+bool job_can_cancel(const struct job *job);
+void job_wait_in(struct job *job, GQueue *queue, bool first);
+void job_unqueue(struct job *job);
+/* Queues it, or ends it if the state of the pool says so. */
+void job_admit(struct remote *remote, struct job *job, bool first);
+void job_finish(struct remote *remote, struct job *job, int error);
+/* Submits every waiting job anew, after a change of state. No job may be running. */
+void jobs_readmit(struct remote *remote);
+unsigned jobs_queued(const struct remote *remote);
+
+/* dispatch.c */
+void dispatch(struct remote *remote, usec_t now);
+/* Whether the window and bwlimit let a job of this kind start. */
+bool dispatch_allows(const struct remote *remote, const struct census *census,
+                     enum remote_priority priority, enum lane lane, usec_t now);
+struct flight flight_of(const struct job *job, bool opens);
+
+/* barrier.c */
+void barrier_raise(struct remote *remote, struct job *job);
+void barrier_lift(struct remote *remote, struct job *job);
+/* The oldest barrier that `job` must wait behind, or NULL. */
+struct job *barrier_blocking(const struct remote *remote, const struct job *job);
+/* The oldest barrier that waits for `handle` to close, or NULL. */
+struct job *barrier_closing(const struct remote *remote, const struct handle *handle);
+bool barrier_is_clear(const struct remote *remote, const struct job *barrier);
+
+/* worker.c */
+struct census pool_census(const struct remote *remote);
+void worker_enter(struct worker *worker, enum worker_state state, usec_t now);
+/* NULL if it could not be started, which counts as a failed login. */
+struct worker *worker_spawn(struct remote *remote, bool for_watch, usec_t now);
+void worker_send(struct worker *worker, struct wire_request request, const char *path,
+                 const char *to);
+void worker_forget_handle(struct worker *worker, struct handle *handle);
+/* Takes its job away, whose flight ends as in link_arrive(). */
+struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64_t bytes,
+                            unsigned trips, usec_t now);
+void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, usec_t now);
+/* Frees its slot, and repeats or fails its job. */
+void worker_bury(struct remote *remote, struct worker *worker, usec_t now);
+void workers_drop_all(struct remote *remote, usec_t now);
+
+/* replies.c: reads one message. Takes the lock itself. */
+void worker_receive(struct remote *remote, struct worker *worker);
+
+/* growth.c */
+/* How many more workers the waiting jobs could use. */
+unsigned growth_wanted(const struct remote *remote, const struct census *census, usec_t now);
+void growth_grow(struct remote *remote, usec_t now);
+void growth_shrink(struct remote *remote, usec_t now);
+void growth_note_crowding(struct remote *remote, bool certain, usec_t now);
+unsigned growth_limit(const struct remote *remote, usec_t now);
+
+/* health.c */
+void health_check(struct remote *remote, usec_t now);
+/* How many logins may start now. */
+unsigned health_logins_allowed(const struct remote *remote, const struct census *census,
+                               usec_t now);
+void health_login_succeeded(struct remote *remote, usec_t now);
+void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now);
+void health_connection_lost(struct remote *remote, usec_t now);
+/* Whether the server has been quiet for so long that another connection should ask. */
+bool health_wants_probe(const struct remote *remote, usec_t now);
+/* Releases the lock meanwhile. */
+void health_check_login_source(struct remote *remote, usec_t now);
+
+/* login_failure.c */
+char *login_failure_text(const struct remote *remote);
+int login_failure_error(enum wire_outcome outcome);
+
+/* watch.c */
+bool watch_is_wanted(const struct remote *remote, usec_t now);
+void watch_arm(struct remote *remote, struct worker *worker, usec_t now);
+/* False for a message that a watch does not send. */
+bool watch_receive(struct remote *remote, struct message *message, usec_t now);
+void watch_ended(struct remote *remote, usec_t now);
+
+/* pool.c */
+void pool_notify(struct remote *remote, struct notice notice);
+/* A stat of the root that goes before every other job. */
+void pool_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner);

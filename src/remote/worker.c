@@ -1,0 +1,165 @@
+/* Starting workers, sending to them, and what becomes of a job whose worker is lost. */
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "pool.h"
+
+/* A job that does this to so many workers is itself the cause. */
+#define CRASHES_MAX 3
+#define STALLS_MAX 3
+#define LOSSES_MAX 5
+
+struct census pool_census(const struct remote *remote)
+{
+    struct census census = {0};
+
+    FOR_EACH_WORKER(worker, remote) {
+        const struct job *job = worker->job;
+
+        if (worker->state == WORKER_ABSENT || worker->state == WORKER_DYING)
+            continue;
+        census.sessions++;
+        census.logins += worker->state == WORKER_LOGGING_IN;
+        if (worker->for_watch)
+            continue;
+        census.joining += worker->state == WORKER_LOGGING_IN;
+        census.ready += worker->state != WORKER_LOGGING_IN;
+        census.idle += worker->state == WORKER_IDLE;
+        if (job && job->request.priority != PRIORITY_DEMAND) {
+            census.background++;
+            census.transfers[job->flight.direction] += job->flight.bytes > 0;
+        }
+    }
+    return census;
+}
+
+void worker_enter(struct worker *worker, enum worker_state state, usec_t now)
+{
+    worker->state = state;
+    worker->since = now;
+}
+
+struct worker *worker_spawn(struct remote *remote, bool for_watch, usec_t now)
+{
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state != WORKER_ABSENT)
+            continue;
+
+        int error = spawner_spawn(&remote->spawner, worker - remote->workers,
+                                  &remote->identity.login, &worker->channel);
+        if (error) {
+            health_login_failed(remote, LOGIN_NO_WORKER, error, now);
+            return NULL;
+        }
+        worker->for_watch = for_watch;
+        worker_enter(worker, WORKER_LOGGING_IN, now);
+        return worker;
+    }
+    return NULL;
+}
+
+void worker_send(struct worker *worker, struct wire_request request, const char *path,
+                 const char *to)
+{
+    struct iovec parts[] = {
+        {&request, sizeof(request)},
+        {(char *)path, strlen(path) + 1},
+        {to ? (char *)to : "", to ? strlen(to) + 1 : 1},
+    };
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts)};
+
+    request.id = ++worker->request_id;
+    request.handle = worker->handle ? worker->handle - worker->handles : 0;
+    /* The pool's thread sees the hang-up, and takes the job back. */
+    if (sendmsg(worker->channel.socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        shutdown(worker->channel.socket, SHUT_RDWR);
+}
+
+void worker_forget_handle(struct worker *worker, struct handle *handle)
+{
+    worker->open_handles -= handle->path != NULL;
+    g_clear_pointer(&handle->path, g_free);
+}
+
+struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64_t bytes,
+                            unsigned trips, usec_t now)
+{
+    struct job *job = g_steal_pointer(&worker->job);
+
+    job->worker = NULL;
+    link_arrive(&remote->link, &job->flight, bytes, trips, now);
+    return job;
+}
+
+void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, usec_t now)
+{
+    bool had_session = worker->state != WORKER_LOGGING_IN;
+
+    if (worker->state == WORKER_ABSENT || worker->state == WORKER_DYING)
+        return;
+    spawner_kill(&remote->spawner, worker - remote->workers);
+    worker->loss = loss;
+    if (worker == remote->watch.worker)
+        watch_ended(remote, now);
+    worker_enter(worker, WORKER_DYING, now);
+
+    remote->counters.workers_replaced += loss == LOSS_CRASHED || loss == LOSS_STALLED;
+    if (loss != LOSS_RETIRED && had_session)
+        health_connection_lost(remote, now);
+}
+
+/* Why the job of a lost worker must not run again, or 0. */
+static int reason_to_give_up(const struct remote *remote, const struct worker *worker,
+                             struct job *job, usec_t now)
+{
+    bool patient = job->request.flags & REMOTE_PATIENT;
+
+    if (remote->stopping)
+        return -ESHUTDOWN;
+    if (remote->health.state == REMOTE_OFFLINE && !patient)
+        return -EHOSTDOWN;
+    /* In an outage it has not been seen to die, and might yet commit. */
+    if (!job_can_repeat(job) &&
+        (worker->loss == LOSS_RETIRED || worker->channel.shared->committed == worker->request_id))
+        return -ECONNRESET;
+
+    job->crashes += worker->loss == LOSS_CRASHED;
+    job->stalls += worker->loss == LOSS_STALLED;
+    job->losses += worker->loss == LOSS_BROKEN;
+    if (!job->troubled_since)
+        job->troubled_since = now;
+    if (job->crashes > CRASHES_MAX || (job->stalls > STALLS_MAX && !patient))
+        return -EIO;
+    if (job->losses > LOSSES_MAX && now - job->troubled_since > remote->config->timeout && !patient)
+        return -EHOSTDOWN;
+    return 0;
+}
+
+void worker_bury(struct remote *remote, struct worker *worker, usec_t now)
+{
+    if (worker->job) {
+        struct job *job = worker_take_job(remote, worker, 0, 0, now);
+        int error = reason_to_give_up(remote, worker, job, now);
+
+        if (error)
+            job_finish(remote, job, error);
+        else if (!job->is_barrier)
+            job_admit(remote, job, true);
+    }
+    for (unsigned i = 0; i < WIRE_HANDLES; i++)
+        worker_forget_handle(worker, &worker->handles[i]);
+    channel_close(&worker->channel);
+    *worker = (struct worker){.state = WORKER_ABSENT};
+}
+
+void workers_drop_all(struct remote *remote, usec_t now)
+{
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state == WORKER_ABSENT)
+            continue;
+        worker_kill(remote, worker, LOSS_RETIRED, now);
+        worker_bury(remote, worker, now);
+    }
+    jobs_readmit(remote);
+}

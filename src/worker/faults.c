@@ -1,0 +1,88 @@
+/*
+ * Fault injection, in builds with -Dfaults=true. CIFSCACHE_SMB_FAULT=N:KIND strikes the Nth request
+ * that any worker of the mount receives. The count starts at 1 with the stat of the root, takes in
+ * the closing of handles and repeated requests, and leaves out logins and the watch.
+ *
+ *   before    the connection is lost before the server sees the request
+ *   after     the connection is lost after the server has carried it out
+ *   eio       the request fails with EIO, and is not carried out
+ *   crash     the worker dies without a word
+ *   nonsense  the worker answers with bytes that are no message
+ *   names     from the Nth request on, listings also hold names such as ".." and "a/b"
+ *
+ * When it strikes, "injected SMB fault" goes to the stderr of a mount in the foreground.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "worker.h"
+
+static _Atomic uint64_t *requests; /* shared by all workers */
+static uint64_t target;
+static const char *kind;
+
+void faults_prepare(void)
+{
+    const char *setting = getenv("CIFSCACHE_SMB_FAULT");
+    char *rest;
+
+    if (!setting)
+        return;
+    target = strtoull(setting, &rest, 10);
+    kind = *rest == ':' ? rest + 1 : "before";
+    requests =
+        mmap(NULL, sizeof(*requests), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (requests == MAP_FAILED)
+        _exit(1);
+}
+
+static void add_hostile_names(void)
+{
+    static const char *const names[] = {"..", ".", "", "../escape", "a/b", "/etc", "a\\b", "\xff"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        channel_add_record(WIRE_ENTRIES, (struct wire_record){0}, names[i]);
+}
+
+int faults_run(int (*operation)(struct call *call), struct call *call)
+{
+    if (!requests || call->request.op == WIRE_WATCH)
+        return operation(call);
+
+    uint64_t number = ++*requests;
+    if (g_str_equal(kind, "names")) {
+        if (number >= target && call->request.op == REMOTE_LIST)
+            add_hostile_names();
+        return operation(call);
+    }
+    if (number != target)
+        return operation(call);
+
+    (void)fprintf(stderr, "cifscache: injected SMB fault %s at request %" G_GUINT64_FORMAT "\n",
+                  kind, number);
+    if (g_str_equal(kind, "eio")) {
+        if (call->request.op == REMOTE_CLOSE)
+            operation(call); /* a close that fails still ends the handle */
+        return -EIO;
+    }
+    if (g_str_equal(kind, "crash"))
+        _exit(1);
+    if (g_str_equal(kind, "nonsense")) {
+        uint8_t noise[sizeof(struct wire_reply) + 7];
+
+        memset(noise, 0xa5, sizeof(noise));
+        send(channel_socket(), noise, sizeof(noise), MSG_NOSIGNAL);
+        for (;;)
+            pause();
+    }
+    if (g_str_equal(kind, "after"))
+        operation(call);
+    else
+        shared->committed = call->request.id;
+    channel_report_loss();
+}

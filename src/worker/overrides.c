@@ -1,0 +1,107 @@
+/*
+ * Corrections to libsmbclient that its interface does not allow. It calls these functions in other
+ * libraries of Samba; the dynamic linker finds this program's first, and they call the originals.
+ * Their parameters are those of Samba 4.17, and an NT status is a 32-bit number.
+ */
+#include <dlfcn.h>
+
+#include "ntstatus.h"
+#include "worker.h"
+
+#define ORIGINAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+#define KEEP_ATTRIBUTES UINT32_MAX
+
+int map_errno_from_nt_status(uint32_t status);
+int str_checksum(const char *text);
+uint32_t cli_session_setup_creds(void *connection, void *credentials);
+uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes);
+uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, void *connection,
+                          const char *path, void **target, char **target_path);
+uint32_t cli_setpathinfo_ext(void *connection, const char *path, struct timespec created,
+                             struct timespec accessed, struct timespec written,
+                             struct timespec changed, uint32_t attributes);
+
+struct overrides overrides;
+
+static bool unlink_forbidden;
+static bool following_link;
+static void *link_connection;
+static char *link_path;
+
+int errno_from_status(uint32_t status)
+{
+    return ORIGINAL(map_errno_from_nt_status)(status);
+}
+
+/* Most statuses become EINVAL, among them "session expired" and "too many sessions". */
+int map_errno_from_nt_status(uint32_t status)
+{
+    overrides.status = status;
+    return errno_from_status(status);
+}
+
+/* Where the server gives no file id the library invents one from the path. Zero says "unknown". */
+int str_checksum(const char *text G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+/* The steps of a login fail with the same few statuses. */
+uint32_t cli_session_setup_creds(void *connection, void *credentials)
+{
+    uint32_t status = ORIGINAL(cli_session_setup_creds)(connection, credentials);
+
+    overrides.negotiated = true;
+    overrides.authenticated = status == 0;
+    return status;
+}
+
+void overrides_forbid_unlink(bool forbid)
+{
+    unlink_forbidden = forbid;
+}
+
+/* A rename deletes its target, even one that another client made a moment ago. */
+uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes)
+{
+    if (unlink_forbidden)
+        return STATUS_ACCESS_DENIED;
+    return ORIGINAL(cli_unlink)(connection, path, attributes);
+}
+
+/* Whatever goes wrong here is reported as ENOENT, an unreachable server included. */
+uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, void *connection,
+                          const char *path, void **target, char **target_path)
+{
+    uint32_t status = ORIGINAL(cli_resolve_path)(memory, mount, credentials, connection, path,
+                                                 target, target_path);
+
+    overrides.resolve_status = status;
+    if (following_link && status == 0) {
+        g_free(link_path);
+        link_path = g_strdup(*target_path);
+        link_connection = *target;
+    }
+    return status;
+}
+
+void overrides_follow_link(bool follow)
+{
+    following_link = follow;
+    g_free(link_path);
+    link_path = NULL;
+}
+
+/*
+ * Setting times clears the read-only and hidden attributes and ignores DFS links. After one failure
+ * the library keeps to whole seconds for good, so it is not told of any.
+ */
+uint32_t cli_setpathinfo_ext(void *connection, const char *path, struct timespec created,
+                             struct timespec accessed, struct timespec written,
+                             struct timespec changed, uint32_t attributes G_GNUC_UNUSED)
+{
+    overrides.times_status = ORIGINAL(cli_setpathinfo_ext)(
+        link_path ? link_connection : connection, link_path ? link_path : path, created, accessed,
+        written, changed, KEEP_ATTRIBUTES);
+    return 0;
+}

@@ -1,0 +1,71 @@
+/* The life of a worker: log in, then answer requests until either side goes away. */
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "worker.h"
+
+static int (*const operations[])(struct call *call) = {
+    [REMOTE_STAT] = name_stat,           [REMOTE_LIST] = name_list,
+    [REMOTE_STATFS] = name_statfs,       [REMOTE_OPEN] = file_open,
+    [REMOTE_READ] = file_read,           [REMOTE_WRITE] = file_write,
+    [REMOTE_TRUNCATE] = file_truncate,   [REMOTE_CLOSE] = file_close,
+    [REMOTE_SET_MTIME] = name_set_mtime, [REMOTE_SET_READONLY] = name_set_readonly,
+    [REMOTE_MKDIR] = name_mkdir,         [REMOTE_RMDIR] = name_rmdir,
+    [REMOTE_UNLINK] = name_unlink,       [REMOTE_RENAME] = name_rename,
+    [REMOTE_COPY] = file_copy,           [WIRE_WATCH] = notify_watch,
+};
+
+/* A connection that breaks while idle is noticed here, before a request is risked on it. */
+static void wait_for_request(void)
+{
+    struct pollfd fds[1 + SOCKETS_MAX] = {{.fd = channel_socket(), .events = POLLIN}};
+    unsigned count = 1 + sockets_settle(fds + 1);
+    int ready = TEMP_FAILURE_RETRY(poll(fds, count, -1));
+
+    if (ready != 1 || !fds[0].revents)
+        channel_report_loss();
+}
+
+static void receive_request(struct call *call)
+{
+    static char message[WIRE_MESSAGE_MAX + 2];
+    struct wire_request *request = &call->request;
+    ssize_t size = TEMP_FAILURE_RETRY(recv(channel_socket(), message, WIRE_MESSAGE_MAX, 0));
+
+    if (size < (ssize_t)sizeof(*request))
+        _exit(0);
+    message[size] = message[size + 1] = '\0';
+    memcpy(request, message, sizeof(*request));
+    if (request->op >= G_N_ELEMENTS(operations) || request->handle >= WIRE_HANDLES)
+        _exit(1);
+
+    const char *path = message + sizeof(*request);
+    call->url = session_url(path);
+    call->to_url = session_url(path + strlen(path) + 1);
+    call->reply = (struct wire_reply){.kind = WIRE_DONE, .id = request->id};
+}
+
+void serve(const struct wire_login *login)
+{
+    struct wire_reply greeting = {.kind = WIRE_LOGIN, .error = sockets_start_monitor()};
+
+    greeting.value = greeting.error ? LOGIN_NO_WORKER : session_login(login, &greeting.error);
+    channel_send(&greeting);
+    if (greeting.value != LOGIN_OK)
+        _exit(0);
+
+    for (;;) {
+        struct call call;
+
+        wait_for_request();
+        receive_request(&call);
+        call.reply.error = faults_run(operations[call.request.op], &call);
+        call.reply.handle_open = file_is_open(call.request.handle);
+        channel_flush_records();
+        channel_send(&call.reply);
+        g_free(call.url);
+        g_free(call.to_url);
+    }
+}

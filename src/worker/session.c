@@ -1,0 +1,285 @@
+/* The context of libsmbclient: its settings, its one login, and what its errors mean. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "ntstatus.h"
+#include "worker.h"
+
+#define NETBIOS_PORT 139
+
+SMBCCTX *smb;
+
+static const struct wire_setup *setup;
+static const struct wire_login *login;
+static char *share_url;
+static smbc_add_cached_srv_fn remember_server;
+static bool logged_in;
+
+static void give_login(const char *server G_GNUC_UNUSED, const char *share G_GNUC_UNUSED,
+                       char *domain, int domain_size, char *username, int username_size,
+                       char *password, int password_size)
+{
+    if (*login->domain)
+        g_strlcpy(domain, login->domain, domain_size);
+    g_strlcpy(username, login->username, username_size);
+    g_strlcpy(password, login->password, password_size);
+}
+
+static int note_login(SMBCCTX *context, SMBCSRV *connection, const char *server, const char *share,
+                      const char *domain, const char *username)
+{
+    logged_in = true;
+    return remember_server(context, connection, server, share, domain, username);
+}
+
+/* With these two the library sends no echoes, and never replaces its connection. */
+static int assume_alive(SMBCCTX *context G_GNUC_UNUSED, SMBCSRV *connection G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+static int keep_connection(SMBCCTX *context G_GNUC_UNUSED, SMBCSRV *connection G_GNUC_UNUSED)
+{
+    return 1;
+}
+
+/* Connections to the targets of DFS links obey only this file, not the context's options. */
+static int load_settings(void)
+{
+    const char *signing = setup->sign || setup->seal ? "required" : "default";
+    int file = memfd_create("smb.conf", 0);
+
+    if (file < 0)
+        return -errno;
+    dprintf(file,
+            "[global]\n"
+            "client min protocol = %s\n"
+            "client max protocol = %s\n"
+            "client signing = %s\n"
+            "client smb encrypt = %s\n"
+            "disable netbios = %s\n"
+            "name resolve order = host\n"
+            /* Without a place for its database, Samba shares no cached names with smbclient. */
+            "name cache timeout = 0\n"
+            "lock directory = /dev/null/none\n"
+            "unix charset = UTF-8\n"
+            "socket options = TCP_NODELAY\n"
+            /* So that chmod can write back what stat reported. */
+            "map archive = yes\n"
+            "map system = yes\n"
+            "map hidden = yes\n",
+            setup->min_protocol, setup->max_protocol, signing, setup->seal ? "required" : "default",
+            setup->port == NETBIOS_PORT ? "no" : "yes");
+
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+    int error = smbc_setConfiguration(smb, path) < 0 ? -ENOEXEC : 0;
+    close(file);
+    return error;
+}
+
+int session_prepare(const struct wire_setup *given)
+{
+    setup = given;
+    smb = smbc_new_context();
+    if (!smb)
+        return -ENOMEM;
+
+    int error = load_settings();
+    if (error)
+        return error;
+    smbc_setPort(smb, setup->port);
+    smbc_setTimeout(smb, 0); /* the daemon keeps the deadlines */
+    smbc_setOptionNoAutoAnonymousLogin(smb, true);
+    smbc_setOptionUseCCache(smb, false); /* winbind's, not that of Kerberos */
+    smbc_setOptionUseKerberos(smb, setup->security == SECURITY_KERBEROS);
+    smbc_setOptionFallbackAfterKerberos(smb, false);
+    if (setup->seal)
+        smbc_setOptionSmbEncryptionLevel(smb, SMBC_ENCRYPTLEVEL_REQUIRE);
+    smbc_setFunctionAuthData(smb, give_login);
+    smbc_setFunctionCheckServer(smb, assume_alive);
+    smbc_setFunctionRemoveUnusedServer(smb, keep_connection);
+    remember_server = smbc_getFunctionAddCachedServer(smb);
+    smbc_setFunctionAddCachedServer(smb, note_login);
+    if (!smbc_init_context(smb))
+        return -errno;
+
+    /* Escaped, the colons of an IPv6 address are not taken for a port. */
+    g_autofree char *server = g_uri_escape_string(setup->server, NULL, FALSE);
+    g_autofree char *share = g_uri_escape_string(setup->share, NULL, FALSE);
+    share_url = g_strdup_printf("smb://%s/%s", server, share);
+    sockets_prepare(setup);
+    return 0;
+}
+
+char *session_url(const char *path)
+{
+    GString *url = g_string_new(share_url);
+
+    if (*path)
+        g_string_append_uri_escaped(g_string_append_c(url, '/'), path, "/", FALSE);
+    return g_string_free(url, FALSE);
+}
+
+static bool is_network_error(int error)
+{
+    return error == ECONNREFUSED || error == ECONNABORTED || error == ENETRESET || error == EPIPE ||
+           error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH ||
+           error == ESHUTDOWN;
+}
+
+static enum wire_outcome judge_login(int error)
+{
+    switch (overrides.status) {
+    case STATUS_INSUFFICIENT_RESOURCES:
+    case STATUS_INSUFF_SERVER_RESOURCES:
+    case STATUS_TOO_MANY_SESSIONS:
+    case STATUS_REQUEST_NOT_ACCEPTED:
+    case STATUS_LICENSE_QUOTA_EXCEEDED:
+        return LOGIN_CROWDED;
+    case STATUS_NO_LOGON_SERVERS:
+    case STATUS_NETLOGON_NOT_STARTED:
+    case STATUS_SHARING_PAUSED:
+        return LOGIN_UNREACHABLE;
+    case STATUS_ACCOUNT_LOCKED_OUT:
+    case STATUS_ACCOUNT_DISABLED:
+    case STATUS_ACCOUNT_EXPIRED:
+        return LOGIN_LOCKED;
+    case STATUS_PASSWORD_EXPIRED:
+    case STATUS_PASSWORD_MUST_CHANGE:
+        return LOGIN_EXPIRED;
+    case STATUS_NOT_SUPPORTED:
+    case STATUS_INVALID_NETWORK_RESPONSE:
+        if (!overrides.negotiated)
+            return LOGIN_NO_DIALECT;
+        break;
+    default:
+        break;
+    }
+    if (!overrides.negotiated && sockets_host_unknown())
+        return LOGIN_UNKNOWN_HOST;
+    if (!overrides.negotiated || is_network_error(error))
+        return LOGIN_UNREACHABLE;
+    if (!overrides.authenticated)
+        return setup->security == SECURITY_KERBEROS ? LOGIN_NO_TICKET : LOGIN_REFUSED;
+    if (error == ENOENT)
+        return LOGIN_NO_SHARE;
+    if (error == EACCES)
+        return LOGIN_DENIED;
+    return setup->seal ? LOGIN_NO_ENCRYPTION : LOGIN_UNREACHABLE;
+}
+
+enum wire_outcome session_login(const struct wire_login *given, int *error)
+{
+    /* The library logs in on its first call. This one then fails without another round trip. */
+    g_autofree char *impossible = session_url("\xff");
+    struct stat status;
+
+    login = given;
+    if (*login->ticket_cache)
+        setenv("KRB5CCNAME", login->ticket_cache, 1);
+    smbc_setUser(smb, login->username);
+    SMB(Stat, impossible, &status);
+    if (logged_in)
+        return LOGIN_OK;
+    *error = errno > 0 ? -errno : -EIO;
+    return judge_login(-*error);
+}
+
+void session_begin_call(void)
+{
+    overrides = (struct overrides){0};
+    errno = 0;
+}
+
+static bool ends_session(uint32_t status)
+{
+    return status == STATUS_NETWORK_SESSION_EXPIRED || status == STATUS_USER_SESSION_DELETED ||
+           status == STATUS_NETWORK_NAME_DELETED || status == STATUS_CONNECTION_DISCONNECTED ||
+           status == STATUS_CONNECTION_RESET || status == STATUS_FILE_CLOSED ||
+           status == STATUS_INVALID_HANDLE;
+}
+
+static uint32_t last_status(void)
+{
+    if (overrides.resolve_status)
+        return overrides.resolve_status;
+    return overrides.times_status ? overrides.times_status : overrides.status;
+}
+
+static int errno_for_program(uint32_t status)
+{
+    switch (status) {
+    case STATUS_DELETE_PENDING:
+        return ENOENT;
+    case STATUS_CANNOT_DELETE:
+        return EACCES;
+    case STATUS_FILE_LOCK_CONFLICT:
+        return EBUSY;
+    case STATUS_FILE_TOO_LARGE:
+        return EFBIG;
+    case STATUS_PATH_NOT_COVERED:
+        return EREMOTE;
+    case STATUS_OBJECT_NAME_INVALID:
+    case STATUS_INVALID_PARAMETER:
+        return EINVAL;
+    default:
+        break;
+    }
+    int error = errno_from_status(status);
+    if (error == ENOSYS) /* FUSE would take it to hold for every file, for good */
+        return EOPNOTSUPP;
+    return error && error != EINVAL ? error : EIO;
+}
+
+/* Whether a DFS lookup failed on the path itself, and not on the way to another server. */
+static bool is_about_path(uint32_t status)
+{
+    return status == STATUS_OBJECT_PATH_NOT_FOUND || status == STATUS_OBJECT_NAME_INVALID ||
+           status == STATUS_NOT_A_DIRECTORY || status == STATUS_DELETE_PENDING ||
+           errno_from_status(status) == EACCES || errno_from_status(status) == EBUSY;
+}
+
+static bool session_answers(void)
+{
+    struct stat status;
+
+    if (SMB(Stat, share_url, &status) == 0)
+        return true;
+    return errno == EACCES && !sockets_broken();
+}
+
+int session_error(void)
+{
+    uint32_t status = last_status();
+    int error = status ? errno_for_program(status) : errno;
+
+    if (sockets_broken() || ends_session(status))
+        channel_report_loss();
+    if (overrides.resolve_status && !is_about_path(status))
+        return -EHOSTUNREACH;
+    if (is_network_error(error))
+        channel_report_loss();
+    if (status && error != EIO)
+        return -error;
+
+    /* The library made the errno up, or the status is a strange one. */
+    if (!session_answers())
+        channel_report_loss();
+    return error > 0 && error != EINVAL ? -error : -EIO;
+}
+
+struct attr attr_from_stat(const struct stat *status)
+{
+    bool directory = S_ISDIR(status->st_mode);
+
+    return (struct attr){
+        .mtime = ticks_from_timespec(status->st_mtim),
+        .size = directory ? 0 : MAX(status->st_size, 0),
+        .id = status->st_ino == (ino_t)-1 ? 0 : status->st_ino,
+        .flags = (directory ? ATTR_DIRECTORY : 0) | (status->st_mode & S_IWUSR ? 0 : ATTR_READONLY),
+    };
+}

@@ -1,0 +1,110 @@
+/*
+ * One SMB connection in one process. Only the main thread calls libsmbclient.
+ *
+ * A worker never reconnects: when its connection or session is gone it ends, and the daemon repeats
+ * the request elsewhere. So every error that it does report is the server's own answer.
+ */
+#pragma once
+
+#include <libsmbclient.h>
+#include <poll.h>
+#include <stdnoreturn.h>
+
+#include "cifscache/wire.h"
+
+/* Calls libsmbclient's function of that name on this process's context. */
+#define SMB(function, ...) (session_begin_call(), smbc_getFunction##function(smb)(smb, __VA_ARGS__))
+
+/* A request, with its paths as URLs, and the answer being built. */
+struct call {
+    struct wire_request request;
+    char *url;
+    char *to_url;
+    struct wire_reply reply;
+};
+
+/* channel.c: the way to the daemon. Any thread may send; only the main one adds records. */
+extern struct wire_shared *shared;
+void channel_open(int socket, int memory);
+int channel_socket(void);
+void channel_send(const struct wire_reply *reply);
+void channel_add_record(enum wire_kind kind, struct wire_record record, const char *name);
+void channel_flush_records(void);
+noreturn void channel_report_loss(void);
+
+/* serve.c */
+noreturn void serve(const struct wire_login *login);
+
+/* session.c */
+extern SMBCCTX *smb;
+int session_prepare(const struct wire_setup *setup);
+enum wire_outcome session_login(const struct wire_login *login, int *error);
+char *session_url(const char *path);
+void session_begin_call(void);
+/* Why the last call failed. Does not return if the reason is a lost connection. */
+int session_error(void);
+struct attr attr_from_stat(const struct stat *status);
+
+/* files.c */
+bool file_is_open(unsigned handle);
+
+/* files.c and namespace.c: each returns 0 or a negative errno, and fills in call->reply. */
+int file_open(struct call *call);
+int file_read(struct call *call);
+int file_write(struct call *call);
+int file_truncate(struct call *call);
+int file_close(struct call *call);
+int file_copy(struct call *call);
+int name_stat(struct call *call);
+int name_list(struct call *call);
+int name_statfs(struct call *call);
+int name_set_mtime(struct call *call);
+int name_set_readonly(struct call *call);
+int name_mkdir(struct call *call);
+int name_rmdir(struct call *call);
+int name_unlink(struct call *call);
+int name_rename(struct call *call);
+
+/* notify.c: returns only if the server refuses or ends the watch. */
+int notify_watch(struct call *call);
+
+/* sockets.c: the TCP connections that libsmbclient makes. */
+#define SOCKETS_MAX 64
+
+struct traffic {
+    uint32_t segments_in;
+    uint32_t segments_out;
+    bool settled; /* nothing waits to be read or acknowledged */
+};
+
+void sockets_prepare(const struct wire_setup *setup);
+int sockets_start_monitor(void);
+bool sockets_host_unknown(void);
+/* Call between requests: the sockets that are open now must stay so. Lists them for poll(). */
+unsigned sockets_settle(struct pollfd fds[SOCKETS_MAX]);
+bool sockets_broken(void);
+struct traffic sockets_traffic(void);
+
+/* overrides.c: what the last call of libsmbclient did, and how the next is to behave. */
+struct overrides {
+    uint32_t status;         /* the NT status behind errno; 0 if the library made errno up */
+    uint32_t resolve_status; /* why a path could not be followed through DFS */
+    uint32_t times_status;   /* why times could not be set */
+    bool authenticated;      /* a login got as far as asking for the share */
+    bool negotiated;
+};
+
+extern struct overrides overrides;
+void overrides_forbid_unlink(bool forbid);
+/* Whether times are set where the last path led, and not on the share that was mounted. */
+void overrides_follow_link(bool follow);
+int errno_from_status(uint32_t status);
+
+/* faults.c */
+#ifdef CIFSCACHE_FAULTS
+void faults_prepare(void);
+int faults_run(int (*operation)(struct call *call), struct call *call);
+#else
+#define faults_prepare() ((void)0)
+#define faults_run(operation, call) (operation)(call)
+#endif
