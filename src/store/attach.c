@@ -1,0 +1,134 @@
+#include "attach.h"
+
+#include <errno.h>
+
+#include "cifscache/log.h"
+#include "space.h"
+
+#define OPEN_ATTEMPTS 3
+
+/* A larger number in the header is damage, and not a release to come. */
+#define FORMAT_VERSION_MAX 0xffff
+
+static bool is_newer(int64_t version)
+{
+    return version > FORMAT_VERSION && version <= FORMAT_VERSION_MAX;
+}
+
+void detach(struct batch *batch)
+{
+    struct store *store = batch->store;
+
+    reader_replace(store, NULL);
+    index_close(batch->index);
+    files_close_idle(&store->files);
+    *batch = (struct batch){.store = store, .writes = g_array_set_size(batch->writes, 0)};
+    store->data_bytes = 0;
+    store->live_bytes = 0;
+    store->pinnable = 0;
+    store->vfs.index_bytes = 0;
+    store->vfs.log_bytes = 0;
+}
+
+static int start(struct batch *batch, struct meta meta)
+{
+    struct store *store = batch->store;
+
+    batch_restart(batch);
+    batch->meta = meta;
+    batch->meta.clean = false;
+    store->chunk_blocks = meta.chunk_blocks;
+    /* This is synced, so that a power cut cannot leave the cache marked as clean. */
+    batch_checkpoint(batch);
+    if (batch_ok(batch))
+        index_fail(batch->index, folder_watch(&store->folder));
+    space_survey(batch);
+    space_tidy(batch);
+    batch_commit(batch);
+    if (!batch_ok(batch))
+        return batch->index->error;
+
+    struct index *reader = index_open(store->folder.index_path, &store->vfs, false);
+    int error = reader->error;
+    reader_replace(store, reader);
+    return error;
+}
+
+static int open_existing(struct batch *batch, bool *unclean)
+{
+    struct store *store = batch->store;
+    struct meta meta;
+
+    batch->index = index_open(store->folder.index_path, &store->vfs, true);
+    int64_t version = index_value(batch->index, SQL("PRAGMA user_version"));
+    if (is_newer(version))
+        return -EPROTO;
+    if (version != FORMAT_VERSION || !meta_load(batch->index, &meta))
+        return batch_ok(batch) ? -EUCLEAN : batch->index->error;
+    if (!space_adopt(store, &meta))
+        return -ERANGE;
+    store->next_number = MAX(store->next_number, (uint64_t)meta.next_number);
+    *unclean |= !meta.clean;
+    return start(batch, meta);
+}
+
+static int open_empty(struct batch *batch)
+{
+    struct store *store = batch->store;
+    struct meta meta;
+    int error = folder_empty(&store->folder);
+
+    if (error < 0)
+        return error;
+    files_release_all(&store->files);
+    batch->index = index_open(store->folder.index_path, &store->vfs, true);
+    index_create_tables(batch->index);
+    if (!batch_ok(batch))
+        return batch->index->error;
+    space_plan(store, &meta);
+    return start(batch, meta);
+}
+
+static int reopen(struct batch *batch, bool *unclean)
+{
+    const char *path = batch->store->folder.path;
+    int error = -EIO;
+
+    for (int i = 0; i < OPEN_ATTEMPTS && error == -EIO; i++) {
+        error = open_existing(batch, unclean);
+        if (error < 0)
+            detach(batch);
+    }
+    if (error == -ERANGE)
+        log_info("the cache in %s does not suit this cache_size, and starts empty", path);
+    else if (error < 0 && error != -EPROTO)
+        log_warning("cannot use the index in %s (%s): the cache starts empty", path,
+                    error == -EUCLEAN ? "it is damaged" : g_strerror(-error));
+    return error;
+}
+
+int attach(struct batch *batch, bool first, bool *unclean)
+{
+    struct folder *folder = &batch->store->folder;
+    int error = folder_lock(folder, first);
+
+    *unclean = false;
+    if (error < 0)
+        return error;
+    uint32_t version = index_peek_version(folder->index_path);
+    if (is_newer(version))
+        return -EPROTO;
+    folder_announce_running(folder);
+    if (batch->store->limit < CACHE_SIZE_MIN)
+        return -ENOSPC;
+    if (first && version) {
+        error = reopen(batch, unclean);
+        if (!error || error == -EPROTO)
+            return error;
+    }
+    *unclean = false;
+    error = open_empty(batch);
+    if (error < 0)
+        detach(batch);
+    return error;
+}

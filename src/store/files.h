@@ -1,0 +1,51 @@
+/*
+ * The data files, and a few descriptors that are kept open for them. A file's number is that of its
+ * content, or below zero for a pack. Any thread may call; the lock inside is a leaf.
+ */
+#pragma once
+
+#include <glib.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define OPEN_FILES 32
+
+struct data_file {
+    int64_t number;
+    int fd;
+    atomic_uint references;
+    _Atomic uint64_t read_end;  /* where the last read ended */
+    _Atomic uint64_t ahead_end; /* how far the kernel has been asked to read */
+};
+
+struct files {
+    const char *directory;
+    pthread_mutex_t lock;               /* guards what follows */
+    struct data_file *open[OPEN_FILES]; /* the latest first */
+    GArray *holds;
+};
+
+void files_init(struct files *files, const char *directory);
+void files_clear(struct files *files);
+
+char *files_path(const struct files *files, int64_t number);
+
+/* The number of the file with this name, or 0. */
+int64_t files_parse_name(const char *name);
+
+/* Never gives a file that has been deleted. files_put() ends its use. */
+int files_get(struct files *files, int64_t number, bool create, struct data_file **file);
+void files_put(struct data_file *file);
+
+/* Succeeds if there is no such file. Ends the holds on it. */
+int files_remove(struct files *files, int64_t number);
+
+void files_close_idle(struct files *files);
+
+/* A file that is held may be removed, but not changed. `fd` tells one hold from another. */
+void files_hold(struct files *files, int64_t number, int fd);
+void files_release(struct files *files, int fd);
+void files_release_all(struct files *files);
+bool files_is_held(struct files *files, int64_t number);

@@ -1,0 +1,29 @@
+/*
+ * What lies between SQLite and its files. It adds three things:
+ *  - a checksum at the end of every page, because SQLite believes a flipped bit in a row;
+ *  - a cap on the log, so that no transaction can break the cache's limit;
+ *  - the faults of the disk seam.
+ * The log's own index is kept in memory. A mapped file would kill us when someone truncated it.
+ */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PAGE_BYTES 4096
+#define PAGE_SUM_BYTES 8
+
+struct index_vfs {
+    sqlite3_vfs methods;
+    sqlite3_vfs *system;
+    char name[32];
+    uint64_t log_cap;
+    _Atomic uint64_t log_bytes; /* the sizes of the two files */
+    _Atomic uint64_t index_bytes;
+    atomic_bool hit_cap;
+};
+
+void index_vfs_register(struct index_vfs *vfs, uint64_t log_cap);
+void index_vfs_unregister(struct index_vfs *vfs);

@@ -1,0 +1,78 @@
+/* Entries out of the index, for any thread. */
+#include <errno.h>
+
+#include "cifscache/path.h"
+#include "listing.h"
+
+#define SELECT_ENTRY                                                                               \
+    "SELECT ino, parent, mtime, size, id, flags, content, marks, children, used_at, name, link"    \
+    " FROM entries "
+
+static void clear_entry(void *element)
+{
+    struct store_entry *entry = element;
+
+    g_free(entry->name);
+    g_free(entry->link);
+}
+
+static void read_entries(struct index *index, const struct query *query, GArray *entries)
+{
+    sqlite3_stmt *row = index_prepare(index, query);
+
+    while (index_step(index, row)) {
+        struct store_entry entry = {
+            .ino = sqlite3_column_int64(row, 0),
+            .parent = sqlite3_column_int64(row, 1),
+            .attr.mtime = sqlite3_column_int64(row, 2),
+            .attr.size = sqlite3_column_int64(row, 3),
+            .attr.id = sqlite3_column_int64(row, 4),
+            .attr.flags = sqlite3_column_int64(row, 5),
+            .content = sqlite3_column_int64(row, 6),
+            .marks = sqlite3_column_int64(row, 7),
+            .children = sqlite3_column_int64(row, 8),
+            .used_at = sqlite3_column_int64(row, 9),
+            .name = g_strdup((const char *)sqlite3_column_text(row, 10)),
+            .link = g_strdup((const char *)sqlite3_column_text(row, 11)),
+        };
+
+        g_array_append_val(entries, entry);
+        if (!entry_is_valid(&entry))
+            index_fail(index, -EUCLEAN);
+    }
+}
+
+static GArray *load(struct store *store, uint64_t directory, const struct query *query,
+                    bool *complete)
+{
+    GArray *entries = g_array_new(false, false, sizeof(struct store_entry));
+    struct index *index = reader_begin(store);
+
+    g_array_set_clear_func(entries, clear_entry);
+    *complete = false;
+    if (!index)
+        return entries;
+    int64_t state =
+        index_value(index, SQL("SELECT state FROM listings WHERE directory = ?", directory));
+    read_entries(index, query, entries);
+    if (!reader_end(store))
+        return g_array_set_size(entries, 0);
+    *complete = state == LISTING_COMPLETE;
+    if (directory && (*complete || entries->len))
+        queue_add(&store->queue, &(struct job){.kind = JOB_USE_LISTING, .number = directory});
+    return entries;
+}
+
+GArray *store_load_directory(struct store *store, uint64_t directory, bool *complete)
+{
+    return load(store, directory, SQL(SELECT_ENTRY "WHERE parent = ?", directory), complete);
+}
+
+GArray *store_load_name(struct store *store, uint64_t directory, const char *name)
+{
+    bool complete;
+
+    return load(store, directory,
+                SQL(SELECT_ENTRY "WHERE parent = ? AND key = ?", directory, name_key(name)),
+                &complete);
+}

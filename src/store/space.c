@@ -1,0 +1,212 @@
+#include "space.h"
+
+#include <sys/statvfs.h>
+
+#include "cifscache/log.h"
+#include "evict.h"
+#include "listing.h"
+#include "unit.h"
+
+#define KIB UINT64_C(1024)
+#define MIB (KIB * KIB)
+
+#define METADATA_MIN (256 * KIB)
+
+static uint64_t less(uint64_t value, uint64_t by)
+{
+    return value > by ? value - by : 0;
+}
+
+uint64_t space_log_cap(uint64_t limit)
+{
+    return CLAMP(limit / 32, 256 * KIB, 32 * MIB);
+}
+
+void space_plan(const struct store *store, struct meta *meta)
+{
+    uint64_t unit = CHUNK_BLOCKS_MAX * BLOCK_BYTES;
+    struct statvfs disk = {0};
+
+    while (unit > SMALL_FILE_MAX && unit > store->limit / 64)
+        unit /= 2;
+    fstatvfs(store->folder.fd, &disk);
+    *meta = (struct meta){
+        .next_turn = 1,
+        .chunk_blocks = (int64_t)(unit / BLOCK_BYTES),
+        .pack_bytes = (int64_t)unit,
+        .grain = (int64_t)CLAMP(disk.f_frsize, 4 * KIB, BLOCK_BYTES),
+        .clean = true,
+    };
+}
+
+bool space_adopt(const struct store *store, struct meta *meta)
+{
+    struct meta ideal;
+
+    space_plan(store, &ideal);
+    meta->pack_bytes = MAX(meta->pack_bytes, ideal.pack_bytes);
+    return meta->grain == ideal.grain && meta->chunk_blocks > 0 &&
+           meta->chunk_blocks <= CHUNK_BLOCKS_MAX &&
+           meta->pack_bytes <= (int64_t)MIN(store->limit / 8, CHUNK_BLOCKS_MAX * BLOCK_BYTES) &&
+           store->vfs.index_bytes <= store->limit;
+}
+
+/* The margin is for what grows between two measurements: the index, and the data's directory. */
+static uint64_t overhead(const struct batch *batch)
+{
+    uint64_t log_cap = batch->store->vfs.log_cap;
+
+    return log_cap + log_cap / 4 + batch->folder_bytes;
+}
+
+/* Copies may go to a new pack in each line. */
+static uint64_t copy_room(const struct batch *batch, uint64_t bytes)
+{
+    return bytes + LINES * unit_charge(batch, 1);
+}
+
+static uint64_t reserve(const struct batch *batch)
+{
+    return overhead(batch) + copy_room(batch, batch->meta.pack_bytes);
+}
+
+static uint64_t own_ceiling(const struct batch *batch)
+{
+    return less(batch->store->limit, reserve(batch));
+}
+
+/* The index's file follows its pages only at a checkpoint. */
+static uint64_t taken(const struct batch *batch)
+{
+    return batch_data_bytes(batch) + MAX(batch->index_bytes, batch->store->vfs.index_bytes);
+}
+
+static uint64_t metadata_bytes(const struct batch *batch)
+{
+    return less(batch->index_bytes, batch->index_free_bytes);
+}
+
+static void measure(struct batch *batch)
+{
+    batch->measured_at = batch_steps(batch);
+    batch->index_bytes = index_value(batch->index, SQL("PRAGMA page_count")) * PAGE_BYTES;
+    batch->index_free_bytes = index_value(batch->index, SQL("PRAGMA freelist_count")) * PAGE_BYTES;
+}
+
+void space_survey(struct batch *batch)
+{
+    struct store *store = batch->store;
+    struct statvfs disk;
+
+    measure(batch);
+    batch->disk_ceiling = UINT64_MAX;
+    if (fstatvfs(store->folder.fd, &disk) == 0 && disk.f_blocks > 0) {
+        double size = (double)disk.f_blocks * (double)disk.f_frsize;
+        uint64_t min_free =
+            store->min_free_bytes + (uint64_t)(size * store->min_free_percent / 100);
+        uint64_t ours = batch_data_bytes(batch) + store->vfs.index_bytes + store->vfs.log_bytes;
+
+        batch->disk_ceiling = less(less(ours + disk.f_bavail * disk.f_frsize, min_free),
+                                   reserve(batch) - batch->folder_bytes);
+    }
+    uint64_t for_data = less(own_ceiling(batch), store->limit / 4);
+    store->pinnable = store->keeps_data ? for_data - for_data / 16 : 0;
+}
+
+bool space_can_copy(const struct batch *batch, uint64_t bytes)
+{
+    return taken(batch) + overhead(batch) + copy_room(batch, bytes) <= batch->store->limit;
+}
+
+bool space_can_index(const struct batch *batch)
+{
+    return metadata_bytes(batch) < own_ceiling(batch) / 4 * 3;
+}
+
+static bool fits(const struct batch *batch, uint64_t bytes, uint64_t ceiling)
+{
+    if (!batch->store->keeps_data)
+        return bytes + batch_data_bytes(batch) == 0;
+    return taken(batch) + bytes <= ceiling;
+}
+
+bool space_make_room(struct batch *batch, uint64_t bytes)
+{
+    while (!fits(batch, bytes, MIN(own_ceiling(batch), batch->disk_ceiling))) {
+        if (!evict_step(batch) &&
+            (fits(batch, 0, batch->store->limit - overhead(batch)) || !evict_pinned(batch)))
+            break;
+        batch_pace(batch);
+        measure(batch);
+    }
+    if (fits(batch, bytes, MIN(own_ceiling(batch), batch->disk_ceiling)))
+        return true;
+    if (bytes && batch_ok(batch) && batch->disk_ceiling < own_ceiling(batch))
+        log_seldom("the disk of %s is down to min_free: new data is not cached",
+                   batch->store->folder.path);
+    return false;
+}
+
+/* Gives whether it evicted any. */
+static bool evict_listings(struct batch *batch, uint64_t goal, bool spare_reused)
+{
+    int64_t round = batch->meta.next_turn;
+    bool evicted = false;
+    uint64_t directory;
+
+    while (metadata_bytes(batch) > goal && (directory = listing_oldest(batch, round))) {
+        evicted |= listing_evict(batch, directory, spare_reused);
+        batch_pace(batch);
+        measure(batch);
+    }
+    return evicted;
+}
+
+static void limit_metadata(struct batch *batch)
+{
+    uint64_t share = MIN(batch->store->limit / 4, MAX(batch->disk_ceiling, METADATA_MIN));
+    uint64_t goal = share - share / 16;
+
+    if (metadata_bytes(batch) <= MAX(share, batch->metadata_floor))
+        return;
+    /* A round can turn directories into leaves for the next. */
+    while (evict_listings(batch, goal, true) || evict_listings(batch, goal, false))
+        continue;
+    batch->metadata_floor = metadata_bytes(batch) > goal ? metadata_bytes(batch) + share / 16 : 0;
+}
+
+static void enforce(struct batch *batch)
+{
+    measure(batch);
+    limit_metadata(batch);
+    space_make_room(batch, 0);
+}
+
+void space_keep(struct batch *batch)
+{
+    uint64_t steps = batch_steps(batch) - batch->measured_at;
+
+    if (steps * PAGE_BYTES * 32 >= batch->store->vfs.log_cap)
+        enforce(batch);
+}
+
+static void vacuum(struct batch *batch)
+{
+    if (batch->index_free_bytes <=
+        MAX(MIN(batch->store->limit, batch->disk_ceiling) / 32, 64 * KIB))
+        return;
+    for (uint64_t i = 0; i < batch->index_free_bytes / PAGE_BYTES && batch_ok(batch); i++) {
+        index_run(batch->index, SQL("PRAGMA incremental_vacuum(1)"));
+        batch->other_steps += 2;
+        batch_pace(batch);
+    }
+    batch_checkpoint(batch);
+}
+
+void space_tidy(struct batch *batch)
+{
+    measure(batch);
+    limit_metadata(batch);
+    vacuum(batch);
+    enforce(batch);
+}
