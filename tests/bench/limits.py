@@ -1,5 +1,6 @@
-"""Rows about what is fetched in vain, memory, and the size of the index."""
+"""Rows about what is fetched in vain, staleness, memory, and the size of the index."""
 
+import itertools
 import os
 import random
 import time
@@ -58,6 +59,20 @@ def idle_memory(bench):
         yield result
 
 
+def change_delay(bench):
+    """How long after another client's write has ended a reader of the mount sees it."""
+    with bench.empty_share() as share, bench.mount(share=share) as mount:
+        share.put("file", "first")
+        for number in itertools.count():
+            bench.relay.set_link("wan")
+            time.sleep(1)
+            (mount / "file").read_bytes()
+            content = share.put("file", f"version {number}")
+            with bench.stopwatch() as result:
+                wait_until(lambda new=content: (mount / "file").read_bytes() == new, 60)
+            yield result
+
+
 def index(bench, name, files):
     bench.data(name, load=False)
     while True:
@@ -95,6 +110,9 @@ def rows():
         ("waste-walk", "a walk that stops", "tree", stop_a_walk, "MB unused", "unused", 1e6, 32),
     ):
         yield waste_row(*row)
+
+    delay = Target("s", seconds, 1)
+    yield Row("watch", "see another client's write, wan", {"cifscache": change_delay}, [delay])
 
     idle = Target("MB idle", measured("idle_mb"), 40)
     fresh = Target("MB after mounting", measured("fresh_mb"), 40)

@@ -20,7 +20,7 @@ def frames(share, count, size=4 * KB):
 
 def assert_mostly_prefetched(mnt, relay, files):
     assert relay.settle().read_bytes == size_of(files)
-    assert mnt.status()["prefetched_bytes"] >= size_of(files) / 2
+    assert mnt.status()["counters"]["prefetched_bytes"] >= size_of(files) / 2
     relay.set_link("direct")
 
 
