@@ -16,9 +16,6 @@ from .system import run, wait_until
 
 _TROUBLE = re.compile(r"Sanitizer|runtime error:|-CRITICAL \*\*|assertion.* failed|INTERNAL ERROR")
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
-_WORKER_CRASH = re.compile(
-    "worker.*(" + "|".join(f"signal {n.value}\\b|{signal.strsignal(n)}" for n in _CRASHES) + ")"
-)
 
 
 class MountError(AssertionError):
@@ -49,7 +46,7 @@ class Mount:
         self.source = source or share.unc
         self.wrapper = list(wrapper)
         self.process = None
-        self.crashes_expected = False  # set by a test that crashes the daemon or a worker
+        self.crashes_expected = False  # set by a test that kills or crashes a worker
         self._bad_exits = []
         self._log_path = self.folder / "log"
         self._log_start = 0
@@ -179,12 +176,10 @@ class Mount:
 
     def problems(self):
         """Crashes and sanitizer reports of all the daemons and workers so far."""
-        if self.crashes_expected:
-            return []
         lines = self.log(everything=True).splitlines()
-        return self._bad_exits + [
-            line for line in lines if _TROUBLE.search(line) or _WORKER_CRASH.search(line)
-        ]
+        reports = [line for line in lines if _TROUBLE.search(line)]
+        crashes = self._bad_exits + [line for line in lines if "a worker died" in line]
+        return reports if self.crashes_expected else reports + crashes
 
     def log(self, everything=False):
         """What the latest daemon has printed, or all of them."""
