@@ -1,0 +1,43 @@
+mount_lib = static_library(
+  'mount_command',
+  'mount/arguments.c',
+  'mount/background.c',
+  'mount/main.c',
+  'mount/service.c',
+  dependencies: [control, systemd],
+)
+if import('fs').exists('../fuse/mount.c')
+  executable(
+    'cifscache-mount',
+    link_whole: mount_lib,
+    dependencies: [control, fuse_layer, fs, systemd],
+    install: true,
+  )
+endif
+
+# mount(8) looks for mount.TYPE. Without the second name, mount.fuse3 would take fuse.cifscache.
+sbin_to_bin = get_option('prefix') / get_option('bindir')
+foreach helper : ['mount.cifscache', 'mount.fuse.cifscache']
+  install_symlink(
+    helper,
+    install_dir: get_option('sbindir'),
+    pointing_to: sbin_to_bin / 'cifscache-mount',
+  )
+endforeach
+
+executable(
+  'cifscachectl',
+  'ctl/export.c',
+  'ctl/figures.c',
+  'ctl/job.c',
+  'ctl/ls.c',
+  'ctl/main.c',
+  'ctl/path_list.c',
+  'ctl/progress.c',
+  'ctl/screen.c',
+  'ctl/status.c',
+  'ctl/targets.c',
+  'ctl/top.c',
+  dependencies: control_client,
+  install: true,
+)

@@ -1,0 +1,22 @@
+jansson = dependency('jansson', version: '>=2.11')
+
+# cifscachectl links this half alone, and so needs neither libfuse nor the store.
+control_client_lib = static_library(
+  'control_client',
+  'client.c',
+  'mount_table.c',
+  'wire.c',
+  dependencies: [config, jansson],
+)
+control_client = declare_dependency(link_with: control_client_lib, dependencies: [config, jansson])
+
+control_lib = static_library(
+  'control',
+  'metrics.c',
+  'report.c',
+  'request.c',
+  'serve.c',
+  'server.c',
+  dependencies: control_client,
+)
+control = declare_dependency(link_with: control_lib, dependencies: control_client)

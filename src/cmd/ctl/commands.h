@@ -1,0 +1,34 @@
+/* The commands of cifscachectl. Each returns whether all went well, and has complained if not. */
+#pragma once
+
+#include "figures.h"
+#include "targets.h"
+
+struct invocation {
+    const char *command;
+    struct targets targets;
+    bool names_paths; /* otherwise it is about all mounts */
+    const char *destination;
+    bool json;
+    bool quiet;
+    bool metadata;
+    double interval;
+    unsigned count; /* of screens that top shows; 0 for no end */
+};
+
+bool run_status(struct invocation *invocation);
+bool run_metrics(struct invocation *invocation);
+bool run_ls(struct invocation *invocation);
+bool run_top(struct invocation *invocation);
+bool run_export(struct invocation *invocation);
+
+/* warm, pin, unpin, evict, refresh, verify, sync and discard. */
+bool run_job(struct invocation *invocation);
+
+/* "/mnt  //server/share" and the state, on one line. Lent as in screen.h. */
+const char *status_headline(const json_t *status);
+
+/* A label and the rest of a line of status or top. Lent. */
+const char *status_row(const char *label, const char *text);
+const char *status_cache_row(const json_t *status);
+#define ROW_INDENT 12

@@ -1,0 +1,151 @@
+/* The commands that make a daemon work. Hanging up, as by Ctrl-C, is what stops that work. */
+#include <errno.h>
+
+#include "commands.h"
+#include "progress.h"
+
+struct job {
+    const struct invocation *invocation;
+    struct target *target;
+    struct progress_line line;
+    json_t *progress; /* the latest */
+    json_t *failures;
+};
+
+static bool is_command(const struct job *job, const char *command)
+{
+    return g_str_equal(job->invocation->command, command);
+}
+
+static void on_progress(void *context, const json_t *progress)
+{
+    struct job *job = context;
+
+    json_decref(job->progress);
+    job->progress = json_deep_copy(progress);
+    progress_show(&job->line, progress);
+    scratch_clear();
+}
+
+static void on_failure(void *context, const char *path, int error)
+{
+    struct job *job = context;
+    const char *local = target_local_path(job->target, path);
+    const char *reason = error_text(error);
+
+    json_array_append_new(
+        job->failures,
+        json_pack("{ss ss}", "path", scratch(g_utf8_make_valid(local, -1)), "error", reason));
+    progress_hide(&job->line);
+    complain("%s: %s", local, reason);
+    scratch_clear();
+}
+
+static const char *no_room_text(const struct job *job)
+{
+    g_autoptr(json_t) status = target_report(job->target, "status", NULL);
+
+    return format("nothing was pinned: %s do not fit, and all pins may take %s; raise cache_size",
+                  size_text(number_at(job->progress, "total_bytes")),
+                  size_text(number_at(status, "cache.pinnable")));
+}
+
+static const char *job_error_text(const struct job *job, int error)
+{
+    if (is_command(job, "pin") && error == -ENOSPC)
+        return no_room_text(job);
+    if (is_command(job, "sync") && error == -EHOSTDOWN)
+        return "the server is offline; the changes are kept, and go up when it is back";
+    if (is_command(job, "sync") && error == -EREMOTEIO)
+        return "the server refuses some changes; they are kept until you export or discard them";
+    return error_text(error);
+}
+
+static const char *amount(const struct job *job, const char *noun)
+{
+    const char *things = count_of(count_at(job->progress, "files"), noun);
+    double bytes = number_at(job->progress, "bytes");
+
+    return bytes > 0 ? format("%s, %s", things, size_text(bytes)) : things;
+}
+
+static const char *summary(const struct job *job)
+{
+    const char *time = duration_text(progress_seconds(&job->line));
+    const char *paths = count_of(json_array_size(job->target->paths), "path");
+    uint64_t damaged = count_at(job->progress, "failures");
+
+    if (is_command(job, "warm") && job->invocation->metadata)
+        return format("Listed %s in %s", count_of(count_at(job->progress, "files"), "file"), time);
+    if (is_command(job, "warm"))
+        return format("Warmed %s, in %s", amount(job, "file"), time);
+    if (is_command(job, "pin"))
+        return format("Pinned %s, in %s", amount(job, "file"), time);
+    if (is_command(job, "unpin"))
+        return format("Unpinned %s", paths);
+    if (is_command(job, "evict"))
+        return format("Evicted %s", amount(job, "file"));
+    if (is_command(job, "refresh"))
+        return format("Refreshed %s: all below is fetched again on use", paths);
+    if (is_command(job, "verify"))
+        return format("Verified %s: %s", amount(job, "file"),
+                      damaged ? format("dropped %s", count_of(damaged, "damaged block"))
+                              : "no damage");
+    if (is_command(job, "discard"))
+        return format("Discarded %s", amount(job, "change"));
+    return format("%s: the server has every change", shown(job->target->point));
+}
+
+static json_t *outcome(const struct job *job, const char *error)
+{
+    return json_pack("{ss sI sI sI sf sO ss?}", "mount_point",
+                     scratch(g_utf8_make_valid(job->target->point, -1)), "files",
+                     (json_int_t)count_at(job->progress, "files"), "bytes",
+                     (json_int_t)count_at(job->progress, "bytes"), "failures",
+                     (json_int_t)count_at(job->progress, "failures"), "seconds",
+                     progress_seconds(&job->line), "failed", job->failures, "error", error);
+}
+
+static bool run_on(const struct invocation *invocation, struct target *target, json_t *outcomes)
+{
+    struct job job = {invocation, target, progress_start(!invocation->quiet), NULL, json_array()};
+    struct control_listener listener = {on_progress, on_failure, &job};
+    g_autoptr(json_t) request =
+        json_pack("{ss sb}", "command", invocation->command, "metadata", invocation->metadata);
+
+    if (!is_command(&job, "sync"))
+        json_object_set(request, "paths", target->paths);
+
+    int error = target_call(target, request, &listener, NULL);
+    bool is_clean = !error && !json_array_size(job.failures) && !count_at(job.progress, "failures");
+    const char *reason = error ? job_error_text(&job, error) : NULL;
+    bool is_single = json_array_size(target->paths) == 1 && !is_command(&job, "sync");
+
+    progress_hide(&job.line);
+    if (error)
+        complain("%s: %s",
+                 is_single ? target_local_path(target, target_path(target)) : target->point,
+                 reason);
+    else if (!invocation->json && !invocation->quiet &&
+             (is_clean || count_at(job.progress, "files")))
+        printf("%s%s\n",
+               is_clean ? styled(GREEN, symbol("✓ ", "")) : styled(YELLOW, symbol("! ", "")),
+               summary(&job));
+    json_array_append_new(outcomes, outcome(&job, reason));
+    json_decref(job.progress);
+    json_decref(job.failures);
+    return is_clean;
+}
+
+bool run_job(struct invocation *invocation)
+{
+    const GPtrArray *targets = invocation->targets.list;
+    g_autoptr(json_t) outcomes = json_array();
+    bool is_clean = true;
+
+    for (unsigned i = 0; i < targets->len; i++)
+        is_clean &= run_on(invocation, targets->pdata[i], outcomes);
+    if (invocation->json)
+        print_json(outcomes, false);
+    return is_clean;
+}

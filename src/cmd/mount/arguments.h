@@ -1,0 +1,19 @@
+/* The command line of cifscache-mount, and of the same program as a helper of mount(8). */
+#pragma once
+
+#include <stdbool.h>
+
+#include "cifscache/config.h"
+
+/* As mount.cifs. */
+enum {
+    EXIT_USAGE = 1,
+    EXIT_SYSTEM = 2,
+    EXIT_MOUNT_FAILED = 32,
+};
+
+#define GO_ON (-1)
+
+/* Fills `config` and returns GO_ON, or has said all that there is to say and returns an exit code.
+ */
+int arguments_read(int argc, char **argv, struct config *config);

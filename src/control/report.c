@@ -1,0 +1,199 @@
+#include "report.h"
+
+#include <unistd.h>
+
+#include "wire.h"
+
+static void set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)MIN(count, INT64_MAX)));
+}
+
+static void set_seconds(json_t *object, const char *key, uint64_t microseconds)
+{
+    json_object_set_new(object, key, json_real((double)microseconds / SECOND));
+}
+
+static void set_text(json_t *object, const char *key, const char *text)
+{
+    json_object_set_new(object, key, json_text(text));
+}
+
+static void set_flag(json_t *object, const char *key, bool flag)
+{
+    json_object_set_new(object, key, json_boolean(flag));
+}
+
+static json_t *add_object(json_t *parent, const char *key)
+{
+    json_t *child = json_object();
+
+    if (key)
+        json_object_set_new(parent, key, child);
+    else
+        json_array_append_new(parent, child);
+    return child;
+}
+
+static json_t *add_array(json_t *parent, const char *key)
+{
+    json_t *child = json_array();
+
+    json_object_set_new(parent, key, child);
+    return child;
+}
+
+static void describe_cache(json_t *cache, const struct config *config,
+                           const struct store_status *store)
+{
+    static const char *const modes[] = {"loose", "strict", "none"};
+
+    set_count(cache, "used", store->used);
+    set_count(cache, "limit", store->limit);
+    set_count(cache, "live", store->live);
+    set_count(cache, "index", store->index_bytes);
+    set_count(cache, "pinnable", store->pinnable);
+    set_count(cache, "evicted_bytes", store->evicted_bytes);
+    set_count(cache, "damaged_blocks", store->damaged_blocks);
+    set_count(cache, "disk_errors", store->disk_errors);
+    set_flag(cache, "failing", store->failing);
+    set_text(cache, "mode", modes[config->cache]);
+    set_text(cache, "io_engine", store->io_engine);
+    set_text(cache, "folder", config->cache_dir);
+}
+
+static void describe_network(json_t *network, const struct remote_status *remote)
+{
+    set_seconds(network, "round_trip", remote->round_trip);
+    set_count(network, "queued", remote->queued);
+    set_count(network, "requests", remote->requests);
+    set_seconds(network, "request_seconds", remote->request_time);
+    set_count(network, "listings", remote->listings);
+    set_count(network, "bytes_read", remote->bytes_read);
+    set_count(network, "bytes_written", remote->bytes_written);
+    set_count(network, "outages", remote->outages);
+    set_count(network, "workers_replaced", remote->workers_replaced);
+}
+
+static void describe_counters(json_t *object, const struct fs_counters *counters)
+{
+    set_count(object, "reads", counters->reads);
+    set_seconds(object, "read_seconds", counters->read_time);
+    set_count(object, "hit_bytes", counters->hit_bytes);
+    set_count(object, "miss_bytes", counters->miss_bytes);
+    set_count(object, "written_bytes", counters->written_bytes);
+    set_count(object, "prefetched_bytes", counters->prefetched_bytes);
+    set_count(object, "changes_seen", counters->changes_seen);
+}
+
+static void describe_lists(json_t *report, const struct fs_status *status)
+{
+    json_t *problems = add_array(report, "problems");
+    json_t *busy_files = add_array(report, "busy_files");
+    json_t *pins = add_array(report, "pins");
+
+    for (unsigned i = 0; status->problems && i < status->problems->len; i++) {
+        const struct fs_problem *problem = &g_array_index(status->problems, struct fs_problem, i);
+        bool refused = problem->kind == PROBLEM_REFUSED;
+        json_t *entry = add_object(problems, NULL);
+
+        set_text(entry, "kind", refused ? "refused" : "conflict");
+        set_text(entry, "operation", problem->operation);
+        set_text(entry, "path", problem->path);
+        set_text(entry, "copy", problem->copy);
+        set_text(entry, "error", refused ? g_strerror(ABS(problem->error)) : NULL);
+    }
+    for (unsigned i = 0; status->busy_files && i < status->busy_files->len; i++) {
+        const struct fs_busy_file *file =
+            &g_array_index(status->busy_files, struct fs_busy_file, i);
+        json_t *entry = add_object(busy_files, NULL);
+
+        set_text(entry, "path", file->path);
+        set_count(entry, "bytes", file->bytes);
+    }
+    for (unsigned i = 0; status->pins && i < status->pins->len; i++)
+        json_array_append_new(pins, json_text(status->pins->pdata[i]));
+}
+
+json_t *report_status(const struct subject *subject)
+{
+    static const char *const states[] = {"online", "offline", "refused"};
+    const struct config *config = subject->config;
+    json_t *report = json_object();
+    struct fs_status status;
+
+    fs_status(subject->fs, &status);
+    uint64_t hits = status.counters.hit_bytes;
+    uint64_t delivered = hits + status.counters.miss_bytes;
+
+    set_text(report, "mount_point", config->mount_point);
+    set_text(report, "source", config->source);
+    set_count(report, "pid", getpid());
+    set_text(report, "version", CIFSCACHE_VERSION);
+    set_seconds(report, "uptime", clock_now() - subject->started);
+    set_flag(report, "mounted", subject->mounted);
+    set_flag(report, "read_only", config->read_only);
+    set_flag(report, "writeback", config->writeback);
+    set_text(report, "state", states[status.remote.state]);
+    set_flag(report, "watch", status.remote.watch_live);
+    set_flag(report, "watch_wanted", config->watch);
+    set_count(report, "connections", status.remote.connections);
+    json_object_set_new(report, "hit_ratio", json_real((double)hits / (double)MAX(delivered, 1)));
+    set_count(report, "bytes_saved", hits);
+    set_count(report, "pending_uploads", status.pending_changes);
+    set_count(report, "pending_bytes", status.pending_bytes);
+    set_count(report, "conflicts", status.counters.conflicts);
+    set_count(report, "refused", status.refused_changes);
+    set_count(report, "inodes", status.inodes);
+    describe_cache(add_object(report, "cache"), config, &status.store);
+
+    json_t *journal = add_object(report, "journal");
+    set_count(journal, "used", status.journal.used);
+    set_count(journal, "limit", status.journal.limit);
+    set_text(journal, "folder", config->state_dir);
+
+    describe_network(add_object(report, "network"), &status.remote);
+    describe_counters(add_object(report, "counters"), &status.counters);
+    describe_lists(report, &status);
+    fs_status_clear(&status);
+    return report;
+}
+
+json_t *report_progress(const struct fs_progress *progress)
+{
+    json_t *report = json_object();
+
+    set_count(report, "files", progress->files);
+    set_count(report, "total_files", progress->total_files);
+    set_count(report, "bytes", progress->bytes);
+    set_count(report, "total_bytes", progress->total_bytes);
+    set_flag(report, "counted", progress->counted);
+    set_count(report, "failures", progress->failures);
+    return report;
+}
+
+json_t *report_files(const GArray *files)
+{
+    json_t *report = json_array();
+
+    for (unsigned i = 0; i < files->len; i++) {
+        const struct fs_file_state *file = &g_array_index(files, struct fs_file_state, i);
+        json_t *entry = add_object(report, NULL);
+        char map[FS_MAP_CELLS + 1] = "";
+
+        /* A digit a cell: 0 only for nothing, 9 only for everything. */
+        for (size_t cell = 0; cell < FS_MAP_CELLS; cell++) {
+            unsigned filled = file->map[cell];
+
+            map[cell] = (char)('0' + (filled ? 1 + filled * 8 / UINT8_MAX : 0));
+        }
+        set_text(entry, "name", file->name);
+        set_flag(entry, "directory", file->is_directory);
+        set_count(entry, "size", file->size);
+        set_count(entry, "cached", file->cached_bytes);
+        set_text(entry, "map", map);
+        set_flag(entry, "pinned", file->pinned);
+        set_flag(entry, "pending", file->pending);
+    }
+    return report;
+}

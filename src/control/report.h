@@ -1,0 +1,27 @@
+/* The state of a mount, in the forms that people and programs read. Released keys and names stay.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "cifscache/fs_admin.h"
+
+/* What the reports are about. */
+struct subject {
+    const struct config *config;
+    struct fs *fs;
+    usec_t started;
+    _Atomic bool mounted;
+};
+
+json_t *report_status(const struct subject *subject);
+json_t *report_progress(const struct fs_progress *progress);
+
+/* `files` is an array of struct fs_file_state. */
+json_t *report_files(const GArray *files);
+
+/* {"text": the Prometheus text format, "values": {name: number}} */
+json_t *report_metrics(const struct subject *subject);
+
+/* Replaces config->metrics_file atomically. */
+int report_metrics_to_file(const struct subject *subject);

@@ -1,0 +1,63 @@
+#include "request.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cifscache/control_client.h"
+#include "cifscache/path.h"
+
+static const char *const command_names[] = {
+    [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics", [COMMAND_SYNC] = "sync",
+    [COMMAND_LS] = "ls",           [COMMAND_DISCARD] = "discard", [COMMAND_WARM] = "warm",
+    [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",     [COMMAND_EVICT] = "evict",
+    [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",
+};
+
+static bool is_path(const char *path)
+{
+    if (!path || strlen(path) > PATH_BYTES_MAX)
+        return false;
+
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    for (char **name = names; *name; name++) {
+        if (!name_is_valid(*name))
+            return false;
+    }
+    return true;
+}
+
+static GStrv take_paths(const json_t *array, size_t least, size_t most)
+{
+    size_t count = json_array_size(array);
+
+    if (count < least || count > most)
+        return NULL;
+
+    g_auto(GStrv) paths = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = g_strdup(json_string_value(json_array_get(array, i)));
+        if (!is_path(paths[i]))
+            return NULL;
+    }
+    return g_steal_pointer(&paths);
+}
+
+int request_parse(const char *line, struct request *request)
+{
+    g_autoptr(json_t) message = json_loads(line, 0, NULL);
+    const char *name = json_string_value(json_object_get(message, "command"));
+    size_t command = 0;
+
+    if (!name)
+        return -EBADMSG;
+    while (!g_str_equal(name, command_names[command])) {
+        if (++command == G_N_ELEMENTS(command_names))
+            return -EOPNOTSUPP;
+    }
+    GStrv paths = take_paths(json_object_get(message, "paths"), command >= COMMAND_LS,
+                             command >= COMMAND_WARM ? CONTROL_PATHS_MAX : 1);
+    if (!paths)
+        return -EBADMSG;
+    *request = (struct request){command, paths, json_is_true(json_object_get(message, "metadata"))};
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* What a client may ask. Nothing in a request reaches the filesystem before it has passed here. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+enum command {
+    COMMAND_STATUS,
+    COMMAND_METRICS,
+    COMMAND_SYNC,
+    /* From here on, they take paths and need the mount. */
+    COMMAND_LS,
+    COMMAND_DISCARD,
+    COMMAND_WARM,
+    COMMAND_PIN,
+    COMMAND_UNPIN,
+    COMMAND_EVICT,
+    COMMAND_REFRESH,
+    COMMAND_VERIFY,
+};
+
+struct request {
+    enum command command;
+    GStrv paths; /* as in path.h; at least one for the commands that take them */
+    bool metadata_only;
+};
+
+/* -EBADMSG, or -EOPNOTSUPP for an unknown command. The caller frees `paths`. */
+int request_parse(const char *line, struct request *request);
