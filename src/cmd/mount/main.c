@@ -35,11 +35,11 @@ static int prepare_process(void)
 }
 
 /* Quotes and spaces belong to a password, which surprises those who meant them as syntax. */
-static const char *login_hint(const struct config *config, const char *cause)
+static const char *login_hint(const struct config *config)
 {
     const char *password = config->login.password;
 
-    if (!*password || !strstr(cause, "login"))
+    if (!*password)
         return "";
 
     char last = password[strlen(password) - 1];
@@ -52,7 +52,7 @@ static const char *login_hint(const struct config *config, const char *cause)
 
 static int give_up(const struct config *config, const char *cause, int code)
 {
-    log_error("cannot mount %s: %s%s", config->source, cause, login_hint(config, cause));
+    log_error("cannot mount %s: %s", config->source, cause);
     service_failed(cause);
     if (!config->foreground)
         background_report(code);
@@ -84,9 +84,10 @@ static int run(const struct config *config)
     int error = mount_start(config, &mount, &cause);
     if (error) {
         bool is_exhausted = error == -ENOMEM || error == -EMFILE || error == -ENFILE;
+        g_autofree char *message =
+            g_strconcat(cause, error == -EKEYREJECTED ? login_hint(config) : "", NULL);
 
-        return give_up(config, cause ? cause : g_strerror(-error),
-                       is_exhausted ? EXIT_SYSTEM : EXIT_MOUNT_FAILED);
+        return give_up(config, message, is_exhausted ? EXIT_SYSTEM : EXIT_MOUNT_FAILED);
     }
     error = control_start(config, mount_fs(mount), mount_device(mount), &control);
     if (!error && (config->foreground || background_report(EXIT_SUCCESS)))
