@@ -42,6 +42,7 @@ struct wire_login {
     char password[WIRE_TEXT_MAX];
     char domain[WIRE_TEXT_MAX];
     char ticket_cache[PATH_MAX]; /* a value for KRB5CCNAME */
+    bool share_is_direct;        /* an earlier login found that it is no proxy for another */
 };
 
 /* The descriptors that come with a spawn. The last is optional. */
@@ -107,13 +108,18 @@ enum wire_outcome {
     LOGIN_OUTCOME_COUNT,
 };
 
+enum wire_reply_flag {
+    REPLY_HANDLE_OPEN = 1 << 0, /* the request's handle is open now */
+    REPLY_SHARE_IS_DIRECT = 1 << 1,
+};
+
 struct wire_reply {
     uint32_t kind;
     uint32_t id;
     int32_t error;
     uint32_t value;
-    uint32_t trips;       /* the fewest round trips that the request can have taken */
-    uint32_t handle_open; /* whether the request's handle is open now */
+    uint32_t trips; /* the fewest round trips that the request can have taken */
+    uint32_t flags; /* enum wire_reply_flag */
     uint64_t total_bytes;
     uint64_t free_bytes;
     struct attr attr;

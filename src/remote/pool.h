@@ -163,6 +163,7 @@ struct remote {
     /* For the pool's thread alone. */
     struct spawner spawner;
     struct identity identity;
+    bool share_is_direct; /* by the last login */
 
     pthread_mutex_t lock;
     pthread_cond_t progress; /* for remote_start() */

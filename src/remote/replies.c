@@ -16,6 +16,7 @@ static void take_login(struct remote *remote, struct worker *worker, const struc
         return;
     }
     worker->worked_at = now;
+    remote->share_is_direct = reply->flags & REPLY_SHARE_IS_DIRECT;
     if (worker->for_watch)
         watch_arm(remote, worker, now);
     else
@@ -59,7 +60,7 @@ static void take_result(struct remote *remote, struct worker *worker,
     remote->counters.request_time += now - request->sent_at;
     remote->counters.listings += request->op == REMOTE_LIST;
 
-    if (worker->handle && reply->handle_open)
+    if (worker->handle && reply->flags & REPLY_HANDLE_OPEN)
         worker->handle->used_at = now;
     else if (worker->handle)
         worker_forget_handle(worker, worker->handle);

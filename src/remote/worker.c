@@ -46,8 +46,12 @@ struct worker *worker_spawn(struct remote *remote, bool for_watch, usec_t now)
         if (worker->state != WORKER_ABSENT)
             continue;
 
-        int error = spawner_spawn(&remote->spawner, worker - remote->workers,
-                                  &remote->identity.login, &worker->channel);
+        struct wire_login login = remote->identity.login;
+        login.share_is_direct = remote->share_is_direct && remote->health.proven_at;
+
+        int error =
+            spawner_spawn(&remote->spawner, worker - remote->workers, &login, &worker->channel);
+        explicit_bzero(&login, sizeof(login));
         if (error) {
             health_login_failed(remote, LOGIN_NO_WORKER, error, now);
             return NULL;

@@ -5,6 +5,7 @@ fault_args = get_option('faults') ? ['-DCIFSCACHE_FAULTS'] : []
 worker_sources = files(
   'channel.c',
   'files.c',
+  'login.c',
   'namespace.c',
   'notify.c',
   'overrides.c',
@@ -22,7 +23,7 @@ worker = executable(
   worker_sources,
   c_args: fault_args,
   dependencies: [base, smbclient, cc.find_library('dl', required: false)],
-  # The libraries must find the functions that sockets.c and overrides.c put in place of theirs.
+  # The libraries must find the functions that this program puts in place of theirs.
   export_dynamic: true,
   install: true,
   install_dir: worker_dir,

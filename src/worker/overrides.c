@@ -3,17 +3,13 @@
  * libraries of Samba; the dynamic linker finds this program's first, and they call the originals.
  * Their parameters are those of Samba 4.17, and an NT status is a 32-bit number.
  */
-#include <dlfcn.h>
-
 #include "ntstatus.h"
 #include "worker.h"
 
-#define ORIGINAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 #define KEEP_ATTRIBUTES UINT32_MAX
 
 int map_errno_from_nt_status(uint32_t status);
 int str_checksum(const char *text);
-uint32_t cli_session_setup_creds(void *connection, void *credentials);
 uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes);
 uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, void *connection,
                           const char *path, void **target, char **target_path);
@@ -44,16 +40,6 @@ int map_errno_from_nt_status(uint32_t status)
 int str_checksum(const char *text G_GNUC_UNUSED)
 {
     return 0;
-}
-
-/* The steps of a login fail with the same few statuses. */
-uint32_t cli_session_setup_creds(void *connection, void *credentials)
-{
-    uint32_t status = ORIGINAL(cli_session_setup_creds)(connection, credentials);
-
-    overrides.negotiated = true;
-    overrides.authenticated = status == 0;
-    return status;
 }
 
 void overrides_forbid_unlink(bool forbid)

@@ -49,9 +49,11 @@ static void receive_request(struct call *call)
 
 void serve(const struct wire_login *login)
 {
-    struct wire_reply greeting = {.kind = WIRE_LOGIN, .error = sockets_start_monitor()};
+    struct wire_reply greeting = {.kind = WIRE_LOGIN, .value = LOGIN_NO_WORKER};
 
-    greeting.value = greeting.error ? LOGIN_NO_WORKER : session_login(login, &greeting.error);
+    greeting.error = sockets_start_monitor();
+    if (!greeting.error)
+        login_perform(login, &greeting);
     channel_send(&greeting);
     if (greeting.value != LOGIN_OK)
         _exit(0);
@@ -62,7 +64,7 @@ void serve(const struct wire_login *login)
         wait_for_request();
         receive_request(&call);
         call.reply.error = faults_run(operations[call.request.op], &call);
-        call.reply.handle_open = file_is_open(call.request.handle);
+        call.reply.flags = file_is_open(call.request.handle) ? REPLY_HANDLE_OPEN : 0;
         channel_flush_records();
         channel_send(&call.reply);
         g_free(call.url);

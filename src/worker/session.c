@@ -1,8 +1,6 @@
-/* The context of libsmbclient: its settings, its one login, and what its errors mean. */
+/* The context of libsmbclient: its settings, and what its errors mean. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,27 +12,7 @@
 SMBCCTX *smb;
 
 static const struct wire_setup *setup;
-static const struct wire_login *login;
 static char *share_url;
-static smbc_add_cached_srv_fn remember_server;
-static bool logged_in;
-
-static void give_login(const char *server G_GNUC_UNUSED, const char *share G_GNUC_UNUSED,
-                       char *domain, int domain_size, char *username, int username_size,
-                       char *password, int password_size)
-{
-    if (*login->domain)
-        g_strlcpy(domain, login->domain, domain_size);
-    g_strlcpy(username, login->username, username_size);
-    g_strlcpy(password, login->password, password_size);
-}
-
-static int note_login(SMBCCTX *context, SMBCSRV *connection, const char *server, const char *share,
-                      const char *domain, const char *username)
-{
-    logged_in = true;
-    return remember_server(context, connection, server, share, domain, username);
-}
 
 /* With these two the library sends no echoes, and never replaces its connection. */
 static int assume_alive(SMBCCTX *context G_GNUC_UNUSED, SMBCSRV *connection G_GNUC_UNUSED)
@@ -93,17 +71,9 @@ int session_prepare(const struct wire_setup *given)
         return error;
     smbc_setPort(smb, setup->port);
     smbc_setTimeout(smb, 0); /* the daemon keeps the deadlines */
-    smbc_setOptionNoAutoAnonymousLogin(smb, true);
-    smbc_setOptionUseCCache(smb, false); /* winbind's, not that of Kerberos */
-    smbc_setOptionUseKerberos(smb, setup->security == SECURITY_KERBEROS);
-    smbc_setOptionFallbackAfterKerberos(smb, false);
-    if (setup->seal)
-        smbc_setOptionSmbEncryptionLevel(smb, SMBC_ENCRYPTLEVEL_REQUIRE);
-    smbc_setFunctionAuthData(smb, give_login);
     smbc_setFunctionCheckServer(smb, assume_alive);
     smbc_setFunctionRemoveUnusedServer(smb, keep_connection);
-    remember_server = smbc_getFunctionAddCachedServer(smb);
-    smbc_setFunctionAddCachedServer(smb, note_login);
+    login_prepare(setup);
     if (!smbc_init_context(smb))
         return -errno;
 
@@ -124,69 +94,11 @@ char *session_url(const char *path)
     return g_string_free(url, FALSE);
 }
 
-static bool is_network_error(int error)
+bool is_network_error(int error)
 {
     return error == ECONNREFUSED || error == ECONNABORTED || error == ENETRESET || error == EPIPE ||
            error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH ||
            error == ESHUTDOWN;
-}
-
-static enum wire_outcome judge_login(int error)
-{
-    switch (overrides.status) {
-    case STATUS_INSUFFICIENT_RESOURCES:
-    case STATUS_INSUFF_SERVER_RESOURCES:
-    case STATUS_TOO_MANY_SESSIONS:
-    case STATUS_REQUEST_NOT_ACCEPTED:
-    case STATUS_LICENSE_QUOTA_EXCEEDED:
-        return LOGIN_CROWDED;
-    case STATUS_NO_LOGON_SERVERS:
-    case STATUS_NETLOGON_NOT_STARTED:
-    case STATUS_SHARING_PAUSED:
-        return LOGIN_UNREACHABLE;
-    case STATUS_ACCOUNT_LOCKED_OUT:
-    case STATUS_ACCOUNT_DISABLED:
-    case STATUS_ACCOUNT_EXPIRED:
-        return LOGIN_LOCKED;
-    case STATUS_PASSWORD_EXPIRED:
-    case STATUS_PASSWORD_MUST_CHANGE:
-        return LOGIN_EXPIRED;
-    case STATUS_NOT_SUPPORTED:
-    case STATUS_INVALID_NETWORK_RESPONSE:
-        if (!overrides.negotiated)
-            return LOGIN_NO_DIALECT;
-        break;
-    default:
-        break;
-    }
-    if (!overrides.negotiated && sockets_host_unknown())
-        return LOGIN_UNKNOWN_HOST;
-    if (!overrides.negotiated || is_network_error(error))
-        return LOGIN_UNREACHABLE;
-    if (!overrides.authenticated)
-        return setup->security == SECURITY_KERBEROS ? LOGIN_NO_TICKET : LOGIN_REFUSED;
-    if (error == ENOENT)
-        return LOGIN_NO_SHARE;
-    if (error == EACCES)
-        return LOGIN_DENIED;
-    return setup->seal ? LOGIN_NO_ENCRYPTION : LOGIN_UNREACHABLE;
-}
-
-enum wire_outcome session_login(const struct wire_login *given, int *error)
-{
-    /* The library logs in on its first call. This one then fails without another round trip. */
-    g_autofree char *impossible = session_url("\xff");
-    struct stat status;
-
-    login = given;
-    if (*login->ticket_cache)
-        setenv("KRB5CCNAME", login->ticket_cache, 1);
-    smbc_setUser(smb, login->username);
-    SMB(Stat, impossible, &status);
-    if (logged_in)
-        return LOGIN_OK;
-    *error = errno > 0 ? -errno : -EIO;
-    return judge_login(-*error);
 }
 
 void session_begin_call(void)

@@ -3,7 +3,6 @@
  * connect() take the place of the C library's, to steer those connections and to learn of them.
  * A thread publishes their progress, so that the daemon can tell a slow call from a silent server.
  */
-#include <dlfcn.h>
 #include <errno.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
@@ -42,7 +41,7 @@ void sockets_prepare(const struct wire_setup *given)
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                 struct addrinfo **found)
 {
-    __typeof__(getaddrinfo) *next = dlsym(RTLD_NEXT, "getaddrinfo");
+    __typeof__(getaddrinfo) *next = ORIGINAL(getaddrinfo);
 
     if (!setup || !name || service || !hints || g_ascii_strcasecmp(name, setup->server) != 0)
         return next(name, service, hints, found);

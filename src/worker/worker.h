@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <dlfcn.h>
 #include <libsmbclient.h>
 #include <poll.h>
 #include <stdnoreturn.h>
@@ -14,6 +15,9 @@
 
 /* Calls libsmbclient's function of that name on this process's context. */
 #define SMB(function, ...) (session_begin_call(), smbc_getFunction##function(smb)(smb, __VA_ARGS__))
+
+/* The function of that name in a library, even if this program has one too. */
+#define ORIGINAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
 /* A request, with its paths as URLs, and the answer being built. */
 struct call {
@@ -37,13 +41,17 @@ noreturn void serve(const struct wire_login *login);
 
 /* session.c */
 extern SMBCCTX *smb;
-int session_prepare(const struct wire_setup *setup);
-enum wire_outcome session_login(const struct wire_login *login, int *error);
+int session_prepare(const struct wire_setup *given);
 char *session_url(const char *path);
 void session_begin_call(void);
 /* Why the last call failed. Does not return if the reason is a lost connection. */
 int session_error(void);
+bool is_network_error(int error);
 struct attr attr_from_stat(const struct stat *status);
+
+/* login.c */
+void login_prepare(const struct wire_setup *given);
+void login_perform(const struct wire_login *given, struct wire_reply *reply);
 
 /* files.c */
 bool file_is_open(unsigned handle);
@@ -77,7 +85,7 @@ struct traffic {
     bool settled; /* nothing waits to be read or acknowledged */
 };
 
-void sockets_prepare(const struct wire_setup *setup);
+void sockets_prepare(const struct wire_setup *given);
 int sockets_start_monitor(void);
 bool sockets_host_unknown(void);
 /* Call between requests: the sockets that are open now must stay so. Lists them for poll(). */
@@ -90,8 +98,6 @@ struct overrides {
     uint32_t status;         /* the NT status behind errno; 0 if the library made errno up */
     uint32_t resolve_status; /* why a path could not be followed through DFS */
     uint32_t times_status;   /* why times could not be set */
-    bool authenticated;      /* a login got as far as asking for the share */
-    bool negotiated;
 };
 
 extern struct overrides overrides;
