@@ -1,0 +1,20 @@
+scdoc = find_program('scdoc', native: true)
+
+pages = [['cifscache-mount', '8'], ['cifscachectl', '1']]
+if import('fs').exists('cifscache.7.scd')
+  pages += [['cifscache', '7']]
+endif
+foreach page : pages
+  custom_target(
+    input: '@0@.@1@.scd'.format(page[0], page[1]),
+    output: '@BASENAME@',
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + page[1],
+  )
+endforeach
+foreach helper : ['mount.cifscache.8', 'mount.fuse.cifscache.8']
+  install_symlink(helper, install_dir: get_option('mandir') / 'man8', pointing_to: 'cifscache-mount.8')
+endforeach

@@ -24,6 +24,9 @@ foreach helper : ['mount.cifscache', 'mount.fuse.cifscache']
     pointing_to: sbin_to_bin / 'cifscache-mount',
   )
 endforeach
+if get_option('prefix') / get_option('sbindir') not in ['/sbin', '/usr/sbin']
+  message('mount(8) looks for helpers in /sbin only: for fstab, use --prefix=/usr or --sbindir=/usr/sbin')
+endif
 
 executable(
   'cifscachectl',

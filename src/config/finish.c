@@ -74,6 +74,18 @@ static char *default_state_dir(void)
     return g_build_filename(g_get_home_dir(), ".local/state/cifscache", NULL);
 }
 
+static int check_metrics_folder(const char *file, char **cause)
+{
+    g_autofree char *folder = g_path_get_dirname(file);
+
+    if (access(folder, W_OK | X_OK) < 0)
+        return fail_with(-EINVAL, cause, "metrics_file: cannot write to %s: %s", folder,
+                         g_strerror(errno));
+    if (g_file_test(file, G_FILE_TEST_EXISTS) && !g_file_test(file, G_FILE_TEST_IS_REGULAR))
+        return fail_with(-EINVAL, cause, "metrics_file: %s is not a regular file", file);
+    return 0;
+}
+
 static int place_files(struct config *config, char **cause)
 {
     if (!config->cache_dir)
@@ -89,6 +101,8 @@ static int place_files(struct config *config, char **cause)
         error = place_outside(config, &config->state_dir, "state_dir", cause);
     if (!error && config->metrics_file)
         error = place_outside(config, &config->metrics_file, "metrics_file", cause);
+    if (!error && config->metrics_file)
+        error = check_metrics_folder(config->metrics_file, cause);
     if (error)
         return error;
     if (local_path_below(config->state_dir, config->cache_dir))

@@ -1,7 +1,11 @@
 # Each NAME.c here is a libFuzzer target, with the layers that it needs; corpus/NAME/ holds its seeds.
 # `tests/run --full` runs them. Other builds only compile them, so that they keep up with the code.
 fuzz_targets = {
+  'control': [control],
+  'credentials': [config],
   'journal': [store],
+  'options': [config],
+  'unc': [config],
 }
 
 fuzzers = []

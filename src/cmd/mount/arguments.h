@@ -10,6 +10,8 @@ enum {
     EXIT_USAGE = 1,
     EXIT_SYSTEM = 2,
     EXIT_MOUNT_FAILED = 32,
+    /* Only under systemd, whose restarts would otherwise lock the account. */
+    EXIT_LOGIN_REFUSED = 77,
 };
 
 #define GO_ON (-1)

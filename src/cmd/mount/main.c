@@ -50,6 +50,15 @@ static const char *login_hint(const struct config *config)
     return "";
 }
 
+static int failure_code(const struct config *config, int error)
+{
+    if (error == -ENOMEM || error == -EMFILE || error == -ENFILE)
+        return EXIT_SYSTEM;
+    if (error == -EKEYREJECTED && config->foreground && getenv("NOTIFY_SOCKET"))
+        return EXIT_LOGIN_REFUSED;
+    return EXIT_MOUNT_FAILED;
+}
+
 static int give_up(const struct config *config, const char *cause, int code)
 {
     log_error("cannot mount %s: %s", config->source, cause);
@@ -83,11 +92,10 @@ static int run(const struct config *config)
 
     int error = mount_start(config, &mount, &cause);
     if (error) {
-        bool is_exhausted = error == -ENOMEM || error == -EMFILE || error == -ENFILE;
         g_autofree char *message =
             g_strconcat(cause, error == -EKEYREJECTED ? login_hint(config) : "", NULL);
 
-        return give_up(config, message, is_exhausted ? EXIT_SYSTEM : EXIT_MOUNT_FAILED);
+        return give_up(config, message, failure_code(config, error));
     }
     error = control_start(config, mount_fs(mount), mount_device(mount), &control);
     if (!error && (config->foreground || background_report(EXIT_SUCCESS)))

@@ -1,0 +1,352 @@
+cifscache-mount(8) "cifscache" "System Administration"
+
+# NAME
+
+cifscache-mount - mount an SMB share through a persistent cache
+
+# SYNOPSIS
+
+*cifscache-mount* //_server_/_share_[/_folder_] _mountpoint_ [*-f*] [*-o* _options_]
+
+*mount -t cifscache* //_server_/_share_[/_folder_] _mountpoint_ [*-o* _options_]
+
+In /etc/fstab:
+
+```
+//server/share /mnt fuse.cifscache credentials=/etc/smb.cred,_netdev 0 0
+```
+
+# DESCRIPTION
+
+*cifscache-mount* mounts a share with FUSE, and keeps its data and listings on
+the local disk from one mount to the next. It takes the options of
+*mount.cifs*(8). *cifscache*(7) says what is guaranteed, and *cifscachectl*(1)
+shows and steers a running mount.
+
+It returns once the mount answers, or fails with the cause. *umount*,
+*fusermount3 -u* and SIGTERM end the mount. The daemon then uploads pending
+changes for as long as the server answers. *umount* does not wait for that, but
+*cifscachectl sync* and a new mount of the same share do.
+
+Root and ordinary users can mount. A mount by root is open to all users as far
+as its modes allow, and is *nosuid* and *nodev* unless told otherwise.
+
+The share may also be written *\\\\server\\share* or
+*smb://*[[_domain_;]_user_@]_server_[:_port_]/_share_. Only the URL form has
+percent escapes. An IPv6 address goes in brackets.
+
+# FLAGS
+
+Flags may come before or after the operands.
+
+*-o*, *--options* _options_
+	Mount options, separated by commas. May repeat.
+
+*-f*, *--foreground*
+	Stay in the foreground and log to stderr, not to the system's log.
+
+*-r*, *--read-only*
+	The same as *-o ro*.
+
+*-v*, *--verbose*
+	Say what is mounted, and where its cache and journal are.
+
+*-h*, *--help*, *-V*, *--version*
+	Show the options, or the version.
+
+Under the names *mount.cifscache* and *mount.fuse.cifscache* the flags mean what
+they do to *mount*(8): *-f* checks the options and mounts nothing, *-s*
+tolerates unknown options, *-N* mounts in another namespace, and *-n* and *-t*
+have no effect.
+
+# OPTIONS
+
+Names may be in any letter case, and the last of two contrary options counts. A
+_size_ is a number of bytes, or takes K, M, G or T, with or without B or iB, in
+powers of 1024. Sizes and _seconds_ may have a fraction. Double quotes keep a
+comma inside any value but a password. A path may start with ~/.
+
+## Login
+
+*credentials=*_file_, *cred=*_file_
+	Take the login from a file; see *CREDENTIALS FILE*. A username or domain
+	given after this option overrides the file's.
+
+*username=*_name_, *user=*_name_
+	Also _domain_\\_name_ or _name_@_realm_. The default is *$USER*.
+
+*password=*_text_, *pass=*_text_
+	The daemon erases it from its command line, but *mount*(8) and your shell do
+	not, and it cannot hold a comma: prefer a credentials file. Without a
+	password, the variables under *ENVIRONMENT* are tried, then the terminal,
+	then *systemd-ask-password*(1).
+
+*domain=*_name_, *dom=*_name_, *workgroup=*_name_
+	The user's domain.
+
+*guest*
+	Log in anonymously. Beside a username, it only means that no password is
+	asked for.
+
+*sec=*_mode_
+	*ntlmssp* (the default; also *ntlmv2* and *ntlm*), *krb5*, or *none* for an
+	anonymous login. A final *i*, as in *krb5i*, adds *sign*; *krb5p* adds
+	*seal*. Kerberos needs a ticket at the time of the mount, and each principal
+	gets a cache of its own.
+
+*cruid=*_user_
+	Whose Kerberos tickets to use. They are looked for in *$KRB5CCNAME*; without
+	it, in the default place for the caller, and in /tmp/krb5cc\__uid_ for
+	another user.
+
+## Connection
+
+*sign*, *seal*
+	Require signing, or encryption.
+
+*vers=*_dialect_
+	*1.0*, *2.0*, *2.1*, *3.0*, *3.0.2* or *3.1.1*; *3* for any from 3.0 up.
+	The *default* is any from 2.0 up.
+
+*port=*_port_
+	The server's port. The default is 445.
+
+*ip=*_address_, *addr=*_address_
+	Connect to this address instead of resolving the server's name.
+
+*prefixpath=*_folder_
+	Mount this folder, unless the share's name has one.
+
+*connections=*_n_
+	The most connections at once, from 1 to 256. The default is 32.
+
+*timeout=*_seconds_
+	How long the server may be silent before it counts as gone. The default
+	is 15.
+
+*soft*, *hard*
+	In an outage, fail what the cache cannot answer (the default), or wait for
+	the server.
+
+*nooffline*
+	In an outage, give no answer that is older than *actimeo*.
+
+*bwlimit=*_size_
+	The bytes a second that warming, prefetch and background uploads may take.
+	The default is *none*.
+
+## Files
+
+*uid=*_user_, *gid=*_group_
+	The owner and group of all files, by name or number. The default is the
+	caller's.
+
+*file_mode=*_mode_, *dir_mode=*_mode_ (also *fmask=*, *dmask=*)
+	The octal modes of all files and folders. The default is 0755. *chmod* and
+	*chown* succeed, but only the write bit is kept.
+
+*noperm*, *perm*
+	Let every user of the mount do what the server allows, or check the modes
+	too (the default).
+
+*ro*, *rw*
+	Read only, or read and write (the default).
+
+*mapposix*, *nomapposix*, *mapchars*, *nomapchars*
+	How names with : \* ? " < > | or a trailing dot or space are stored, as with
+	the kernel's client. *mapposix*, the default, agrees with macOS.
+
+*mfsymlinks*
+	Keep symlinks in the Minshall+French format that Linux and macOS share.
+
+*nobrl*, *nolock*
+	Locks hold on this machine only. This silences the warning about that.
+
+*iocharset=utf8*
+	Names are always UTF-8. Another value gets a warning.
+
+## Cache
+
+*cache=loose*|*strict*|*none*
+	*loose*, the default, trusts the cache for *actimeo*. *strict* asks the
+	server at every open, and never serves offline. *none* keeps no data.
+
+*actimeo=*_seconds_, *acregmax=*_seconds_, *acdirmax=*_seconds_
+	How old an answer may be while the server is reachable: for everything, for
+	files, and for folders. The default is 30 while the server reports changes,
+	and 1 while it does not.
+
+*cache_dir=*_folder_
+	Each server, share, folder and login gets a private subfolder here, which
+	one mount can use at a time. The mount must not cover it.
+
+*cache_size=*_size_
+	The most that this mount's cache takes on disk, at least 1M. The default
+	is 10G.
+
+*min_free=*_size_|_percent_%
+	The space to leave free on the cache's disk. The default is 5%.
+
+*nocache=*_glob_
+	Keep no data of the files that match, or that lie in a folder that does.
+	A glob with a slash starts at the mount's root; one without fits a name at
+	any depth. \* and ? are its wildcards, and case does not matter. May be
+	given 256 times.
+
+*readahead=*_size_
+	The largest window of one stream. The default is 64M.
+
+*noprefetch*
+	Do not fetch listings and small files ahead of programs that walk a tree.
+
+*nowatch*
+	Do not ask the server to report changes.
+
+*passthrough*
+	Let the kernel read fully cached files itself, at the speed of the disk.
+	Later damage to that disk goes unnoticed. Needs root, Linux 6.9 and libfuse
+	3.17.
+
+## Writing
+
+*writeback*
+	*close* returns once the local journal has the data, which is uploaded in
+	the background. Writing works offline.
+
+*state_dir=*_folder_
+	Holds the journal and the pins, in subfolders as *cache_dir* does. It must
+	lie outside *cache_dir*, and must not be deleted while changes are pending.
+
+*journal_size=*_size_
+	The most that may wait for upload, at least 1M. The default is 10G.
+
+## Monitoring
+
+*metrics_file=*_file_
+	Keep the output of *cifscachectl metrics* in this file. It is replaced
+	atomically every five seconds, and is readable by all.
+
+*loglevel=error*|*warning*|*info*|*debug*
+	The default is *info*.
+
+## Generic
+
+*\_netdev*
+	Every fstab line needs it. Without it systemd takes the mount for a local
+	one, and a boot can fail.
+
+*sloppy*
+	Only warn about unknown options that follow. Otherwise they are refused.
+
+*suid*, *nosuid*, *dev*, *nodev*, *exec*, *noexec*, *sync*, *async*, *dirsync*, *noatime*
+	See *mount*(8).
+
+*context=*, *fscontext=*, *defcontext=*, *rootcontext=*
+	SELinux labels; see *mount*(8).
+
+*allow_other*, *allow_root*, *default_permissions*, *auto_unmount*
+	See *mount.fuse3*(8).
+
+## Other options of mount.cifs
+
+Accepted without effect, like *user* and *x-*\*:
+
+	acl, atime, auto, bg, brl, bsize, closetimeo, comment, defaults, diratime,
+	domainauto, echo_interval, esize, forcegid, forceuid, fsc, fsname, group,
+	handlecache, handletimeout, ignorecase, intr, iversion, lazytime,
+	locallease, loud, mand, max_cached_dirs, max_channels, max_credits,
+	max_read, multichannel, nativesocket, netbiosname, noacl, noauto,
+	noautotune, noblocksend, nobootwait, nocase, nocifsacl, nodiratime,
+	nodynperm, nofail, noforcegid, noforceuid, nohandlecache, nointr,
+	noiversion, nolazytime, nolease, nolinux, nomand, nomultichannel,
+	nonativesocket, nonempty, nopersistenthandles, noposix, noposixpaths,
+	norelatime, noresilienthandles, noserverino, nosetuids, nosfu, nosharesock,
+	nosparse, nostrictatime, nostrictsync, nounix, nouser, nouser_xattr, owner,
+	path, persistenthandles, posixpaths, rasize, relatime, reparse,
+	resilienthandles, retrans, rsize, rwpidforward, serverino, servern, silent,
+	strictatime, strictsync, subtype, symlink, target, tcpnodelay, unc,
+	upcall_target, user_xattr, users, wsize
+
+Ignored with a warning, since programs could tell the difference:
+
+	backupgid, backupuid, compress, directio, dynperm, forcedirectio, forcemand,
+	forcemandatorylock, linux, nodfs, pass2, password2, posix, rdma, setuids,
+	sfu, srcaddr, strictcache, unix, witness
+
+Refused, since they promise what this mount cannot give:
+
+	cifsacl, idsfromsid, modefromsid, multiuser, nosymfollow, remount, snapshot
+
+# CREDENTIALS FILE
+
+```
+username=anna
+password=all, of # this "counts"
+domain=CORP
+```
+
+Keys may be in any letter case, and shortened to *user*, *pass* and *dom*. A
+value is everything after the first =, quotes and spaces included. Where a space
+precedes the =, the spaces around the value are dropped. Other lines are
+ignored.
+
+The file is UTF-8, with or without a byte order mark and with any line endings,
+and at most 64 KiB. It is read again when the server refuses the login, so a
+changed password needs no new mount.
+
+# SYSTEMD
+
+Instead of an fstab line, *cifscache@*_name_*.service* runs the mount that
+/etc/cifscache/_name_.conf describes, and restarts it after a crash:
+
+```
+SHARE=//nas/media
+MOUNTPOINT=/mnt/media
+OPTIONS=credentials=/etc/cifscache/media.cred,cache_size=50G
+```
+
+The user unit of the same name reads ~/.config/cifscache/_name_.conf. For mounts
+from fstab, *cifscache-drain.service* holds a shutdown until their uploads are
+done. It needs no enabling.
+
+# ENVIRONMENT
+
+*USER*
+	The default username. It may be _name_%_password_.
+
+*PASSWD*, *PASSWD_FD*, *PASSWD_FILE*
+	The password, or a descriptor or a file whose first line it is.
+
+*KRB5CCNAME*
+	The Kerberos ticket cache.
+
+# FILES
+
+/var/cache/cifscache, or for a user $XDG_CACHE_HOME/cifscache
+	The default *cache_dir*. It may be deleted at any time.
+
+/var/lib/cifscache, or for a user $XDG_STATE_HOME/cifscache
+	The default *state_dir*.
+
+# EXIT STATUS
+
+*0*
+	Mounted; with *-f*, unmounted again.
+
+*1*
+	The command line, or the content of the credentials file, is wrong.
+
+*2*
+	A system error, such as a credentials file that cannot be read.
+
+*32*
+	The mount failed: unknown host, unreachable, login refused, no such share,
+	no such folder, cache in use, or FUSE unavailable.
+
+*77*
+	Login refused, in a unit of Type=notify only. It keeps systemd from
+	retrying until the account is locked.
+
+# SEE ALSO
+
+*cifscache*(7), *cifscachectl*(1), *mount*(8), *mount.cifs*(8), *fusermount3*(1)

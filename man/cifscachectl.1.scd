@@ -1,0 +1,193 @@
+cifscachectl(1) "cifscache" "User Commands"
+
+# NAME
+
+cifscachectl - look at cifscache mounts and steer them
+
+# SYNOPSIS
+
+*cifscachectl* _command_ [_options_] [_path_...]
+
+# DESCRIPTION
+
+A _path_ is any path inside a mount made by *cifscache-mount*(8). A folder
+stands for everything below it. The mount is found without touching it, so
+*status* answers in an outage too; for the same reason, symlinks inside a mount
+are not followed.
+
+Only root and the user who mounted may use *cifscachectl*, since its reports
+show names. It must run in the network namespace of the mount's daemon.
+
+Long work shows its progress on a terminal, and Ctrl-C stops it.
+
+# COMMANDS
+
+*status* [_path_]
+	Whether the server answers, the change watch, connections, the use of the
+	cache, hits, pending uploads, pins, conflicts and refused changes. Without
+	_path_, of all mounts, and of daemons that still upload after their unmount.
+	Reads that the kernel answers from its own memory are not counted.
+
+*ls* [_path_]
+	Each entry, with a bar of the parts that are cached, and whether it is
+	pinned or waits for upload.
+
+*top* [_path_]
+	Live rates from the cache and the network, latencies, and the files with the
+	most traffic in the last few seconds. *q* quits.
+
+*metrics* _path_
+	The counters, in the text format of Prometheus, each with a line of help.
+
+*warm* _path_...
+	Fetch now, and return when done.
+
+*pin* _path_...
+	Warm, never evict, and keep current, new files included. Pins last from one
+	mount to the next. What cannot fit is refused as a whole.
+
+*unpin* _path_...
+	Let the files be evicted again.
+
+*evict* _path_...
+	Drop the cached data. Changes that wait for upload are not touched.
+
+*refresh* _path_...
+	Distrust all that is cached, and fetch it again on use. This finds an edit
+	on the server that kept both size and time.
+
+*verify* _path_...
+	Check every checksum, and drop the blocks that fail.
+
+*sync* [_path_]
+	Try refused changes again, and return once the server has every change made
+	so far. It fails in an outage, and if some stay refused. Without _path_, for
+	all mounts. After *umount* it still works on the former mount point, for as
+	long as the daemon uploads.
+
+*export* _path_ _dest_
+	Copy the refused files at or below _path_ into the folder _dest_. Nothing
+	there is overwritten.
+
+*discard* _path_
+	Give up the refused changes at or below _path_, and those that wait for
+	them. Their data is lost: *export* first.
+
+# OPTIONS
+
+*-j*, *--json*
+	Report in JSON; see below.
+
+*-q*, *--quiet*
+	Show no progress and no summary.
+
+*-m*, *--metadata*
+	For *warm*: fetch listings only.
+
+*-F*, *--from* _file_
+	For the commands that take several paths: read more from _file_, or from
+	stdin for *-*. See *LISTS*.
+
+*-0*, *--null*
+	The paths in _file_ end in NUL, as from *find -print0*, and are taken as
+	they are.
+
+*-d*, *--interval* _seconds_
+	For *top*: the time between screens. The default is 1.
+
+*-n*, *--count* _n_
+	For *top*: print _n_ screens one after the other, and end.
+
+*-h*, *--help*, *-V*, *--version*
+	Show a summary, or the version.
+
+# LISTS
+
+A list has one path a line, absolute or relative to the working directory. It is
+UTF-8, with or without a byte order mark and with any line endings, and has at
+most a million lines and 100 MiB.
+
+Spaces or quotes around a path are dropped. Backslashes count as slashes.
+\\\\server\\share\\file, smb:// and file:// name the file in the mount of that
+share. Empty lines are skipped, and so are comments, which start with # and a
+space. A line that names nothing is reported, and the others are still done.
+
+# JSON
+
+Sizes are bytes and times are seconds. Keys may be added, but none goes away.
+
+*status* gives an object, or without _path_ an array of them:
+
+*mount_point*, *source*, *pid*, *version*, *uptime*, *mounted*, *read_only*, *writeback*
+	Which mount it is.
+
+*state*
+	"online", "offline", or "refused" for a login.
+
+*watch*, *watch_wanted*, *connections*, *inodes*
+	Whether the server reports changes, and was asked to; what is open.
+
+*hit_ratio*, *bytes_saved*
+	The share, from 0 to 1, and the amount of the bytes read that came from the
+	cache.
+
+*pending_uploads*, *pending_bytes*, *conflicts*, *refused*
+	Counts of changes.
+
+*cache*, *journal*
+	Objects with *used*, *limit* and *folder*. *cache.live* is the file data
+	within *cache.used*.
+
+*network*, *counters*
+	Objects with the figures behind *metrics*.
+
+*problems*
+	The latest hundred of each *kind*, "conflict" and "refused", with *path*,
+	*operation*, and the *copy* that holds our version or the server's *error*.
+
+*pins*, *busy_files*
+	Paths within the mount.
+
+*ls* gives an array of objects with *name*, *directory*, *size*, *cached*,
+*pinned*, *pending* and *map*. The map has a digit for each 32nd of the file,
+from 0 for nothing cached to 9 for all.
+
+*top* gives one object a line for each mount and interval, *metrics* an object
+of names and values, and *export* an array of the copies. The other commands
+give an array with an object for each mount: *mount_point*, *files*, *bytes*,
+*seconds*, the count of *failures*, the paths that *failed*, and an *error* or
+null.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	Turns colour off. Output that is not a terminal never has any.
+
+# EXIT STATUS
+
+*0*
+	All went well.
+
+*1*
+	Something could not be done, or *verify* found damage.
+
+*2*
+	The command line is wrong.
+
+# EXAMPLES
+
+Take a project along on a journey:
+
+```
+cifscachectl pin /mnt/work/project
+```
+
+Save what the server refuses, and clear it:
+
+```
+cifscachectl export /mnt/work ~/rescued && cifscachectl discard /mnt/work
+```
+
+# SEE ALSO
+
+*cifscache-mount*(8), *cifscache*(7)

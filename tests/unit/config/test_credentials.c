@@ -1,0 +1,108 @@
+#include <stdlib.h>
+
+#include "parse.h"
+
+static void assert_login(const struct login *login, const char *domain, const char *username,
+                         const char *password)
+{
+    assert_string_equal(login->domain, domain);
+    assert_string_equal(login->username, username);
+    assert_string_equal(login->password, password);
+}
+
+static const struct login *login_of(const char *options)
+{
+    return &accepted_at("//server/share", "mnt", options)->login;
+}
+
+static void reads_files_as_people_save_them(G_GNUC_UNUSED void **state)
+{
+    static const char *const files[] = {
+        "username=me\npassword=a,b=\"#%c d\ndomain=CORP\n",
+        "\xef\xbb\xbfusername=me\r\npassword=a,b=\"#%c d\r\ndomain=CORP",
+        "user=me\rpass=a,b=\"#%c d\rdom=CORP\r",
+        "# NAS\n\n  Username = me \n\tPASSWORD = a,b=\"#%c d \nWorkgroup\t=\tCORP\n#password=old\n",
+        "username=CORP\\me\npassword=a,b=\"#%c d\npassword2=other\ndomain=\n",
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        put_file("login", files[i]);
+        assert_login(login_of("credentials=login"), "CORP", "me", "a,b=\"#%c d");
+    }
+    put_file("login", "username=me@corp.example\npassword= 'spaced' \n");
+    assert_login(login_of("cred=login"), "", "me@corp.example", " 'spaced' ");
+}
+
+static void names_what_is_wrong_with_a_file(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *huge = g_strnfill(100000, 'x');
+
+    refused("credentials=missing", "No such file");
+    refused("credentials=/dev/zero", "too large");
+    assert_true(g_file_set_contents("login", "\xff\xfeu\0s\0", 6, NULL));
+    refused("credentials=login", "UTF-16");
+    put_file("login", "username=me\npassword=SECRET\xe4\n");
+    refused("credentials=login", "line 2 is not UTF-8");
+    put_file("login", "me:SECRET\n");
+    refused("credentials=login", "no line with username=");
+    put_file("login", huge);
+    refused("credentials=login", "too large");
+}
+
+static void combines_file_and_options_as_mount_cifs(G_GNUC_UNUSED void **state)
+{
+    put_file("login", "username=file\npassword=filed\n");
+    assert_login(login_of("user=early,credentials=login,dom=D"), "D", "file", "filed");
+    assert_login(login_of("credentials=login,user=late,pass=other"), "", "late", "filed");
+    assert_login(login_of("user=D\\\\me,pass="), "D", "me", "");
+    assert_int_equal(accepted("")->security, SECURITY_ANONYMOUS);
+    assert_int_equal(accepted("user=me")->security, SECURITY_NTLM);
+    assert_login(login_of("sec=none,credentials=login"), "", "", "");
+}
+
+static void reads_the_file_again(G_GNUC_UNUSED void **state)
+{
+    struct login login;
+
+    put_file("login", "username=me\npassword=old\ndomain=FILE\n");
+    const struct config *config = accepted("credentials=login,domain=OPTION");
+    put_file("login", "username=me\npassword=new\ndomain=FILE\n");
+    config_current_login(config, &login);
+    assert_login(&login, "OPTION", "me", "new");
+    login_clear(&login);
+
+    remove("login");
+    config_current_login(config, &login);
+    assert_login(&login, "OPTION", "me", "old");
+    login_clear(&login);
+}
+
+static void falls_back_on_the_environment(G_GNUC_UNUSED void **state)
+{
+    put_file("password", "filed\r\nmore\n");
+    setenv("PASSWD_FILE", "password", 1);
+    setenv("PASSWD", "direct", 1);
+    assert_login(login_of(""), "", "local", "direct");
+    assert_null(getenv("PASSWD"));
+    assert_login(login_of("user=me"), "", "me", "filed");
+
+    setenv("USER", "both%50%", 1);
+    assert_login(login_of(""), "", "both", "50%");
+    assert_string_equal(getenv("USER"), "both");
+
+    setenv("PASSWD_FD", "three", 1);
+    refused_at("//server/share", "mnt", "", "PASSWD_FD");
+    setenv("KRB5CCNAME", "FILE:missing", 1);
+    refused("sec=krb5", "kinit");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(reads_files_as_people_save_them),         TEST(names_what_is_wrong_with_a_file),
+        TEST(combines_file_and_options_as_mount_cifs), TEST(reads_the_file_again),
+        TEST(falls_back_on_the_environment),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,1 @@
+test('control-wire', executable('test-wire', 'test_wire.c', dependencies: [control, cmocka]))
