@@ -121,6 +121,7 @@ int attach(struct batch *batch, bool first, bool *unclean)
     folder_announce_running(folder);
     if (batch->store->limit < CACHE_SIZE_MIN)
         return -ENOSPC;
+    batch->store->vfs.log_cap = space_log_cap(batch->store);
     if (first && version) {
         error = reopen(batch, unclean);
         if (!error || error == -EPROTO)
@@ -130,5 +131,5 @@ int attach(struct batch *batch, bool first, bool *unclean)
     error = open_empty(batch);
     if (error < 0)
         detach(batch);
-    return error;
+    return error == -EPERM || error == -EBUSY ? -EACCES : error;
 }

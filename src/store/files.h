@@ -1,6 +1,7 @@
 /*
  * The data files, and a few descriptors that are kept open for them. A file's number is that of its
- * content, or below zero for a pack. Any thread may call; the lock inside is a leaf.
+ * content, or below zero for a pack. The kernel's read-ahead belongs to a descriptor, and so lasts
+ * from one read to the next. Any thread may call; the lock inside is a leaf.
  */
 #pragma once
 
@@ -16,8 +17,6 @@ struct data_file {
     int64_t number;
     int fd;
     atomic_uint references;
-    _Atomic uint64_t read_end;  /* where the last read ended */
-    _Atomic uint64_t ahead_end; /* how far the kernel has been asked to read */
 };
 
 struct files {

@@ -87,10 +87,16 @@ static int take_lock(int fd, bool wait)
     return 0;
 }
 
+/* -EPERM is kept for a folder that is not ours. */
+static int system_error(void)
+{
+    return errno == EPERM ? -EACCES : -errno;
+}
+
 static int open_private(const char *path)
 {
     struct stat status;
-    int error = g_mkdir_with_parents(path, 0700) < 0 ? -errno : 0;
+    int error = g_mkdir_with_parents(path, 0700) < 0 ? system_error() : 0;
 
     if (lstat(path, &status) < 0)
         return error ? error : -errno;
@@ -102,7 +108,7 @@ static int open_private(const char *path)
     if (!is_file(fd, ".", &status))
         error = -EPERM;
     else if ((status.st_mode & 0777) != 0700 && fchmod(fd, 0700) < 0)
-        error = -errno;
+        error = system_error();
     if (error < 0)
         close(fd);
     return error < 0 ? error : fd;

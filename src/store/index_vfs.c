@@ -133,10 +133,9 @@ static int open_file(sqlite3_vfs *methods, const char *name, sqlite3_file *file,
     return SQLITE_OK;
 }
 
-void index_vfs_register(struct index_vfs *vfs, uint64_t log_cap)
+void index_vfs_register(struct index_vfs *vfs)
 {
     vfs->system = sqlite3_vfs_find("unix-excl");
-    vfs->log_cap = log_cap;
     g_snprintf(vfs->name, sizeof(vfs->name), "cifscache-%p", (void *)vfs);
     vfs->methods = *vfs->system;
     vfs->methods.zName = vfs->name;

@@ -19,11 +19,11 @@ struct index_vfs {
     sqlite3_vfs methods;
     sqlite3_vfs *system;
     char name[32];
-    uint64_t log_cap;
+    uint64_t log_cap;           /* for the thread that writes */
     _Atomic uint64_t log_bytes; /* the sizes of the two files */
     _Atomic uint64_t index_bytes;
     atomic_bool hit_cap;
 };
 
-void index_vfs_register(struct index_vfs *vfs, uint64_t log_cap);
+void index_vfs_register(struct index_vfs *vfs);
 void index_vfs_unregister(struct index_vfs *vfs);

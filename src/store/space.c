@@ -17,19 +17,30 @@ static uint64_t less(uint64_t value, uint64_t by)
     return value > by ? value - by : 0;
 }
 
-uint64_t space_log_cap(uint64_t limit)
+/* On a disk that is smaller than the limit, what is set aside goes by the size of the disk. */
+static uint64_t scale(const struct store *store, struct statvfs *disk)
 {
-    return CLAMP(limit / 32, 256 * KIB, 32 * MIB);
+    *disk = (struct statvfs){0};
+    fstatvfs(store->folder.fd, disk);
+    return disk->f_blocks ? MIN(store->limit, disk->f_blocks * disk->f_frsize) : store->limit;
+}
+
+uint64_t space_log_cap(const struct store *store)
+{
+    struct statvfs disk;
+    uint64_t share = scale(store, &disk) / 32;
+
+    return CLAMP(share, 256 * KIB, 32 * MIB);
 }
 
 void space_plan(const struct store *store, struct meta *meta)
 {
     uint64_t unit = CHUNK_BLOCKS_MAX * BLOCK_BYTES;
-    struct statvfs disk = {0};
+    struct statvfs disk;
+    uint64_t share = scale(store, &disk) / 64;
 
-    while (unit > SMALL_FILE_MAX && unit > store->limit / 64)
+    while (unit > SMALL_FILE_MAX && unit > share)
         unit /= 2;
-    fstatvfs(store->folder.fd, &disk);
     *meta = (struct meta){
         .next_turn = 1,
         .chunk_blocks = (int64_t)(unit / BLOCK_BYTES),

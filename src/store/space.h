@@ -8,7 +8,7 @@
 
 #define CACHE_SIZE_MIN (UINT64_C(1) << 20)
 
-uint64_t space_log_cap(uint64_t limit);
+uint64_t space_log_cap(const struct store *store);
 
 /* The sizes of chunks and packs for a new cache. */
 void space_plan(const struct store *store, struct meta *meta);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "disk.h"
-#include "space.h"
 #include "writer.h"
 
 static void free_store(struct store *store)
@@ -48,7 +47,7 @@ int store_open(const struct config *config, struct store **store, char **cause)
     folder_init(&opened->folder, config->cache_dir);
     files_init(&opened->files, opened->folder.data_path);
     queue_init(&opened->queue);
-    index_vfs_register(&opened->vfs, space_log_cap(opened->limit));
+    index_vfs_register(&opened->vfs);
 
     int error = writer_start(opened);
     if (error < 0) {

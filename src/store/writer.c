@@ -18,6 +18,7 @@
 #define RETRY_MIN (20 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
 #define RETRIES_AT_EXIT 3
+#define RETRIES_ON_EIO 36 /* about a minute; a new index may well avoid a bad sector */
 #define REATTACH_DELAY (30 * SECOND)
 
 /* A cleaner that is still at work spoils the first attempts. */
@@ -139,8 +140,8 @@ static void report_unusable(struct writer *writer, int error)
     queue_turn_off(&store->queue);
     store->disk_errors++;
     if (writer->failures++ == 0)
-        log_warning("cannot use the cache in %s (%s): nothing is cached for now",
-                    store->folder.path, g_strerror(-error));
+        log_seldom("cannot use the cache in %s (%s): nothing is cached for now", store->folder.path,
+                   g_strerror(-error));
 }
 
 static void reattach(struct writer *writer)
@@ -153,7 +154,7 @@ static void reattach(struct writer *writer)
         report_unusable(writer, error);
         return;
     }
-    if (writer->failures)
+    if (writer->failures > QUICK_REATTACHES)
         log_info("the cache in %s is in use again", store->folder.path);
     writer->failures = 0;
     store->generation++;
@@ -177,7 +178,8 @@ static void handle_failure(struct writer *writer)
     struct batch *batch = &writer->batch;
     int error = batch->index->error;
 
-    if (error == -EUCLEAN || (error == -EFBIG && batch->cautious)) {
+    if (error == -EUCLEAN || (error == -EFBIG && batch->cautious) ||
+        (error == -EIO && writer->failures >= RETRIES_ON_EIO)) {
         reset(writer, "its index is damaged");
         return;
     }

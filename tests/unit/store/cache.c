@@ -111,6 +111,19 @@ void settle(struct store *store)
     }
 }
 
+void assert_peak_within_limit(const struct cache *cache)
+{
+    ticket_t ticket = store_drop(cache->store, ROOT_INO);
+    uint64_t limit = cache->config.cache_size;
+
+    /* A walk takes time, and can count both an evicted file and the one that took its place. */
+    do {
+        for (int walks = 1; cache_du(cache) > limit; walks++)
+            assert_true(walks < 4);
+        g_usleep(200);
+    } while (!store_is_done(cache->store, ticket));
+}
+
 struct buffer *pattern(uint64_t seed, uint64_t offset, uint64_t length)
 {
     struct buffer *buffer = buffer_new(length);

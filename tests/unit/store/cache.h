@@ -40,6 +40,9 @@ struct store_status status_of(struct store *store);
 /* Waits until everything queued is done or lost, also while the store is failing. */
 void settle(struct store *store);
 
+/* Watches du until everything queued is done. */
+void assert_peak_within_limit(const struct cache *cache);
+
 /* Fails the test unless `condition` holds within ten seconds. */
 #define assert_soon(condition)                                                                     \
     for (usec_t give_up = clock_now() + 10 * SECOND; !(condition); g_usleep(2000))                 \

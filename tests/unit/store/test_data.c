@@ -55,6 +55,7 @@ static void dropping_frees_the_disk(void **state)
     assert_int_equal(status_of(store).live, 0);
 
     g_autofree char *data = cache_path(*state, "data");
+    cache_close(*state);
     assert_int_equal(rmdir(data), 0);
 }
 

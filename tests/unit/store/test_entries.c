@@ -178,11 +178,8 @@ static void a_listing_too_large_for_the_cache_is_never_complete(void **state)
         store_pin(store, content, true);
         save_file(store, pinned, name, content);
     }
-    ticket_t ticket = store_end_listing(store, pinned);
-    while (!store_is_done(store, ticket)) {
-        assert_true(cache_du(cache) <= MIB);
-        g_usleep(1000);
-    }
+    store_end_listing(store, pinned);
+    assert_peak_within_limit(cache);
     assert_int_equal(listed(store, evictable), -1);
     assert_int_equal(listed(store, pinned), -1);
     assert_int_equal(store_generation(store), 0);

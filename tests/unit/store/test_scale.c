@@ -1,0 +1,62 @@
+/* An index of a million files, as a crash leaves it. */
+#include <string.h>
+
+#include "cache.h"
+
+#define DIRECTORIES 2000
+#define FILES_EACH 500
+
+static uint64_t own_figure(const char *file, const char *label)
+{
+    g_autofree char *text = NULL;
+
+    assert_true(g_file_get_contents(file, &text, NULL, NULL));
+    return g_ascii_strtoull(strstr(text, label) + strlen(label), NULL, 10);
+}
+
+static uint64_t own_memory(void)
+{
+    return own_figure("/proc/self/status", "RssAnon:") * KIB;
+}
+
+static void index_a_million_files(struct store *store)
+{
+    uint64_t before = own_memory();
+
+    for (int i = 0; i < DIRECTORIES; i++) {
+        save_listing(store, ROOT_INO, FILES_EACH);
+        while (store_is_behind(store))
+            g_usleep(1000);
+    }
+    settle(store);
+    assert_true(g_getenv("ASAN_OPTIONS") || own_memory() < before + 20 * MIB);
+}
+
+static void opening_and_memory_do_not_follow_the_size_of_the_index(void **state)
+{
+    struct cache *cache = *state;
+    bool complete;
+
+    cache->config.cache_size = 10 * KIB * MIB;
+    cache_crash(cache, index_a_million_files);
+
+    uint64_t bytes_read = own_figure("/proc/self/io", "rchar:");
+    struct store *store = cache_open(cache);
+    assert_true(status_of(store).index_bytes > 50 * MIB);
+    assert_true(own_figure("/proc/self/io", "rchar:") - bytes_read < 32 * MIB);
+
+    g_autoptr(GArray) directories = store_load_directory(store, ROOT_INO, &complete);
+    assert_int_equal(directories->len, DIRECTORIES);
+    for (unsigned i = 0; i < directories->len; i++)
+        assert_int_equal(listed(store, g_array_index(directories, struct store_entry, i).ino),
+                         FILES_EACH);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cache_test(opening_and_memory_do_not_follow_the_size_of_the_index),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
