@@ -126,6 +126,8 @@ static void append(struct queue *queue, const struct job *model)
     g_queue_push_tail_link(&queue->jobs, &job->link);
 
     queue->hurried |= queue->data_bytes > DATA_HURRY || queue->job_bytes > JOBS_HURRY;
+    /* Until it has run, the index goes on claiming a damaged block. */
+    queue->hurried |= job->kind == JOB_CHECK_READ;
     queue->needs_reset |= queue->job_bytes > JOBS_MAX;
     if (queue->jobs.length == 1)
         queue->oldest = clock_now();

@@ -183,10 +183,8 @@ static void handle_failure(struct writer *writer)
         reset(writer, "its index is damaged");
         return;
     }
-    if (error == -EFBIG)
-        batch->cautious = true;
-    else
-        report_disk_error(batch->store, "update", error);
+    batch->cautious |= error == -EFBIG;
+    report_disk_error(batch->store, "update", error);
     writer->failures++;
     if (writer->sweep)
         rewinddir(writer->sweep);

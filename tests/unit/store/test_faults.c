@@ -135,7 +135,7 @@ static void an_endless_backlog_resets_the_cache(void **state)
                                     .ino = 99, .parent = directory, .name = "link", .link = link});
     }
     assert_soon(store_generation(store) > 0);
-    assert_true(store_is_done(store, store_drop(store, 99)));
+    assert_soon(store_is_done(store, store_drop(store, 99)));
     disarm(*state);
     assert_soon(!status_of(store).failing);
     assert_int_equal(listed(store, directory), -1);

@@ -29,7 +29,7 @@ static void index_a_million_files(struct store *store)
             g_usleep(1000);
     }
     settle(store);
-    assert_true(g_getenv("ASAN_OPTIONS") || own_memory() < before + 20 * MIB);
+    assert_true(own_memory() < before + 20 * MIB);
 }
 
 static void opening_and_memory_do_not_follow_the_size_of_the_index(void **state)
