@@ -40,8 +40,9 @@ static unsigned startable(const struct remote *remote, const struct census *cens
     if (priority == PRIORITY_DEMAND || lane == LANE_METADATA)
         return queue->length;
 
-    const struct job *first = queue->head->data;
-    struct flight flight = flight_of(first, first->request.flags & REMOTE_ONCE);
+    /* Pieces grow with the window, so the newest says how many will be needed. */
+    const struct job *newest = queue->tail->data;
+    struct flight flight = flight_of(newest, newest->request.flags & REMOTE_ONCE);
     uint64_t fitting =
         link_room(&remote->link, flight.direction) / MAX(link_load(&remote->link, &flight), 1);
     return MIN(queue->length, fitting + 1);

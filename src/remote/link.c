@@ -11,20 +11,26 @@
 #define LONG_TRIP (3 * MILLISECOND)
 #define SMALL_REQUEST (32 * KIB)
 #define RATE_PERIOD (2 * SECOND)
-#define FLAT_ROUNDS_TO_SETTLE 3
+#define FLAT_STRETCHES_TO_SETTLE 2
+/* Answers come in bursts, so a rate holds only over several times what was in flight. */
+#define WINDOWS_A_STRETCH 4
 
 static uint64_t rate_of(const struct flow *flow)
 {
     return MAX(flow->rates[0], flow->rates[1]);
 }
 
+static bool is_ramping(const struct flow *flow)
+{
+    return flow->flat_stretches < FLAT_STRETCHES_TO_SETTLE;
+}
+
 static uint64_t window_of(const struct link *link, const struct flow *flow)
 {
-    bool ramping = flow->flat_rounds < FLAT_ROUNDS_TO_SETTLE;
-    usec_t span = link->round_trip * (ramping ? 6 : 3) / 2 + TURNAROUND;
+    usec_t span = link->round_trip * (is_ramping(flow) ? 5 : 3) / 2 + TURNAROUND;
     uint64_t window = (uint64_t)((double)rate_of(flow) * (double)span / SECOND);
 
-    return CLAMP(window, flow->plateau ? WINDOW_MIN : WINDOW_FIRST, WINDOW_MAX);
+    return CLAMP(window, flow->flat_stretches ? WINDOW_MIN : WINDOW_FIRST, WINDOW_MAX);
 }
 
 struct remote_link link_advice(const struct link *link, enum direction direction)
@@ -54,22 +60,25 @@ uint64_t link_load(const struct link *link, const struct flight *flight)
                       (trip * MAX(flight->trips, 1) + transfer));
 }
 
+static void pass_time(struct flow *flow, usec_t now)
+{
+    if (flow->bytes)
+        flow->stretch.busy += MAX(now - flow->changed_at, 0);
+    flow->changed_at = now;
+}
+
 void link_depart(struct link *link, struct flight *flight, usec_t now)
 {
     struct flow *flow = &link->flows[flight->direction];
 
-    if (!flow->bytes)
-        flow->delivered_at = now;
+    flight->sent_at = now;
+    flight->alone = link->flights++ == 0;
     flight->load = link_load(link, flight);
+    pass_time(flow, now);
     flow->bytes += flight->bytes;
     flow->load += flight->load;
-
-    flight->sent_at = now;
-    flight->bytes_ahead = flow->bytes;
-    flight->delivered_before = flow->delivered;
-    flight->delivered_at = flow->delivered_at;
-    flight->alone = link->flights++ == 0;
-    flight->window_full = flow->load >= window_of(link, flow) * 3 / 4;
+    flow->stretch.most_in_flight = MAX(flow->stretch.most_in_flight, flow->bytes);
+    flow->stretch.window_full |= flow->load >= window_of(link, flow) * 3 / 4;
 }
 
 static void sample_trip(struct link *link, const struct flight *flight, usec_t trip)
@@ -85,51 +94,42 @@ static void sample_trip(struct link *link, const struct flight *flight, usec_t t
 }
 
 /* A rate seen with the window half empty says what was asked for, not what the link can do. */
-static void sample_rate(struct flow *flow, const struct flight *flight, uint64_t rate, usec_t now)
+static void end_stretch(struct flow *flow, usec_t now)
 {
-    usec_t period = MAX(RATE_PERIOD, 4 * (now - flight->sent_at));
+    struct stretch stretch = flow->stretch;
+    uint64_t rate = stretch.delivered * SECOND / MAX(stretch.busy, 1);
 
-    if (flight->window_full && now - flow->period_start > period) {
-        flow->rates[1] = flow->rates[0];
+    flow->stretch = (struct stretch){.most_in_flight = flow->bytes};
+    if (stretch.window_full && is_ramping(flow)) {
+        flow->flat_stretches = rate > rate_of(flow) * 5 / 4 ? 0 : flow->flat_stretches + 1;
+    } else if (stretch.window_full && now - flow->period_start > RATE_PERIOD) {
+        /* The ramp's short stretches overstate the rate, so the first long one replaces them. */
+        flow->rates[1] = flow->period_start ? flow->rates[0] : 0;
         flow->rates[0] = 0;
         flow->period_start = now;
     }
     flow->rates[0] = MAX(flow->rates[0], rate);
-
-    if (!flight->window_full || flight->sent_at < flow->round_start)
-        return;
-    flow->round_start = now;
-    if (rate_of(flow) > flow->plateau + flow->plateau / 4) {
-        flow->plateau = rate_of(flow);
-        if (flow->flat_rounds < FLAT_ROUNDS_TO_SETTLE)
-            flow->flat_rounds = 0;
-    } else if (flow->flat_rounds < FLAT_ROUNDS_TO_SETTLE) {
-        flow->flat_rounds++;
-    }
 }
 
 void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes, unsigned trips,
                  usec_t now)
 {
     struct flow *flow = &link->flows[flight->direction];
-    usec_t elapsed = MAX(now - flight->sent_at, 1);
 
+    pass_time(flow, now);
     link->flights--;
     flow->bytes -= flight->bytes;
     flow->load -= flight->load;
-    if (!trips)
+    if (!trips) {
+        if (flight->bytes)
+            flow->stretch = (struct stretch){.most_in_flight = flow->bytes};
         return;
-    sample_trip(link, flight, MAX(elapsed / trips, 1));
-    if (!bytes)
-        return;
-    flow->delivered += bytes;
-    flow->delivered_at = now;
-
-    /* Answers that come in bursts inflate the first, and small ones that overtake the second. */
-    uint64_t by_arrivals =
-        (flow->delivered - flight->delivered_before) * SECOND / MAX(now - flight->delivered_at, 1);
-    uint64_t by_queue = flight->bytes_ahead * SECOND / elapsed;
-    sample_rate(flow, flight, MIN(by_arrivals, by_queue), now);
+    }
+    sample_trip(link, flight, MAX((now - flight->sent_at) / trips, 1));
+    flow->stretch.delivered += bytes;
+    if (bytes && flow->stretch.delivered >=
+                     flow->stretch.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_STRETCH))
+        end_stretch(flow, now);
 }
 
 usec_t link_backlog(const struct link *link)

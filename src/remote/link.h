@@ -13,16 +13,22 @@ enum direction {
     DIRECTION_COUNT,
 };
 
+/* What has been delivered since the rate was last measured. */
+struct stretch {
+    uint64_t delivered;
+    uint64_t most_in_flight;
+    usec_t busy; /* time with something in flight */
+    bool window_full;
+};
+
 struct flow {
     uint64_t bytes; /* in flight */
     uint64_t load;  /* the part of them that is on the wire at any one time */
-    uint64_t delivered;
-    usec_t delivered_at;
+    usec_t changed_at;
+    struct stretch stretch;
     uint64_t rates[2]; /* the highest of this period and of the last, in bytes a second */
     usec_t period_start;
-    uint64_t plateau; /* the rate when it last rose markedly */
-    usec_t round_start;
-    unsigned flat_rounds;
+    unsigned flat_stretches; /* with a full window and no marked rise: a few end the ramp */
 };
 
 struct link {
@@ -40,11 +46,7 @@ struct flight {
 
     uint64_t load;
     usec_t sent_at;
-    uint64_t bytes_ahead; /* in flight when it left, itself included */
-    uint64_t delivered_before;
-    usec_t delivered_at;
     bool alone;
-    bool window_full;
 };
 
 void link_depart(struct link *link, struct flight *flight, usec_t now);
