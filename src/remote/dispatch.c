@@ -186,10 +186,19 @@ bool dispatch_allows(const struct remote *remote, const struct census *census,
 {
     if (priority == PRIORITY_DEMAND || lane == LANE_METADATA)
         return true;
-    if (priority == PRIORITY_BULK && now < remote->bulk_after)
+    if (link_is_draining(&remote->link, now) ||
+        (priority == PRIORITY_BULK && now < remote->bulk_after))
         return false;
     /* With less than two, the link would stand idle between them however large they are. */
     return census->transfers[lane] < 2 || link_room(&remote->link, (enum direction)lane) > 0;
+}
+
+static bool is_paced(const struct remote *remote, const struct job *job, usec_t now)
+{
+    enum lane lane = job_lane(job);
+
+    return job->request.priority != PRIORITY_DEMAND && lane != LANE_METADATA &&
+           now < remote->link.flows[lane].next_departure;
 }
 
 static struct job *next_job(struct remote *remote, enum remote_priority priority, usec_t now)
@@ -210,7 +219,7 @@ static struct job *next_job(struct remote *remote, enum remote_priority priority
         struct job *job = lanes[lane].head ? lanes[lane].head->data : NULL;
 
         if (job && (!oldest || job->number < oldest->number) &&
-            dispatch_allows(remote, &census, priority, lane, now))
+            dispatch_allows(remote, &census, priority, lane, now) && !is_paced(remote, job, now))
             oldest = job;
     }
     return oldest;

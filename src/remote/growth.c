@@ -8,6 +8,7 @@
 /* On a short link the work is bound by processors, at one end or the other. */
 #define SHORT_LINK_WORKERS 16
 #define SHORT_LINK_LOGINS 4
+#define SHORT_STREAM_WORKERS 4
 #define CONGESTED_WORKERS 8
 /* A stream on a long link will need these before the window shows it, and a login takes long. */
 #define LONG_STREAM_WORKERS 8
@@ -45,7 +46,11 @@ static unsigned startable(const struct remote *remote, const struct census *cens
     struct flight flight = flight_of(newest, newest->request.flags & REMOTE_ONCE);
     uint64_t fitting =
         link_room(&remote->link, flight.direction) / MAX(link_load(&remote->link, &flight), 1);
-    return MIN(queue->length, fitting + 1);
+    unsigned count = MIN(queue->length, fitting + 1);
+
+    if (priority != PRIORITY_STREAM || link_is_long(&remote->link))
+        return count;
+    return MIN(count, SHORT_STREAM_WORKERS - MIN(census->transfers[lane], SHORT_STREAM_WORKERS));
 }
 
 static bool all_are_stuck(const struct remote *remote, usec_t now)
@@ -90,10 +95,18 @@ void growth_note_crowding(struct remote *remote, bool certain, usec_t now)
 {
     struct crowding *crowding = &remote->crowding;
 
+    crowding->certain = certain || (crowding->certain && now < crowding->limit_until);
     crowding->limit = growth_limit(remote, now);
     crowding->limit_until =
         MAX(crowding->limit_until, now + (certain ? LIMIT_HOLDS : GUESSED_LIMIT_HOLDS));
     crowding->settling = true;
+}
+
+void growth_note_break(struct remote *remote)
+{
+    /* The login failed because the link or the server did, and not for lack of room. */
+    if (!remote->crowding.certain)
+        remote->crowding = (struct crowding){0};
 }
 
 static void settle_lower(struct remote *remote, unsigned sessions)
@@ -106,8 +119,8 @@ static void settle_lower(struct remote *remote, unsigned sessions)
         return;
     }
     crowding->limit = sessions - MIN(sessions / 4, SESSIONS_LEFT_FREE);
-    log_seldom("%s accepts no more than %u connections; going on with %u", remote->config->source,
-               sessions, crowding->limit);
+    log_seldom("%s accepts no more connections, so this mount keeps to %u", remote->config->source,
+               crowding->limit);
 }
 
 void growth_shrink(struct remote *remote, usec_t now)

@@ -22,8 +22,8 @@
 #define PASSWORD_RETRY (900 * SECOND)
 #define TICKET_RETRY (30 * SECOND)
 #define SOURCE_CHECK_EVERY (500 * MILLISECOND)
-#define STOPPED_AFTER (5 * SECOND) /* without a heartbeat */
-#define DEATH_TAKES (3 * SECOND)
+#define STOPPED_AFTER_MIN SECOND /* without a heartbeat */
+#define STOPPED_AFTER_MAX (5 * SECOND)
 
 static usec_t random_below(usec_t limit)
 {
@@ -74,6 +74,7 @@ void health_connection_lost(struct remote *remote, usec_t now)
     struct health *health = &remote->health;
 
     remote->breaks++;
+    growth_note_break(remote);
     if (!health->proven_at)
         return;
     health->proven_at = 0;
@@ -121,7 +122,8 @@ void health_login_failed(struct remote *remote, enum wire_outcome outcome, int e
         return;
     }
     /* Some servers that are full just hang up. */
-    if (has_session && (outcome == LOGIN_CROWDED || health->proven_at))
+    bool hung_up = outcome == LOGIN_UNREACHABLE && error != -ETIMEDOUT && health->proven_at;
+    if (has_session && (outcome == LOGIN_CROWDED || hung_up))
         growth_note_crowding(remote, outcome == LOGIN_CROWDED, now);
     if (remote->starting && !has_session && outcome != LOGIN_CROWDED)
         set_state(remote, REMOTE_OFFLINE, now);
@@ -202,28 +204,32 @@ static void listen_to(struct remote *remote, struct worker *worker, usec_t now)
         remote->health.heard_at = MAX(remote->health.heard_at, worker->heard_at);
 }
 
-static void check_worker(struct remote *remote, struct worker *worker, usec_t now)
+/* Replaces a process that has stopped running. The silence was then not the server's. */
+static bool check_process(struct remote *remote, struct worker *worker, usec_t now)
+{
+    usec_t patience = CLAMP(remote->config->timeout / 2, STOPPED_AFTER_MIN, STOPPED_AFTER_MAX);
+    usec_t alive_at = worker->channel.shared->alive_at;
+    /* A worker that will not die, or was never born, is the zygote's fault. */
+    bool up_to_zygote = worker->state == WORKER_DYING || !alive_at;
+
+    if (MAX(up_to_zygote ? worker->since : alive_at, remote->health.resumed_at) > now - patience)
+        return worker->state != WORKER_DYING;
+
+    log_seldom("a worker stopped running, and is replaced");
+    remote->health.heard_at = now;
+    if (up_to_zygote)
+        spawner_abandon(&remote->spawner);
+    worker_kill(remote, worker, LOSS_CRASHED, now);
+    if (up_to_zygote)
+        worker_bury(remote, worker, now);
+    return false;
+}
+
+static void check_connection(struct remote *remote, struct worker *worker, usec_t now)
 {
     usec_t timeout = remote->config->timeout;
-    usec_t alive_at = worker->channel.shared->alive_at;
     bool logging_in = worker->state == WORKER_LOGGING_IN;
 
-    /* A worker that will not die, or was never born, is the zygote's fault. */
-    if (worker->state == WORKER_DYING || !alive_at) {
-        if (now - worker->since > (worker->state == WORKER_DYING ? DEATH_TAKES : STOPPED_AFTER)) {
-            spawner_abandon(&remote->spawner);
-            worker_kill(remote, worker, LOSS_CRASHED, now);
-            worker_bury(remote, worker, now);
-        }
-        return;
-    }
-    if (MAX(alive_at, remote->health.resumed_at) <
-        now - CLAMP(timeout / 2, SECOND, STOPPED_AFTER)) {
-        log_seldom("a worker stopped running, and is replaced");
-        remote->health.heard_at = now; /* the silence was not the server's */
-        worker_kill(remote, worker, LOSS_CRASHED, now);
-        return;
-    }
     if (worker->state != WORKER_BUSY && !logging_in)
         return;
 
@@ -260,7 +266,9 @@ static void check_server(struct remote *remote, usec_t now)
         set_state(remote, REMOTE_OFFLINE, now);
         health->waiting_since = 0;
         back_off(remote, now);
-    } else if (!health->probing && census.idle && health_wants_probe(remote, now)) {
+    } else if (!health->probing && census.idle &&
+               (health_wants_probe(remote, now) ||
+                (link_is_draining(&remote->link, now) && !remote->link.flights))) {
         health->probing = true;
         pool_probe(remote, probe_done, remote);
     }
@@ -280,8 +288,8 @@ void health_check(struct remote *remote, usec_t now)
             listen_to(remote, worker, now);
     }
     FOR_EACH_WORKER(worker, remote) {
-        if (worker->state != WORKER_ABSENT)
-            check_worker(remote, worker, now);
+        if (worker->state != WORKER_ABSENT && check_process(remote, worker, now))
+            check_connection(remote, worker, now);
     }
     check_server(remote, now);
 }

@@ -10,6 +10,10 @@
 #define TURNAROUND (12 * MILLISECOND)
 #define LONG_TRIP (3 * MILLISECOND)
 #define SMALL_REQUEST (32 * KIB)
+#define DRAIN_EVERY SECOND
+#define TRIPS_BETWEEN_DRAINS 200
+#define DRAIN_TAKES SECOND
+#define PACE_SLACK (2 * MILLISECOND) /* timers are no finer */
 #define RATE_PERIOD (2 * SECOND)
 #define FLAT_STRETCHES_TO_SETTLE 2
 /* Answers come in bursts, so a rate holds only over several times what was in flight. */
@@ -67,6 +71,19 @@ static void pass_time(struct flow *flow, usec_t now)
     flow->changed_at = now;
 }
 
+/*
+ * Transfers that start together share the link and end together, and then it stands idle for a
+ * round trip. So a window's worth is spread over somewhat more than one.
+ */
+static void pace(const struct link *link, struct flow *flow, uint64_t load, usec_t now)
+{
+    uint64_t window = window_of(link, flow);
+    usec_t gap = (usec_t)(MIN(load, window / 2) * link->round_trip * 3 / 2 / window);
+
+    if (link_is_long(link))
+        flow->next_departure = CLAMP(flow->next_departure, now - PACE_SLACK, now) + gap;
+}
+
 void link_depart(struct link *link, struct flight *flight, usec_t now)
 {
     struct flow *flow = &link->flows[flight->direction];
@@ -74,6 +91,8 @@ void link_depart(struct link *link, struct flight *flight, usec_t now)
     flight->sent_at = now;
     flight->alone = link->flights++ == 0;
     flight->load = link_load(link, flight);
+    if (flight->bytes)
+        pace(link, flow, flight->load, now);
     pass_time(flow, now);
     flow->bytes += flight->bytes;
     flow->load += flight->load;
@@ -81,16 +100,39 @@ void link_depart(struct link *link, struct flight *flight, usec_t now)
     flow->stretch.window_full |= flow->load >= window_of(link, flow) * 3 / 4;
 }
 
-static void sample_trip(struct link *link, const struct flight *flight, usec_t trip)
+static void sample_trip(struct link *link, const struct flight *flight, usec_t trip, usec_t now)
 {
     bool small = flight->bytes <= SMALL_REQUEST;
 
     if (!link->round_trip || trip < link->round_trip)
         link->round_trip = trip;
-    else if (small && flight->alone && !link->flights) /* only an idle link shows a longer route */
-        link->round_trip += MIN(trip - link->round_trip, link->round_trip) / 8;
     if (small)
         link->loaded_trip += (trip - link->loaded_trip) / 8;
+    if (!small || !flight->alone || link->flights)
+        return;
+
+    /* Only an idle link shows that the route has become longer. One slow answer proves little. */
+    if (link_is_draining(link, now))
+        link->round_trip = trip;
+    else
+        link->round_trip += MIN(trip - link->round_trip, link->round_trip) / 2;
+    link->measured_at = now;
+    link->drain_until = 0;
+}
+
+bool link_is_draining(const struct link *link, usec_t now)
+{
+    return now < link->drain_until;
+}
+
+static void consider_draining(struct link *link, const struct flow *flow, usec_t now)
+{
+    usec_t interval = MAX(DRAIN_EVERY, TRIPS_BETWEEN_DRAINS * link->round_trip);
+
+    if (window_of(link, flow) > WINDOW_MIN || now - link->measured_at < interval)
+        return;
+    link->drain_until = now + DRAIN_TAKES;
+    link->measured_at = link->drain_until;
 }
 
 /* A rate seen with the window half empty says what was asked for, not what the link can do. */
@@ -102,6 +144,8 @@ static void end_stretch(struct flow *flow, usec_t now)
     flow->stretch = (struct stretch){.most_in_flight = flow->bytes};
     if (stretch.window_full && is_ramping(flow)) {
         flow->flat_stretches = rate > rate_of(flow) * 5 / 4 ? 0 : flow->flat_stretches + 1;
+    } else if (stretch.window_full && rate > rate_of(flow) * 3 / 2) {
+        flow->flat_stretches = 0; /* the link has become faster */
     } else if (stretch.window_full && now - flow->period_start > RATE_PERIOD) {
         /* The ramp's short stretches overstate the rate, so the first long one replaces them. */
         flow->rates[1] = flow->period_start ? flow->rates[0] : 0;
@@ -125,11 +169,15 @@ void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes,
             flow->stretch = (struct stretch){.most_in_flight = flow->bytes};
         return;
     }
-    sample_trip(link, flight, MAX((now - flight->sent_at) / trips, 1));
+    sample_trip(link, flight, MAX((now - flight->sent_at) / trips, 1), now);
     flow->stretch.delivered += bytes;
-    if (bytes && flow->stretch.delivered >=
-                     flow->stretch.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_STRETCH))
-        end_stretch(flow, now);
+
+    uint64_t enough = flow->stretch.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_STRETCH);
+    if (!bytes || flow->stretch.delivered < enough)
+        return;
+    if (flow->stretch.window_full)
+        consider_draining(link, flow, now);
+    end_stretch(flow, now);
 }
 
 usec_t link_backlog(const struct link *link)

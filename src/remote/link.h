@@ -25,6 +25,7 @@ struct flow {
     uint64_t bytes; /* in flight */
     uint64_t load;  /* the part of them that is on the wire at any one time */
     usec_t changed_at;
+    usec_t next_departure; /* for background transfers */
     struct stretch stretch;
     uint64_t rates[2]; /* the highest of this period and of the last, in bytes a second */
     usec_t period_start;
@@ -34,6 +35,8 @@ struct flow {
 struct link {
     usec_t round_trip;  /* 0 until measured */
     usec_t loaded_trip; /* what a round trip of a small request takes of late */
+    usec_t measured_at; /* on an idle link */
+    usec_t drain_until;
     unsigned flights;
     struct flow flows[DIRECTION_COUNT];
 };
@@ -62,6 +65,12 @@ uint64_t link_room(const struct link *link, enum direction direction);
 
 /* How much of the window a request takes. */
 uint64_t link_load(const struct link *link, const struct flight *flight);
+
+/*
+ * Whether background transfers should pause, so that a small request can cross an idle link. A
+ * window that has shrunk to nothing may rest on a round trip that is out of date.
+ */
+bool link_is_draining(const struct link *link, usec_t now);
 
 /* How long what is in flight will occupy the link. */
 usec_t link_backlog(const struct link *link);

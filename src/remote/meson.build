@@ -23,4 +23,5 @@ remote_lib = static_library(
   dependencies: [base, config],
 )
 remote = declare_dependency(link_with: remote_lib, dependencies: [base, config])
-remote_private_headers = include_directories('.')
+# For tests, with the private headers.
+remote_internals = declare_dependency(dependencies: remote, include_directories: '.')

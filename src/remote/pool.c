@@ -76,6 +76,9 @@ static usec_t next_look(const struct remote *remote, usec_t now)
     }
     const usec_t moments[] = {
         remote->bulk_after,
+        remote->link.drain_until,
+        remote->link.flows[DOWNLOAD].next_departure,
+        remote->link.flows[UPLOAD].next_departure,
         remote->health.login_after,
         remote->health.idle_login_after,
         remote->watch.after,
@@ -89,10 +92,10 @@ static usec_t next_look(const struct remote *remote, usec_t now)
 }
 
 /* Releases the lock meanwhile. `fds` has room for every worker and one more. */
-static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t now)
+static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t until)
 {
     unsigned count = remote->config->connections;
-    usec_t until = next_look(remote, now);
+    usec_t duration = MAX(until - clock_now(), 0);
     eventfd_t ignored;
 
     for (unsigned i = 0; i < count; i++) {
@@ -105,7 +108,7 @@ static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t n
     remote->sleeps_until = until;
     pthread_mutex_unlock(&remote->lock);
 
-    poll(fds, count + 1, (int)((until - now + MILLISECOND - 1) / MILLISECOND));
+    poll(fds, count + 1, (int)((duration + MILLISECOND - 1) / MILLISECOND));
     if (fds[count].revents)
         eventfd_read(remote->wakeup, &ignored);
     for (unsigned i = 0; i < count; i++) {
@@ -132,13 +135,12 @@ static void *run(void *argument)
         dispatch(remote, now);
         if (has_deliveries(remote)) {
             deliver(remote);
-            now = clock_now();
         }
-        growth_grow(remote, now);
+        growth_grow(remote, clock_now());
         if (remote->starting)
             pthread_cond_broadcast(&remote->progress);
         if (!remote->stopping)
-            wait_for_workers(remote, fds, now);
+            wait_for_workers(remote, fds, next_look(remote, now));
     }
     workers_drop_all(remote, clock_now());
     while (has_deliveries(remote))
@@ -316,6 +318,11 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
                                  "may each have at most %d bytes, and the share's name %zu",
                                  WIRE_TEXT_MAX - 1, sizeof(remote->spawner.setup.share) - 1);
         return -ENAMETOOLONG;
+    }
+    if (remote->config->security == SECURITY_ANONYMOUS &&
+        (remote->config->sign || remote->config->seal)) {
+        *cause = g_strdup("a guest has no key to sign or encrypt with: sign and seal need a login");
+        return -EPROTONOSUPPORT;
     }
     pthread_mutex_lock(&remote->lock);
     int error = start_thread(remote);

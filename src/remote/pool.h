@@ -130,6 +130,7 @@ struct health {
 struct crowding {
     unsigned limit; /* on sessions, until limit_until */
     usec_t limit_until;
+    bool certain;  /* the server said that it is full */
     bool settling; /* the limit is set once the logins under way have ended */
 };
 
@@ -255,6 +256,7 @@ unsigned growth_wanted(const struct remote *remote, const struct census *census,
 void growth_grow(struct remote *remote, usec_t now);
 void growth_shrink(struct remote *remote, usec_t now);
 void growth_note_crowding(struct remote *remote, bool certain, usec_t now);
+void growth_note_break(struct remote *remote);
 unsigned growth_limit(const struct remote *remote, usec_t now);
 
 /* health.c */

@@ -155,10 +155,13 @@ static void reap(int child_signals)
 {
     struct signalfd_siginfo signal;
     pid_t pid;
+    int status;
 
     if (read(child_signals, &signal, sizeof(signal)) < 0)
         return;
-    while ((pid = waitpid(-1, NULL, WNOHANG)) > 0) {
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
+            log_warning("a worker died of signal %d", WTERMSIG(status));
         for (unsigned slot = 0; slot < setup.slots; slot++) {
             if (workers[slot] == pid)
                 workers[slot] = 0;

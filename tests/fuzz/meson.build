@@ -6,6 +6,7 @@ fuzz_targets = {
   'journal': [store],
   'options': [config],
   'unc': [config],
+  'worker_message': [remote_internals],
 }
 
 fuzzers = []

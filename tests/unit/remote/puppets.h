@@ -1,0 +1,47 @@
+/* A pool without its thread, whose workers are played by the test. */
+#pragma once
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "pool.h"
+
+#define PUPPETS_MAX 8
+#define NO_REQUEST (-1)
+
+struct puppet {
+    struct worker *worker;
+    int socket;
+    bool has_request;
+    struct wire_request request;
+    char path[256];
+};
+
+extern struct remote *pool;
+extern struct config *settings;
+extern struct puppet puppets[PUPPETS_MAX];
+
+/* That many idle workers, on a login that is proven. */
+void puppets_start(unsigned count);
+int puppets_stop(void **state);
+void puppet_join(struct puppet *puppet);
+
+/* The op that the puppet has been asked for, or NO_REQUEST. */
+int puppet_op(struct puppet *puppet);
+struct puppet *puppet_doing(int op, const char *path);
+unsigned puppets_busy(void);
+void puppet_answer(struct puppet *puppet, int error);
+/* Its connection breaks. `committed` says whether the server may have acted. */
+void puppet_lose(struct puppet *puppet, bool committed);
+
+/* The request stays the test's until puppets_stop(). */
+struct remote_request *prepare(enum remote_op op, const char *path, unsigned flags);
+struct remote_request *submit(enum remote_op op, const char *path, unsigned flags);
+struct remote_request *submit_read(const char *path, enum remote_priority priority,
+                                   uint64_t length);
+bool is_finished(struct remote_request *request);

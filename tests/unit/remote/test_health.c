@@ -1,0 +1,137 @@
+#include "puppets.h"
+
+#define TEST(name) cmocka_unit_test_teardown(name, puppets_stop)
+
+static usec_t now;
+
+static void start(unsigned workers)
+{
+    puppets_start(workers);
+    now = clock_now();
+}
+
+/* `flowing`, if not NULL, hears from the server all the while. */
+static void let_pass(usec_t duration, struct puppet *flowing)
+{
+    for (usec_t end = now + duration; now < end; now += 100 * MILLISECOND) {
+        if (flowing)
+            flowing->worker->channel.shared->heard_at = now;
+        health_check(pool, now);
+        dispatch(pool, now);
+    }
+}
+
+static unsigned logins_allowed(void)
+{
+    struct census census = pool_census(pool);
+
+    return health_logins_allowed(pool, &census, now);
+}
+
+static void only_what_is_safe_is_repeated(void **state G_GNUC_UNUSED)
+{
+    start(4);
+    submit(REMOTE_WRITE, "file", 0);
+    puppet_lose(puppet_doing(REMOTE_WRITE, "file"), true);
+    puppet_answer(puppet_doing(REMOTE_WRITE, "file"), 0);
+
+    struct remote_request *mkdir = submit(REMOTE_MKDIR, "dir", 0);
+    puppet_lose(puppet_doing(REMOTE_MKDIR, "dir"), false);
+    puppet_lose(puppet_doing(REMOTE_MKDIR, "dir"), true);
+    assert_int_equal(mkdir->error, -ECONNRESET);
+    assert_int_equal(remote_breaks(pool), 3);
+}
+
+static void silence_is_probed_and_then_an_outage(void **state G_GNUC_UNUSED)
+{
+    start(3);
+    struct remote_request *hasty = submit(REMOTE_STAT, "hasty", 0);
+    struct remote_request *patient = submit(REMOTE_STAT, "patient", REMOTE_PATIENT);
+
+    let_pass(settings->timeout - SECOND, NULL);
+    assert_non_null(puppet_doing(REMOTE_STAT, ""));
+    assert_int_equal(pool->health.state, REMOTE_ONLINE);
+    let_pass(2 * SECOND, NULL);
+    assert_int_equal(pool->health.state, REMOTE_OFFLINE);
+    assert_int_equal(hasty->error, -EHOSTDOWN);
+    assert_false(is_finished(patient));
+
+    struct remote_request *late = submit(REMOTE_STAT, "late", 0);
+    assert_int_equal(late->error, -EHOSTDOWN);
+    assert_int_equal(late->sent_at, 0);
+    assert_true(is_finished(submit(REMOTE_CLOSE, "late", 0)));
+}
+
+static void slow_is_not_silent(void **state G_GNUC_UNUSED)
+{
+    start(1);
+    struct remote_request *read = submit_read("file", PRIORITY_DEMAND, 1);
+
+    let_pass(10 * settings->timeout, puppets);
+    puppet_answer(puppets, 0);
+    assert_true(is_finished(read));
+    assert_int_equal(read->error, 0);
+    assert_int_equal(remote_breaks(pool), 0);
+}
+
+static void a_lone_stall_is_replaced_with_twice_the_time(void **state G_GNUC_UNUSED)
+{
+    start(3);
+    submit(REMOTE_LIST, "flowing", 0);
+    submit(REMOTE_STAT, "stalled", 0);
+    let_pass(settings->timeout + SECOND / 2, &puppets[0]);
+    assert_int_equal(puppets[1].worker->state, WORKER_DYING);
+
+    worker_bury(pool, puppets[1].worker, now);
+    let_pass(2 * settings->timeout - SECOND, &puppets[0]);
+    assert_int_equal(puppets[2].worker->state, WORKER_BUSY);
+    let_pass(2 * SECOND, &puppets[0]);
+    assert_int_equal(puppets[2].worker->state, WORKER_DYING);
+    assert_int_equal(pool->health.state, REMOTE_ONLINE);
+}
+
+static void after_a_break_one_login_goes_alone(void **state G_GNUC_UNUSED)
+{
+    start(2);
+    assert_true(logins_allowed() > 1);
+    puppet_lose(&puppets[1], false);
+    now = clock_now() + 5 * SECOND;
+    assert_int_equal(logins_allowed(), 1);
+}
+
+static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUSED)
+{
+    start(1);
+    struct remote_request *patient = submit(REMOTE_STAT, "file", REMOTE_PATIENT);
+
+    puppet_lose(puppets, false);
+    health_login_failed(pool, LOGIN_REFUSED, -EACCES, now);
+    let_pass(600 * SECOND, NULL);
+    assert_int_equal(pool->health.state, REMOTE_REFUSED);
+    assert_int_equal(patient->error, -EKEYREJECTED);
+    assert_int_equal(logins_allowed(), 0);
+}
+
+static void a_full_server_is_left_some_room(void **state G_GNUC_UNUSED)
+{
+    start(8);
+    health_login_failed(pool, LOGIN_CROWDED, -EINVAL, now);
+    growth_shrink(pool, now);
+    assert_int_equal(pool_census(pool).ready, 6);
+    assert_int_equal(remote_breaks(pool), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(only_what_is_safe_is_repeated),
+        TEST(silence_is_probed_and_then_an_outage),
+        TEST(slow_is_not_silent),
+        TEST(a_lone_stall_is_replaced_with_twice_the_time),
+        TEST(after_a_break_one_login_goes_alone),
+        TEST(a_refused_login_fails_the_patient_and_rests),
+        TEST(a_full_server_is_left_some_room),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

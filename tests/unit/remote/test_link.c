@@ -1,0 +1,148 @@
+/* The window, against a simulated link that shares its rate among the transfers on it. */
+#include "puppets.h"
+
+#define STEP 100 /* microseconds */
+#define TRANSFERS 31
+#define MBIT UINT64_C(125000)
+
+struct transfer {
+    struct flight flight;
+    double left; /* bytes; 0 while unused */
+};
+
+struct simulation {
+    struct link link;
+    usec_t now;
+    struct transfer transfers[TRANSFERS];
+};
+
+static void measure_trip(struct simulation *run, usec_t trip)
+{
+    struct flight stat = {.trips = 3};
+
+    link_depart(&run->link, &stat, run->now);
+    run->now += 3 * trip;
+    link_arrive(&run->link, &stat, 0, 3, run->now);
+}
+
+static void fill_window(struct simulation *run)
+{
+    for (struct transfer *each = run->transfers; each < run->transfers + TRANSFERS; each++) {
+        if (each->left > 0 || link_is_draining(&run->link, run->now) ||
+            run->now < run->link.flows[DOWNLOAD].next_departure ||
+            (run->link.flights >= 2 && !link_room(&run->link, DOWNLOAD)))
+            continue;
+        each->flight =
+            (struct flight){.bytes = link_advice(&run->link, DOWNLOAD).piece, .trips = 1};
+        each->left = (double)each->flight.bytes;
+        link_depart(&run->link, &each->flight, run->now);
+    }
+}
+
+static bool is_on_the_wire(const struct simulation *run, const struct transfer *each, usec_t trip)
+{
+    return each->left > 0 && run->now >= each->flight.sent_at + trip;
+}
+
+/* The share of the link's rate that a stream gets, in percent. */
+static unsigned stream(struct simulation *run, uint64_t rate, usec_t trip, usec_t duration)
+{
+    usec_t busy = 0;
+
+    for (usec_t end = run->now + duration; run->now < end; run->now += STEP) {
+        unsigned sharing = 0;
+
+        if (link_is_draining(&run->link, run->now) && !run->link.flights)
+            measure_trip(run, trip);
+        fill_window(run);
+        for (unsigned i = 0; i < TRANSFERS; i++)
+            sharing += is_on_the_wire(run, &run->transfers[i], trip);
+        busy += sharing ? STEP : 0;
+        for (struct transfer *each = run->transfers; each < run->transfers + TRANSFERS; each++) {
+            if (!sharing || !is_on_the_wire(run, each, trip))
+                continue;
+            each->left -= (double)rate * STEP / SECOND / sharing;
+            if (each->left <= 0)
+                link_arrive(&run->link, &each->flight, each->flight.bytes, 1, run->now + STEP);
+        }
+    }
+    return busy * 100 / duration;
+}
+
+static void assert_settles(struct simulation *run, uint64_t rate, usec_t trip)
+{
+    uint64_t product = rate * trip / SECOND;
+
+    stream(run, rate, trip, 20 * SECOND);
+    assert_in_range(stream(run, rate, trip, 10 * SECOND), 90, 100);
+    assert_in_range(link_advice(&run->link, DOWNLOAD).window, product,
+                    MAX(2 * product + rate / 50, 128 * 1024));
+}
+
+static void fills_each_link_with_a_short_queue(void **state G_GNUC_UNUSED)
+{
+    static const struct {
+        uint64_t rate;
+        usec_t trip;
+    } links[] = {
+        {1000 * MBIT, 500},  {1000 * MBIT, 20000}, {100 * MBIT, 500},
+        {100 * MBIT, 20000}, {2 * MBIT, 150000},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(links); i++) {
+        struct simulation run = {.now = SECOND};
+
+        measure_trip(&run, links[i].trip);
+        assert_settles(&run, links[i].rate, links[i].trip);
+    }
+}
+
+static void ramps_up_within_a_few_round_trips(void **state G_GNUC_UNUSED)
+{
+    struct simulation run = {.now = SECOND};
+
+    measure_trip(&run, 20 * MILLISECOND);
+    stream(&run, 1000 * MBIT, 20 * MILLISECOND, 200 * MILLISECOND);
+    assert_in_range(link_advice(&run.link, DOWNLOAD).window, 2500000, 16000000);
+}
+
+static void follows_a_link_that_changes(void **state G_GNUC_UNUSED)
+{
+    struct simulation run = {.now = SECOND};
+
+    measure_trip(&run, 500);
+    assert_settles(&run, 1000 * MBIT, 500);
+    assert_settles(&run, 100 * MBIT, 50 * MILLISECOND);
+    assert_settles(&run, 20 * MBIT, 50 * MILLISECOND);
+    assert_settles(&run, 500 * MBIT, 50 * MILLISECOND);
+}
+
+static void small_files_take_little_of_the_window(void **state G_GNUC_UNUSED)
+{
+    struct simulation run = {.now = SECOND};
+    struct flight flights[TRANSFERS];
+
+    measure_trip(&run, 20 * MILLISECOND);
+    assert_settles(&run, 100 * MBIT, 20 * MILLISECOND);
+    for (struct transfer *each = run.transfers; each < run.transfers + TRANSFERS; each++) {
+        if (each->left > 0)
+            link_arrive(&run.link, &each->flight, 0, 0, run.now);
+    }
+    for (unsigned i = 0; i < TRANSFERS; i++) {
+        flights[i] = (struct flight){.bytes = 30000, .trips = 4};
+        assert_true(link_room(&run.link, DOWNLOAD) > 0);
+        link_depart(&run.link, &flights[i], run.now);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fills_each_link_with_a_short_queue),
+        cmocka_unit_test(ramps_up_within_a_few_round_trips),
+        cmocka_unit_test(follows_a_link_that_changes),
+        cmocka_unit_test(small_files_take_little_of_the_window),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
