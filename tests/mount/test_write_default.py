@@ -1,0 +1,121 @@
+"""Without writeback, the server decides, and its answer reaches the program."""
+
+import errno
+import os
+import subprocess
+
+import pytest
+from writing import assert_everywhere, fails_with, go_offline, go_online, opened
+
+from rig import KB, MB, Background, random_bytes, run, wait_until
+
+
+def test_close_and_fsync_wait_for_the_server(share, relay, mount):
+    mnt = mount()
+    fd = os.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
+    for data, call in ((b"one", os.fsync), (b"two", os.close)):
+        relay.stall("WRITE")
+        caller = Background(lambda data=data, call=call: (os.write(fd, data), call(fd)))
+        relay.wait_for_stall()
+        relay.settle(0.1)
+        assert not caller.done()
+        relay.resume()
+        caller.result()
+        assert (share / "file").read_bytes().endswith(data)
+
+
+def test_the_server_decides_exclusive_creation(share, mount):
+    mnt = mount("nowatch", "actimeo=600")
+    assert os.listdir(mnt) == []
+    share.write("lock", b"theirs")
+    share.write("log", b"theirs")
+    with fails_with(errno.EEXIST), opened(mnt / "lock", os.O_WRONLY | os.O_CREAT | os.O_EXCL):
+        pass
+    with opened(mnt / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+        os.write(fd, b", ours")
+    assert (share / "lock").read_bytes() == b"theirs"
+    assert (share / "log").read_bytes() == b"theirs, ours"
+
+
+@pytest.mark.share_conf("read only = yes")
+def test_a_denied_change_fails_and_changes_nothing(share, mount):
+    share.write("dir/file", b"data")
+    mnt = mount()
+    for change in (
+        lambda: (mnt / "new").write_bytes(b"x"),
+        lambda: (mnt / "dir/file").write_bytes(b"x"),
+        lambda: os.truncate(mnt / "dir/file", 1),
+        (mnt / "dir/file").unlink,
+        (mnt / "other").mkdir,
+        lambda: (mnt / "dir/file").rename(mnt / "moved"),
+    ):
+        with fails_with(errno.EACCES, errno.EROFS, errno.EPERM):
+            change()
+    assert_everywhere(mnt, {"dir": None, "dir/file": b"data"})
+
+
+def test_a_full_server_gives_enospc(share, mount):
+    run("mount", "-t", "tmpfs", "-o", "size=1M", "none", share)
+    try:
+        mnt = mount()
+        with fails_with(errno.ENOSPC):
+            (mnt / "big").write_bytes(random_bytes(3 * MB))
+        wait_until(lambda: (mnt / "big").read_bytes() == (share / "big").read_bytes())
+        (mnt / "big").unlink()
+        (mnt / "small").write_bytes(b"fits")
+        assert_everywhere(mnt, {"small": b"fits"})
+    finally:
+        run("umount", "--lazy", share)
+
+
+def test_a_file_in_use_elsewhere_is_busy_and_survives(share, mount):
+    share.write("held", b"held")
+    share.write("other", b"other")
+    mnt = mount()
+    with subprocess.Popen(
+        share.client_command(), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as client:
+        client.stdin.write(b"open held\n")
+        client.stdin.flush()
+        wait_until(lambda: "held" in share.handles())
+        with fails_with(errno.EBUSY):
+            (mnt / "held").unlink()
+        with fails_with(errno.EBUSY):
+            (mnt / "other").rename(mnt / "held")
+    assert_everywhere(mnt, {"held": b"held", "other": b"other"})
+
+
+def test_writing_in_an_outage_fails(share, relay, mount):
+    mnt = mount("timeout=1")
+    fd = os.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
+    go_offline(mnt, relay)
+    with fails_with(errno.EHOSTDOWN):
+        try:
+            os.write(fd, b"lost")
+        finally:
+            os.close(fd)
+    with fails_with(errno.EHOSTDOWN):
+        (mnt / "dir").mkdir()
+    go_online(mnt, relay)
+    wait_until(lambda: (mnt / "file").read_bytes() == b"")
+
+
+@pytest.mark.private_server
+def test_what_a_restarted_server_lost_is_sent_again_or_close_fails(server, share, mount):
+    mnt = mount()
+    data = random_bytes(4 * MB)
+    fd = os.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
+    os.write(fd, data[: 3 * MB])
+    wait_until(lambda: (share / "file").stat().st_size >= 64 * KB)
+    server.kill()
+    os.truncate(share / "file", 0)
+    server.start()
+    try:
+        try:
+            os.write(fd, data[3 * MB :])
+        finally:
+            os.close(fd)
+    except OSError as error:
+        assert error.errno == errno.EIO
+    else:
+        assert (share / "file").read_bytes() == data

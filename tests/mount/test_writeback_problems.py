@@ -1,0 +1,129 @@
+"""Conflicts keep both versions, and a refused change keeps its data."""
+
+import os
+import re
+
+import pytest
+from writing import assert_everywhere, go_offline, go_online, opened, snapshot
+
+from rig import KB, MB, random_bytes, run, wait_until
+
+
+def split_copies(tree):
+    """The conflict copies by the name that they stand beside, and all else."""
+    copies, others = {}, {}
+    for name, data in tree.items():
+        original = re.sub(r"\.conflict-.+-[0-9TZ-]+(?=\.\w+$|$)", "", name)
+        assert original not in copies or original == name
+        (others if original == name else copies)[original] = data
+    return copies, others
+
+
+def test_both_sides_change_files_while_offline(share, relay, mount):
+    for name in ("edited.txt", "saved.txt", "deleted.txt", "removed.txt", "dir/known"):
+        share.write(name, b"base")
+    mnt = mount("writeback", "timeout=1")
+    snapshot(mnt)
+    go_offline(mnt, relay)
+    for name in ("edited.txt", "created.txt", "removed.txt", "temporary"):
+        (mnt / name).write_bytes(b"ours")
+    (mnt / "temporary").rename(mnt / "saved.txt")
+    with opened(mnt / "edited.txt", os.O_WRONLY | os.O_APPEND) as fd:
+        os.write(fd, b", twice")
+    (mnt / "deleted.txt").unlink()
+    (mnt / "dir/known").unlink()
+    (mnt / "dir").rmdir()
+    (mnt / "both").mkdir()
+    (mnt / "both/ours").write_bytes(b"ours")
+    theirs = ["edited.txt", "created.txt", "saved.txt", "deleted.txt", "dir/new", "both/theirs"]
+    for name in theirs:
+        share.write(name, b"theirs", age=60)
+    (share / "removed.txt").unlink()
+
+    go_online(mnt, relay)
+    mnt.ctl("sync", mnt)
+    copies, others = split_copies(snapshot(share))
+    assert copies == {"edited.txt": b"ours, twice", "created.txt": b"ours", "saved.txt": b"ours"}
+    ours = {"removed.txt": b"ours", "both/ours": b"ours", "both": None, "dir": None}
+    assert others == dict.fromkeys(theirs, b"theirs") | ours
+    wait_until(lambda: snapshot(mnt) == snapshot(share))
+    problems = {problem["path"]: problem for problem in mnt.status()["problems"]}
+    assert {"edited.txt", "created.txt", "saved.txt", "deleted.txt"} <= set(problems)
+    assert (share / problems["created.txt"]["copy"]).read_bytes() == b"ours"
+
+
+def test_the_copy_of_a_partly_changed_file_is_whole(share, relay, mount):
+    base = share.write("file.bin", 500 * KB)
+    mnt = mount("writeback", "timeout=1")
+    snapshot(mnt)
+    go_offline(mnt, relay)
+    with opened(mnt / "file.bin") as fd:
+        os.pwrite(fd, b"ours", 200 * KB)
+    theirs = share.write("file.bin", random_bytes(400 * KB), age=60)
+    go_online(mnt, relay)
+    mnt.ctl("sync", mnt)
+    ours = base[: 200 * KB] + b"ours" + base[200 * KB + 4 :]
+    assert split_copies(snapshot(share)) == ({"file.bin": ours}, {"file.bin": theirs})
+
+
+@pytest.fixture
+def refusing(share, mount):
+    """The server refuses "locked/file" and "locked/dir" until chattr -i."""
+    (share / "locked").mkdir()
+    run("chattr", "+i", share / "locked")
+    try:
+        mnt = mount("writeback")
+        (mnt / "locked/file").write_bytes(b"kept")
+        (mnt / "locked/dir").mkdir()
+        (mnt / "locked/dir/inner").write_bytes(b"waits")
+        (mnt / "unrelated").write_bytes(b"goes")
+        assert mnt.ctl("sync", mnt, check=False).returncode != 0
+        yield mnt
+    finally:
+        run("chattr", "-i", share / "locked")
+
+
+ACCEPTED = {"locked": None, "unrelated": b"goes"}
+REFUSED = {"locked/file": b"kept", "locked/dir": None, "locked/dir/inner": b"waits"}
+
+
+def test_a_refused_change_is_kept_and_can_be_retried(share, refusing):
+    assert snapshot(share) == ACCEPTED
+    problems = refusing.status()["problems"]
+    assert sorted(problem["path"] for problem in problems) == ["locked/dir", "locked/file"]
+    assert snapshot(refusing.remount()) == ACCEPTED | REFUSED
+    run("chattr", "-i", share / "locked")
+    refusing.ctl("sync", refusing)
+    assert_everywhere(refusing, ACCEPTED | REFUSED)
+
+
+def test_a_refused_change_can_be_exported_and_discarded(refusing, tmp_path):
+    refusing.ctl("export", refusing, tmp_path / "saved")
+    assert snapshot(tmp_path / "saved") == {"locked": None} | REFUSED
+    refusing.ctl("discard", refusing / "locked")
+    wait_until(lambda: snapshot(refusing) == ACCEPTED)
+    assert_everywhere(refusing.remount(), ACCEPTED)
+
+
+def test_a_refused_file_can_be_moved_or_deleted(refusing):
+    (refusing / "locked/file").rename(refusing / "rescued")
+    (refusing / "locked/dir/inner").unlink()
+    (refusing / "locked/dir").rmdir()
+    refusing.ctl("sync", refusing, check=False)
+    assert snapshot(refusing) == ACCEPTED | {"rescued": b"kept"}
+
+
+def test_a_full_server_refuses_until_there_is_room(share, mount):
+    run("mount", "-t", "tmpfs", "-o", "size=1M", "none", share)
+    try:
+        mnt = mount("writeback")
+        data = random_bytes(3 * MB)
+        (mnt / "big").write_bytes(data)
+        assert mnt.ctl("sync", mnt, check=False).returncode != 0
+        assert [problem["error"] for problem in mnt.status()["problems"]] == [os.strerror(28)]
+        mnt.drop_kernel_caches("big")
+        assert (mnt / "big").read_bytes() == data
+        run("mount", "-o", "remount,size=9M", share)
+        assert_everywhere(mnt, {"big": data})
+    finally:
+        run("umount", "--lazy", share)

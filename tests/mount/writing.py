@@ -1,0 +1,77 @@
+"""What the tests of writing share."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from rig import wait_until
+
+both_modes = pytest.mark.parametrize("mode", ["", "writeback"], ids=["default", "writeback"])
+
+
+def snapshot(top):
+    """Everything below `top` by relative path: the bytes of a file, None for a folder."""
+    found = {}
+    for name in os.listdir(top):
+        path = Path(top, name)
+        if path.is_dir():
+            found[name] = None
+            found |= {f"{name}/{below}": value for below, value in snapshot(path).items()}
+        else:
+            found[name] = path.read_bytes()
+    return found
+
+
+def uploaded(mnt):
+    """The server's disk, once the mount has promised that everything is there."""
+    if "writeback" in mnt.options:
+        mnt.ctl("sync", mnt)
+    return mnt.share.path
+
+
+def assert_everywhere(mnt, expected):
+    """The mount shows `expected` before and after its uploads, and the server holds just that."""
+    assert snapshot(mnt) == expected
+    server = uploaded(mnt)
+    # A file that was removed while open goes after its last close, which nobody waits for.
+    wait_until(lambda: not any(server.rglob(".cifscache-gone-*")), what="hidden files go")
+    assert snapshot(server) == expected
+    assert snapshot(mnt) == expected
+    status = mnt.status()
+    assert (status["conflicts"], status["refused"]) == (0, 0), status["problems"]
+
+
+@contextlib.contextmanager
+def opened(path, flags=os.O_RDWR | os.O_CREAT):
+    fd = os.open(path, flags, 0o644)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def fails_with(*numbers):
+    with pytest.raises(OSError) as caught:
+        yield
+    assert caught.value.errno in numbers, caught.value
+
+
+def go_offline(mnt, relay):
+    """For a mount with a short timeout=."""
+    relay.refuse()
+    relay.reset()
+
+    def has_noticed():
+        with contextlib.suppress(OSError):
+            os.statvfs(mnt)
+        return mnt.status()["state"] == "offline"
+
+    wait_until(has_noticed, what="the mount is offline", interval=0.1)
+
+
+def go_online(mnt, relay):
+    relay.resume()
+    wait_until(lambda: mnt.status()["state"] == "online", 60, "it is online", interval=0.1)
