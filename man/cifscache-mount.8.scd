@@ -13,7 +13,7 @@ cifscache-mount - mount an SMB share through a persistent cache
 In /etc/fstab:
 
 ```
-//server/share /mnt fuse.cifscache credentials=/etc/smb.cred,_netdev 0 0
+//nas/media /mnt fuse.cifscache credentials=/etc/smb.cred,_netdev
 ```
 
 # DESCRIPTION
@@ -73,7 +73,7 @@ comma inside any value but a password. A path may start with ~/.
 	given after this option overrides the file's.
 
 *username=*_name_, *user=*_name_
-	Also _domain_\\_name_ or _name_@_realm_. The default is *$USER*.
+	Also DOMAIN\\name or name@realm. The default is *$USER*.
 
 *password=*_text_, *pass=*_text_
 	The daemon erases it from its command line, but *mount*(8) and your shell do
@@ -96,7 +96,7 @@ comma inside any value but a password. A path may start with ~/.
 
 *cruid=*_user_
 	Whose Kerberos tickets to use. They are looked for in *$KRB5CCNAME*; without
-	it, in the default place for the caller, and in /tmp/krb5cc\__uid_ for
+	it, in the default place for the caller, and in /tmp/krb5cc_UID for
 	another user.
 
 ## Connection
