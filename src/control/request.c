@@ -1,10 +1,8 @@
 #include "request.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "cifscache/control_client.h"
-#include "cifscache/path.h"
 
 static const char *const command_names[] = {
     [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics", [COMMAND_SYNC] = "sync",
@@ -12,19 +10,6 @@ static const char *const command_names[] = {
     [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",     [COMMAND_EVICT] = "evict",
     [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",
 };
-
-static bool is_path(const char *path)
-{
-    if (!path || strlen(path) > PATH_BYTES_MAX)
-        return false;
-
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    for (char **name = names; *name; name++) {
-        if (!name_is_valid(*name))
-            return false;
-    }
-    return true;
-}
 
 static GStrv take_paths(const json_t *array, size_t least, size_t most)
 {
@@ -36,7 +21,7 @@ static GStrv take_paths(const json_t *array, size_t least, size_t most)
     g_auto(GStrv) paths = g_new0(char *, count + 1);
     for (size_t i = 0; i < count; i++) {
         paths[i] = g_strdup(json_string_value(json_array_get(array, i)));
-        if (!is_path(paths[i]))
+        if (!control_path_is_valid(paths[i]))
             return NULL;
     }
     return g_steal_pointer(&paths);
