@@ -126,7 +126,7 @@ struct store_small_read {
 /* store_read() for many small contents, with few calls to the index and the disk. */
 void store_read_small(struct store *store, struct store_small_read *reads, size_t count);
 
-/* Sets cached[i] for `count` blocks from `first`, by the index alone. */
+/* Sets cached[i] for `count` blocks from `first`, without reading them. */
 void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t first,
                   size_t count, bool *cached);
 

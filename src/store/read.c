@@ -3,8 +3,8 @@
  * store's thread may change the data meanwhile, which then merely fails its checksum.
  */
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "checksum.h"
 #include "disk.h"
@@ -118,6 +118,18 @@ uint64_t store_read(struct store *store, uint64_t content, uint64_t size, uint64
     return done;
 }
 
+/* Warming and pinning read nothing that the index has, and so would never notice a cleaner. */
+static bool has_its_file(struct store *store, uint64_t content, int64_t file)
+{
+    g_autofree char *path = files_path(&store->files, file);
+
+    if (access(path, F_OK) == 0)
+        return true;
+    queue_add(&store->queue,
+              &(struct job){.kind = JOB_CHECK_READ, .number = content, .length = UINT64_MAX});
+    return false;
+}
+
 static bool is_packed(struct store *store, uint64_t content, uint64_t size)
 {
     struct index *index = reader_begin(store);
@@ -126,7 +138,7 @@ static bool is_packed(struct store *store, uint64_t content, uint64_t size)
     if (!index)
         return false;
     bool found = member_find(index, content, &member) && (uint64_t)member.size == size;
-    return reader_end(store) && found;
+    return reader_end(store) && found && has_its_file(store, content, member.pack);
 }
 
 void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t first,
@@ -148,4 +160,6 @@ void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t
         for (size_t i = 0; i < piece; i++)
             cached[done + i] = blocks[i].length > 0;
     }
+    if (memchr(cached, true, count) && !has_its_file(store, content, (int64_t)content))
+        memset(cached, false, count);
 }

@@ -87,6 +87,21 @@ static void deleted_and_shortened_files_are_misses(void **state)
     assert_int_equal(readable(cache_open(*state), deleted, 3 * MIB), 3 * MIB);
 }
 
+static void a_deleted_file_is_not_reported_as_cached(void **state)
+{
+    struct store *store = cache_open(*state);
+    uint64_t large = put_file(store, 3 * MIB);
+    uint64_t small = put_file(store, 1000);
+
+    settle(store);
+    g_autofree char *path = content_path(*state, large);
+    g_autofree char *pack = only_pack(*state);
+    assert_int_equal(unlink(path) + unlink(pack), 0);
+    assert_int_equal(indexed_blocks(store, large, MIB) + indexed_blocks(store, small, 1000), 0);
+    settle(store);
+    assert_int_equal(status_of(store).live, 0);
+}
+
 static void losing_a_part_of_the_folder_resets_the_cache(void **state)
 {
     static const char *const parts[] = {"index", "index-wal", "data", ""};
@@ -214,6 +229,7 @@ int main(void)
         cache_test(a_flipped_byte_costs_its_block),
         cache_test(late_news_of_damage_spares_a_newer_block),
         cache_test(deleted_and_shortened_files_are_misses),
+        cache_test(a_deleted_file_is_not_reported_as_cached),
         cache_test(losing_a_part_of_the_folder_resets_the_cache),
         cache_test(data_without_an_index_is_removed),
         cache_test(damage_to_any_page_of_the_index_is_noticed),
