@@ -19,12 +19,17 @@
 #define WIRE_TEXT_MAX 256 /* libsmbclient's limit for each part of a login, with the NUL */
 #define WIRE_MESSAGE_MAX 65536
 #define WIRE_BEAT (200 * MILLISECOND)
+#define WIRE_PASSWORD_RETRY (900 * SECOND) /* too seldom to lock an account */
+
+/* False if it does not fit. */
+#define WIRE_SET_TEXT(field, text) (g_strlcpy(field, text, sizeof(field)) < sizeof(field))
 
 struct wire_setup {
     char version[32];
     char server[WIRE_TEXT_MAX];
     char address[WIRE_TEXT_MAX]; /* what to resolve in place of `server` */
     char share[4 * WIRE_TEXT_MAX];
+    char ticket_cache[PATH_MAX]; /* a value for KRB5CCNAME, or "" */
     char min_protocol[16];
     char max_protocol[16];
     uint32_t slots;
@@ -41,8 +46,7 @@ struct wire_login {
     char username[WIRE_TEXT_MAX];
     char password[WIRE_TEXT_MAX];
     char domain[WIRE_TEXT_MAX];
-    char ticket_cache[PATH_MAX]; /* a value for KRB5CCNAME */
-    bool share_is_direct;        /* an earlier login found that it is no proxy for another */
+    bool share_is_direct; /* an earlier login found that it is no proxy for another */
 };
 
 /* The descriptors that come with a spawn. The last is optional. */

@@ -12,6 +12,7 @@
 #define CONGESTED_WORKERS 8
 /* A stream on a long link will need these before the window shows it, and a login takes long. */
 #define LONG_STREAM_WORKERS 8
+#define LONG_LINK_LOGINS 32
 #define STUCK_AFTER (250 * MILLISECOND)
 #define SESSIONS_LEFT_FREE 3
 #define LIMIT_HOLDS (300 * SECOND)
@@ -160,8 +161,8 @@ void growth_grow(struct remote *remote, usec_t now)
     unsigned allowed = remote->crowding.settling ? 0 : health_logins_allowed(remote, census, now);
     unsigned wanted = growth_wanted(remote, census, now);
 
-    if (!link_is_long(&remote->link))
-        allowed = MIN(allowed, SHORT_LINK_LOGINS - MIN(census->logins, SHORT_LINK_LOGINS));
+    unsigned at_once = link_is_long(&remote->link) ? LONG_LINK_LOGINS : SHORT_LINK_LOGINS;
+    allowed = MIN(allowed, at_once - MIN(census->logins, at_once));
     if (!wanted && census->sessions < growth_limit(remote, now) &&
         needs_witness(remote, census, now))
         wanted = 1;

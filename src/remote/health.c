@@ -13,16 +13,17 @@
 #define BACKOFF_FIRST (50 * MILLISECOND)
 #define BACKOFF_ONLINE_MAX SECOND
 #define BACKOFF_OFFLINE_MAX (5 * SECOND)
+#define QUICK_RETRIES 3 /* an outage begins no further up the backoff than this */
 #define IDLE_SPREAD (2 * SECOND)
 #define FAILURES_FORGOTTEN_AFTER (3 * SECOND)
 #define LOGIN_OVERTAKEN_AFTER (4 * SECOND)
 /* The password may have changed since an older login, so only a few try it at once. */
 #define PROOF_LASTS (60 * SECOND)
 #define LOGINS_ON_OLD_PROOF 2
-#define PASSWORD_RETRY (900 * SECOND)
 #define TICKET_RETRY (30 * SECOND)
 #define SOURCE_CHECK_EVERY (500 * MILLISECOND)
-#define STOPPED_AFTER_MIN SECOND /* without a heartbeat */
+#define STOPPED_AFTER_MIN (1500 * MILLISECOND) /* without a heartbeat */
+#define BIRTH_TAKES (10 * SECOND)
 #define STOPPED_AFTER_MAX (5 * SECOND)
 
 static usec_t random_below(usec_t limit)
@@ -106,7 +107,7 @@ static void note_refusal(struct remote *remote, usec_t now)
         log_error("%s", cause);
     health->refused = true;
     health->proven_at = 0;
-    health->login_after = now + (has_password ? PASSWORD_RETRY : TICKET_RETRY);
+    health->login_after = now + (has_password ? WIRE_PASSWORD_RETRY : TICKET_RETRY);
 }
 
 void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now)
@@ -114,12 +115,18 @@ void health_login_failed(struct remote *remote, enum wire_outcome outcome, int e
     struct health *health = &remote->health;
     struct census census = pool_census(remote);
     bool has_session = census.sessions > census.logins;
+    bool is_news = outcome != health->outcome && health->state != REMOTE_ONLINE;
 
     health->outcome = outcome;
     health->outcome_error = error;
     if (login_failure_error(outcome) == -EKEYREJECTED) {
         note_refusal(remote, now);
         return;
+    }
+    if (is_news && login_failure_error(outcome) != -EHOSTDOWN) {
+        g_autofree char *cause = login_failure_text(remote);
+
+        log_seldom("%s", cause);
     }
     /* Some servers that are full just hang up. */
     bool hung_up = outcome == LOGIN_UNREACHABLE && error != -ETIMEDOUT && health->proven_at;
@@ -204,24 +211,42 @@ static void listen_to(struct remote *remote, struct worker *worker, usec_t now)
         remote->health.heard_at = MAX(remote->health.heard_at, worker->heard_at);
 }
 
-/* Replaces a process that has stopped running. The silence was then not the server's. */
+/* A worker that will not die, or was never born, is the zygote's fault. */
+static void replace_zygote(struct remote *remote, struct worker *worker, usec_t now)
+{
+    bool unborn = worker->state == WORKER_LOGGING_IN;
+
+    spawner_abandon(&remote->spawner);
+    worker_kill(remote, worker, LOSS_CRASHED, now);
+    worker_bury(remote, worker, now);
+    if (unborn)
+        health_login_failed(remote, LOGIN_NO_WORKER, -ETIMEDOUT, now);
+}
+
+/* Replaces a process that has stopped running. False if there is no connection to check. */
 static bool check_process(struct remote *remote, struct worker *worker, usec_t now)
 {
+    struct health *health = &remote->health;
     usec_t patience = CLAMP(remote->config->timeout / 2, STOPPED_AFTER_MIN, STOPPED_AFTER_MAX);
     usec_t alive_at = worker->channel.shared->alive_at;
-    /* A worker that will not die, or was never born, is the zygote's fault. */
-    bool up_to_zygote = worker->state == WORKER_DYING || !alive_at;
+    bool dying = worker->state == WORKER_DYING;
+    bool unborn = !alive_at && worker->state == WORKER_LOGGING_IN;
 
-    if (MAX(up_to_zygote ? worker->since : alive_at, remote->health.resumed_at) > now - patience)
-        return worker->state != WORKER_DYING;
+    /* The time that the zygote takes to load is not the server's silence. */
+    if (unborn && remote->starting)
+        health->waiting_since = now;
+
+    usec_t sign_of_life = dying || !alive_at ? worker->since : alive_at;
+    if (MAX(sign_of_life, health->resumed_at) > now - (unborn ? BIRTH_TAKES : patience))
+        return !dying && !unborn;
 
     log_seldom("a worker stopped running, and is replaced");
-    remote->health.heard_at = now;
-    if (up_to_zygote)
-        spawner_abandon(&remote->spawner);
-    worker_kill(remote, worker, LOSS_CRASHED, now);
-    if (up_to_zygote)
-        worker_bury(remote, worker, now);
+    if (!unborn)
+        health->heard_at = now; /* nor was this */
+    if (dying || unborn)
+        replace_zygote(remote, worker, now);
+    else
+        worker_kill(remote, worker, LOSS_CRASHED, now);
     return false;
 }
 
@@ -265,6 +290,7 @@ static void check_server(struct remote *remote, usec_t now)
             health->outcome = LOGIN_OK;
         set_state(remote, REMOTE_OFFLINE, now);
         health->waiting_since = 0;
+        health->failures = MIN(health->failures, QUICK_RETRIES);
         back_off(remote, now);
     } else if (!health->probing && census.idle &&
                (health_wants_probe(remote, now) ||

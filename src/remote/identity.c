@@ -14,11 +14,6 @@ const char *ticket_file(const char *cache)
     return cache && *cache == '/' ? cache : NULL;
 }
 
-static bool copy_text(char *field, size_t size, const char *text)
-{
-    return g_strlcpy(field, text ? text : "", size) < size;
-}
-
 static int fill_login(struct wire_login *wire, const struct config *config,
                       const struct login *login)
 {
@@ -29,10 +24,9 @@ static int fill_login(struct wire_login *wire, const struct config *config,
     if (config->security == SECURITY_ANONYMOUS)
         return 0;
 
-    bool fits = copy_text(wire->username, sizeof(wire->username), login->username) &&
-                copy_text(wire->password, sizeof(wire->password), password) &&
-                copy_text(wire->domain, sizeof(wire->domain), login->domain) &&
-                copy_text(wire->ticket_cache, sizeof(wire->ticket_cache), config->ticket_cache);
+    bool fits = WIRE_SET_TEXT(wire->username, login->username) &&
+                WIRE_SET_TEXT(wire->password, password) &&
+                WIRE_SET_TEXT(wire->domain, login->domain);
     return fits ? 0 : -ENAMETOOLONG;
 }
 

@@ -1,5 +1,6 @@
 /* Requests, the queues in which they wait, and how they end. */
 #include <errno.h>
+#include <string.h>
 
 #include "cifscache/path.h"
 #include "names.h"
@@ -46,7 +47,8 @@ int job_prepare(const struct remote *remote, struct job *job)
 
     g_free(job->server_path);
     g_free(job->server_to);
-    *job = (struct job){.request = *request, .node.data = job, .barrier_node.data = job};
+    memset((char *)job + sizeof(*request), 0, sizeof(*job) - sizeof(*request));
+    job->node.data = job->barrier_node.data = job;
     request->error = 0;
     request->sent_at = 0;
     if (request->op == REMOTE_READ)

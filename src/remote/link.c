@@ -173,7 +173,7 @@ void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes,
     flow->stretch.delivered += bytes;
 
     uint64_t enough = flow->stretch.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_STRETCH);
-    if (!bytes || flow->stretch.delivered < enough)
+    if (!bytes || flow->stretch.delivered < enough || flow->stretch.busy < now - flight->sent_at)
         return;
     if (flow->stretch.window_full)
         consider_draining(link, flow, now);

@@ -31,10 +31,11 @@ static char *kerberos_text(const struct config *config)
         return g_strdup_printf("login refused: Kerberos needs the server's own name, not %s; "
                                "put that name in the share, and the address in ip=",
                                config->server);
-    return g_strdup_printf("login refused: no Kerberos ticket for cifs/%s from %s; run kinit, and "
-                           "use the name under which the server is registered%s",
-                           config->server, config->ticket_cache,
-                           ticket_file(config->ticket_cache) ? "" : ", and a FILE: ticket cache");
+    return g_strdup_printf(
+        "login refused: no Kerberos ticket that %s accepts in %s; run kinit, and "
+        "use the name under which the server is registered%s",
+        config->server, config->ticket_cache,
+        ticket_file(config->ticket_cache) ? "" : ", and a FILE: ticket cache");
 }
 
 static char *unreachable_text(const struct remote *remote)

@@ -229,6 +229,8 @@ void remote_promote(struct remote *remote, struct remote_request *request)
         job->number = ++remote->submitted;
         job_admit(remote, job, false);
         advance(remote);
+    } else if (job->worker || job->is_barrier) {
+        request->priority = PRIORITY_DEMAND; /* in case it has to queue again */
     }
     pthread_mutex_unlock(&remote->lock);
 }

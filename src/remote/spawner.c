@@ -19,8 +19,6 @@
 #define NOBODY 65534
 #define STOP_WAIT_MS 1000
 
-#define SET_TEXT(field, text) (g_strlcpy(field, text, sizeof(field)) < sizeof(field))
-
 /* Beside the running program: in a build tree, or in an installed one wherever it was moved. */
 static char *find_program(void)
 {
@@ -70,12 +68,14 @@ int spawner_init(struct spawner *spawner, const struct config *config)
     setup->seal = config->seal;
     choose_user(setup, config);
 
-    bool fits = SET_TEXT(setup->version, CIFSCACHE_VERSION) &&
-                SET_TEXT(setup->server, config->server) &&
-                SET_TEXT(setup->address, config->address ? config->address : config->server) &&
-                SET_TEXT(setup->share, config->share) &&
-                SET_TEXT(setup->min_protocol, config->min_protocol) &&
-                SET_TEXT(setup->max_protocol, config->max_protocol);
+    bool fits =
+        WIRE_SET_TEXT(setup->version, CIFSCACHE_VERSION) &&
+        WIRE_SET_TEXT(setup->server, config->server) &&
+        WIRE_SET_TEXT(setup->address, config->address ? config->address : config->server) &&
+        WIRE_SET_TEXT(setup->share, config->share) &&
+        WIRE_SET_TEXT(setup->ticket_cache, config->ticket_cache ? config->ticket_cache : "") &&
+        WIRE_SET_TEXT(setup->min_protocol, config->min_protocol) &&
+        WIRE_SET_TEXT(setup->max_protocol, config->max_protocol);
     return fits ? 0 : -ENAMETOOLONG;
 }
 
@@ -234,8 +234,8 @@ int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_logi
     int fds[WIRE_FD_COUNT] = {ends[1], -1, -1};
     *channel = (struct channel){.socket = ends[0]};
     if (spawner->setup.copies_tickets)
-        fds[WIRE_FD_TICKETS] =
-            open(ticket_file(login->ticket_cache), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+        fds[WIRE_FD_TICKETS] = open(ticket_file(spawner->setup.ticket_cache),
+                                    O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
     error = make_shared(channel, &fds[WIRE_FD_SHARED]);
     if (!error)
         error = send_command(spawner, &command, sizeof(command), fds,

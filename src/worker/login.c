@@ -48,9 +48,16 @@ void *smbXcli_session_create(void *memory, void *transport)
  */
 uint32_t cli_session_setup_creds(void *connection, void *credentials)
 {
+    /* A password that the target of a DFS link refused is not tried again at each request. */
+    static usec_t refused_until;
+
     reach(STEP_AUTHENTICATE);
+    if (clock_now() < refused_until)
+        return STATUS_LOGON_FAILURE;
 
     uint32_t status = ORIGINAL(cli_session_setup_creds)(connection, credentials);
+    if (status == STATUS_LOGON_FAILURE && setup->security == SECURITY_NTLM)
+        refused_until = clock_now() + WIRE_PASSWORD_RETRY;
     if (status == 0 && setup->seal) {
         reach(STEP_ENCRYPT);
         status = newest_session ? ORIGINAL(smb2cli_session_encryption_on)(newest_session)
@@ -109,6 +116,11 @@ void login_prepare(const struct wire_setup *given)
     smbc_setOptionFallbackAfterKerberos(smb, false);
     if (setup->seal)
         smbc_setOptionSmbEncryptionLevel(smb, SMBC_ENCRYPTLEVEL_REQUIRE);
+    /*
+     * The library asks for the login only if it has no connection for this user, and otherwise
+     * follows DFS links with an empty password. So it is a name that no user has.
+     */
+    smbc_setUser(smb, "*");
     smbc_setFunctionAuthData(smb, give_login);
     remember_server = smbc_getFunctionAddCachedServer(smb);
     smbc_setFunctionAddCachedServer(smb, note_login);
@@ -165,9 +177,8 @@ void login_perform(const struct wire_login *given, struct wire_reply *reply)
     struct stat status;
 
     login = given;
-    if (*login->ticket_cache)
-        setenv("KRB5CCNAME", login->ticket_cache, 1);
-    smbc_setUser(smb, login->username);
+    if (*setup->ticket_cache)
+        setenv("KRB5CCNAME", setup->ticket_cache, 1);
     SMB(Stat, impossible, &status);
 
     if (step != STEP_DONE)

@@ -5,6 +5,8 @@
 #include "cifscache/path.h"
 #include "worker.h"
 
+#define DOS_REPARSE_POINT 0x400
+
 static int stat_url(const char *url, struct stat *status)
 {
     *status = (struct stat){0};
@@ -50,6 +52,9 @@ int name_list(struct call *call)
     while ((entry = SMB(ReaddirPlus2, directory, &status))) {
         struct wire_record record = {.attr = attr_from_stat(&status)};
 
+        /* A listing gives the id of a link, and a stat that of its target. */
+        if (entry->attrs & DOS_REPARSE_POINT)
+            record.attr.id = 0;
         channel_add_record(WIRE_ENTRIES, record, entry->name);
     }
     /* The end and a failure look alike, but only the end leaves no entry behind. */

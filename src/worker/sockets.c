@@ -43,7 +43,9 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
 {
     __typeof__(getaddrinfo) *next = ORIGINAL(getaddrinfo);
 
-    if (!setup || !name || service || !hints || g_ascii_strcasecmp(name, setup->server) != 0)
+    /* Kerberos asks for the canonical name, which the address would hide. */
+    if (!setup || !name || service || !hints || hints->ai_flags & AI_CANONNAME ||
+        g_ascii_strcasecmp(name, setup->server) != 0)
         return next(name, service, hints, found);
 
     /* Only ip= can name a family that AI_ADDRCONFIG would hide, such as ::1 on an IPv4 host. */

@@ -73,11 +73,11 @@ static int prepare(void)
     return error ? error : session_prepare(&setup);
 }
 
-static void copy_tickets(struct wire_command *command, int original)
+static void copy_tickets(unsigned slot, int original)
 {
-    char *name = command->login.ticket_cache;
+    char *name = setup.ticket_cache;
 
-    g_snprintf(name, sizeof(command->login.ticket_cache), "FILE:./tickets.%u", command->slot);
+    g_snprintf(name, sizeof(setup.ticket_cache), "FILE:./tickets.%u", slot);
 
     int copy = open(strchr(name, ':') + 1, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     while (copy >= 0 && sendfile(copy, original, NULL, 1 << 20) > 0)
@@ -111,7 +111,7 @@ static void spawn(struct wire_command *command, const int fds[WIRE_FD_COUNT], in
     close(WIRE_CONTROL_FD);
     close(child_signals);
     if (fds[WIRE_FD_TICKETS] >= 0)
-        copy_tickets(command, fds[WIRE_FD_TICKETS]);
+        copy_tickets(command->slot, fds[WIRE_FD_TICKETS]);
     channel_open(fds[WIRE_FD_SOCKET], fds[WIRE_FD_SHARED]);
     serve(&command->login);
 }

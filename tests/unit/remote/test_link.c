@@ -117,6 +117,20 @@ static void follows_a_link_that_changes(void **state G_GNUC_UNUSED)
     assert_settles(&run, 500 * MBIT, 50 * MILLISECOND);
 }
 
+static void answers_that_come_together_are_no_fast_link(void **state G_GNUC_UNUSED)
+{
+    struct link link = {.round_trip = 20 * MILLISECOND};
+    struct flight flights[] = {{.bytes = 1000}, {.bytes = 9000}, {.bytes = 1000}};
+
+    link_depart(&link, &flights[0], SECOND);
+    link_depart(&link, &flights[1], SECOND);
+    link_arrive(&link, &flights[0], 1000, 1, 2 * SECOND);
+    link_depart(&link, &flights[2], 2 * SECOND);
+    link_arrive(&link, &flights[1], 9000, 1, 3 * SECOND);
+    link_arrive(&link, &flights[2], 1000, 1, 3 * SECOND + 1);
+    assert_in_range(link_advice(&link, DOWNLOAD).window, 1, REMOTE_IO_MAX);
+}
+
 static void small_files_take_little_of_the_window(void **state G_GNUC_UNUSED)
 {
     struct simulation run = {.now = SECOND};
@@ -141,6 +155,7 @@ int main(void)
         cmocka_unit_test(fills_each_link_with_a_short_queue),
         cmocka_unit_test(ramps_up_within_a_few_round_trips),
         cmocka_unit_test(follows_a_link_that_changes),
+        cmocka_unit_test(answers_that_come_together_are_no_fast_link),
         cmocka_unit_test(small_files_take_little_of_the_window),
     };
 
