@@ -192,7 +192,7 @@ struct remote {
 };
 
 #define FOR_EACH_WORKER(each, remote)                                                              \
-    for (struct worker *each = (remote)->workers;                                                  \
+    for (struct worker * (each) = (remote)->workers;                                               \
          (each) < (remote)->workers + (remote)->config->connections; (each)++)
 
 /* job.c */

@@ -242,7 +242,10 @@ def kerberos_mount(mount, share, env, *options):
 
 
 def worker_users(mnt):
-    return {Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0] for pid in mnt.children()}
+    return {
+        Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0]
+        for pid in mnt.children()
+    }
 
 
 @pytest.mark.private_server("ntlm auth = disabled")
