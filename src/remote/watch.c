@@ -1,4 +1,6 @@
 /* The worker that holds the change watch, and what it reports. */
+#include <errno.h>
+
 #include "names.h"
 #include "pool.h"
 
@@ -51,7 +53,7 @@ static void take_refusal(struct remote *remote, int error, usec_t now)
     worker_kill(remote, watch->worker, LOSS_RETIRED, now);
     if (was_live)
         return;
-    if (!watch->refused)
+    if (!watch->refused && error != -ENOENT)
         log_info("%s does not report changes (%s), so they show only after actimeo",
                  remote->config->source, g_strerror(-error));
     watch->refused = true;

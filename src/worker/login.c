@@ -90,6 +90,15 @@ uint32_t cli_get_fs_attr_info(void *connection G_GNUC_UNUSED, uint32_t *attribut
     return STATUS_NOT_SUPPORTED;
 }
 
+/* The library builds its credentials anew for each URL and each entry of a listing, at some cost.
+ */
+void smbc_set_credentials_with_fallback(SMBCCTX *ctx, const char *workgroup, const char *user,
+                                        const char *password)
+{
+    if (step != STEP_DONE)
+        ORIGINAL(smbc_set_credentials_with_fallback)(ctx, workgroup, user, password);
+}
+
 static void give_login(const char *server G_GNUC_UNUSED, const char *share G_GNUC_UNUSED,
                        char *domain, int domain_size, char *username, int username_size,
                        char *password, int password_size)

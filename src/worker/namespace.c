@@ -1,11 +1,12 @@
 /* Requests on names: attributes, listings, and changes to the tree. */
 #include <errno.h>
-#include <string.h>
+#include <malloc.h>
 
 #include "cifscache/path.h"
 #include "worker.h"
 
 #define DOS_REPARSE_POINT 0x400
+#define LARGE_LISTING 2000 /* entries, whose memory is worth giving back */
 
 static int stat_url(const char *url, struct stat *status)
 {
@@ -43,6 +44,7 @@ int name_list(struct call *call)
     SMBCFILE *directory = SMB(Opendir, call->url);
     const struct libsmb_file_info *entry;
     struct stat status = {0};
+    size_t count = 0;
 
     if (!directory) {
         int error = session_error();
@@ -56,17 +58,20 @@ int name_list(struct call *call)
         if (entry->attrs & DOS_REPARSE_POINT)
             record.attr.id = 0;
         channel_add_record(WIRE_ENTRIES, record, entry->name);
+        count++;
     }
     /* The end and a failure look alike, but only the end leaves no entry behind. */
     bool complete = !SMB(ReaddirPlus, directory);
     SMB(Closedir, directory);
+    if (count > LARGE_LISTING)
+        malloc_trim(0);
     call->reply.trips = 4;
     return complete ? 0 : -EIO;
 }
 
 int name_statfs(struct call *call)
 {
-    SMBCFILE *directory = SMB(Opendir, call->url);
+    SMBCFILE *directory = overrides_open_unlisted(call->url);
     struct statvfs status = {0};
 
     if (!directory)

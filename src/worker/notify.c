@@ -96,7 +96,7 @@ static int watch_once(SMBCFILE *directory)
 
 int notify_watch(struct call *call)
 {
-    SMBCFILE *directory = SMB(Opendir, call->url);
+    SMBCFILE *directory = overrides_open_unlisted(call->url);
     int error = directory ? 0 : session_error();
 
     while (!error)

@@ -11,6 +11,7 @@
 int map_errno_from_nt_status(uint32_t status);
 int str_checksum(const char *text);
 uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes);
+uint32_t cli_list(void *connection, const char *mask, uint32_t attributes, void *each, void *state);
 uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, void *connection,
                           const char *path, void **target, char **target_path);
 uint32_t cli_setpathinfo_ext(void *connection, const char *path, struct timespec created,
@@ -20,6 +21,7 @@ uint32_t cli_setpathinfo_ext(void *connection, const char *path, struct timespec
 struct overrides overrides;
 
 static bool unlink_forbidden;
+static bool listing_skipped;
 static bool following_link;
 static void *link_connection;
 static char *link_path;
@@ -53,6 +55,21 @@ uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes)
     if (unlink_forbidden)
         return STATUS_ACCESS_DENIED;
     return ORIGINAL(cli_unlink)(connection, path, attributes);
+}
+
+SMBCFILE *overrides_open_unlisted(const char *url)
+{
+    listing_skipped = true;
+
+    SMBCFILE *directory = SMB(Opendir, url);
+    listing_skipped = false;
+    return directory;
+}
+
+/* The watch and statfs need an open directory, and opening one fetches all its entries. */
+uint32_t cli_list(void *connection, const char *mask, uint32_t attributes, void *each, void *state)
+{
+    return listing_skipped ? 0 : ORIGINAL(cli_list)(connection, mask, attributes, each, state);
 }
 
 /* Whatever goes wrong here is reported as ENOENT, an unreachable server included. */

@@ -22,9 +22,8 @@ static void wait_for_request(void)
 {
     struct pollfd fds[1 + SOCKETS_MAX] = {{.fd = channel_socket(), .events = POLLIN}};
     unsigned count = 1 + sockets_settle(fds + 1);
-    int ready = TEMP_FAILURE_RETRY(poll(fds, count, -1));
 
-    if (ready != 1 || !fds[0].revents)
+    if (sockets_broken() || TEMP_FAILURE_RETRY(poll(fds, count, -1)) != 1 || !fds[0].revents)
         channel_report_loss();
 }
 

@@ -1,6 +1,6 @@
 /*
- * The TCP connections that libsmbclient makes and does not show. This program's getaddrinfo() and
- * connect() take the place of the C library's, to steer those connections and to learn of them.
+ * The TCP connections that libsmbclient makes and does not show. This program's getaddrinfo(),
+ * connect() and close() take the place of the C library's, to steer and follow those connections.
  * A thread publishes their progress, so that the daemon can tell a slow call from a silent server.
  */
 #include <errno.h>
@@ -17,8 +17,7 @@
 #define SMB_PORT 445
 
 struct connection {
-    int fd;
-    ino_t inode; /* the library closes sockets unseen, and their numbers are used again */
+    int fd; /* -1 once the library has closed it */
     bool settled;
     uint64_t acknowledged;
     unsigned beats_sending;
@@ -63,16 +62,21 @@ bool sockets_host_unknown(void)
     return host_unknown;
 }
 
-static ino_t inode_of(int fd)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 ? status.st_ino : 0;
-}
-
 static bool is_open(const struct connection *connection)
 {
-    return inode_of(connection->fd) == connection->inode;
+    return connection->fd >= 0;
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int close(int fd)
+{
+    pthread_mutex_lock(&lock);
+    for (unsigned i = 0; i < connection_count; i++) {
+        if (connections[i].fd == fd)
+            connections[i].fd = -1;
+    }
+    pthread_mutex_unlock(&lock);
+    return ORIGINAL(close)(fd);
 }
 
 static void set_option(int fd, int level, int option, int value)
@@ -94,7 +98,7 @@ static void adopt(int fd)
 
     pthread_mutex_lock(&lock);
     if (connection_count < SOCKETS_MAX)
-        connections[connection_count++] = (struct connection){.fd = fd, .inode = inode_of(fd)};
+        connections[connection_count++] = (struct connection){.fd = fd};
     pthread_mutex_unlock(&lock);
 }
 
@@ -137,7 +141,6 @@ unsigned sockets_settle(struct pollfd fds[SOCKETS_MAX])
         if (!connection.settled && !is_open(&connection))
             continue;
         connection.settled = true;
-        /* A descriptor that the library has closed makes poll() return too. */
         fds[kept] = (struct pollfd){.fd = connection.fd, .events = POLLRDHUP};
         connections[kept++] = connection;
     }

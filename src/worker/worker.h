@@ -102,6 +102,7 @@ struct overrides {
 
 extern struct overrides overrides;
 void overrides_forbid_unlink(bool forbid);
+SMBCFILE *overrides_open_unlisted(const char *url);
 /* Whether times are set where the last path led, and not on the share that was mounted. */
 void overrides_follow_link(bool follow);
 int errno_from_status(uint32_t status);
