@@ -32,3 +32,8 @@ bool attr_same_version(const struct attr *a, const struct attr *b);
 
 int64_t ticks_from_timespec(struct timespec time);
 struct timespec ticks_to_timespec(int64_t ticks);
+
+static inline void attr_set_readonly(struct attr *attr, bool readonly)
+{
+    attr->flags = readonly ? attr->flags | ATTR_READONLY : attr->flags & ~ATTR_READONLY;
+}

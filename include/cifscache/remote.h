@@ -2,7 +2,7 @@
  * The server, reached through a pool of worker processes.
  *
  * Paths are as in path.h and hold local names: this layer maps them to the server's and back.
- * Only remote_start() and remote_free() block. The pool's lock is below every lock of the caller:
+ * Only remote_start() and remote_stop() block. The pool's lock is below every lock of the caller:
  * callbacks run on the pool's thread without it, never from inside a call, and must not block.
  */
 #pragma once
@@ -73,7 +73,7 @@ struct remote_entry {
  *   -EKEYREJECTED  the server refuses the login.
  *   -ECONNRESET    the connection broke under a request that is unsafe to repeat (MUST_CREATE,
  *                  MKDIR, RMDIR, UNLINK, RENAME). All others are repeated unseen.
- *   -ESHUTDOWN     remote_free() was called.
+ *   -ESHUTDOWN     remote_stop() was called.
  */
 struct remote_request {
     enum remote_op op;
@@ -145,7 +145,8 @@ struct remote *remote_new(const struct config *config, const struct remote_event
  */
 int remote_start(struct remote *remote, struct attr *root, char **cause);
 
-/* Fails what is unanswered, and ends every worker. */
+/* Fails what is unanswered, and ends every worker. Nothing may be submitted afterwards. */
+void remote_stop(struct remote *remote);
 void remote_free(struct remote *remote);
 
 /* Rises when a connection breaks: the server may have restarted and lost what it had accepted. */

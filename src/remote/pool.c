@@ -349,10 +349,8 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
     return error;
 }
 
-void remote_free(struct remote *remote)
+void remote_stop(struct remote *remote)
 {
-    if (!remote)
-        return;
     pthread_mutex_lock(&remote->lock);
     remote->stopping = true;
     wake(remote);
@@ -361,7 +359,15 @@ void remote_free(struct remote *remote)
         pthread_join(remote->thread, NULL);
     else
         run(remote); /* only to fail what was submitted */
+    remote->running = false;
+}
 
+void remote_free(struct remote *remote)
+{
+    if (!remote)
+        return;
+    if (!remote->stopping)
+        remote_stop(remote);
     if (remote->wakeup >= 0)
         close(remote->wakeup);
     spawner_clear(&remote->spawner);

@@ -1,0 +1,142 @@
+/*
+ * The filesystem: every decision about what to trust, fetch, keep and upload.
+ *
+ * Inodes are numbers that stay the same across renames and mounts. Any thread may call. A call that
+ * takes a `struct fs_call` may block on the server or the disk, and holds up no other while it
+ * does.
+ */
+#pragma once
+
+#include <glib.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "cifscache/buffer.h"
+#include "cifscache/clock.h"
+#include "cifscache/config.h"
+
+struct fs;
+struct fs_handle;
+
+/* The kernel's caches. All but expire_attr may block on a request that is being served. */
+struct fs_kernel {
+    void (*expire_attr)(void *context, uint64_t ino);
+    void (*drop_data)(void *context, uint64_t ino);
+    void (*expire_entry)(void *context, uint64_t parent, const char *name);
+    void (*drop_entry)(void *context, uint64_t parent, const char *name);
+    bool (*store)(void *context, uint64_t ino, uint64_t offset, const struct buffer *data);
+    void *context;
+    bool hides_opens; /* the kernel opens and closes files without a word */
+};
+
+/* Logs in, and opens the cache and the journal. On failure `*cause` is a sentence for the user. */
+int fs_new(const struct config *config, struct fs **fs, char **cause);
+
+void fs_attach(struct fs *fs, const struct fs_kernel *kernel);
+
+/* Tells it the st_dev of its files. */
+void fs_set_device(struct fs *fs, dev_t device);
+
+/* Ends every waiting call, and returns once `kernel` is out of use. Keep serving requests
+ * meanwhile. */
+void fs_detach(struct fs *fs);
+
+/* Uploads what is pending for as long as the server answers. */
+void fs_drain(struct fs *fs);
+void fs_free(struct fs *fs);
+
+/* One request of one program. Its members belong to the filesystem. */
+struct fs_call {
+    pid_t pid; /* 0 for the daemon's own work */
+    usec_t began;
+    int priority; /* of its requests to the server */
+    bool interrupted;
+    const void *channel;
+    pthread_cond_t wake;
+    GList link;
+};
+
+void fs_call_init(struct fs_call *call, pid_t pid);
+
+/* The caller has a signal. Its call ends with -EINTR if the signal is deadly or the server slow. */
+void fs_interrupt(struct fs *fs, struct fs_call *call);
+
+struct fs_entry {
+    struct stat stat; /* st_ino is 0 for a name that does not exist */
+    usec_t attr_lifetime;
+    usec_t name_lifetime;
+};
+
+/* Every entry with an inode that lookup, readdir or a creating call gives out needs a forget. */
+int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+              struct fs_entry *entry);
+void fs_forget(struct fs *fs, uint64_t ino, uint64_t count);
+int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entry *entry);
+int fs_readlink(struct fs *fs, uint64_t ino, char **target);
+int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage);
+
+struct fs_listing {
+    /* False if the entry does not fit. `counted` is false if it is a bare name and number. */
+    bool (*add)(struct fs_listing *listing, const char *name, const struct fs_entry *entry,
+                bool counted, uint64_t next_position);
+    bool with_attributes;
+};
+
+/* Positions stay valid however the directory changes. 0 is the start. */
+int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t position,
+               struct fs_listing *listing);
+
+struct fs_opened {
+    struct fs_handle *handle;
+    bool keep_pages;
+    int backing_fd; /* with passthrough, a file that holds all the bytes; otherwise -1 */
+};
+
+int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct fs_opened *opened);
+void fs_release(struct fs *fs, struct fs_handle *handle);
+
+struct fs_data {
+    const uint8_t *bytes;
+    size_t length;        /* short only at the end of the file */
+    struct buffer *owner; /* the caller's to unref */
+};
+
+int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
+            struct fs_data *data);
+
+/* With `append`, the data goes to the end of the file wherever the kernel believes that is. */
+int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
+             const void *bytes, size_t length, bool append);
+int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle);
+int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle *handle);
+
+/* Copies on the server. -EOPNOTSUPP asks the caller to read and write instead. */
+int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
+            struct fs_handle *to, uint64_t to_offset, uint64_t *length);
+
+struct fs_attr_change {
+    bool has_size;
+    bool has_mtime;
+    bool has_mode;
+    uint64_t size;
+    struct timespec mtime;
+    mode_t mode;
+};
+
+int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
+               const struct fs_attr_change *change, struct fs_entry *entry);
+
+/* -ESTALE if the name turns out to exist and O_EXCL is not set: look it up again. */
+int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name, mode_t mode,
+              int flags, struct fs_entry *entry, struct fs_opened *opened);
+int fs_mkdir(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+             struct fs_entry *entry);
+int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+               const char *target, struct fs_entry *entry);
+int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+              bool directory);
+int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+              uint64_t to_parent, const char *to_name, bool may_replace);
