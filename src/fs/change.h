@@ -1,0 +1,164 @@
+/*
+ * The changes in the journal, and their way to the server.
+ *
+ * A change names paths as they were when it was made. It waits for every earlier change to the same
+ * path, to one above it or to one below it; all others run in parallel. Until it is done it holds
+ * its nodes, and the tree shows its outcome whatever the server says.
+ *
+ * One call at a time is "recording": it alone writes changes and edits to the journal, so that the
+ * order there is the order in the tree.
+ */
+#pragma once
+
+#include "namespace.h"
+
+struct change {
+    struct fs *fs;
+    uint64_t id;
+    struct change_record record;
+    struct change_progress progress;
+    struct node *node;
+    struct node *victim;
+    struct node *absence; /* keeps a listing from bringing the old name back */
+
+    /* For a file. */
+    struct draft *draft;
+    int64_t mtime;
+    bool readonly;
+    bool sets_readonly;
+    usec_t began_at;
+
+    unsigned blockers;
+    GArray *dependents; /* ids */
+    bool running;
+    bool cancelled;   /* finished in the journal, and only waiting for its turn to go */
+    bool carried_out; /* on the server, though the journal does not say so yet */
+    bool overruled;   /* the server's side was left as it is */
+    usec_t timer_at;
+    int refusal;
+    usec_t retry_at;
+    usec_t retry_delay;
+    GList link;        /* in changes->all */
+    GList rename_link; /* in changes->renames */
+};
+
+struct changes {
+    GQueue all; /* the oldest first */
+    GHashTable *by_id;
+    GQueue renames;
+    GHashTable *claims; /* by folded path: what the next change there waits for */
+    struct tasks *uploaders;
+    bool recording;
+    unsigned held;    /* while not 0, no upload starts */
+    unsigned running; /* those waiting for a thread included */
+    unsigned refused;
+    unsigned hurried; /* callers who wait for uploads */
+    uint64_t bytes;
+    GQueue conflicts; /* of struct fs_problem */
+};
+
+/* change.c */
+
+void changes_start(struct fs *fs);
+void changes_free(struct fs *fs);
+
+struct change *change_get(struct fs *fs, uint64_t id);
+
+/* Enters a change that the journal has. Copies the record. */
+struct change *change_add(struct fs *fs, uint64_t id, const struct change_record *record,
+                          const struct change_progress *progress, const struct mutation *mutation,
+                          struct node *absence);
+void change_apply_edit(struct change *change, const struct change_edit *edit);
+
+/* Takes out a change that the journal has marked finished, and starts those that waited for it. */
+void change_remove(struct change *change);
+
+/* Starts its upload if nothing stands in the way. */
+void change_consider(struct change *change);
+void changes_consider_all(struct fs *fs);
+
+/* The newest change to the node, or NULL. */
+struct change *change_latest(const struct node *node);
+
+/* Where the server has the node now, while changes that move it are pending. */
+char *server_path(struct fs *fs, const struct node *node);
+
+/* change_order.c */
+
+void order_start(struct changes *changes);
+void order_add(struct change *change);
+void order_remove(struct change *change);
+
+/* Whether a pending change concerns `path`, one above it, or if `below` is set one below it. */
+bool order_concerns(struct fs *fs, const char *path, bool below);
+
+/* change_record.c: those with a call sleep. */
+
+int recording_begin(struct fs *fs, struct fs_call *call);
+void recording_end(struct fs *fs);
+
+/* The paths of a mutation. */
+struct change_record record_of(struct fs *fs, const struct mutation *mutation);
+void record_clear(struct change_record *record);
+
+int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutation);
+int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+                const void *bytes, bool append);
+
+/* change_conflict.c */
+
+/* `path` itself if `diverted_at` is 0. */
+char *conflict_path(const char *path, int64_t diverted_at);
+
+/* Finds a time whose conflict name is free on the server. Sleeps. */
+int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at);
+void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at);
+void problem_free(struct fs_problem *problem);
+
+/* Whether the server's file is still the one that a change started from. */
+bool conflict_is_absent(const struct attr *base, const struct attr *found);
+const char *change_verb(const struct change *change);
+
+/* status.c */
+
+/* The conflicts and the refused changes, as struct fs_problem. */
+GArray *changes_problems(struct fs *fs, unsigned refusals_max);
+
+/* change_wait.c */
+
+/* Sleeps until the server has every change so far, or only refused ones are left. `job` may be
+ * NULL. */
+int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job);
+
+/* Sleeps until no change concerns the path, as order_concerns() has it. */
+int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bool below);
+
+/* Has every change start now, and sleeps until one ends. -ENOSPC if none can. */
+int changes_await_room(struct fs *fs, struct fs_call *call);
+
+/* upload.c */
+
+/* A task that carries out one change. */
+void upload_run(void *change);
+
+/* Marks it finished in the journal, and takes it out. The caller is recording. Sleeps. */
+int upload_finish(struct change *change);
+
+/* Makes the change's progress durable, before the server is touched. Sleeps. */
+int upload_checkpoint(struct change *change);
+
+/* upload_file.c, upload_resume.c: these sleep. */
+
+int upload_file(struct fs *fs, struct fs_call *call, struct change *change);
+
+/* Creates the directories above `path`, which someone has removed. */
+int upload_make_parents(struct fs *fs, struct fs_call *call, const char *path);
+
+/* Whether the server's file holds nothing but the old version and parts of this change. */
+int upload_is_resumable(struct fs *fs, struct fs_call *call, struct change *change,
+                        const char *path, const struct attr *found, bool *resumable);
+
+/* replay.c */
+
+/* Lays the journal's unfinished changes over the tree. Sleeps on the disk. */
+void replay_journal(struct fs *fs);

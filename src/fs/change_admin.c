@@ -1,0 +1,139 @@
+/* The commands that act on pending changes. */
+#include "change.h"
+#include "notice.h"
+#include "verify.h"
+
+static int flush_written(struct fs *fs, struct fs_call *call)
+{
+    g_autoptr(GPtrArray) nodes = g_ptr_array_new_with_free_func((GDestroyNotify)node_unref);
+    int error = 0;
+
+    for (GList *link = fs->written.head; link; link = link->next) {
+        g_ptr_array_add(nodes, node_ref(link->data));
+        through_hurry(fs, link->data);
+    }
+    for (unsigned i = 0; i < nodes->len && !error; i++) {
+        struct node *node = nodes->pdata[i];
+
+        error = node->writing ? through_flush(fs, call, node) : 0;
+    }
+    /* A file that was closed after its unlink is still being removed. */
+    while (!error && fs->errands)
+        error = sleep_on(fs, call, &fs->written);
+    return error;
+}
+
+static void report_refusals(struct fs *fs, struct fs_job *job)
+{
+    g_autoptr(GArray) problems = changes_problems(fs, UINT_MAX);
+
+    fs_unlock(fs);
+    for (unsigned i = 0; i < problems->len; i++) {
+        const struct fs_problem *problem = &g_array_index(problems, struct fs_problem, i);
+
+        if (problem->kind == PROBLEM_REFUSED) {
+            job->progress.failures++;
+            job->failed(job, problem->path, problem->error);
+        }
+    }
+    fs_lock(fs);
+}
+
+int fs_sync(struct fs *fs, struct fs_job *job)
+{
+    OWN_CALL(call);
+
+    LOCKED(fs);
+    int error = flush_written(fs, &call);
+    if (!error)
+        error = changes_await(fs, &call, job);
+    if (error == -EREMOTEIO)
+        report_refusals(fs, job);
+    fs_unlock(fs);
+    journal_sync(fs->journal);
+    fs_lock(fs);
+    notices_await(fs);
+    return public_error(error);
+}
+
+static bool concerns(const struct change *change, const char *path)
+{
+    g_autofree char *present = node_is_live(change->node) ? node_path(change->node) : NULL;
+
+    return path_below(change->record.path, path) || (present && path_below(present, path));
+}
+
+/* The refused changes and all that wait for them. */
+static GArray *choose_discarded(struct fs *fs, const char *path)
+{
+    g_autoptr(GHashTable) doomed = g_hash_table_new(NULL, NULL);
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+    for (GList *link = fs->changes->all.head; link; link = link->next) {
+        struct change *change = link->data;
+
+        if (!(change->refusal && concerns(change, path)) && !g_hash_table_contains(doomed, change))
+            continue;
+        g_array_append_val(ids, change->id);
+        for (unsigned i = 0; i < change->dependents->len; i++) {
+            struct change *dependent =
+                change_get(fs, g_array_index(change->dependents, uint64_t, i));
+
+            /* A directory's time only waits; it does not build on the change. */
+            if (dependent && dependent->record.kind != CHANGE_DIRTIME)
+                g_hash_table_add(doomed, dependent);
+        }
+    }
+    return ids;
+}
+
+/* The tree has shown the change's outcome, so what it touched is looked up afresh. */
+static int discard(struct fs *fs, struct change *change)
+{
+    g_autoptr(Node) node = node_ref(change->node);
+    g_autoptr(Node) victim = node_ref(change->victim);
+
+    change->overruled = true;
+    int error = upload_finish(change);
+    struct node *const touched[] = {node, victim};
+    for (size_t i = 0; !error && i < G_N_ELEMENTS(touched); i++) {
+        if (node_is_live(touched[i]) && touched[i]->parent && !touched[i]->pending) {
+            notice_name(fs, touched[i], true);
+            notice_inode(fs, touched[i]->parent, NOTICE_DATA);
+            node_drop_data(fs, touched[i]);
+            node_remove(fs, touched[i]);
+        }
+    }
+    return error;
+}
+
+int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
+{
+    OWN_CALL(call);
+    int error = 0;
+
+    LOCKED(fs);
+    /* Nothing starts, and what is running ends, so that the choice stays right. */
+    fs->changes->held++;
+    while (fs->changes->running && !error)
+        error = sleep_on(fs, &call, fs->changes);
+    if (!error && !(error = recording_begin(fs, &call))) {
+        g_autoptr(GArray) ids = choose_discarded(fs, path);
+
+        job->progress = (struct fs_progress){.total_files = ids->len, .counted = true};
+        for (unsigned i = ids->len; i && !error; i--) {
+            error = discard(fs, change_get(fs, g_array_index(ids, uint64_t, i - 1)));
+            job->progress.files += !error;
+        }
+        recording_end(fs);
+    }
+    fs->changes->held--;
+    changes_consider_all(fs);
+    notices_await(fs);
+    fs_unlock(fs);
+    if (!error)
+        error = journal_sync(fs->journal);
+    job->report(job);
+    fs_lock(fs);
+    return public_error(error);
+}

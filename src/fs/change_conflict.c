@@ -1,0 +1,99 @@
+/* Conflicts: how they are told from our own changes, named and reported. */
+#include <string.h>
+
+#include "change.h"
+
+#define CONFLICTS_LISTED 100
+#define HOST_CHARACTERS_MAX 32
+#define EXTENSION_BYTES_MAX 16
+/* Leaves room for the rest within the 255 bytes that most servers allow. */
+#define STEM_BYTES_MAX 170
+#define COARSEST_MTIME (2 * TICKS_PER_SECOND)
+
+char *conflict_path(const char *path, int64_t diverted_at)
+{
+    if (!diverted_at)
+        return g_strdup(path);
+
+    const char *name = path_name(path);
+    const char *extension = strrchr(name, '.');
+    if (!extension || extension == name || strlen(extension) > EXTENSION_BYTES_MAX)
+        extension = name + strlen(name);
+
+    const char *stem_end = extension;
+    while (stem_end - name > STEM_BYTES_MAX)
+        stem_end = g_utf8_prev_char(stem_end);
+
+    g_autofree char *host = g_strndup(g_get_host_name(), HOST_CHARACTERS_MAX);
+    host[strcspn(host, ".")] = '\0';
+    g_strcanon(host, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_", '_');
+
+    time_t seconds = ticks_to_timespec(diverted_at).tv_sec;
+    struct tm date = {0};
+    char stamp[32] = "";
+    gmtime_r(&seconds, &date);
+    strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", &date);
+    return g_strdup_printf("%.*s.conflict-%s-%s%s", (int)(stem_end - path), path, host, stamp,
+                           extension);
+}
+
+int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at)
+{
+    for (int64_t time = clock_date();; time += TICKS_PER_SECOND) {
+        g_autofree char *copy = conflict_path(path, time);
+        int error = ask_about(fs, call, REMOTE_STAT, 0, copy, NULL);
+
+        if (error == -ENOENT) {
+            *diverted_at = time;
+            return 0;
+        }
+        if (error)
+            return error;
+    }
+}
+
+void problem_free(struct fs_problem *problem)
+{
+    g_free(problem->path);
+    g_free(problem->copy);
+    g_free(problem);
+}
+
+void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at)
+{
+    struct fs_problem *problem = g_new(struct fs_problem, 1);
+
+    *problem = (struct fs_problem){PROBLEM_CONFLICT, operation, g_strdup(path),
+                                   diverted_at ? conflict_path(path, diverted_at) : NULL, 0};
+    if (problem->copy)
+        log_warning("%s was changed on the server too; the other version is kept as %s", path,
+                    problem->copy);
+    else
+        log_warning("%s was changed on the server, so our %s was left undone", path, operation);
+    fs->counters.conflicts++;
+    g_queue_push_tail(&fs->changes->conflicts, problem);
+    if (fs->changes->conflicts.length > CONFLICTS_LISTED)
+        problem_free(g_queue_pop_head(&fs->changes->conflicts));
+}
+
+bool conflict_is_absent(const struct attr *base, const struct attr *found)
+{
+    if (attr_is_directory(base) || attr_same_version(base, found))
+        return attr_is_directory(base) == attr_is_directory(found);
+    /* Some disks keep whole seconds only, and so round the time that we set. */
+    return attr_same_file(base, found) && base->size == found->size &&
+           found->mtime % TICKS_PER_SECOND == 0 && base->mtime % TICKS_PER_SECOND != 0 &&
+           found->mtime > base->mtime - COARSEST_MTIME &&
+           found->mtime < base->mtime + COARSEST_MTIME;
+}
+
+const char *change_verb(const struct change *change)
+{
+    static const char *const verbs[] = {
+        [CHANGE_FILE] = "write",    [CHANGE_MKDIR] = "mkdir", [CHANGE_DIRTIME] = "touch",
+        [CHANGE_UNLINK] = "delete", [CHANGE_RMDIR] = "rmdir", [CHANGE_RENAME] = "rename",
+        [CHANGE_INTENT] = "rename",
+    };
+
+    return verbs[change->record.kind];
+}

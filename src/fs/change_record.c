@@ -1,0 +1,196 @@
+/* Writes mutations and edits to the journal, and then shows them in the tree. */
+#include "change.h"
+
+/* A change stops growing here, so that a huge file is uploaded, and its space freed, as it comes.
+ */
+#define CHANGE_BYTES_MAX (UINT64_C(128) << 20)
+#define CHANGES_PER_JOURNAL 4
+/* Bounds the daemon's memory: about a kilobyte each. */
+#define PENDING_CHANGES_MAX 1000000
+
+int recording_begin(struct fs *fs, struct fs_call *call)
+{
+    while (fs->changes->recording) {
+        int error = sleep_on(fs, call, &fs->changes->recording);
+
+        if (error)
+            return error;
+    }
+    fs->changes->recording = true;
+    return 0;
+}
+
+void recording_end(struct fs *fs)
+{
+    fs->changes->recording = false;
+    wake(fs, &fs->changes->recording);
+}
+
+struct change_record record_of(struct fs *fs, const struct mutation *mutation)
+{
+    struct change_record record = {mutation->kind, mutation->flags, .time = mutation->time};
+    char *new_path = mutation->parent ? node_child_path(mutation->parent, mutation->name) : NULL;
+
+    record.path = mutation->node ? node_path(mutation->node) : new_path;
+    record.to = mutation->node ? new_path : NULL;
+    if (mutation->victim) {
+        g_autofree char *name = aside_name(fs, ASIDE_REPLACED);
+
+        record.aside = node_child_path(mutation->parent, name);
+    }
+    if (mutation->keep_name)
+        record.keep = node_child_path(mutation->parent, mutation->keep_name);
+    return record;
+}
+
+void record_clear(struct change_record *record)
+{
+    g_free(record->path);
+    g_free(record->to);
+    g_free(record->aside);
+    g_free(record->keep);
+}
+
+/* If an earlier change to the node is pending, it puts its own outcome here when it is done. */
+static struct change_subject subject_of(const struct node *node)
+{
+    if (!node)
+        return (struct change_subject){0};
+    return (struct change_subject){node->attr, node->writing ? node->writing->diverted_at : 0};
+}
+
+/* While the journal is written, no answer from the server may change what the record describes. */
+static void hold_still(const struct mutation *mutation, struct node *place, int amount)
+{
+    struct node *const nodes[] = {mutation->parent, mutation->node, mutation->victim, place};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
+        if (nodes[i])
+            nodes[i]->pending += amount;
+    }
+}
+
+static int begin_change(struct fs *fs, struct mutation *mutation, struct change **begun)
+{
+    if (!mutation_is_possible(mutation))
+        return -ENOENT;
+    if (fs->changes->all.length >= PENDING_CHANGES_MAX)
+        return -ENOSPC;
+
+    struct node *taken = mutation->parent ? node_find(mutation->parent, mutation->name) : NULL;
+    if (taken && taken != mutation->victim && taken != mutation->node)
+        return -EEXIST;
+
+    __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
+    struct change_progress progress = {CHANGE_WAITING, subject_of(mutation->node),
+                                       subject_of(mutation->victim)};
+    g_autoptr(Node) place =
+        mutation->parent ? node_ref(node_absence(fs, mutation->parent, mutation->name)) : NULL;
+    uint64_t id;
+
+    hold_still(mutation, place, 1);
+    fs_unlock(fs);
+    int error = journal_begin(fs->journal, &record, &progress, &id);
+    fs_lock(fs);
+    hold_still(mutation, place, -1);
+    if (error)
+        return error;
+    if (!mutation_is_possible(mutation)) {
+        fs_unlock(fs);
+        journal_finish(fs->journal, id);
+        journal_release(fs->journal, id);
+        fs_lock(fs);
+        return -ENOENT;
+    }
+
+    struct node *absence = mutation_apply(fs, mutation);
+    *begun = change_add(fs, id, &record, &progress, mutation, absence);
+    return 0;
+}
+
+/* A file that is removed before its upload has begun need never reach the server. */
+static bool cancel_creation(struct fs *fs, struct mutation *mutation)
+{
+    struct change *change = mutation->kind == CHANGE_UNLINK ? change_latest(mutation->node) : NULL;
+
+    if (!change || !(change->record.flags & CHANGE_CREATES) || change->running ||
+        change->progress.state != CHANGE_WAITING || mutation->node->gone)
+        return false;
+
+    /* Counting as running keeps the uploader off it. */
+    change->running = true;
+    fs_unlock(fs);
+    int error = journal_finish(fs->journal, change->id);
+    fs_lock(fs);
+    change->running = false;
+    if (!error) {
+        change->cancelled = true;
+        change->draft->sealed = true;
+        change->retry_at = 0;
+        if (!mutation->node->gone)
+            mutation_apply(fs, mutation);
+    }
+    change_consider(change);
+    return !error;
+}
+
+int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    for (;;) {
+        struct change *change = NULL;
+        int error = recording_begin(fs, call);
+
+        if (error)
+            return error;
+        if (!cancel_creation(fs, mutation))
+            error = begin_change(fs, mutation, &change);
+        if (change)
+            change_consider(change);
+        recording_end(fs);
+        if (error != -ENOSPC || (error = changes_await_room(fs, call)))
+            return error;
+    }
+}
+
+static int append_edit(struct fs *fs, struct node *node, struct change_edit *edit,
+                       const void *bytes, bool append)
+{
+    struct change *change = change_latest(node);
+
+    if (node->gone)
+        return -ESTALE;
+    if (!change || !change->draft || change->draft->sealed) {
+        struct mutation mutation = {CHANGE_FILE, .node = node, .time = node_view(node).mtime};
+        int error = begin_change(fs, &mutation, &change);
+
+        if (error)
+            return error == -ENOENT ? -ESTALE : error;
+    }
+    if (append)
+        edit->value = node_view(node).size;
+    fs_unlock(fs);
+    int error = journal_edit(fs->journal, change->id, edit, bytes);
+    fs_lock(fs);
+    if (!error)
+        change_apply_edit(change, edit);
+    if (change->draft->bytes >=
+        MIN(CHANGE_BYTES_MAX, fs->config->journal_size / CHANGES_PER_JOURNAL))
+        change->draft->sealed = true;
+    change_consider(change);
+    return error;
+}
+
+int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+                const void *bytes, bool append)
+{
+    for (;;) {
+        int error = recording_begin(fs, call);
+
+        if (error)
+            return error;
+        error = append_edit(fs, node, edit, bytes, append);
+        recording_end(fs);
+        if (error != -ENOSPC || (error = changes_await_room(fs, call)))
+            return error;
+    }
+}

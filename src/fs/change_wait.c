@@ -1,0 +1,101 @@
+/* Waiting for uploads. While anyone waits, no change holds back for more edits. */
+#include "change.h"
+
+#define REPORT_INTERVAL (100 * MILLISECOND)
+
+static void hurry(struct fs *fs)
+{
+    if (fs->changes->hurried++ == 0)
+        changes_consider_all(fs);
+}
+
+/* 0 while uploads make progress; otherwise why they do not. */
+static int standstill(struct fs *fs)
+{
+    const struct changes *changes = fs->changes;
+
+    if (changes->running)
+        return 0;
+    if (fs->state != REMOTE_ONLINE)
+        return fs->state == REMOTE_OFFLINE ? -EHOSTDOWN : -EKEYREJECTED;
+    /* One whose connection broke is about to be tried again. */
+    for (GList *link = changes->all.head; link; link = link->next) {
+        const struct change *change = link->data;
+
+        if (!change->blockers && !change->refusal)
+            return 0;
+    }
+    return -EREMOTEIO;
+}
+
+static int await_progress(struct fs *fs, struct fs_call *call)
+{
+    int error = standstill(fs);
+
+    return error ? error : sleep_until(fs, call, fs->changes, clock_now() + REPORT_INTERVAL);
+}
+
+static uint64_t oldest_id(const struct changes *changes)
+{
+    return changes->all.head ? ((struct change *)changes->all.head->data)->id : UINT64_MAX;
+}
+
+static bool report(struct fs *fs, struct fs_job *job)
+{
+    struct fs_progress *progress = &job->progress;
+
+    progress->files = progress->total_files - MIN(progress->total_files, fs->changes->all.length);
+    progress->bytes = progress->total_bytes - MIN(progress->total_bytes, fs->changes->bytes);
+    fs_unlock(fs);
+    bool go_on = job->report(job);
+    fs_lock(fs);
+    return go_on;
+}
+
+int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job)
+{
+    struct changes *changes = fs->changes;
+    uint64_t newest = changes->all.tail ? ((struct change *)changes->all.tail->data)->id : 0;
+    usec_t reported_at = 0;
+    int error = 0;
+
+    for (GList *link = changes->all.head; link; link = link->next)
+        ((struct change *)link->data)->retry_at = 0;
+    changes->hurried++;
+    changes_consider_all(fs);
+    if (job)
+        job->progress = (struct fs_progress){
+            .total_files = changes->all.length, .total_bytes = changes->bytes, .counted = true};
+    while (!error && oldest_id(changes) <= newest) {
+        error = await_progress(fs, call);
+        if (!error && job && clock_now() - reported_at >= REPORT_INTERVAL) {
+            reported_at = clock_now();
+            error = report(fs, job) ? 0 : -EINTR;
+        }
+    }
+    changes->hurried--;
+    if (job)
+        report(fs, job);
+    return error;
+}
+
+int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bool below)
+{
+    int error = 0;
+
+    hurry(fs);
+    while (!error && order_concerns(fs, path, below))
+        error = await_progress(fs, call);
+    fs->changes->hurried--;
+    return error == -EREMOTEIO ? -EBUSY : error;
+}
+
+int changes_await_room(struct fs *fs, struct fs_call *call)
+{
+    hurry(fs);
+    int error = fs->changes->all.length ? await_progress(fs, call) : -ENOSPC;
+    fs->changes->hurried--;
+    if (error == -EHOSTDOWN && fs->config->hard)
+        return outlast(fs, call, error);
+    return error && error != -EINTR && error != -ESHUTDOWN ? -ENOSPC : error;
+}

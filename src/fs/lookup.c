@@ -1,0 +1,271 @@
+/* Answers about names, attributes and listings. */
+#include <string.h>
+
+#include "process.h"
+#include "symlink.h"
+#include "verify.h"
+#include "walk.h"
+#include "write.h"
+
+#define PREFERRED_IO_BYTES (128 << 10)
+#define SPACE_BLOCK_BYTES 4096
+#define SPACE_LIFETIME SECOND
+/* Bounds the memory that a flood of missing names can hold. */
+#define ABSENCE_LIFETIME_MAX (60 * SECOND)
+/* "." and ".." come first; a child's position follows from its number. */
+#define DOT_ENTRIES 2
+
+int public_error(int error)
+{
+    switch (error) {
+    case -EKEYREJECTED:
+        return -EACCES;
+    case -ESHUTDOWN:
+        return -ENOTCONN;
+    case -EAGAIN:
+        return -ESTALE;
+    default:
+        return error;
+    }
+}
+
+static mode_t mode_of(const struct config *config, const struct node *node, const struct attr *attr)
+{
+    /* On a directory the read-only attribute means something else, and forbids nothing. */
+    if (node->directory)
+        return S_IFDIR | config->dir_mode;
+    if (node->link)
+        return S_IFLNK | ACCESSPERMS;
+    return S_IFREG | (config->file_mode & (attr->flags & ATTR_READONLY ? ~0222 : ~0));
+}
+
+void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
+{
+    struct attr attr = node_view(node);
+    struct timespec mtime = ticks_to_timespec(attr.mtime);
+    uint64_t size = node->link ? strlen(node->link) : attr.size;
+
+    entry->stat = (struct stat){
+        .st_ino = node->ino,
+        .st_mode = mode_of(fs->config, node, &attr),
+        /* For a directory, 1 tells find that the count of subdirectories is unknown. */
+        .st_nlink = node->gone || node->hidden ? 0 : 1,
+        .st_uid = fs->config->uid,
+        .st_gid = fs->config->gid,
+        .st_size = (off_t)size,
+        .st_blksize = PREFERRED_IO_BYTES,
+        .st_blocks = (blkcnt_t)((size + 511) / 512),
+        .st_atim = mtime,
+        .st_mtim = mtime,
+        .st_ctim = mtime,
+    };
+    entry->attr_lifetime = node->gone ? 0 : promise(fs, node, node_trusted_until(fs, node));
+    entry->name_lifetime = entry->attr_lifetime;
+}
+
+void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry)
+{
+    entry_describe(fs, node, entry);
+    if (node->lookups++ == 0)
+        fs->held_nodes++;
+}
+
+void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
+{
+    LOCKED(fs);
+    struct node *node = node_get(fs, ino);
+
+    if (!node || !node->lookups || node == fs->root)
+        return;
+    node->lookups -= MIN(count, node->lookups);
+    if (node->lookups)
+        return;
+    fs->held_nodes--;
+    node->promised_until = 0;
+    node->in_kernel_at = 0;
+    if (!node->credit)
+        node->walk = 0;
+}
+
+/*
+ * If both names of a rename lead to one inode, the kernel does nothing and reports success. So a
+ * rename that changes only the case must find its target missing.
+ */
+static bool is_target_of_case_change(struct fs *fs, struct fs_call *call, const char *name)
+{
+    if (fs->config->read_only)
+        return false;
+    fs_unlock(fs);
+    bool changing = process_is_changing_case(call->pid, name);
+    fs_lock(fs);
+    return changing;
+}
+
+static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
+                  struct fs_entry *entry)
+{
+    struct node *found;
+    int error = name_verify(fs, call, parent, name, &found);
+
+    if (error)
+        return error;
+
+    g_autoptr(Node) node = node_ref(found);
+    *entry = (struct fs_entry){0};
+    if (!node->ino) {
+        usec_t until = MIN(node_trusted_until(fs, node), clock_now() + ABSENCE_LIFETIME_MAX);
+
+        entry->name_lifetime = promise(fs, node, until);
+        return 0;
+    }
+
+    bool alias = !g_str_equal(node->name, name);
+    if (node->hidden || (alias && is_target_of_case_change(fs, call, name)))
+        return 0;
+    error = symlink_resolve(fs, call, node);
+    if (node->gone)
+        return -EAGAIN;
+    if (error)
+        return error;
+    entry_hand_out(fs, node, entry);
+    /* Notices name the true spelling only, so the kernel must not keep another. */
+    node->aliased |= alias;
+    if (alias)
+        entry->name_lifetime = 0;
+    return 0;
+}
+
+int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+              struct fs_entry *entry)
+{
+    if (!name_is_valid(name))
+        return strlen(name) > NAME_BYTES_MAX ? -ENAMETOOLONG : -ENOENT;
+
+    LOCKED(fs);
+    g_autoptr(Node) directory = node_ref(node_get(fs, parent));
+    if (!node_is_live(directory) || !directory->directory)
+        return -ESTALE;
+
+    int error = lookup(fs, call, directory, name, entry);
+    if (error == -EAGAIN)
+        error = lookup(fs, call, directory, name, entry);
+    /* ESTALE makes the kernel walk the path again, and find what has taken the directory's place.
+     */
+    return public_error(error && directory->gone ? -ESTALE : error);
+}
+
+int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entry *entry)
+{
+    LOCKED(fs);
+    g_autoptr(Node) node = node_ref(node_get(fs, ino));
+
+    if (!node)
+        return -ESTALE;
+
+    int error = node_verify(fs, call, node);
+    if (error == -ESTALE && !node->directory && (node->opens || fs->kernel.hides_opens))
+        error = 0;
+    if (!error)
+        entry_describe(fs, node, entry);
+    return public_error(error);
+}
+
+int fs_readlink(struct fs *fs, uint64_t ino, char **target)
+{
+    LOCKED(fs);
+    struct node *node = node_get(fs, ino);
+
+    if (!node_is_live(node))
+        return -ESTALE;
+    if (!node->link)
+        return -EINVAL;
+    *target = g_strdup(node->link);
+    return 0;
+}
+
+static bool add_bare(struct fs_listing *listing, const char *name, uint64_t ino, mode_t type,
+                     uint64_t next_position)
+{
+    struct fs_entry entry = {.stat = {.st_ino = ino, .st_mode = type}};
+
+    return listing->add(listing, name, &entry, false, next_position);
+}
+
+static bool add_child(struct fs *fs, struct fs_listing *listing, struct node *child)
+{
+    uint64_t next_position = child->ino + DOT_ENTRIES;
+    struct fs_entry entry;
+
+    if (child->hidden)
+        return true;
+    if (symlink_is_possible(fs, child))
+        return add_bare(listing, child->name, child->ino, 0, next_position);
+    entry_describe(fs, child, &entry);
+    if (!listing->add(listing, child->name, &entry, listing->with_attributes, next_position))
+        return false;
+    if (listing->with_attributes && child->lookups++ == 0)
+        fs->held_nodes++;
+    return true;
+}
+
+int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t position,
+               struct fs_listing *listing)
+{
+    LOCKED(fs);
+    g_autoptr(Node) node = node_ref(node_get(fs, ino));
+
+    if (!node_is_live(node) || !node->directory)
+        return -ENOENT;
+    if (position == 0)
+        walk_note_listing(fs, call->pid, node);
+    directory_touch(fs, node);
+    if (position == 0 || !node->directory->complete) {
+        int error = listing_verify(fs, call, node);
+
+        if (error)
+            return public_error(error);
+        symlink_resolve_all(fs, call, node);
+    }
+
+    uint64_t after = MAX(position, DOT_ENTRIES) - DOT_ENTRIES;
+    listing_promise(fs, node);
+    walk_note_entries_known(fs, node, after);
+    if (position < 1 && !add_bare(listing, ".", ino, S_IFDIR, 1))
+        return 0;
+    if (position < 2 &&
+        !add_bare(listing, "..", node->parent ? node->parent->ino : ino, S_IFDIR, 2))
+        return 0;
+
+    struct node *child = node_after(node->directory->children, after);
+    while (child && add_child(fs, listing, child))
+        child = node_after(node->directory->children, child->ino);
+    return 0;
+}
+
+int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage)
+{
+    LOCKED(fs);
+
+    if (clock_now() - fs->space.asked_at > SPACE_LIFETIME || !fs->space.asked_at) {
+        g_autoptr(Request) request = remote_request_new(REMOTE_STATFS, "");
+        int error = ask(fs, call, &request);
+
+        /* Offline, the last figures or none are better than a df that fails. */
+        if (error && !may_serve_offline(fs, error))
+            return public_error(error);
+        if (!error) {
+            fs->space.asked_at = clock_now();
+            fs->space.total_bytes = request->total_bytes;
+            fs->space.free_bytes = request->free_bytes;
+        }
+    }
+    *usage = (struct statvfs){
+        .f_bsize = SPACE_BLOCK_BYTES,
+        .f_frsize = SPACE_BLOCK_BYTES,
+        .f_blocks = fs->space.total_bytes / SPACE_BLOCK_BYTES,
+        .f_bfree = fs->space.free_bytes / SPACE_BLOCK_BYTES,
+        .f_bavail = fs->space.free_bytes / SPACE_BLOCK_BYTES,
+        .f_namemax = NAME_MAX,
+    };
+    return 0;
+}

@@ -1,0 +1,268 @@
+/* Turns requests to create, remove and rename into mutations, after the checks that both modes
+ * need. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "change.h"
+#include "symlink.h"
+#include "verify.h"
+
+/* The kernel tells of a close only after it has returned, so a file can look open for a moment. */
+#define RELEASE_LAG (20 * MILLISECOND)
+#define NAME_UNITS_MAX 255
+
+void mutation_clear(struct mutation *mutation)
+{
+    node_unref(mutation->parent);
+    node_unref(mutation->node);
+    node_unref(mutation->victim);
+    g_free(mutation->name);
+    g_free(mutation->keep_name);
+}
+
+int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    if (mutation->kind != CHANGE_DIRTIME)
+        mutation->time = clock_date();
+    if (fs->config->writeback)
+        return record_mutation(fs, call, mutation);
+    return mutate_through(fs, call, mutation);
+}
+
+static int check_new_name(struct fs *fs, const struct node *parent, const char *name)
+{
+    glong units = 0;
+    g_autofree gunichar2 *wide = g_utf8_to_utf16(name, -1, NULL, &units, NULL);
+    g_autofree char *path = node_child_path(parent, name);
+
+    if (!wide)
+        return -EILSEQ;
+    if (units > NAME_UNITS_MAX || strlen(path) >= PATH_BYTES_MAX)
+        return -ENAMETOOLONG;
+    return name_is_valid(name) && !aside_is_hidden(fs, name) ? 0 : -EINVAL;
+}
+
+static int hold_directory(struct fs *fs, uint64_t ino, struct node **node)
+{
+    *node = node_ref(node_get(fs, ino));
+    return node_is_live(*node) && (*node)->directory ? 0 : -ESTALE;
+}
+
+/* On success mutation->node is the new node. */
+static int create_entry(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+                        struct mutation *mutation)
+{
+    int error = hold_directory(fs, parent, &mutation->parent);
+
+    mutation->name = g_strdup(name);
+    if (!error)
+        error = check_new_name(fs, mutation->parent, name);
+    if (error)
+        return error;
+    directory_load_name(fs, mutation->parent, name);
+    return mutate(fs, call, mutation);
+}
+
+int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name, mode_t mode,
+              int flags, struct fs_entry *entry, struct fs_opened *opened)
+{
+    LOCKED(fs);
+    g_auto(Mutation) mutation = {CHANGE_FILE, CHANGE_CREATES, .exclusive = flags & O_EXCL};
+    struct change_edit readonly = {.kind = EDIT_READONLY, .value = true};
+    int error = create_entry(fs, call, parent, name, &mutation);
+
+    if (!error && !(mode & 0222))
+        error = edit_file(fs, call, mutation.node, &readonly, NULL, false);
+    if (error)
+        return error == -EEXIST && !mutation.exclusive ? -ESTALE : public_error(error);
+    *opened = (struct fs_opened){handle_new(fs, mutation.node, true), true, -1};
+    entry_hand_out(fs, mutation.node, entry);
+    return 0;
+}
+
+int fs_mkdir(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+             struct fs_entry *entry)
+{
+    LOCKED(fs);
+    g_auto(Mutation) mutation = {.kind = CHANGE_MKDIR};
+    int error = create_entry(fs, call, parent, name, &mutation);
+
+    if (!error)
+        entry_hand_out(fs, mutation.node, entry);
+    return public_error(error);
+}
+
+int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+               const char *target, struct fs_entry *entry)
+{
+    struct change_edit edit = {.kind = EDIT_WRITE, .length = SYMLINK_FILE_BYTES};
+    uint8_t bytes[SYMLINK_FILE_BYTES];
+
+    if (!fs->config->mfsymlinks)
+        return -EOPNOTSUPP;
+    if (strlen(target) > SYMLINK_TARGET_MAX)
+        return -ENAMETOOLONG;
+    symlink_format(target, bytes);
+
+    LOCKED(fs);
+    g_auto(Mutation) mutation = {CHANGE_FILE, CHANGE_CREATES | CHANGE_SYMLINK, .exclusive = true};
+    int error = create_entry(fs, call, parent, name, &mutation);
+    if (error)
+        return public_error(error);
+
+    struct node *node = mutation.node;
+    writing_of(node)->writers++;
+    error = edit_file(fs, call, node, &edit, bytes, false);
+    if (!error && !fs->config->writeback)
+        error = through_flush(fs, call, node);
+    write_release(fs, node);
+    if (error)
+        return public_error(error);
+    node->link = g_strdup(target);
+    node_save(fs, node);
+    entry_hand_out(fs, node, entry);
+    return 0;
+}
+
+static bool stays_open(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    usec_t deadline = clock_now() + RELEASE_LAG;
+
+    while (node->opens && clock_now() < deadline && !sleep_until(fs, call, node, deadline))
+        continue;
+    return node->opens;
+}
+
+/* Moves an open file to a hidden name in `parent`. */
+static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct node *parent)
+{
+    g_auto(Mutation) mutation = {
+        .kind = CHANGE_RENAME,
+        .parent = node_ref(parent),
+        .name = aside_name(fs, ASIDE_UNLINKED),
+        .node = node_ref(node),
+    };
+    int error = mutate(fs, call, &mutation);
+
+    if (!error && !node->opens)
+        aside_release(fs, node);
+    return error;
+}
+
+/* Makes sure that a directory is empty, moving files that are unlinked but open out of it. */
+static int vacate(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    int error = listing_verify(fs, call, node);
+    struct node *child;
+
+    FOR_EACH_CHILD(entry, node->directory->children)
+    {
+        if (!error && !entry->hidden)
+            return -ENOTEMPTY;
+    }
+    while (!error && node->parent && (child = node_after(node->directory->children, 0))) {
+        g_autoptr(Node) held = node_ref(child);
+
+        error = held->hidden ? hide(fs, call, held, node->parent) : -ENOTEMPTY;
+        if (held->gone)
+            error = 0;
+    }
+    return error;
+}
+
+static int hold_entry(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
+                      struct node **node)
+{
+    struct node *found;
+    int error = name_is_valid(name) ? name_verify(fs, call, parent, name, &found) : -ENOENT;
+
+    if (error)
+        return error;
+    if (!found->ino || found->hidden)
+        return -ENOENT;
+    *node = node_ref(found);
+    return 0;
+}
+
+int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+              bool directory)
+{
+    LOCKED(fs);
+    g_auto(Mutation) mutation = {.kind = directory ? CHANGE_RMDIR : CHANGE_UNLINK};
+    g_autoptr(Node) holder = NULL;
+    int error = hold_directory(fs, parent, &holder);
+
+    if (!error)
+        error = hold_entry(fs, call, holder, name, &mutation.node);
+    if (error)
+        return public_error(error);
+
+    struct node *node = mutation.node;
+    if (directory != !!node->directory)
+        return directory ? -ENOTDIR : -EISDIR;
+    if (directory)
+        error = vacate(fs, call, node);
+    else if (stays_open(fs, call, node))
+        return public_error(hide(fs, call, node, holder));
+    return public_error(error ? error : mutate(fs, call, &mutation));
+}
+
+static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    struct node *victim = mutation->victim;
+
+    mutation->flags |= CHANGE_REPLACES;
+    if (!victim->directory != !mutation->node->directory)
+        return victim->directory ? -EISDIR : -ENOTDIR;
+    if (victim->directory)
+        return vacate(fs, call, victim);
+    if (stays_open(fs, call, victim))
+        mutation->keep_name = aside_name(fs, ASIDE_UNLINKED);
+    return 0;
+}
+
+static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mutation,
+                        bool may_replace)
+{
+    int error = hold_entry(fs, call, mutation->parent, mutation->name, &mutation->victim);
+
+    if (error && error != -ENOENT)
+        return error;
+    if (mutation->victim == mutation->node) {
+        g_clear_pointer(&mutation->victim, node_unref);
+        if (g_str_equal(mutation->node->name, mutation->name))
+            return 0;
+    }
+    if (mutation->victim && !may_replace)
+        return -EEXIST;
+    error = mutation->victim ? prepare_victim(fs, call, mutation) : 0;
+    if (!error)
+        error = mutate(fs, call, mutation);
+    if (!error && mutation->keep_name && !mutation->victim->opens)
+        aside_release(fs, mutation->victim);
+    return error;
+}
+
+int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
+              uint64_t to_parent, const char *to_name, bool may_replace)
+{
+    LOCKED(fs);
+    g_auto(Mutation) mutation = {.kind = CHANGE_RENAME, .name = g_strdup(to_name)};
+    g_autoptr(Node) holder = NULL;
+    int error = hold_directory(fs, parent, &holder);
+
+    if (!error)
+        error = hold_directory(fs, to_parent, &mutation.parent);
+    if (!error)
+        error = check_new_name(fs, mutation.parent, to_name);
+    if (!error)
+        error = hold_entry(fs, call, holder, name, &mutation.node);
+    if (error)
+        return public_error(error);
+
+    error = rename_entry(fs, call, &mutation, may_replace);
+    /* Another client has made the target since we last looked. */
+    if (error == -EEXIST && may_replace && !mutation.victim)
+        error = rename_entry(fs, call, &mutation, may_replace);
+    return public_error(error);
+}

@@ -1,0 +1,251 @@
+#include "node.h"
+
+#include <string.h>
+
+#include "write.h"
+
+static int compare_numbers(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a;
+    uint64_t second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
+static struct directory *directory_new(struct fs *fs, struct node *node)
+{
+    struct directory *directory = g_new0(struct directory, 1);
+
+    directory->names = g_hash_table_new(g_int64_hash, g_int64_equal);
+    directory->children = g_tree_new(compare_numbers);
+    directory->subdirectories = g_tree_new(compare_numbers);
+    directory->link.data = node;
+    directory->touched_at = clock_now();
+    g_queue_push_tail_link(&fs->directories, &directory->link);
+    return directory;
+}
+
+static void directory_free(struct fs *fs, struct directory *directory)
+{
+    g_queue_unlink(&fs->directories, &directory->link);
+    g_hash_table_unref(directory->names);
+    g_tree_unref(directory->children);
+    g_tree_unref(directory->subdirectories);
+    g_free(directory);
+}
+
+static void enter_parent(struct node *node, struct node *parent, const char *name)
+{
+    struct directory *directory = parent->directory;
+    char *old_name = node->name;
+
+    node->parent = parent;
+    node->name = g_strdup(name);
+    node->key = name_key(name);
+    node->next_alike = g_hash_table_lookup(directory->names, &node->key);
+    g_hash_table_replace(directory->names, &node->key, node);
+    if (node->ino)
+        g_tree_insert(directory->children, &node->ino, node);
+    if (node->directory)
+        g_tree_insert(directory->subdirectories, &node->ino, node);
+    g_free(old_name);
+}
+
+static void leave_parent(struct node *node)
+{
+    struct directory *directory = node->parent->directory;
+    struct node *first = g_hash_table_lookup(directory->names, &node->key);
+    struct node **place = &first;
+
+    while (*place != node)
+        place = &(*place)->next_alike;
+    *place = node->next_alike;
+    if (first)
+        g_hash_table_replace(directory->names, &first->key, first);
+    else
+        g_hash_table_remove(directory->names, &node->key);
+    if (node->ino)
+        g_tree_remove(directory->children, &node->ino);
+    if (node->directory)
+        g_tree_remove(directory->subdirectories, &node->ino);
+    node->parent = NULL;
+    node->next_alike = NULL;
+}
+
+struct node *node_get(struct fs *fs, uint64_t ino)
+{
+    return g_hash_table_lookup(fs->nodes, &ino);
+}
+
+struct node *node_add(struct fs *fs, struct node *parent, const char *name, uint64_t ino,
+                      const struct attr *attr)
+{
+    struct node *node = g_new0(struct node, 1);
+
+    node->ino = ino;
+    node->attr = *attr;
+    if (attr_is_directory(attr))
+        node->directory = directory_new(fs, node);
+    g_hash_table_insert(fs->nodes, &node->ino, node);
+    if (parent)
+        enter_parent(node, parent, name);
+    else
+        node->name = g_strdup(name);
+    return node;
+}
+
+struct node *node_add_new(struct fs *fs, struct node *parent, const char *name,
+                          const struct attr *attr)
+{
+    struct node *node = node_add(fs, parent, name, store_new_number(fs->store), attr);
+
+    if (node->directory)
+        node->directory->loaded = true;
+    return node;
+}
+
+struct node *node_first_alike(const struct node *parent, const char *name)
+{
+    uint64_t key = name_key(name);
+
+    return g_hash_table_lookup(parent->directory->names, &key);
+}
+
+struct node *node_absence(struct fs *fs, struct node *parent, const char *name)
+{
+    struct node *node;
+
+    for (node = node_first_alike(parent, name); node; node = node->next_alike) {
+        if (!node->ino && g_str_equal(node->name, name))
+            return node;
+    }
+    node = g_new0(struct node, 1);
+    enter_parent(node, parent, name);
+    g_queue_push_tail(&fs->loose, node);
+    return node;
+}
+
+struct node *node_find(const struct node *parent, const char *name)
+{
+    struct node *alias = NULL;
+
+    for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
+        if (!node->ino)
+            continue;
+        if (g_str_equal(node->name, name))
+            return node;
+        if (name_equal_folded(node->name, name) && (!alias || node->ino < alias->ino))
+            alias = node;
+    }
+    return alias;
+}
+
+struct node *node_after(GTree *tree, uint64_t ino)
+{
+    GTreeNode *found = g_tree_upper_bound(tree, &ino);
+
+    return found ? g_tree_node_value(found) : NULL;
+}
+
+void node_move(struct node *node, struct node *parent, const char *name)
+{
+    leave_parent(node);
+    enter_parent(node, parent, name);
+}
+
+static void make_gone(struct fs *fs, struct node *node)
+{
+    if (node->directory) {
+        g_autoptr(GList) chains = g_hash_table_get_values(node->directory->names);
+
+        for (GList *chain = chains; chain; chain = chain->next) {
+            for (struct node *child = chain->data, *next; child; child = next) {
+                next = child->next_alike;
+                make_gone(fs, child);
+            }
+        }
+    }
+    leave_parent(node);
+    node->gone = true;
+    if (!node->ino)
+        return;
+    g_queue_push_tail(&fs->loose, node);
+    /* Whoever has it open may go on reading the old bytes. */
+    if (node->content && !node->opens && !(fs->kernel.hides_opens && node->lookups)) {
+        pieces_detach(node);
+        store_drop(fs->store, node->content);
+        node->content = 0;
+    }
+    wake(fs, node);
+}
+
+void node_remove(struct fs *fs, struct node *node)
+{
+    node->parent->directory->removal_ticket = store_remove_entry(fs->store, node->ino);
+    make_gone(fs, node);
+}
+
+void node_free(struct fs *fs, struct node *node)
+{
+    if (node->gone && node->content)
+        store_drop(fs->store, node->content);
+    if (node->parent)
+        leave_parent(node);
+    if (node->ino)
+        g_hash_table_remove(fs->nodes, &node->ino);
+    if (node->directory)
+        directory_free(fs, node->directory);
+    writing_free(fs, node);
+    g_free(node->link);
+    g_free(node->name);
+    g_free(node);
+}
+
+bool node_is_within(const struct node *node, const struct node *ancestor)
+{
+    while (node && node != ancestor)
+        node = node->parent;
+    return node;
+}
+
+bool node_moved_since(const struct node *node, usec_t time)
+{
+    while (node && node->moved_at < time)
+        node = node->parent;
+    return node;
+}
+
+int node_await_rest(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    int error = 0;
+
+    while (!error && node_moved_since(node, NEVER))
+        error = fs->state == REMOTE_ONLINE ? sleep_on(fs, call, &fs->leases) : -EHOSTDOWN;
+    return error;
+}
+
+char *node_path(const struct node *node)
+{
+    size_t length = 0;
+
+    for (const struct node *part = node; part->parent; part = part->parent)
+        length += strlen(part->name) + 1;
+
+    char *path = g_malloc0(MAX(length, 1));
+    for (const struct node *part = node; part->parent; part = part->parent) {
+        size_t name_length = strlen(part->name);
+
+        length -= name_length + 1;
+        memcpy(path + length, part->name, name_length);
+        if (length)
+            path[length - 1] = '/';
+    }
+    return path;
+}
+
+char *node_child_path(const struct node *parent, const char *name)
+{
+    g_autofree char *directory = node_path(parent);
+
+    return path_join(directory, name);
+}

@@ -1,0 +1,149 @@
+/* A snapshot of the filesystem for reports. */
+#include "change.h"
+#include "pin.h"
+
+#define TRAFFIC_PERIOD (2 * SECOND)
+#define TRAFFIC_FILES_MAX 4096
+#define BUSY_FILES_LISTED 20
+#define REFUSALS_LISTED 100
+
+struct traffic {
+    uint64_t ino;
+    uint64_t bytes;
+};
+
+static void rotate_traffic(struct fs *fs)
+{
+    usec_t age = clock_now() - fs->traffic_since;
+
+    if (age < TRAFFIC_PERIOD)
+        return;
+
+    GHashTable *oldest = fs->traffic[1];
+    fs->traffic[1] = fs->traffic[0];
+    fs->traffic[0] = oldest;
+    g_hash_table_remove_all(oldest);
+    if (age >= 2 * TRAFFIC_PERIOD)
+        g_hash_table_remove_all(fs->traffic[1]);
+    fs->traffic_since += age;
+}
+
+void count_traffic(struct fs *fs, const struct node *node, uint64_t bytes)
+{
+    rotate_traffic(fs);
+
+    struct traffic *traffic = g_hash_table_lookup(fs->traffic[0], &node->ino);
+    if (!traffic) {
+        if (g_hash_table_size(fs->traffic[0]) >= TRAFFIC_FILES_MAX)
+            return;
+        traffic = g_new0(struct traffic, 1);
+        traffic->ino = node->ino;
+        g_hash_table_add(fs->traffic[0], traffic);
+    }
+    traffic->bytes += bytes;
+}
+
+static int compare_traffic(const void *a, const void *b)
+{
+    uint64_t first = ((const struct traffic *)a)->bytes;
+    uint64_t second = ((const struct traffic *)b)->bytes;
+
+    return (first < second) - (first > second);
+}
+
+static void clear_busy_file(void *file)
+{
+    g_free(((struct fs_busy_file *)file)->path);
+}
+
+static GArray *busy_files(struct fs *fs)
+{
+    g_autoptr(GArray) totals = g_array_new(FALSE, FALSE, sizeof(struct traffic));
+    GArray *files = g_array_new(FALSE, FALSE, sizeof(struct fs_busy_file));
+
+    rotate_traffic(fs);
+    for (int period = 0; period < 2; period++) {
+        g_autoptr(GList) counted = g_hash_table_get_keys(fs->traffic[period]);
+
+        for (GList *link = counted; link; link = link->next) {
+            struct traffic total = *(struct traffic *)link->data;
+            const struct traffic *other = g_hash_table_lookup(fs->traffic[!period], &total.ino);
+
+            total.bytes += other ? other->bytes : 0;
+            if (!other || period == 0)
+                g_array_append_val(totals, total);
+        }
+    }
+    g_array_sort(totals, compare_traffic);
+    g_array_set_clear_func(files, clear_busy_file);
+    for (unsigned i = 0; i < totals->len && files->len < BUSY_FILES_LISTED; i++) {
+        const struct traffic *total = &g_array_index(totals, struct traffic, i);
+        const struct node *node = node_get(fs, total->ino);
+
+        if (node_is_live(node) && !node->hidden)
+            g_array_append_vals(files, &(struct fs_busy_file){node_path(node), total->bytes}, 1);
+    }
+    return files;
+}
+
+static void clear_problem(void *pointer)
+{
+    struct fs_problem *problem = pointer;
+
+    g_free(problem->path);
+    g_free(problem->copy);
+}
+
+GArray *changes_problems(struct fs *fs, unsigned refusals_max)
+{
+    GArray *problems = g_array_new(FALSE, FALSE, sizeof(struct fs_problem));
+    unsigned left = MIN(fs->changes->refused, refusals_max);
+
+    g_array_set_clear_func(problems, clear_problem);
+    for (GList *link = fs->changes->conflicts.head; link; link = link->next) {
+        struct fs_problem problem = *(struct fs_problem *)link->data;
+
+        problem.path = g_strdup(problem.path);
+        problem.copy = g_strdup(problem.copy);
+        g_array_append_val(problems, problem);
+    }
+    for (GList *link = fs->changes->all.head; link && left; link = link->next) {
+        const struct change *change = link->data;
+
+        if (!change->refusal)
+            continue;
+        /* Its present name, under which the data can be read. */
+        char *path = node_is_live(change->node) && !change->node->hidden
+                         ? node_path(change->node)
+                         : g_strdup(change->record.path);
+        struct fs_problem problem = {PROBLEM_REFUSED, change_verb(change), path, NULL,
+                                     change->refusal};
+        g_array_append_val(problems, problem);
+        left--;
+    }
+    return problems;
+}
+
+void fs_status(struct fs *fs, struct fs_status *status)
+{
+    remote_status(fs->remote, &status->remote);
+    store_status(fs->store, &status->store);
+    journal_status(fs->journal, &status->journal);
+
+    LOCKED(fs);
+    status->counters = fs->counters;
+    status->inodes = g_hash_table_size(fs->nodes);
+    status->pending_changes = fs->changes->all.length;
+    status->pending_bytes = fs->changes->bytes;
+    status->refused_changes = fs->changes->refused;
+    status->problems = changes_problems(fs, REFUSALS_LISTED);
+    status->busy_files = busy_files(fs);
+    status->pins = pins_list(fs);
+}
+
+void fs_status_clear(struct fs_status *status)
+{
+    g_array_unref(status->problems);
+    g_array_unref(status->busy_files);
+    g_ptr_array_unref(status->pins);
+}

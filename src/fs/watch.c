@@ -1,0 +1,236 @@
+/*
+ * What the pool reports unasked: the state of the link, and changes on the server. A change only
+ * casts doubt; nothing is fetched until a program asks, so a busy share costs nothing.
+ */
+#include "change.h"
+#include "notice.h"
+#include "pin.h"
+#include "verify.h"
+#include "walk.h"
+
+/* Within this time of our own change, an event is probably its echo. */
+#define ECHO_WINDOW (3 * SECOND)
+#define RECHECK_DELAY (400 * MILLISECOND)
+#define DISTRUST_INTERVAL (500 * MILLISECOND)
+/* Beyond this backlog it is cheaper to doubt everything. */
+#define EVENTS_MAX 4096
+
+struct event {
+    enum remote_change change;
+    char *path;
+    char *to;
+};
+
+static void distrust_now(struct fs *fs, G_GNUC_UNUSED struct node *root)
+{
+    fs->distrust_due = false;
+    doubt_everything(fs);
+    pins_note_change(fs, NULL, NULL);
+}
+
+static void distrust_soon(struct fs *fs)
+{
+    if (!fs->root || fs->distrust_due)
+        return;
+    fs->distrust_due = true;
+    set_timer(fs, fs->distrust_before + DISTRUST_INTERVAL, distrust_now, fs->root);
+}
+
+/* An echo and another client's change look alike, so the version decides. */
+static void recheck(struct fs *fs, struct node *node)
+{
+    if (!node->gone && (node_is_ours(node) || (node->parent && node->parent->directory->inquiry))) {
+        set_timer(fs, clock_now() + RECHECK_DELAY, recheck, node);
+        return;
+    }
+    node->rechecking = false;
+    if (node->gone || node->verified_at > node->echoed_at)
+        return;
+    if (node->ino
+            ? node->parent && node->parent->directory->listed_at > node->echoed_at && !node->reading
+            : node_find(node->parent, node->name) ||
+                  node->parent->directory->listed_at > node->echoed_at)
+        return;
+    node_verify_soon(fs, node);
+}
+
+static bool is_recently_ours(const struct node *node)
+{
+    return node_is_ours(node) || (node->altered_at && clock_now() - node->altered_at < ECHO_WINDOW);
+}
+
+static bool take_as_echo(struct fs *fs, struct node *parent, const char *name)
+{
+    struct node *node = node_find(parent, name);
+
+    for (struct node *alike = node_first_alike(parent, name); alike && !node;
+         alike = alike->next_alike) {
+        if (is_recently_ours(alike))
+            node = alike;
+    }
+    if (!node || !is_recently_ours(node))
+        return false;
+    node->echoed_at = clock_now();
+    if (!node->rechecking)
+        set_timer(fs, node->echoed_at + RECHECK_DELAY, recheck, node);
+    node->rechecking = true;
+    return true;
+}
+
+/* The directory of `path`, held and with that name loaded, or NULL if we know nothing of it. */
+static struct node *load_parent(struct fs *fs, const char *path)
+{
+    g_autofree char *parent_path = path_parent(path);
+    struct node *parent = node_load_path(fs, parent_path);
+
+    if (!parent || !parent->directory)
+        return NULL;
+    node_ref(parent);
+    directory_load_name(fs, parent, path_name(path));
+    return parent;
+}
+
+static void doubt_below(struct fs *fs, struct node *node)
+{
+    if (!node->directory)
+        return;
+    node->directory->listed_at = 0;
+    listing_doubt(fs, node);
+    FOR_EACH_CHILD(child, node->directory->children)
+    {
+        node_doubt(fs, child);
+        doubt_below(fs, child);
+    }
+}
+
+static void apply_change(struct fs *fs, struct node *parent, const char *name,
+                         enum remote_change change)
+{
+    if (!node_is_live(parent) || aside_is_hidden(fs, name) || take_as_echo(fs, parent, name))
+        return;
+
+    struct node *node = node_find(parent, name);
+    pins_note_change(fs, parent, name);
+    if (change == CHANGED_MODIFIED && node) {
+        node_doubt(fs, node);
+        /* The writer's handle can keep the mtime as it was, so the version proves nothing. */
+        if (!node->directory && !node->executing && (node->content || node->in_kernel_at)) {
+            node_drop_data(fs, node);
+            node_save(fs, node);
+        }
+        return;
+    }
+    /* The server may give the next file of this name the same id. */
+    if (change == CHANGED_REMOVED && node && !node->directory && g_str_equal(node->name, name) &&
+        !(node->verified_at > clock_now() - RECHECK_DELAY && node->opens))
+        merge_absence(fs, node, clock_now());
+    else if (node)
+        doubt_below(fs, node);
+    name_doubt(fs, parent, name);
+    node_doubt(fs, parent);
+}
+
+/* Keeps the inode, and the cached data with it. Revalidation will tell if that was wrong. */
+static void follow_rename(struct fs *fs, struct node *parent, const char *name,
+                          struct node *to_parent, const char *to_name)
+{
+    struct node *node = node_is_live(parent) ? node_find(parent, name) : NULL;
+
+    if (!node || !node_is_live(to_parent) || is_recently_ours(node) || fs->changes->all.length ||
+        node_is_within(to_parent, node) || aside_is_hidden(fs, to_name))
+        return;
+
+    struct node *target = node_find(to_parent, to_name);
+    if (target && target != node)
+        return;
+    notice_name(fs, node, false);
+    node_move(node, to_parent, to_name);
+    node->moved_at = MAX(node->moved_at, clock_now());
+    node_save(fs, node);
+    parent->directory->removal_ticket = node->ticket;
+}
+
+static void apply_event(struct fs *fs, const struct event *event)
+{
+    g_autoptr(Node) parent = load_parent(fs, event->path);
+
+    if (event->change != CHANGED_RENAMED) {
+        apply_change(fs, parent, path_name(event->path), event->change);
+        return;
+    }
+
+    g_autoptr(Node) to_parent = load_parent(fs, event->to);
+    follow_rename(fs, parent, path_name(event->path), to_parent, path_name(event->to));
+    apply_change(fs, parent, path_name(event->path), CHANGED_ADDED);
+    apply_change(fs, to_parent, path_name(event->to), CHANGED_ADDED);
+}
+
+/* A task, since an event may concern a file that only the index knows. */
+static void apply_events(void *argument)
+{
+    struct fs *fs = argument;
+
+    LOCKED(fs);
+    for (struct event *event; (event = g_queue_peek_head(&fs->events));) {
+        if (!fs->ending)
+            apply_event(fs, event);
+        g_queue_pop_head(&fs->events);
+        g_free(event->path);
+        g_free(event->to);
+        g_free(event);
+    }
+}
+
+static void on_change(void *context, enum remote_change change, const char *path, const char *to)
+{
+    struct fs *fs = context;
+
+    LOCKED(fs);
+    fs->counters.changes_seen++;
+    if (!fs->root || fs->ending || !*path)
+        return;
+    if (fs->events.length >= EVENTS_MAX) {
+        distrust_soon(fs);
+        return;
+    }
+
+    struct event *event = g_new(struct event, 1);
+    *event = (struct event){change, g_strdup(path), g_strdup(to)};
+    g_queue_push_tail(&fs->events, event);
+    if (fs->events.length == 1)
+        tasks_add(fs->tasks, apply_events, fs);
+}
+
+static void on_missed(void *context)
+{
+    LOCKED(context);
+    distrust_soon(context);
+}
+
+static void on_watch(void *context, bool live)
+{
+    struct fs *fs = context;
+
+    LOCKED(fs);
+    fs->watch_live = live;
+    if (fs->root && !fs->ending)
+        distrust_now(fs, NULL);
+}
+
+static void on_state(void *context, enum remote_state state)
+{
+    struct fs *fs = context;
+
+    LOCKED(fs);
+    fs->state = state;
+    wake_all(fs);
+    if (!fs->root || fs->ending)
+        return;
+    distrust_now(fs, NULL);
+    changes_consider_all(fs);
+}
+
+struct remote_events watch_events(struct fs *fs)
+{
+    return (struct remote_events){on_state, on_watch, on_missed, on_change, fs};
+}

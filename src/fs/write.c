@@ -1,0 +1,264 @@
+/* What writing has in common, whether it goes through to the server or into the journal. */
+#include "write.h"
+
+#include "change.h"
+#include "locks.h"
+#include "notice.h"
+#include "verify.h"
+
+struct writing *writing_of(struct node *node)
+{
+    if (!node->writing) {
+        node->writing = g_new0(struct writing, 1);
+        node->writing->link.data = node;
+    }
+    return node->writing;
+}
+
+void writing_free(struct fs *fs, struct node *node)
+{
+    struct writing *writing = g_steal_pointer(&node->writing);
+
+    if (!writing)
+        return;
+    if (writing->edits > writing->finished)
+        g_queue_unlink(&fs->written, &writing->link);
+    g_queue_clear_full(&writing->drafts, (GDestroyNotify)draft_unref);
+    g_queue_clear(&writing->changes);
+    draft_unref(writing->sent);
+    g_free(writing);
+}
+
+void writing_tidy(struct fs *fs, struct node *node)
+{
+    const struct writing *writing = node->writing;
+
+    if (writing && !writing->writers && !node_is_ours(node) && !writing->pusher_running &&
+        !writing->waiters && writing->wanted <= writing->promised)
+        writing_free(fs, node);
+}
+
+struct attr node_view(const struct node *node)
+{
+    const struct writing *writing = node->writing;
+    struct attr attr = node->attr;
+
+    if (!writing)
+        return attr;
+    for (GList *link = writing->drafts.head; link; link = link->next)
+        attr.size = draft_size(link->data, attr.size);
+    if (writing->overrides) {
+        attr.mtime = writing->mtime;
+        attr_set_readonly(&attr, writing->readonly);
+    }
+    return attr;
+}
+
+uint64_t node_base_limit(const struct node *node)
+{
+    uint64_t limit = node->attr.size;
+
+    for (GList *link = node->writing ? node->writing->drafts.head : NULL; link; link = link->next)
+        limit = MIN(limit, ((struct draft *)link->data)->floor);
+    return limit;
+}
+
+void writing_override(struct node *node)
+{
+    struct writing *writing = writing_of(node);
+
+    writing->edited_at = clock_now();
+    if (writing->overrides)
+        return;
+    writing->overrides = true;
+    writing->mtime = node->attr.mtime;
+    writing->readonly = node->attr.flags & ATTR_READONLY;
+}
+
+void writing_apply(struct node *node, const struct change_edit *edit, const struct extent *data)
+{
+    writing_override(node);
+
+    struct writing *writing = node->writing;
+    struct draft *draft = g_queue_peek_tail(&writing->drafts);
+    if (edit->kind == EDIT_WRITE)
+        draft_write(draft, data);
+    else if (edit->kind == EDIT_TRUNCATE)
+        draft_truncate(draft, edit->value);
+    if (edit->kind == EDIT_READONLY)
+        writing->readonly = edit->value;
+    else
+        writing->mtime = edit->time;
+}
+
+int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+              const void *bytes, bool append)
+{
+    int error = 0;
+
+    if (edit->kind == EDIT_READONLY)
+        edit->time = node_view(node).mtime;
+    else if (edit->kind != EDIT_MTIME)
+        edit->time = clock_date();
+    /* Old data on its way into the kernel must land before the edit does. */
+    while (node->storing && !error)
+        error = sleep_on(fs, call, node);
+    if (error)
+        return error;
+    if (fs->config->writeback)
+        return record_edit(fs, call, node, edit, bytes, append);
+    return through_edit(fs, call, node, edit, bytes, append);
+}
+
+int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
+{
+    struct change_edit edit = {.kind = EDIT_TRUNCATE};
+    int error = 0;
+
+    if (node_view(node).flags & ATTR_READONLY)
+        return -EACCES;
+    while (node->storing && !error)
+        error = sleep_on(fs, call, node);
+    if (!error && !fs->config->writeback)
+        error = through_open(fs, call, node);
+    if (!error && truncate)
+        error = edit_file(fs, call, node, &edit, NULL, false);
+    return error;
+}
+
+void write_release(struct fs *fs, struct node *node)
+{
+    struct change *change = change_latest(node);
+
+    node->writing->writers--;
+    /* Pages of a shared mapping are written after the last close. */
+    if (!fs->config->writeback)
+        through_hurry(fs, node);
+    else if (change)
+        change_consider(change);
+    writing_tidy(fs, node);
+}
+
+/* An error that the handle has not been told of yet. */
+static int take_error(struct fs_handle *handle)
+{
+    const struct writing *writing = handle->node->writing;
+
+    if (!handle->writable || handle->errors_seen == writing->errors)
+        return 0;
+    handle->errors_seen = writing->errors;
+    handle->failure = writing->error;
+    return writing->error;
+}
+
+int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
+             const void *bytes, size_t length, bool append)
+{
+    struct change_edit edit = {.kind = EDIT_WRITE, .value = offset, .length = length};
+    struct node *node = handle->node;
+
+    if (length > EDIT_BYTES_MAX)
+        return -EINVAL;
+
+    LOCKED(fs);
+    if (!handle->writable)
+        return -EBADF;
+    /* After a loss, further writes would only leave a hole where the lost ones belong. */
+    take_error(handle);
+    int error = handle->failure;
+    if (!error)
+        error = edit_file(fs, call, node, &edit, bytes, append);
+    if (error)
+        return public_error(error);
+    if (edit.value != offset)
+        notice_inode(fs, node, NOTICE_DATA);
+    fs->counters.written_bytes += length;
+    count_traffic(fs, node, length);
+    return 0;
+}
+
+static int flush(struct fs *fs, struct fs_call *call, struct node *node, struct fs_handle *handle)
+{
+    int error = node->writing ? through_flush(fs, call, node) : 0;
+
+    if (!handle || error == -EINTR)
+        return error;
+    take_error(handle);
+    if (handle->failure)
+        error = handle->failure;
+    handle->failure = 0;
+    return error;
+}
+
+int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle)
+{
+    if (!handle->writable)
+        return 0;
+
+    LOCKED(fs);
+    locks_look(fs);
+    return fs->config->writeback ? 0 : public_error(flush(fs, call, handle->node, handle));
+}
+
+int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle *handle)
+{
+    if (fs->config->writeback)
+        return journal_sync(fs->journal);
+
+    LOCKED(fs);
+    g_autoptr(Node) node = node_ref(node_get(fs, ino));
+    return node ? public_error(flush(fs, call, node, handle)) : 0;
+}
+
+static int set_directory_time(struct fs *fs, struct fs_call *call, struct node *node,
+                              const struct fs_attr_change *change)
+{
+    g_auto(Mutation) mutation = {
+        .kind = CHANGE_DIRTIME,
+        .node = node_ref(node),
+        .time = settable_mtime(ticks_from_timespec(change->mtime)),
+    };
+
+    return change->has_mtime ? mutate(fs, call, &mutation) : 0;
+}
+
+static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node *node,
+                               const struct fs_attr_change *change)
+{
+    struct change_edit edits[3];
+    size_t count = 0;
+    bool readonly = !(change->mode & 0222);
+    /* The close that is to come will carry these along, and save their round trips. */
+    bool close_follows =
+        node->writing && node->writing->writers && node->writing->edits > node->writing->wanted;
+    int error = 0;
+
+    if (change->has_size)
+        edits[count++] = (struct change_edit){.kind = EDIT_TRUNCATE, .value = change->size};
+    if (change->has_mtime)
+        edits[count++] = (struct change_edit){
+            .kind = EDIT_MTIME, .time = settable_mtime(ticks_from_timespec(change->mtime))};
+    if (change->has_mode && !node->link && readonly != !!(node_view(node).flags & ATTR_READONLY))
+        edits[count++] = (struct change_edit){.kind = EDIT_READONLY, .value = readonly};
+    for (size_t i = 0; i < count && !error; i++)
+        error = edit_file(fs, call, node, &edits[i], NULL, false);
+    if (error || !count || fs->config->writeback || close_follows)
+        return error;
+    return through_flush(fs, call, node);
+}
+
+int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
+               const struct fs_attr_change *change, struct fs_entry *entry)
+{
+    LOCKED(fs);
+    g_autoptr(Node) node = node_ref(node_get(fs, ino));
+    int error = node ? node_verify(fs, call, node) : -ESTALE;
+
+    if (!error && node->directory)
+        error = set_directory_time(fs, call, node, change);
+    else if (!error)
+        error = set_file_attributes(fs, call, node, change);
+    if (!error)
+        entry_describe(fs, node, entry);
+    return public_error(error);
+}

@@ -1,0 +1,142 @@
+/*
+ * Writing. Edits collect in drafts, which reads see at once. A draft is then pushed to the server,
+ * and settled: merged into the cached content. Without `writeback` that happens behind the writer,
+ * and close waits for it; with `writeback` every edit is in the journal first, and nobody waits.
+ */
+#pragma once
+
+#include "draft.h"
+#include "read.h"
+
+/* The key of every handle that writes: no content has this number. */
+#define WRITE_KEY ROOT_INO
+
+/* Exists while a file is open for writing, or differs from the server's. */
+struct writing {
+    GQueue drafts; /* the oldest first */
+    unsigned writers;
+    bool overrides; /* programs see the next two, and not the server's */
+    int64_t mtime;
+    bool readonly;
+    bool unsettled; /* the server has some of our edits, and a version that we do not know */
+    usec_t edited_at;
+    int error;
+    uint64_t errors; /* how many there were: each handle is told of the latest once */
+
+    /* Without writeback. */
+    GList link;         /* in fs->written */
+    uint64_t edits;     /* counts them */
+    uint64_t finished;  /* the count that the server has, with its handles closed */
+    uint64_t wanted;    /* the count that someone waits for */
+    uint64_t promised;  /* the count that a close or fsync has vouched for */
+    usec_t burst_began; /* the first edit that is not finished */
+    usec_t checked_at;  /* when the server's version was last compared with ours */
+    usec_t pushed_at;
+    bool owes_mtime;
+    unsigned waiters;
+    bool pusher_running;
+    bool timer_set;
+    bool crowded; /* a writer waits for room */
+    bool created;
+    uint64_t sent_in_memory;
+    struct draft *sent; /* all since `promised`, in case the server loses it */
+    uint64_t breaks;    /* remote_breaks() when that began */
+
+    /* With writeback. */
+    GQueue changes;      /* the oldest first */
+    int64_t diverted_at; /* the server has our version as the conflict copy of this time */
+};
+
+/* write.c */
+
+struct writing *writing_of(struct node *node);
+
+/* Frees the node's `writing` if nothing needs it. */
+void writing_tidy(struct fs *fs, struct node *node);
+void writing_free(struct fs *fs, struct node *node);
+
+/* The attributes as programs see them. */
+struct attr node_view(const struct node *node);
+
+/* How much of the server's version the drafts leave in place. */
+uint64_t node_base_limit(const struct node *node);
+
+/* From now on programs see our mtime and mode. */
+void writing_override(struct node *node);
+
+/* Applies an edit to the newest draft. `data` says where the bytes of a write are. */
+void writing_apply(struct node *node, const struct change_edit *edit, const struct extent *data);
+
+/* Records an edit in the mount's way. Sleeps. */
+int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+              const void *bytes, bool append);
+
+/* Prepares for a handle that can write. Sleeps. */
+int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate);
+void write_release(struct fs *fs, struct node *node);
+
+/* write_through.c: those with a call sleep. */
+
+int through_open(struct fs *fs, struct fs_call *call, struct node *node);
+int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+                 const void *bytes, bool append);
+
+/* Counts an edit, be it only the file's creation. */
+void through_count_edit(struct fs *fs, struct node *node);
+
+/* Compares the server's version with ours, and adopts it. With REMOTE_OPEN, opens it to write. */
+int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum remote_op op);
+
+/* The flags of a request made for a program. */
+unsigned through_flags(const struct fs *fs);
+
+/* Has everything so far sent. The second also waits for that; and returns its outcome. */
+void through_hurry(struct fs *fs, struct node *node);
+int through_flush(struct fs *fs, struct fs_call *call, struct node *node);
+
+/* write_push.c */
+
+/* Starts sending if it is time to. */
+void push_consider(struct fs *fs, struct node *node);
+
+/* write_resend.c */
+
+/* Notes a draft that the server has accepted. */
+void resend_remember(struct writing *writing, const struct draft *draft);
+void resend_forget(struct writing *writing);
+
+/* Sends all that is remembered again, if a connection has broken since. Sleeps. */
+int resend_if_broken(struct fs *fs, struct fs_call *call, struct node *node, const char *path);
+
+/* write_transfer.c: these sleep. */
+
+struct transfer {
+    struct node *node;
+    const char *path;
+    unsigned flags; /* for every request */
+};
+
+int transfer_draft(struct fs *fs, struct fs_call *call, const struct transfer *transfer,
+                   const struct draft *draft);
+int transfer_open(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                  struct attr *attr);
+int transfer_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                   int64_t mtime);
+int transfer_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                             int64_t mtime);
+int transfer_readonly(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                      bool readonly);
+
+/* The server keeps no finer time than this returns. */
+int64_t settable_mtime(int64_t mtime);
+
+/* write_settle.c */
+
+/* The server has the oldest draft: merges it into the cached content and drops it. Sleeps. */
+void settle_draft(struct fs *fs, struct node *node);
+
+/* The file's edits are over, and the server calls the result `attr`. */
+void settle_version(struct fs *fs, struct node *node, const struct attr *attr);
+
+/* Gives up the drafts, and all that is cached of a file whose state on the server is unknown. */
+void settle_failure(struct fs *fs, struct node *node);

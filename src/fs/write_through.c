@@ -1,0 +1,153 @@
+/* The program's side of writing without `writeback`: edits wait in memory, and a flush for them. */
+#include "change.h"
+#include "notice.h"
+#include "verify.h"
+
+/* One draft fills while the one before it is sent; its size sets how rarely the pipeline drains. */
+#define DRAFT_BYTES_MAX (UINT64_C(24) << 20)
+#define DRAFT_EXTENTS_MAX 65536
+#define DIRTY_BYTES_MAX (UINT64_C(64) << 20)
+
+unsigned through_flags(const struct fs *fs)
+{
+    return fs->config->hard && !fs->detached ? REMOTE_PATIENT : 0;
+}
+
+void through_count_edit(struct fs *fs, struct node *node)
+{
+    struct writing *writing = writing_of(node);
+
+    if (writing->edits == writing->promised)
+        writing->breaks = remote_breaks(fs->remote);
+    if (writing->edits++ == writing->finished) {
+        writing->burst_began = clock_now();
+        writing->pushed_at = writing->burst_began;
+        g_queue_push_tail_link(&fs->written, &writing->link);
+    }
+    push_consider(fs, node);
+}
+
+int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum remote_op op)
+{
+    g_autofree char *path = node_path(node);
+    unsigned flags = through_flags(fs) | REMOTE_EXCLUSIVE;
+    struct attr attr;
+    int error = op == REMOTE_OPEN ? transfer_open(fs, call, path, flags, &attr)
+                                  : ask_about(fs, call, op, flags, path, &attr);
+    struct writing *writing = node->writing;
+
+    if (error == -ENOENT || (!error && !attr_same_file(&node->attr, &attr))) {
+        node_doubt(fs, node);
+        return -ESTALE;
+    }
+    if (error || writing->unsettled)
+        return error;
+    if (!attr_same_version(&node->attr, &attr)) {
+        node_drop_data(fs, node);
+        /* Another client has written since: sending ours again would undo that. */
+        if (writing->breaks == remote_breaks(fs->remote))
+            resend_forget(writing);
+    }
+    node->attr = attr;
+    node_save(fs, node);
+    writing->checked_at = clock_now();
+    return 0;
+}
+
+int through_open(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    int error = path_lease(fs, call, node, NULL);
+
+    if (error)
+        return error;
+    if (!node_is_ours(node))
+        error = through_check(fs, call, node, REMOTE_OPEN);
+    path_return(fs, node, NULL);
+    return error;
+}
+
+static struct draft *open_draft(struct writing *writing)
+{
+    struct draft *draft = g_queue_peek_tail(&writing->drafts);
+
+    return draft && !draft->sealed ? draft : NULL;
+}
+
+static bool is_full(const struct fs *fs, struct writing *writing)
+{
+    const struct draft *draft = open_draft(writing);
+
+    return draft && (draft->bytes >= DRAFT_BYTES_MAX || fs->dirty_bytes >= DIRTY_BYTES_MAX ||
+                     g_tree_nnodes(draft->extents) >= DRAFT_EXTENTS_MAX);
+}
+
+int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+                 const void *bytes, bool append)
+{
+    g_autoptr(Buffer) buffer = NULL;
+    int error = 0;
+
+    if (edit->length) {
+        fs_unlock(fs);
+        buffer = buffer_copy(bytes, edit->length);
+        fs_lock(fs);
+        if (!buffer)
+            return -ENOMEM;
+    }
+    if (fs->changes->all.length) {
+        g_autofree char *path = node_path(node);
+
+        error = changes_await_path(fs, call, path, true);
+    }
+    while (!error && buffer && is_full(fs, node->writing)) {
+        node->writing->crowded = true;
+        push_consider(fs, node);
+        error = sleep_on(fs, call, node);
+    }
+    if (error || node->gone)
+        return error ? error : -ESTALE;
+
+    struct writing *writing = writing_of(node);
+    uint64_t size = node_view(node).size;
+    if (append)
+        edit->value = size;
+    if (!open_draft(writing))
+        g_queue_push_tail(&writing->drafts, draft_new(fs));
+    writing_apply(node, edit,
+                  &(struct extent){edit->value, edit->length, SOURCE_MEMORY, buffer, 0});
+    fs->dirty_bytes += edit->length;
+    /* A server leaves the mtime alone if a truncation changes nothing. */
+    if (edit->kind != EDIT_READONLY)
+        writing->owes_mtime =
+            edit->kind == EDIT_MTIME || (edit->kind == EDIT_TRUNCATE && edit->value == size);
+    through_count_edit(fs, node);
+    return 0;
+}
+
+void through_hurry(struct fs *fs, struct node *node)
+{
+    node->writing->wanted = node->writing->edits;
+    push_consider(fs, node);
+}
+
+int through_flush(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    struct writing *writing = node->writing;
+    uint64_t goal = writing->edits;
+    uint64_t errors = writing->errors;
+    int error = 0;
+
+    if (writing->promised >= goal)
+        return 0;
+    writing->waiters++;
+    through_hurry(fs, node);
+    while (writing->promised < goal && !error)
+        error = sleep_on(fs, call, node);
+    if (!error && writing->errors != errors)
+        error = writing->error;
+    /* The mtime is now the server's. */
+    notice_attr_now(fs, node);
+    writing->waiters--;
+    writing_tidy(fs, node);
+    return error;
+}
