@@ -1,0 +1,139 @@
+/* Requests about open files. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "session.h"
+
+static struct fs_handle *handle_of(const struct fuse_file_info *file)
+{
+    return GSIZE_TO_POINTER(file->fh);
+}
+
+static void describe_open(const struct fs_opened *opened, struct fuse_file_info *file)
+{
+    file->fh = GPOINTER_TO_SIZE(opened->handle);
+    file->keep_cache = opened->keep_pages;
+    file->noflush = (file->flags & (O_ACCMODE | O_TRUNC | O_CREAT)) == O_RDONLY;
+}
+
+/* Refusing the first makes the kernel open files by itself, and keep their pages. */
+static void on_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *file)
+{
+    struct request request;
+    struct fs_opened opened = {0};
+
+    request_begin(&request, fuse);
+
+    int error = request.session->hides_opens
+                    ? -ENOSYS
+                    : fs_open(request.fs, &request.call, ino, file->flags, &opened);
+    if (!request_end(&request, error))
+        return;
+    describe_open(&opened, file);
+    if (fuse_reply_open(fuse, file))
+        fs_release(request.fs, opened.handle);
+}
+
+static void on_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+    struct request request;
+    struct fs_entry entry;
+    struct fs_opened opened;
+
+    request_begin(&request, fuse);
+    if (!request_end(&request, fs_create(request.fs, &request.call, parent, name, mode, file->flags,
+                                         &entry, &opened)))
+        return;
+
+    struct fuse_entry_param reply = entry_to_fuse(&entry);
+    describe_open(&opened, file);
+    if (fuse_reply_create(fuse, &reply, file)) {
+        fs_release(request.fs, opened.handle);
+        fs_forget(request.fs, reply.ino, 1);
+    }
+}
+
+static void on_release(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_file_info *file)
+{
+    struct session *session = fuse_req_userdata(fuse);
+
+    if (file->fh)
+        fs_release(session->fs, handle_of(file));
+    fuse_reply_err(fuse, 0);
+}
+
+static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
+                    G_GNUC_UNUSED struct fuse_file_info *file)
+{
+    struct request request;
+    struct fs_data data;
+
+    request_begin(&request, fuse);
+    if (!request_end(&request, fs_read(request.fs, &request.call, ino, offset, size, &data)))
+        return;
+    fuse_reply_buf(fuse, (const char *)data.bytes, data.length);
+    buffer_unref(data.owner);
+}
+
+static void on_write(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, const char *bytes, size_t size,
+                     off_t offset, struct fuse_file_info *file)
+{
+    bool append = file->flags & O_APPEND && !file->writepage;
+    struct request request;
+    int error = -EROFS;
+
+    request_begin(&request, fuse);
+    if (file->fh)
+        error = fs_write(request.fs, &request.call, handle_of(file), offset, bytes, size, append);
+    if (request_end(&request, error))
+        fuse_reply_write(fuse, size);
+}
+
+static void on_flush(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_file_info *file)
+{
+    struct request request;
+
+    request_begin(&request, fuse);
+    /* Without opens there is nothing to flush, and the kernel stops asking. */
+    request_end_plain(&request,
+                      file->fh ? fs_flush(request.fs, &request.call, handle_of(file)) : -ENOSYS);
+}
+
+static void on_fsync(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int data_only,
+                     struct fuse_file_info *file)
+{
+    struct request request;
+
+    request_begin(&request, fuse);
+    request_end_plain(&request, fs_fsync(request.fs, &request.call, ino, handle_of(file)));
+}
+
+static void on_copy_file_range(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, off_t offset,
+                               struct fuse_file_info *from, G_GNUC_UNUSED fuse_ino_t to_ino,
+                               off_t to_offset, struct fuse_file_info *to, size_t size,
+                               G_GNUC_UNUSED int flags)
+{
+    struct request request;
+    uint64_t length = size;
+    int error = -EROFS;
+
+    request_begin(&request, fuse);
+    if (from->fh && to->fh)
+        error = fs_copy(request.fs, &request.call, handle_of(from), offset, handle_of(to),
+                        to_offset, &length);
+    if (request_end(&request, error))
+        fuse_reply_write(fuse, length);
+}
+
+void add_data_operations(struct fuse_lowlevel_ops *operations)
+{
+    operations->open = on_open;
+    operations->create = on_create;
+    operations->release = on_release;
+    operations->read = on_read;
+    operations->write = on_write;
+    operations->flush = on_flush;
+    operations->fsync = on_fsync;
+    operations->copy_file_range = on_copy_file_range;
+}

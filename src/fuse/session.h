@@ -1,0 +1,69 @@
+/* The FUSE session: requests in, replies and notices out. It decides nothing. */
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include "cifscache/fs.h"
+
+struct session {
+    const struct config *config;
+    struct fs *fs;
+    struct fuse_session *fuse;
+    /* Set before the first request but INIT. */
+    bool hides_opens;
+    bool hides_directory_opens;
+};
+
+/* request.c */
+
+/* One request while it is served. It can be interrupted until request_end(). */
+struct request {
+    fuse_req_t fuse;
+    struct session *session;
+    struct fs *fs;
+    struct fs_call call;
+};
+
+void request_begin(struct request *request, fuse_req_t fuse);
+
+/* Replies with `error` if it is one. Returns whether the caller is still to reply. */
+bool request_end(struct request *request, int error);
+
+/* request_end() for a request whose whole reply is its outcome, or an entry. */
+void request_end_plain(struct request *request, int error);
+void request_end_entry(struct request *request, int error, const struct fs_entry *entry);
+
+struct fuse_entry_param entry_to_fuse(const struct fs_entry *entry);
+double lifetime_to_fuse(usec_t lifetime);
+
+/* requests_names.c, requests_data.c */
+
+void add_name_operations(struct fuse_lowlevel_ops *operations);
+void add_data_operations(struct fuse_lowlevel_ops *operations);
+
+/* kernel.c */
+
+void kernel_negotiate(void *session, struct fuse_conn_info *connection);
+
+/* Lets the kernel read ahead in large requests, where we may. */
+void kernel_widen_readahead(dev_t device);
+
+/* mount_point.c */
+
+/* Clears what a dead daemon has left, and checks that it is a directory. */
+int mount_point_prepare(const char *path, char **cause);
+
+/* The st_dev of what is mounted there, found without a request. 0 on failure. */
+dev_t mount_point_device(const char *path);
+
+/* guardian.c */
+
+struct guardian {
+    pid_t pid;
+    int channel;
+};
+
+/* Call it while the process has one thread. */
+void guardian_start(struct guardian *guardian);
+void guardian_watch(const struct guardian *guardian, dev_t device);
+void guardian_stop(struct guardian *guardian);
