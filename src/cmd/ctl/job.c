@@ -27,17 +27,28 @@ static void on_progress(void *context, const json_t *progress)
     scratch_clear();
 }
 
+static const char *failure_text(const struct job *job, int error)
+{
+    if (is_command(job, "evict") && error == -EBUSY)
+        return "it is pinned; unpin it first";
+    if (is_command(job, "unpin") && error == -EBUSY)
+        return "it lies in a pinned folder; unpin that";
+    return error_text(error);
+}
+
 static void on_failure(void *context, const char *path, int error)
 {
     struct job *job = context;
     const char *local = target_local_path(job->target, path);
-    const char *reason = error_text(error);
+    const char *reason = failure_text(job, error);
 
     json_array_append_new(
         job->failures,
         json_pack("{ss ss}", "path", scratch(g_utf8_make_valid(local, -1)), "error", reason));
-    progress_hide(&job->line);
-    complain("%s: %s", local, reason);
+    if (json_array_size(job->failures) <= COMPLAINTS_MAX) {
+        progress_hide(&job->line);
+        complain("%s: %s", local, reason);
+    }
     scratch_clear();
 }
 
@@ -54,6 +65,8 @@ static const char *job_error_text(const struct job *job, int error)
 {
     if (is_command(job, "pin") && error == -ENOSPC)
         return no_room_text(job);
+    if (is_command(job, "pin") && error == -ECANCELED)
+        return "nothing was pinned, since not all of it can be reached";
     if (is_command(job, "sync") && error == -EHOSTDOWN)
         return "the server is offline; the changes are kept, and go up when it is back";
     if (is_command(job, "sync") && error == -EREMOTEIO)
@@ -122,6 +135,9 @@ static bool run_on(const struct invocation *invocation, struct target *target, j
     bool is_single = json_array_size(target->paths) == 1 && !is_command(&job, "sync");
 
     progress_hide(&job.line);
+    if (json_array_size(job.failures) > COMPLAINTS_MAX)
+        complain("and %s more, which --json lists",
+                 count_text(json_array_size(job.failures) - COMPLAINTS_MAX));
     if (error)
         complain("%s: %s",
                  is_single ? target_local_path(target, target_path(target)) : target->point,

@@ -13,7 +13,6 @@
 #include "targets.h"
 
 #define LIST_BYTES_MAX (100 << 20)
-#define COMPLAINTS_MAX 20
 
 static char *unquoted(char *line)
 {

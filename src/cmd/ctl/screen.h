@@ -48,5 +48,8 @@ const char *shown(const char *name);
 const char *shortened(const char *text, unsigned columns);
 unsigned text_columns(const char *text);
 
+/* Of one kind; more would push the first off the screen. */
+#define COMPLAINTS_MAX 20
+
 /* A line on stderr. Returns false, so that a failing function can return it. */
 bool complain(const char *pattern, ...) G_GNUC_PRINTF(1, 2);
