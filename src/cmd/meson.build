@@ -1,19 +1,12 @@
-mount_lib = static_library(
-  'mount_command',
+executable(
+  'cifscache-mount',
   'mount/arguments.c',
   'mount/background.c',
   'mount/main.c',
   'mount/service.c',
-  dependencies: [control, systemd],
+  dependencies: [control, fuse_layer, fs, systemd],
+  install: true,
 )
-if import('fs').exists('../fuse/mount.c')
-  executable(
-    'cifscache-mount',
-    link_whole: mount_lib,
-    dependencies: [control, fuse_layer, fs, systemd],
-    install: true,
-  )
-endif
 
 # mount(8) looks for mount.TYPE. Without the second name, mount.fuse3 would take fuse.cifscache.
 sbin_to_bin = get_option('prefix') / get_option('bindir')
