@@ -217,7 +217,8 @@ static void replace_zygote(struct remote *remote, struct worker *worker, usec_t 
     bool unborn = worker->state == WORKER_LOGGING_IN;
 
     spawner_abandon(&remote->spawner);
-    worker_kill(remote, worker, LOSS_CRASHED, now);
+    FOR_EACH_WORKER(each, remote)
+        worker_kill(remote, each, LOSS_CRASHED, now);
     worker_bury(remote, worker, now);
     if (unborn)
         health_login_failed(remote, LOGIN_NO_WORKER, -ETIMEDOUT, now);

@@ -14,15 +14,21 @@ pytestmark = pytest.mark.concurrent
 
 
 def zygote(mnt):
-    return mnt.children()[0]
+    return mnt.worker_processes()[0]
 
 
 def workers(mnt):
-    return mnt.children()[1:]
+    return mnt.worker_processes()[1:]
 
 
 def replaced(mnt):
     return mnt.status()["network"]["workers_replaced"]
+
+
+def read_at_once(mnt, tree):
+    """Needs a worker for each file, whatever prefetch does."""
+    readers = {name: Background((mnt / "tree" / name).read_bytes) for name in tree}
+    return {name: reader.result() for name, reader in readers.items()}
 
 
 def outages(mnt):
@@ -30,11 +36,11 @@ def outages(mnt):
 
 
 def test_the_pool_grows_for_work_and_shrinks_after_it(share, relay, mount):
-    tree = share.make_tree(folders=10, files=30)
+    tree = share.make_tree(folders=4, files=20)
     relay.set_link("wan")
     mnt = mount("connections=12")
     assert relay.counts().connections == 2
-    assert read_tree(mnt / "tree") == tree
+    assert read_at_once(mnt, tree) == tree
     assert 8 <= relay.counts().peak_connections <= 12
     wait_until(lambda: relay.counts().connections == 2, what="only the watch and one worker stay")
     wait_until(lambda: len(workers(mnt)) == 2)
@@ -51,12 +57,12 @@ def test_one_connection_is_enough(share, relay, mount):
 
 @pytest.mark.parametrize(("limit", "how"), [(8, "login"), (8, "reset"), (1, "login")])
 def test_a_server_with_few_sessions_gets_a_smaller_pool(share, relay, mount, limit, how):
-    tree = share.make_tree(folders=4, files=20)
-    relay.set_link((0, 8))
+    tree = share.make_tree(folders=2, files=16)
+    relay.set_link((0, 30))
     relay.limit_sessions(limit, how)
     mnt = mount()
-    assert read_tree(mnt / "tree") == tree
-    assert "accepts no more" in mnt.log()
+    assert read_at_once(mnt, tree) == tree
+    wait_until(lambda: "accepts no more" in mnt.log())
     wait_until(lambda: relay.counts().connections <= max(limit - 2, 1), 5, "others have room")
     assert mnt.status()["watch"] == (limit > 1)
     assert outages(mnt) == 0
@@ -64,19 +70,21 @@ def test_a_server_with_few_sessions_gets_a_smaller_pool(share, relay, mount, lim
 
 @pytest.mark.share_conf("max connections = 3")
 def test_the_limit_of_a_samba_share_is_respected_too(share, relay, mount):
-    tree = share.make_tree(folders=4, files=20)
-    relay.set_link((0, 8))
+    tree = share.make_tree(folders=2, files=16)
+    relay.set_link((0, 30))
     mnt = mount()
-    assert read_tree(mnt / "tree") == tree
+    assert read_at_once(mnt, tree) == tree
+    wait_until(lambda: "accepts no more" in mnt.log())
     assert mnt.status()["connections"] <= 3
     assert outages(mnt) == 0
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
-@pytest.mark.parametrize("victims", [workers, lambda mnt: mnt.children()], ids=["workers", "all"])
+@pytest.mark.parametrize("victims", [workers, lambda mnt: mnt.worker_processes()], ids=["workers", "all"])
 def test_workers_that_die_or_stop_in_mid_read_are_replaced(share, relay, mount, victims, how):
     data = share.write("file", 4 * MB)
     mnt = mount("timeout=4")
+    mnt.crashes_expected = True
     relay.stall("READ")
     reader = Background((mnt / "file").read_bytes)
     relay.wait_for_stall()
@@ -102,6 +110,7 @@ def test_a_connection_that_hangs_alone_is_replaced(share, relay, mount):
 def test_a_worker_that_goes_wrong_is_replaced(share, mount, fault):
     tree = share.make_tree(folders=2, files=3)
     mnt = mount(env={"CIFSCACHE_SMB_FAULT": f"4:{fault}"})
+    mnt.crashes_expected = fault == "crash"
     assert read_tree(mnt / "tree") == tree
     assert replaced(mnt) == 1
 
@@ -121,7 +130,7 @@ def test_no_worker_outlives_a_killed_daemon(share, relay, mount):
     relay.stall("READ")
     Background((mnt / "file").read_bytes)
     relay.wait_for_stall()
-    children = mnt.children()
+    children = mnt.worker_processes()
     system.send_signal([zygote(mnt), children[-1]], signal.SIGSTOP)
     mnt.kill()
     wait_until(lambda: not any(map(system.is_running, children)), 5)
@@ -130,7 +139,7 @@ def test_no_worker_outlives_a_killed_daemon(share, relay, mount):
 def test_workers_ignore_the_signal_that_stops_the_service(share, mount):
     data = share.write("file", 1000)
     mnt = mount()
-    system.send_signal(mnt.children(), signal.SIGTERM)
+    system.send_signal(mnt.worker_processes(), signal.SIGTERM)
     assert (mnt / "file").read_bytes() == data
     assert replaced(mnt) == 0
 
@@ -140,8 +149,8 @@ def test_workers_have_no_privileges_and_no_way_to_the_cache(share, mount):
     mnt = mount(env={"PRIVATE": "for the daemon"})
     assert (mnt / "file").read_bytes() == data
     nobody = pwd.getpwnam("nobody")
-    assert len(mnt.children()) >= 3
-    for process in (Path(f"/proc/{pid}") for pid in mnt.children()):
+    assert len(mnt.worker_processes()) >= 3
+    for process in (Path(f"/proc/{pid}") for pid in mnt.worker_processes()):
         lines = (process / "status").read_text().splitlines()
         status = {name: value.split() for name, value in (line.split(":", 1) for line in lines)}
         assert status["Uid"] == [str(nobody.pw_uid)] * 4

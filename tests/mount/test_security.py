@@ -244,7 +244,7 @@ def kerberos_mount(mount, share, env, *options):
 def worker_users(mnt):
     return {
         Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0]
-        for pid in mnt.children()
+        for pid in mnt.worker_processes()
     }
 
 

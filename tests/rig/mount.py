@@ -197,6 +197,10 @@ class Mount:
         """The process ids of all that the daemon has started."""
         return [pid for pid in system.descendants(self.pid) if system.is_running(pid)]
 
+    def worker_processes(self):
+        """Those of children() that run cifscache-worker: the zygote, then the workers."""
+        return [pid for pid in self.children() if system.process_name(pid) == "cifscache-worke"]
+
     def cache_usage(self):
         """The bytes of the cache, as du counts them."""
         total = 0

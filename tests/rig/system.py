@@ -101,6 +101,12 @@ def process_fields(pid):
         return None
 
 
+def process_name(pid):
+    """Its first 15 characters, or None for a process that is gone."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+
+
 def is_running(pid):
     fields = process_fields(pid)
     return bool(fields) and fields[0] != "Z"
