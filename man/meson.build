@@ -1,9 +1,6 @@
 scdoc = find_program('scdoc', native: true)
 
-pages = [['cifscache-mount', '8'], ['cifscachectl', '1']]
-if import('fs').exists('cifscache.7.scd')
-  pages += [['cifscache', '7']]
-endif
+pages = [['cifscache-mount', '8'], ['cifscachectl', '1'], ['cifscache', '7']]
 foreach page : pages
   custom_target(
     input: '@0@.@1@.scd'.format(page[0], page[1]),

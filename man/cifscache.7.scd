@@ -1,0 +1,142 @@
+cifscache(7) "cifscache" "Miscellaneous"
+
+# NAME
+
+cifscache - what a cifscache mount guarantees, and what it does not
+
+# DESCRIPTION
+
+A mount made by *cifscache-mount*(8) answers from a cache on the local disk
+whenever it may. This page says when it may. Options are those of that page.
+
+# READING
+
+A read returns bytes that the server held or that this mount wrote, or an
+error. Every cached block is checked against its checksum as it is read from
+the disk; a block that is missing or damaged is fetched again.
+
+A file's *version* is its mtime, its size and its file id. Blocks of two
+versions are never kept as one file. A file that is edited in place shows the
+edit to programs that have it open, as on a local disk. Once a file has been
+replaced, a descriptor that was opened before gets the old bytes as far as they
+are cached, and *ESTALE* for the rest. On an *rw* mount, any change to a running
+program counts as a replacement.
+
+The cache may be deleted, damaged or run out of space at any time. That costs
+speed only. *du* of the cache stays within *cache_size*, the index included.
+
+# STALENESS
+
+While the server is reachable, no data, attribute, listing or "no such file" is
+older than *actimeo*. That includes what the kernel keeps for the mount. The
+default is 30 seconds while the change watch is live, and 1 second while it is
+not.
+
+With the watch, a change made through SMB normally shows within a second. Samba
+does not report changes made on the server's own disk below the top directory;
+those show within *actimeo*.
+
+With *cache=strict*, every open and every listing asks the server, which also
+checks the permission.
+
+# WRITING
+
+By default, a successful *close*(2) or *fsync*(2) means that the server has
+accepted the data. It does not mean that the data is on the server's disk:
+libsmbclient cannot ask for a flush. Set *strict sync* and *sync always* on a
+Samba share that needs that.
+
+Writes are sent in the background, so an error such as *ENOSPC* may come from a
+later write, from *fsync* or from *close*. Once a write has been lost, further
+writes on that descriptor fail until *fsync* or *close* has reported it.
+
+If the connection breaks, everything written since the last *close* or *fsync*
+is sent again, because a restarted server may have lost it. Beyond the first
+4 MiB it comes from the cache; if it is no longer there, *close* fails with
+*EIO*.
+
+The server decides *O_EXCL*. If the connection breaks during an exclusive create
+and the file then exists, nobody can tell who made it, and *open*(2) fails with
+*EIO*.
+
+SMB cannot rename over a file in one step. The target is moved to a name that
+begins with _.cifscache-old-_, and deleted once the new file has its name. It is
+put back if the rename fails, if need be by the next mount. Other clients can
+find the name missing for a moment.
+
+A file that is removed while it is open stays on the server until its last
+close, under a name that begins with _.cifscache-gone-_.
+
+# WRITEBACK
+
+With *writeback*, a successful *close* means that the journal has the data, and
+it survives the death of the daemon. After *fsync* it also survives a power cut.
+Creating, renaming and removing are journalled in the same way, and reach the
+server in an order that gives the same result. What is left at an unmount or a
+crash is uploaded by the next mount, with or without *writeback*.
+
+Before a file on the server is written, replaced or removed, its version is
+compared with the one that this mount started from. If another client has
+changed it, their file stays, and ours becomes
+_NAME_*.conflict-*_HOST_*-*_TIME_*.*_EXT_ beside it. A removal is then left
+undone. If we changed only a part of the file, and the rest was not cached, the
+rest of our copy comes from their version, and the log says so.
+
+A change that the server refuses is kept and tried again at growing intervals.
+It holds up only later changes to the same path or below it. See *status*,
+*sync*, *export* and *discard* in *cifscachectl*(1).
+
+When the journal is full, writers wait for uploads, or get *ENOSPC* if none can
+proceed. It holds at most a million changes. *O_EXCL* holds on this machine
+only.
+
+# OUTAGES
+
+An outage begins when the server has been silent or unreachable for *timeout*.
+A shorter break is invisible to programs. A slow link is no outage as long as
+bytes arrive.
+
+During an outage, cached files and listings are served however old they are,
+and everything else fails at once with *EHOSTDOWN*, or waits on a *hard* mount.
+An outage never looks like an empty directory or a missing file, and purges
+nothing. *nooffline* and *cache=strict* serve nothing that has expired.
+
+A refused login is not an outage: calls fail with *EACCES*. What the server
+denies is dropped from the cache.
+
+A signal that ends a program also ends its call. Any other signal gives *EINTR*
+only after the server has been silent for a second, since few programs expect
+that from a file.
+
+# NAMES
+
+Lookups ignore letter case as the server does, and prefer an exact match. All
+spellings of a name lead to one inode. Inode numbers stay the same across
+renames and remounts, for as long as the index holds the entry. A name is UTF-8
+of at most 255 UTF-16 units, and a path at most 16 KiB.
+
+# LIMITS
+
+- Locks hold between the processes of one machine only. An *rw* mount without
+  *nobrl* warns when it first sees one. It looks once a second, so it can miss a
+  lock that is held only briefly.
+- An edit that keeps the size and the mtime, and that the watch does not report,
+  is invisible until *cifscachectl refresh*. So is an edit of the same size that
+  another client makes while this mount is writing that file.
+- A file that is removed and made again looks like an edit in place if the
+  server gives it the same id and the watch does not report it.
+- Pages that a program has mapped follow a change when the watch reports it, or
+  when the file is next opened, read or stat'ed after *actimeo*.
+- A hit checks no ACL on the server, except with *cache=strict*. The cache is
+  not encrypted, even with *seal*.
+- A conflict check and the write after it are not atomic.
+- A rename that changes only the letter case needs the right to inspect the
+  renaming process, as *ptrace*(2) has it. Root has that; where an ordinary
+  user's daemon does not, rename by way of a third name.
+- There are no hard links, device nodes, sockets, FIFOs or extended attributes,
+  and symlinks only with *mfsymlinks*. *chown* has no effect, and *chmod* keeps
+  only whether a file is writable. Times that are set keep whole microseconds.
+
+# SEE ALSO
+
+*cifscache-mount*(8), *cifscachectl*(1)
