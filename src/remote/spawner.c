@@ -153,7 +153,8 @@ void spawner_abandon(struct spawner *spawner)
 {
     if (!spawner->pid)
         return;
-    kill(spawner->pid, SIGKILL);
+    /* Its whole group: a worker that has only just been forked is not yet tied to it. */
+    kill(-spawner->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(spawner->pid, NULL, 0));
     close(spawner->socket);
     spawner->pid = 0;
