@@ -96,7 +96,7 @@ int fs_describe(struct fs *fs, struct fs_job *job, const char *path, GArray **fi
 
 /* These take a NULL-terminated list of files and directories, and work on all below them. */
 int fs_warm(struct fs *fs, struct fs_job *job, char *const *paths, bool metadata_only);
-/* -ENOSPC, with nothing pinned, if progress.total_bytes do not fit. */
+/* Pins nothing if progress.total_bytes do not fit (-ENOSPC) or a path fails (-ECANCELED). */
 int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths);
 int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths);
 int fs_evict(struct fs *fs, struct fs_job *job, char *const *paths);

@@ -47,8 +47,8 @@ int kerberos_find_principal(struct config *config, char **cause)
     krb5_error_code code = read_principal(context, config);
     krb5_free_context(context);
     if (code)
-        return fail_with(-ENOKEY, cause,
-                         "login refused: no Kerberos ticket in %s; run kinit as the user %u",
-                         config->ticket_cache, config->cruid);
+        return fail_with(-ENOKEY, cause, "login refused: no Kerberos ticket in %s; run kinit%s",
+                         config->ticket_cache,
+                         config->cruid == getuid() ? "" : " as the user in cruid=");
     return 0;
 }

@@ -119,7 +119,7 @@ void serve_client(const struct subject *subject, struct wire *wire)
         error = carry_out(&task, &result);
     else if (!error)
         error = -ESHUTDOWN;
-    if (error == -EINTR && !is_served(&task))
+    if (error == -ENOTCONN || (error == -EINTR && !is_served(&task)))
         error = -ESHUTDOWN;
 
     send_new(wire, progress_message(&task.job));

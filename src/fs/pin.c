@@ -64,11 +64,12 @@ void pins_free(struct fs *fs)
     g_free(fs->pins);
 }
 
-static bool covers_path(const struct pins *pins, const char *path)
+/* Whether a set of folded paths holds `path`, or a directory above it. */
+static bool set_covers(GHashTable *folded, const char *path)
 {
     g_autofree char *key = name_fold(path);
 
-    while (!g_hash_table_contains(pins->folded, key)) {
+    while (!g_hash_table_contains(folded, key)) {
         char *slash = strrchr(key, '/');
 
         if (!*key)
@@ -76,6 +77,11 @@ static bool covers_path(const struct pins *pins, const char *path)
         *(slash ? slash : key) = '\0';
     }
     return true;
+}
+
+static bool covers_path(const struct pins *pins, const char *path)
+{
+    return set_covers(pins->folded, path);
 }
 
 bool pins_cover(const struct fs *fs, const struct node *node)
@@ -239,20 +245,44 @@ void pins_note_change(struct fs *fs, const struct node *parent, const char *name
     pins->timer_set = true;
 }
 
+static GHashTable *folded_set(char *const *paths)
+{
+    GHashTable *folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (; *paths; paths++)
+        g_hash_table_add(folded, name_fold(*paths));
+    return folded;
+}
+
 /* The pins without those at or below `paths`. */
 static GPtrArray *pins_outside(const struct pins *pins, char *const *paths)
 {
+    g_autoptr(GHashTable) folded = folded_set(paths);
     GPtrArray *kept = g_ptr_array_new_with_free_func(g_free);
 
     for (unsigned i = 0; i < pins->paths->len; i++) {
-        char *const *path = paths;
-
-        while (*path && !path_below(pins->paths->pdata[i], *path))
-            path++;
-        if (!*path)
+        if (!set_covers(folded, pins->paths->pdata[i]))
             g_ptr_array_add(kept, g_strdup(pins->paths->pdata[i]));
     }
     return kept;
+}
+
+/* Those of `paths` that add to `pinned`: each once, and none that lies below another. */
+static char **outermost(char *const *paths, char *const *pinned)
+{
+    g_autoptr(GHashTable) given = folded_set(paths);
+    g_autoptr(GHashTable) taken = folded_set(pinned);
+    g_autoptr(GStrvBuilder) added = g_strv_builder_new();
+
+    for (; *paths; paths++) {
+        g_autofree char *parent = path_parent(*paths);
+
+        if (set_covers(taken, *paths) || (**paths && set_covers(given, parent)))
+            continue;
+        g_hash_table_add(taken, name_fold(*paths));
+        g_strv_builder_add(added, *paths);
+    }
+    return g_strv_builder_end(added);
 }
 
 /* Takes over `paths`. */
@@ -279,22 +309,15 @@ static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
     survey_all(&survey, others, NULL);
     survey_start(&survey, fs, job, SURVEY_SERVER);
 
-    int error = survey_all(&survey, paths, NULL);
+    g_auto(GStrv) added = outermost(paths, others);
+    int error = survey_all(&survey, added, NULL);
     if (error || job->progress.failures)
-        return error;
+        return error ? error : -ECANCELED;
 
-    bool adds = false;
-    for (char *const *path = paths; *path; path++) {
-        char **other = others;
-
-        while (*other && !path_below(*path, *other))
-            other++;
-        if (!*other && !g_ptr_array_find_with_equal_func(wanted, *path, g_str_equal, NULL))
-            g_ptr_array_add(wanted, g_strdup(*path));
-        adds |= !*other;
-    }
+    for (char **path = added; *path; path++)
+        g_ptr_array_add(wanted, g_strdup(*path));
     if (fs->config->cache == CACHE_NONE ||
-        (adds && job->progress.total_bytes + quiet.progress.total_bytes > fs->pins->room))
+        (*added && job->progress.total_bytes + quiet.progress.total_bytes > fs->pins->room))
         return -ENOSPC;
     error = replace_pins(fs, g_steal_pointer(&wanted));
     if (error)

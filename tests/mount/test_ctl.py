@@ -175,6 +175,7 @@ def test_warm_takes_lists_as_people_save_them(share, mount, tmp_path):
     names = ["plain", "with space", "#recycle", "quoted", "back", "unc", "url ä", "nul\u00a0"]
     for name in [*names, "unlisted"]:
         share.write(f"d/{name}", KB)
+    mount()  # of the same share, but not the one that the command runs in
     mnt = mount()
     lines = [
         "\ufeff# to take along",
@@ -225,8 +226,12 @@ def test_pins_persist_resist_eviction_and_follow_the_server(share, relay, mount)
     mnt = mount("cache_size=24M")
     refused = mnt.ctl("pin", mnt / "scan", check=False)
     assert refused.returncode == 1 and "do not fit" in refused.stderr
-    mnt.ctl("pin", mnt / "keep")
+    refused = mnt.ctl("pin", mnt / "keep", mnt / "missing", check=False)
+    assert "nothing was pinned" in refused.stderr and not refused.stdout
+    mnt.ctl("pin", mnt / "keep/old", mnt / "keep", mnt / "KEEP")
     assert mnt.remount().status()["pins"] == ["keep"]
+    assert "unpin it first" in mnt.ctl("evict", mnt / "keep", check=False).stderr
+    assert "pinned folder" in mnt.ctl("unpin", mnt / "keep/old", check=False).stderr
     for _ in range(2):
         (mnt / "scan").read_bytes()
         mnt.drop_kernel_caches("scan")
@@ -255,7 +260,7 @@ def test_a_pin_survives_the_loss_of_the_cache(share, mount):
 def test_refresh_finds_an_edit_that_kept_size_and_time(share, mount):
     share.write("folder/file", "before")
     mnt = mount("nowatch,actimeo=600")
-    assert (mnt / "folder/file").read_text() == "before"
+    assert read_tree(mnt / "folder") == {"file": b"before"}
     times = (share / "folder/file").stat()
     (share / "folder/file").write_text("after!")
     os.utime(share / "folder/file", ns=(times.st_atime_ns, times.st_mtime_ns))

@@ -54,10 +54,11 @@ def test_shells_complete_commands_flags_and_paths(tmp_path):
     (tmp_path / "_cifscachectl").symlink_to(ROOT / "contrib/completion/cifscachectl.zsh")
     shells = {
         ("bash", "--norc"): f". {ROOT}/contrib/completion/cifscachectl.bash",
-        ("zsh", "-f"): f"fpath+={tmp_path}; autoload compinit; compinit -uD",
+        ("zsh", "-f"): f"fpath+={tmp_path}; autoload compinit; compinit -u -D",
     }
     for shell, setup in shells.items():
-        with Terminal(*shell, env={"HOME": str(tmp_path)}) as terminal:
+        with Terminal(*shell, env={"HOME": str(tmp_path), "PS1": "ready:"}) as terminal:
+            terminal.expect("ready:")
             terminal.type(f'{setup}; cd {tmp_path}; cifscachectl() {{ echo "<$*>"; }}\n')
             terminal.type("echo $((6*7))x\n")
             terminal.expect("42x")

@@ -59,7 +59,8 @@ def test_each_failure_to_mount_names_its_cause(share, relay, mount, tmp_path):
     fails(32, "no such share", source="//127.0.0.1/missing")
     fails(32, "no such folder", source=f"{share.unc}/missing")
     fails(32, "folder", source=f"{share.unc}/file")
-    fails(32, "unknown host", "timeout=1", source="//x.invalid/s", wrapper=["unshare", "--net"])
+    with own_network():
+        fails(32, "unknown host", "timeout=1", source="//x.invalid/s")
     no_fuse = 'mount -t tmpfs none /dev && mknod -m 666 /dev/null c 1 3 && exec "$@"'
     fails(32, "FUSE", wrapper=["unshare", "--mount", "sh", "-c", no_fuse, "sh"])
     first = mount()

@@ -56,6 +56,8 @@ static const char *no_room_text(const struct job *job)
 {
     g_autoptr(json_t) status = target_report(job->target, "status", NULL);
 
+    if (g_str_equal(raw_text_at(status, "cache.mode"), "none"))
+        return "nothing was pinned: a mount with cache=none keeps no data";
     return format("nothing was pinned: %s do not fit, and all pins may take %s; raise cache_size",
                   size_text(number_at(job->progress, "total_bytes")),
                   size_text(number_at(status, "cache.pinnable")));

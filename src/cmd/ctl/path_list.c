@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cifscache/local_path.h"
 #include "cifscache/path.h"
 #include "cifscache/user_text.h"
 #include "figures.h"
@@ -24,17 +25,22 @@ static char *unquoted(char *line)
     return line + 1;
 }
 
-/* //server/share/file, as it appears on this machine. */
+/* //server/share/file on this machine. Of several mounts of the share, the one that we are in. */
 static char *through_mount(const struct targets *targets, const char *unc)
 {
+    g_autofree char *here = getcwd(NULL, 0);
+    char *local = NULL;
+
     for (unsigned i = 0; i < targets->table.entries->len; i++) {
         const struct mount_entry *mount = targets->table.entries->pdata[i];
         const char *rest = mount->is_ours && !*mount->root ? path_below(unc, mount->source) : NULL;
 
-        if (rest)
-            return g_strconcat(mount->point, rest, NULL);
+        if (rest && (!local || (here && local_path_below(here, mount->point)))) {
+            g_free(local);
+            local = g_strconcat(mount->point, rest, NULL);
+        }
     }
-    return NULL;
+    return local;
 }
 
 static bool add_line(struct targets *targets, char *line, const char *origin)
