@@ -80,7 +80,9 @@ def test_the_limit_of_a_samba_share_is_respected_too(share, relay, mount):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
-@pytest.mark.parametrize("victims", [workers, lambda mnt: mnt.worker_processes()], ids=["workers", "all"])
+@pytest.mark.parametrize(
+    "victims", [workers, lambda mnt: mnt.worker_processes()], ids=["workers", "all"]
+)
 def test_workers_that_die_or_stop_in_mid_read_are_replaced(share, relay, mount, victims, how):
     data = share.write("file", 4 * MB)
     mnt = mount("timeout=4")
@@ -131,7 +133,8 @@ def test_no_worker_outlives_a_killed_daemon(share, relay, mount):
     Background((mnt / "file").read_bytes)
     relay.wait_for_stall()
     children = mnt.worker_processes()
-    system.send_signal([zygote(mnt), children[-1]], signal.SIGSTOP)
+    # The oldest worker: one that has only just been forked must run to tie itself to its parent.
+    system.send_signal([zygote(mnt), workers(mnt)[0]], signal.SIGSTOP)
     mnt.kill()
     wait_until(lambda: not any(map(system.is_running, children)), 5)
 
