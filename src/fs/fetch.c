@@ -120,8 +120,7 @@ static void keep(struct fs *fs, struct piece *piece, usec_t sent_at)
         node->marks |= MARK_RACY;
         node_save(fs, node);
     }
-    piece->ticket =
-        store_put(fs->store, node->content, node->attr.size, piece->offset, piece->data);
+    backlog_store(fs, piece);
 }
 
 void fetch_forget_request(struct piece *piece)

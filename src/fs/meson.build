@@ -2,6 +2,7 @@ fs_lib = static_library(
   'fs',
   'admin.c',
   'aside.c',
+  'backlog.c',
   'call.c',
   'change.c',
   'change_admin.c',

@@ -4,7 +4,7 @@
 /* Unread data waits this long in memory; longer if the store does not have it. */
 #define STORED_LIFETIME (3 * SECOND)
 #define UNSTORED_LIFETIME (10 * SECOND)
-#define PIECE_MEMORY_MIN (UINT64_C(64) << 20)
+#define PIECE_MEMORY_MIN (UINT64_C(120) << 20)
 /* How long a stream is remembered, for a player that closes the file between reads. */
 #define READING_LIFETIME (15 * SECOND)
 
@@ -89,6 +89,7 @@ void piece_detach(struct piece *piece)
 
     if (piece->attached) {
         piece->attached = false;
+        backlog_forget(piece);
         g_queue_unlink(&node->reading->pieces, &piece->node_link);
         if (piece->data)
             g_queue_unlink(&piece->fs->arrived_pieces, &piece->arrival_link);
@@ -100,11 +101,16 @@ void piece_detach(struct piece *piece)
     free_if_unused(piece);
 }
 
+static bool awaits_store(const struct piece *piece)
+{
+    return piece->backlog_link.data || !store_is_done(piece->fs->store, piece->ticket);
+}
+
 void piece_release(struct piece *piece, uint64_t served)
 {
     piece->users--;
     piece->served += served;
-    if (piece->served >= piece->length && store_is_done(piece->fs->store, piece->ticket))
+    if (piece->served >= piece->length && !awaits_store(piece))
         piece_detach(piece);
     else
         free_if_unused(piece);
@@ -132,6 +138,7 @@ void pieces_retire(struct fs *fs)
 {
     usec_t now = clock_now();
 
+    backlog_offer(fs);
     for (GList *link = fs->arrived_pieces.head, *next; link; link = next) {
         struct piece *piece = link->data;
         bool stored = piece->ticket || piece->from_disk;
@@ -139,8 +146,8 @@ void pieces_retire(struct fs *fs)
         bool crowded = !pieces_have_room(fs) && (stored || piece->served);
 
         next = link->next;
-        if (fs->ending || ((piece->served >= piece->length || expired || crowded) &&
-                           store_is_done(fs->store, piece->ticket)))
+        if (fs->ending ||
+            ((piece->served >= piece->length || expired || crowded) && !awaits_store(piece)))
             piece_detach(piece);
     }
 }

@@ -275,6 +275,7 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
         return -ESTALE;
     if (offset == 0)
         walk_note_file(fs, call->pid, node, true);
+    backlog_limit(fs, call);
     readahead_follow(fs, node, offset, length);
 
     int error = read_file(fs, call, node, offset, length, data);

@@ -28,6 +28,7 @@ struct piece {
     usec_t arrived_at;
     GList node_link;
     GList arrival_link;
+    GList backlog_link; /* its data is NULL unless it waits for the store */
 };
 
 struct stream {
@@ -78,6 +79,17 @@ void pieces_retire(struct fs *fs);
 
 /* Whether memory allows fetching more that nobody has asked for yet. */
 bool pieces_have_room(const struct fs *fs);
+
+/* backlog.c */
+
+/* Has the store take the piece, now or when it has room. */
+void backlog_store(struct fs *fs, struct piece *piece);
+void backlog_forget(struct piece *piece);
+void backlog_offer(struct fs *fs);
+
+/* Both may sleep, briefly: to make room for more, or to store all before the end. */
+void backlog_limit(struct fs *fs, struct fs_call *call);
+void backlog_drain(struct fs *fs, struct fs_call *call);
 
 /* fetch.c */
 

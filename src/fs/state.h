@@ -54,6 +54,11 @@ struct fs {
     uint64_t store_generation;
     GHashTable *handles;
 
+    struct {
+        GQueue pieces;
+        uint64_t bytes;
+        usec_t pause_until;
+    } backlog;
     GQueue arrived_pieces;
     unsigned prefetches;  /* pieces that prefetch has in flight */
     uint64_t piece_bytes; /* arrived or on their way */

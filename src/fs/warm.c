@@ -132,24 +132,20 @@ static void request_next(struct warming *warming)
         conclude(warming, file);
 }
 
-/* A reader lets the store refuse data when it is behind; warming is there to store it. */
+/* A reader may leave data uncached when the store is behind; warming is there to store it. */
 static int store_piece(struct warming *warming, struct piece *piece)
 {
     struct fs *fs = warming->survey.fs;
-    struct node *node = piece->node;
 
-    while (!piece->ticket && piece->attached && !node_is_ours(node)) {
-        bool behind = store_is_behind(fs->store);
-
-        piece->ticket =
-            store_put(fs->store, node->content, node->attr.size, piece->offset, piece->data);
-        if (!piece->ticket && (!behind || !survey_goes_on(&warming->survey)))
-            return -EIO;
-        if (!piece->ticket)
-            sleep_until(fs, &warming->survey.call, warming, clock_now() + POLL_INTERVAL);
+    if (!piece->ticket && !piece->backlog_link.data && piece->attached &&
+        !node_is_ours(piece->node))
+        backlog_store(fs, piece);
+    while (piece->backlog_link.data && survey_goes_on(&warming->survey)) {
+        sleep_until(fs, &warming->survey.call, warming, clock_now() + POLL_INTERVAL);
+        backlog_offer(fs);
     }
     warming->ticket = MAX(warming->ticket, piece->ticket);
-    return 0;
+    return piece->ticket || node_is_ours(piece->node) ? 0 : -EAGAIN;
 }
 
 static void land(struct warming *warming, GList *link)
