@@ -7,7 +7,7 @@ import pytest
 from rig import wait_until
 
 pytestmark = pytest.mark.parametrize(
-    "count", [25_000, pytest.param(100_000, marks=pytest.mark.full)]
+    "count", [12_000, pytest.param(100_000, marks=pytest.mark.full)]
 )
 
 

@@ -50,6 +50,7 @@ def test_writes_reach_the_origin_and_the_other_nodes(share, site, tmp_path):
     files["dir/by-smbclient"] = tier.share.put("dir/by-smbclient", random_bytes(MB))
     assert read_tree(share) == files
     wait_until(lambda: read_tree(reader) == files)
+    wait_until(lambda: not tier.share.handles())
     tier.share.client(f"get dir/by-mount {tmp_path / 'copy'}; del dir/by-smbclient")
     assert (tmp_path / "copy").read_bytes() == files["dir/by-mount"]
     wait_until(lambda: os.listdir(share / "dir") == ["by-mount"])

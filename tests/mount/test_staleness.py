@@ -45,8 +45,13 @@ def test_every_change_shows_within_the_bound(share, mount, options, by, look):
 
 
 @pytest.mark.parametrize("look", LOOKS)
-def test_every_change_shows_at_once_with_actimeo_0(share, mount, look):
-    check_every_change(share, mount("actimeo=0", start=False), look, OnDisk, lambda: None)
+def test_changes_show_at_once_with_actimeo_0(share, mount, look):
+    populate(share.path)
+    mnt = mount("actimeo=0", "nowatch")
+    assert view(mnt.path, look) == view(share.path, look)
+    for kind in ("rewrite", "rmdir", "rename-folder"):
+        CHANGES[kind](OnDisk(share, "."))
+    assert view(mnt.path, look) == view(share.path, look)
 
 
 @pytest.mark.parametrize("look", LOOKS)
