@@ -40,7 +40,8 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	The counters, in the text format of Prometheus, each with a line of help.
 
 *warm* _path_...
-	Fetch now, and return when done.
+	Fetch now, and return when done. It fails if the files are larger than the
+	cache.
 
 *pin* _path_...
 	Warm, never evict, and keep current, new files included. Pins last from one
@@ -50,7 +51,7 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	Let the files be evicted again.
 
 *evict* _path_...
-	Drop the cached data. Changes that wait for upload are not touched.
+	Drop the cached data, except of files that are pinned or wait for upload.
 
 *refresh* _path_...
 	Distrust all that is cached, and fetch it again on use. This finds an edit
@@ -142,7 +143,7 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 	Objects with the figures behind *metrics*.
 
 *problems*
-	The latest hundred of each *kind*, "conflict" and "refused", with *path*,
+	At most a hundred of each *kind*, "conflict" and "refused", with *path*,
 	*operation*, and the *copy* that holds our version or the server's *error*.
 
 *pins*, *busy_files*
@@ -154,7 +155,7 @@ from 0 for nothing cached to 9 for all.
 
 *top* gives one object a line for each mount and interval, *metrics* an object
 of names and values, and *export* an array of the copies. The other commands
-give an array with an object for each mount: *mount_point*, *files*, *bytes*,
+give an array with an object for each mount: *mount_point*, *files*, their *bytes*,
 *seconds*, the count of *failures*, the paths that *failed*, and an *error* or
 null.
 

@@ -1,7 +1,6 @@
 scdoc = find_program('scdoc', native: true)
 
-pages = [['cifscache-mount', '8'], ['cifscachectl', '1'], ['cifscache', '7']]
-foreach page : pages
+foreach page : [['cifscache-mount', '8'], ['cifscachectl', '1'], ['cifscache', '7']]
   custom_target(
     input: '@0@.@1@.scd'.format(page[0], page[1]),
     output: '@BASENAME@',

@@ -228,6 +228,7 @@ def test_pins_persist_resist_eviction_and_follow_the_server(share, relay, mount)
     assert refused.returncode == 1 and "do not fit" in refused.stderr
     refused = mnt.ctl("pin", mnt / "keep", mnt / "missing", check=False)
     assert "nothing was pinned" in refused.stderr and not refused.stdout
+    assert "only a part stays" in mnt.ctl("warm", mnt / "scan", check=False).stderr
     mnt.ctl("pin", mnt / "keep/old", mnt / "keep", mnt / "KEEP")
     assert mnt.remount().status()["pins"] == ["keep"]
     assert "unpin it first" in mnt.ctl("evict", mnt / "keep", check=False).stderr

@@ -128,7 +128,7 @@ static void take_refused(struct rescue *rescue, const json_t *status)
         else if (path_below(rescue->top, path))
             take(rescue, rescue->top);
     }
-    /* The report names only the latest; the others have to be looked for. */
+    /* The report names only a hundred; the others have to be looked for. */
     if (listed < count_at(status, "refused"))
         take(rescue, rescue->top);
 }

@@ -88,10 +88,11 @@ static const char *summary(const struct job *job)
 {
     const char *time = duration_text(progress_seconds(&job->line));
     const char *paths = count_of(json_array_size(job->target->paths), "path");
+    const char *files = count_of(count_at(job->progress, "files"), "file");
     uint64_t damaged = count_at(job->progress, "failures");
 
     if (is_command(job, "warm") && job->invocation->metadata)
-        return format("Listed %s in %s", count_of(count_at(job->progress, "files"), "file"), time);
+        return format("Listed %s in %s", files, time);
     if (is_command(job, "warm"))
         return format("Warmed %s, in %s", amount(job, "file"), time);
     if (is_command(job, "pin"))
@@ -99,16 +100,47 @@ static const char *summary(const struct job *job)
     if (is_command(job, "unpin"))
         return format("Unpinned %s", paths);
     if (is_command(job, "evict"))
-        return format("Evicted %s", amount(job, "file"));
+        return format("Evicted %s", files);
     if (is_command(job, "refresh"))
         return format("Refreshed %s: all below is fetched again on use", paths);
     if (is_command(job, "verify"))
-        return format("Verified %s: %s", amount(job, "file"),
+        return format("Verified what is cached of %s: %s", files,
                       damaged ? format("dropped %s", count_of(damaged, "damaged block"))
                               : "no damage");
     if (is_command(job, "discard"))
         return format("Discarded %s", amount(job, "change"));
     return format("%s: the server has every change", shown(job->target->point));
+}
+
+static void print_summary(const struct job *job, bool is_clean)
+{
+    if (is_clean)
+        printf("%s%s\n", styled(GREEN, symbol("✓ ", "")), summary(job));
+    else if (count_at(job->progress, "files"))
+        printf("%s%s\n", styled(YELLOW, symbol("! ", "")), summary(job));
+}
+
+static const char *subject_of(const struct job *job)
+{
+    const struct target *target = job->target;
+
+    if (json_array_size(target->paths) != 1 || is_command(job, "sync"))
+        return target->point;
+    return target_local_path(target, target_path(target));
+}
+
+/* Warming what cannot stay would look like a success until the first outage. */
+static bool warmed_data_stays(const struct job *job)
+{
+    g_autoptr(json_t) status = target_report(job->target, "status", NULL);
+    double limit = number_at(status, "cache.limit");
+
+    if (g_str_equal(raw_text_at(status, "cache.mode"), "none"))
+        return complain("%s: a mount with cache=none keeps no data", subject_of(job));
+    if (status && number_at(job->progress, "bytes") > limit)
+        return complain("%s: only a part stays, since cache_size is %s", subject_of(job),
+                        size_text(limit));
+    return true;
 }
 
 static json_t *outcome(const struct job *job, const char *error)
@@ -134,21 +166,17 @@ static bool run_on(const struct invocation *invocation, struct target *target, j
     int error = target_call(target, request, &listener, NULL);
     bool is_clean = !error && !json_array_size(job.failures) && !count_at(job.progress, "failures");
     const char *reason = error ? job_error_text(&job, error) : NULL;
-    bool is_single = json_array_size(target->paths) == 1 && !is_command(&job, "sync");
 
     progress_hide(&job.line);
     if (json_array_size(job.failures) > COMPLAINTS_MAX)
         complain("and %s more, which --json lists",
                  count_text(json_array_size(job.failures) - COMPLAINTS_MAX));
+    if (!error && is_command(&job, "warm") && !invocation->metadata)
+        is_clean &= warmed_data_stays(&job);
     if (error)
-        complain("%s: %s",
-                 is_single ? target_local_path(target, target_path(target)) : target->point,
-                 reason);
-    else if (!invocation->json && !invocation->quiet &&
-             (is_clean || count_at(job.progress, "files")))
-        printf("%s%s\n",
-               is_clean ? styled(GREEN, symbol("✓ ", "")) : styled(YELLOW, symbol("! ", "")),
-               summary(&job));
+        complain("%s: %s", subject_of(&job), reason);
+    else if (!invocation->json && !invocation->quiet)
+        print_summary(&job, is_clean);
     json_array_append_new(outcomes, outcome(&job, reason));
     json_decref(job.progress);
     json_decref(job.failures);

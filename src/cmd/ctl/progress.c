@@ -29,9 +29,12 @@ static bool take_sample(struct progress_line *line, double bytes)
 
     if (now - line->sampled < SAMPLE_TIME)
         return false;
+    /* pin counts everything, and then starts again to fetch it. */
+    if (bytes < line->sampled_bytes)
+        line->sampled_bytes = line->rate = line->rated_seconds = 0;
 
-    double weight = seconds / MIN(progress_seconds(line), SMOOTHING_SECONDS + seconds);
-    line->rate += weight * (MAX(bytes - line->sampled_bytes, 0) / seconds - line->rate);
+    line->rated_seconds = MIN(line->rated_seconds, SMOOTHING_SECONDS) + seconds;
+    line->rate += (bytes - line->sampled_bytes - line->rate * seconds) / line->rated_seconds;
     line->sampled = now;
     line->sampled_bytes = bytes;
     return true;

@@ -10,7 +10,8 @@ struct progress_line {
     usec_t started;
     usec_t sampled;
     double sampled_bytes;
-    double rate; /* bytes a second, smoothed */
+    double rate; /* bytes a second, smoothed over rated_seconds */
+    double rated_seconds;
 };
 
 struct progress_line progress_start(bool is_wanted);

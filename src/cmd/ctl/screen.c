@@ -9,6 +9,7 @@
 
 #include "cifscache/log.h"
 
+#define PROGRAM "cifscachectl:"
 #define UNLIMITED 100000
 
 static GPtrArray *scratch_strings;
@@ -171,7 +172,24 @@ bool complain(const char *pattern, ...)
     va_start(arguments, pattern);
     g_autofree char *text = g_strdup_vprintf(pattern, arguments);
     va_end(arguments);
+
+    g_auto(GStrv) words = g_strsplit(shown(text), " ", -1);
+    g_autoptr(GString) lines = g_string_new(styled_for(stderr, RED, PROGRAM));
+    unsigned width = screen_columns(stderr);
+    unsigned column = strlen(PROGRAM);
+
+    /* A terminal would break the line within a word. */
+    for (char **word = words; *word; word++) {
+        unsigned needed = 1 + text_columns(*word);
+
+        if (word != words && column + needed >= width) {
+            g_string_append(lines, "\n ");
+            column = 1;
+        }
+        g_string_append_printf(lines, " %s", *word);
+        column += needed;
+    }
     fflush(stdout);
-    fprintf(stderr, "%s %s\n", styled_for(stderr, RED, "cifscachectl:"), shown(text));
+    fprintf(stderr, "%s\n", lines->str);
     return false;
 }
