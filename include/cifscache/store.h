@@ -95,7 +95,7 @@ GArray *store_load_name(struct store *store, uint64_t directory, const char *nam
 
 /*
  * Stores `data`, which starts at a block and ends at a block or at `size`, in place of what those
- * blocks held. Returns 0, and changes nothing, if too much is queued.
+ * blocks held. Returns 0, and changes nothing, if too much is queued or the store is failing.
  */
 ticket_t store_put(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
                    struct buffer *data);

@@ -112,6 +112,13 @@ static bool is_needless(const struct queue *queue, const struct job *job)
             last->offset == job->offset && last->length == job->length);
 }
 
+/* A caller keeps its data until the ticket is done, which a failing store may put off for good. */
+static bool has_room(const struct queue *queue, const struct job *job)
+{
+    return !job->data || (queue->state == QUEUE_WORKING &&
+                          (!queue->data_bytes || queue->data_bytes + job->length <= DATA_MAX));
+}
+
 static void append(struct queue *queue, const struct job *model)
 {
     struct job *job = g_memdup2(model, sizeof(*model));
@@ -120,7 +127,7 @@ static void append(struct queue *queue, const struct job *model)
     job->link = (GList){.data = job};
     job->ticket = ++queue->last;
     job->weight += sizeof(*job);
-    job->data = job->data && queue->state == QUEUE_WORKING ? buffer_ref(job->data) : NULL;
+    job->data = job->data ? buffer_ref(job->data) : NULL;
     queue->data_bytes += data_length(job);
     queue->job_bytes += job->weight;
     g_queue_push_tail_link(&queue->jobs, &job->link);
@@ -147,8 +154,7 @@ ticket_t queue_add(struct queue *queue, const struct job *job)
         if (queue->state == QUEUE_OFF)
             queue->done = ticket;
         g_free(job->entry);
-    } else if (!is_needless(queue, job) && (!job->data || !queue->data_bytes ||
-                                            queue->data_bytes + job->data->length <= DATA_MAX)) {
+    } else if (!is_needless(queue, job) && has_room(queue, job)) {
         append(queue, job);
         ticket = queue->last;
     }

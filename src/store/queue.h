@@ -44,7 +44,7 @@ struct job {
 
 enum queue_state {
     QUEUE_WORKING,
-    QUEUE_FAILING, /* jobs wait for a retry, and puts lose their data */
+    QUEUE_FAILING, /* jobs wait for a retry, and puts are refused */
     QUEUE_OFF,     /* jobs are lost at once */
 };
 
@@ -68,7 +68,7 @@ struct queue {
 void queue_init(struct queue *queue);
 void queue_clear(struct queue *queue);
 
-/* Copies the job, and takes over its entry. Gives 0 for a put when too much data is queued. */
+/* Copies the job, and takes over its entry. Gives 0 for a put that is refused. */
 ticket_t queue_add(struct queue *queue, const struct job *job);
 
 int queue_wait(struct queue *queue, ticket_t ticket);

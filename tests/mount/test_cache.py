@@ -11,6 +11,7 @@ import pytest
 
 from rig import BUILD, KB, MB, Background, MountError, random_bytes, read_tree, run, wait_until
 from rig.scenarios import at_once
+from rig.system import pss_bytes
 
 BLOCK = 64 * KB
 
@@ -199,6 +200,19 @@ def test_reads_go_on_while_the_disk_fails(share, relay, mount, files, tmp_path, 
     failing.unlink()
     wait_until_cached(relay, mnt, files)
     assert fetched_for(relay, mnt.remount(env={}), files) == 0
+
+
+@pytest.mark.plain
+def test_what_a_failing_disk_cannot_take_does_not_pile_up_in_memory(share, mount, tmp_path):
+    failing = tmp_path / "failing"
+    share.write("file", b"")
+    os.truncate(share / "file", 400 * MB)
+    os.utime(share / "file", (0, 1e9))
+    mnt = mount(env={"CIFSCACHE_DISK_FAULTS": f"from=1,writes,while={failing}"})
+    failing.touch()
+    with watching(lambda: pss_bytes(mnt.pid)) as readings:
+        run("cmp", mnt / "file", share / "file")
+    assert max(readings) < 250 * MB
 
 
 def test_reads_go_on_while_the_disk_is_full(relay, small_disk, mount, files):

@@ -145,7 +145,7 @@ ticket_t put_range(struct store *store, uint64_t content, uint64_t size, uint64_
     g_autoptr(Buffer) data = pattern(seed, offset, length);
     ticket_t ticket;
 
-    while (!(ticket = store_put(store, content, size, offset, data)))
+    while (!(ticket = store_put(store, content, size, offset, data)) && !status_of(store).failing)
         g_usleep(1000);
     return ticket;
 }

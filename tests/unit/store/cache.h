@@ -50,7 +50,7 @@ void assert_peak_within_limit(const struct cache *cache);
 
 struct buffer *pattern(uint64_t seed, uint64_t offset, uint64_t length);
 
-/* Waits while too much is queued. */
+/* Waits while too much is queued. Gives 0 if a failing store refuses it. */
 ticket_t put_range(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
                    uint64_t length, uint64_t seed);
 

@@ -74,7 +74,8 @@ static void change_file(struct model *model, struct store *store, struct model_f
         store_pin(store, file->content, pick(model, 3) == 0);
     } else {
         mark(file, first, end, 1 + pick(model, 1 << 20));
-        put_range(store, file->content, file->size, offset, length, file->seeds[first]);
+        if (!put_range(store, file->content, file->size, offset, length, file->seeds[first]))
+            store_drop_range(store, file->content, offset, length);
     }
 }
 

@@ -105,12 +105,14 @@ static void a_failing_store_keeps_invalidations_and_drops_data(void **state)
 
     settle(store);
     arm(*state);
-    uint64_t directory = save_listing(store, ROOT_INO, 4);
     ticket_t put = put_range(store, content, MIB, 0, BLOCK_BYTES, 99);
+    uint64_t directory = save_listing(store, ROOT_INO, 4);
     ticket_t drop = store_drop_range(store, content, MIB - 1, 1);
     assert_true(store_wait(store, drop) < 0);
     assert_false(store_is_done(store, put));
     assert_true(status_of(store).failing);
+    assert_int_equal(put_range(store, content, MIB, BLOCK_BYTES, BLOCK_BYTES, 99), 0);
+    assert_false(store_is_behind(store));
 
     disarm(*state);
     assert_soon(store_is_done(store, drop));
