@@ -24,6 +24,9 @@ struct inquiry {
 
 static void take_listing(struct fs *fs, struct node *node, const struct remote_request *request)
 {
+    GTree *subdirectories = node->directory->subdirectories;
+    int known = g_tree_nnodes(subdirectories);
+
     if (!request->error)
         merge_listing(fs, node, request->listing, request->sent_at);
     else if (request->error == -ENOENT)
@@ -32,6 +35,7 @@ static void take_listing(struct fs *fs, struct node *node, const struct remote_r
         node_doubt(fs, node);
     else if (request->error == -EACCES)
         merge_denial(fs, node);
+    walks_resume(fs, g_tree_nnodes(subdirectories) > known);
     /* Single entries may be readable where the listing is not. */
     if (request->error && !is_unanswered(request->error)) {
         node->directory->size_hint = 0;
@@ -77,8 +81,6 @@ static void inquiry_answered(struct remote_request *request)
         take_listing(fs, node, request);
     else
         inquiry->error = take_stat(fs, node, request);
-    if (listing && !inquiry->error)
-        walks_resume(fs, true);
 
     node_unref(node);
     remote_request_free(request);

@@ -77,15 +77,15 @@ static void feed_walks(struct fs *fs)
     fs->walks->running = true;
 }
 
-void walks_resume(struct fs *fs, bool listing)
+void walks_resume(struct fs *fs, bool new_directories)
 {
     bool any = false;
 
     for (struct walk *walk = fs->walks->all; walk < fs->walks->all + WALKS_MAX; walk++) {
         if (!is_active(walk))
             continue;
-        walk->listings_due |= listing && walk->scope;
-        any |= walk->listings_due || walk->cursor;
+        walk->listings_due |= new_directories && walk->scope;
+        any |= walk->listings_due || (walk->cursor && prefetch_is_hungry(walk));
     }
     if (any)
         feed_walks(fs);

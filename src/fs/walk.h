@@ -57,7 +57,7 @@ void walk_note_miss(struct fs *fs, const struct node *node);
 void walk_note_end(struct fs *fs, const struct node *node);
 
 /* A listing or a prefetched piece has arrived. */
-void walks_resume(struct fs *fs, bool listing);
+void walks_resume(struct fs *fs, bool new_directories);
 
 /* prefetch_listings.c */
 
