@@ -7,6 +7,8 @@ from pathlib import Path
 
 from rig import run, system, wait_until
 
+HAS_AUTOFS = Path("/dev/autofs").exists()
+
 # Stands for the network: what is ordered after network.target has it, and nothing else.
 NETWORK_UNIT = """\
 [Unit]
@@ -76,6 +78,7 @@ class Container:
                 [
                     *("systemd-nspawn", "--boot", "--register=no", "--keep-unit", "--console=pipe"),
                     *("--bind=/dev/fuse", "--capability=CAP_NET_ADMIN", "--link-journal=no"),
+                    *(["--bind=/dev/autofs"] if HAS_AUTOFS else []),
                     *("--resolv-conf=off", "--directory", self.root),
                 ],
                 stdin=subprocess.DEVNULL,

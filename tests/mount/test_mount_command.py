@@ -94,6 +94,7 @@ def test_in_the_background_it_returns_once_the_mount_answers(machine, share):
     assert status["cache"]["folder"].startswith("/var/cache/cifscache/")
     assert status["journal"]["folder"].startswith("/var/lib/cifscache/")
     assert os.readlink(f"/proc/{status['pid']}/cwd") == "/"
+    assert os.getsid(status["pid"]) == status["pid"]
 
     family = [status["pid"], *system.descendants(status["pid"])]
     os.kill(status["pid"], signal.SIGTERM)
@@ -110,6 +111,21 @@ def test_in_the_background_a_failure_reaches_the_caller(machine, share):
     nowhere = machine.folder / "nowhere"
     result = machine.run(MOUNT, share.unc, nowhere, "-o", machine.options(), check=False)
     assert result.returncode == 32 and str(nowhere) in result.stderr
+    assert not machine.mounts()
+
+
+def test_until_it_has_mounted_the_daemon_belongs_to_its_caller(machine, share, relay):
+    """An automounter needs it in its process group, and Ctrl-C must leave no mount behind."""
+    relay.silence()
+    command = [MOUNT, share.unc, machine.point(), "-o", machine.options()]
+    with Terminal("nsenter", f"--target={machine.user.pid}", "--mount", *command) as terminal:
+        wait_until(lambda: relay.counts().connections)
+        daemon = system.descendants(terminal.process.pid)[0]
+        assert os.getpgid(daemon) == terminal.process.pid
+        terminal.type("\x03")
+        assert terminal.wait() == -signal.SIGINT
+    relay.resume()
+    wait_until(lambda: not system.is_running(daemon))
     assert not machine.mounts()
 
 

@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from container import Container
+from container import HAS_AUTOFS, Container
 from machine import own_network
 
 from rig import CTL, MB, PASSWORD, ROOT, USERNAME, run, system, wait_until
@@ -24,10 +24,11 @@ def configure(container, share, port):
     for name in ("unit", "fresh"):
         conf = f"SHARE={share.unc}/{name}\nMOUNTPOINT=/mnt/{name}\nOPTIONS={options}\n"
         container.write(f"etc/cifscache/{name}.conf", conf)
+    on_demand = "noauto,x-systemd.automount" + ("" if HAS_AUTOFS else ",nofail")
     container.write(
         "etc/fstab",
         f"{unc['fstab']} /mnt/fstab fuse.cifscache {options},_netdev 0 0\n"
-        f"{unc['automount']} /mnt/automount fuse.cifscache {options},_netdev,x-systemd.automount\n",
+        f"{unc['automount']} /mnt/automount fuse.cifscache {options},_netdev,{on_demand}\n",
     )
     for unit in ("mnt-media.mount", "mnt-media.automount"):
         text = (container.root / "usr/share/doc/cifscache/examples" / unit).read_text()
@@ -42,6 +43,9 @@ def states(container):
 
 
 def assert_readable(container, ways=WAYS):
+    if not HAS_AUTOFS:
+        # This kernel cannot notice the first use, so start what that would start.
+        container.run("systemctl", "start", "mnt-automount.mount", "mnt-media.mount")
     for way in ways:
         assert container.run("cat", f"/mnt/{way}/file").stdout == way
 

@@ -49,7 +49,6 @@ int background_start(void)
         close(ends[1]);
         return await_outcome(ends[0], daemon);
     }
-    setsid();
     dup2(ends[1], STDERR_FILENO);
     silence(STDIN_FILENO);
     silence(STDOUT_FILENO);
@@ -63,6 +62,13 @@ int background_start(void)
 bool background_report(int code)
 {
     const char outcome[] = {'\0', (char)code};
+
+    /*
+     * No sooner: autofs lets only the automounter's process group past a mount point that is being
+     * mounted. Anyone else waits for the mount, and we would wait for ourselves.
+     */
+    setsid();
+
     bool heard = write(STDERR_FILENO, outcome, sizeof(outcome)) == sizeof(outcome);
 
     silence(STDERR_FILENO);
