@@ -205,7 +205,11 @@ comma inside any value but a password. A path may start with ~/.
 *passthrough*
 	Let the kernel read fully cached files itself, at the speed of the disk.
 	Later damage to that disk goes unnoticed. Needs root, Linux 6.9 and libfuse
-	3.17.
+	3.17, and a cache that is not on overlayfs; otherwise one line in the log says
+	what is missing. It applies to files above 128 KiB. A program that has a file
+	open this way keeps its old bytes if the file changes, on the server or
+	through this mount, and the changed file gets a new inode number. Such reads
+	are not counted in *cifscachectl status*.
 
 ## Writing
 

@@ -28,6 +28,9 @@ struct fs_kernel {
     void (*expire_entry)(void *context, uint64_t parent, const char *name);
     void (*drop_entry)(void *context, uint64_t parent, const char *name);
     bool (*store)(void *context, uint64_t ino, uint64_t offset, const struct buffer *data);
+    /* Both NULL without passthrough. The first returns an id, or 0; the second never blocks. */
+    int (*open_backing)(void *context, int fd);
+    void (*close_backing)(void *context, int id);
     void *context;
     bool hides_opens; /* the kernel opens and closes files without a word */
 };
@@ -92,7 +95,7 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
 struct fs_opened {
     struct fs_handle *handle;
     bool keep_pages;
-    int backing_fd; /* with passthrough, a file that holds all the bytes; otherwise -1 */
+    int backing_id; /* from open_backing(), if the kernel is to read the file itself; otherwise 0 */
 };
 
 int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct fs_opened *opened);

@@ -78,8 +78,9 @@ static bool is_replacement(const struct fs *fs, const struct node *node, const s
         return true;
     if (attr_same_version(&node->attr, attr))
         return false;
-    /* Servers reuse ids, and no local disk lets a running program be edited. */
-    if (node->executing)
+    /* Servers reuse ids, and no local disk lets a running program be edited. Nor can the kernel
+     * be taken off a backing file. */
+    if (node->executing || node->backing)
         return true;
     return fs->config->mfsymlinks && (node->link || attr->size == SYMLINK_FILE_BYTES);
 }

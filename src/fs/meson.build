@@ -24,6 +24,7 @@ fs_lib = static_library(
   'node.c',
   'notice.c',
   'open.c',
+  'passthrough.c',
   'persist.c',
   'piece.c',
   'pin.c',

@@ -7,8 +7,6 @@
 #include "symlink.h"
 #include "verify.h"
 
-/* The kernel tells of a close only after it has returned, so a file can look open for a moment. */
-#define RELEASE_LAG (20 * MILLISECOND)
 #define NAME_UNITS_MAX 255
 
 void mutation_clear(struct mutation *mutation)
@@ -75,7 +73,7 @@ int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = edit_file(fs, call, mutation.node, &readonly, NULL, false);
     if (error)
         return error == -EEXIST && !mutation.exclusive ? -ESTALE : public_error(error);
-    *opened = (struct fs_opened){handle_new(fs, mutation.node, true), true, -1};
+    *opened = (struct fs_opened){handle_new(fs, mutation.node, true), true, 0};
     entry_hand_out(fs, mutation.node, entry);
     return 0;
 }
@@ -122,15 +120,6 @@ int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char 
     node_save(fs, node);
     entry_hand_out(fs, node, entry);
     return 0;
-}
-
-static bool stays_open(struct fs *fs, struct fs_call *call, struct node *node)
-{
-    usec_t deadline = clock_now() + RELEASE_LAG;
-
-    while (node->opens && clock_now() < deadline && !sleep_until(fs, call, node, deadline))
-        continue;
-    return node->opens;
 }
 
 /* Moves an open file to a hidden name in `parent`. */
@@ -202,7 +191,7 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         return directory ? -ENOTDIR : -EISDIR;
     if (directory)
         error = vacate(fs, call, node);
-    else if (stays_open(fs, call, node))
+    else if (node_stays_open(fs, call, node))
         return public_error(hide(fs, call, node, holder));
     return public_error(error ? error : mutate(fs, call, &mutation));
 }
@@ -216,7 +205,7 @@ static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *
         return victim->directory ? -EISDIR : -ENOTDIR;
     if (victim->directory)
         return vacate(fs, call, victim);
-    if (stays_open(fs, call, victim))
+    if (node_stays_open(fs, call, victim))
         mutation->keep_name = aside_name(fs, ASIDE_UNLINKED);
     return 0;
 }

@@ -153,6 +153,29 @@ void node_move(struct node *node, struct node *parent, const char *name)
     enter_parent(node, parent, name);
 }
 
+struct node *node_renumber(struct fs *fs, struct node *node)
+{
+    struct node *parent = node->parent;
+    uint64_t old_ino = node->ino;
+
+    leave_parent(node);
+    g_hash_table_remove(fs->nodes, &node->ino);
+    node->ino = store_new_number(fs->store);
+    g_hash_table_insert(fs->nodes, &node->ino, node);
+    enter_parent(node, parent, node->name);
+    parent->directory->removal_ticket = store_remove_entry(fs->store, old_ino);
+    node_save(fs, node);
+
+    struct node *former = node_add(fs, NULL, node->name, old_ino, &node->attr);
+    former->gone = true;
+    former->lookups = node->lookups;
+    g_queue_push_tail(&fs->loose, former);
+    node->lookups = 0;
+    node->promised_until = 0;
+    node->in_kernel_at = 0;
+    return former;
+}
+
 static void make_gone(struct fs *fs, struct node *node)
 {
     if (node->directory) {

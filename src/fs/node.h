@@ -64,12 +64,14 @@ typedef struct node {
     usec_t moved_at;       /* when its path on the server last changed; NEVER while it does */
     usec_t promised_until; /* how long the kernel believes what it was told */
     usec_t in_kernel_at;   /* when the kernel got its first bytes, or 0 */
+    usec_t no_backing_until;
 
     uint64_t lookups;
     uint32_t references;
     uint32_t opens;
-    uint32_t pending;   /* changes under way, during which the server's word does not count */
-    uint32_t misplaced; /* those of them that create or move it */
+    uint32_t cached_opens; /* those that only read, and not by passthrough */
+    uint32_t pending;      /* changes under way, during which the server's word does not count */
+    uint32_t misplaced;    /* those of them that create or move it */
     uint32_t marks;
     uint32_t walk;   /* the walk that last read it or fetched it ahead */
     uint32_t credit; /* what reading it gives back to that walk */
@@ -81,6 +83,7 @@ typedef struct node {
     bool storing : 1;      /* its data is being pushed into the kernel */
     bool read_through : 1; /* read to its end before */
     bool rechecking : 1;
+    bool truncating : 1;
     bool aliased : 1; /* the kernel has looked it up in another letter case */
     bool listed : 1;  /* scratch, for merging a listing */
 
@@ -88,6 +91,7 @@ typedef struct node {
     struct directory *directory;
     struct reading *reading;
     struct writing *writing;
+    struct backing *backing; /* while it is open by passthrough */
 } Node;
 
 static inline struct node *node_ref(struct node *node)
@@ -139,6 +143,9 @@ struct node *node_after(GTree *tree, uint64_t ino);
          (child) = node_after(tree, (child)->ino))
 
 void node_move(struct node *node, struct node *parent, const char *name);
+
+/* Gives a live file a new number. Returns a gone node with the old one, as the kernel knows it. */
+struct node *node_renumber(struct fs *fs, struct node *node);
 
 /* Makes it and all below it gone, in memory and in the index. */
 void node_remove(struct fs *fs, struct node *node);

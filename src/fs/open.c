@@ -3,6 +3,7 @@
 
 #include "change.h"
 #include "notice.h"
+#include "passthrough.h"
 #include "verify.h"
 #include "walk.h"
 
@@ -10,6 +11,8 @@
 #define O_EXECUTE 040
 /* A running program is fetched whole up to this size, so that it survives being replaced. */
 #define EXECUTABLE_FETCH_MAX (UINT64_C(32) << 20)
+/* The kernel tells of a close only after it has returned, so a file can look open for a moment. */
+#define RELEASE_LAG (20 * MILLISECOND)
 
 struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable)
 {
@@ -17,7 +20,6 @@ struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable)
 
     handle->node = node_ref(node);
     handle->writable = writable;
-    handle->backing_fd = -1;
     node->opens++;
     g_hash_table_add(fs->handles, handle);
     if (writable)
@@ -25,6 +27,15 @@ struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable)
     if (node->writing)
         handle->errors_seen = node->writing->errors;
     return handle;
+}
+
+bool node_stays_open(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    usec_t deadline = clock_now() + RELEASE_LAG;
+
+    while (node->opens && clock_now() < deadline && !sleep_until(fs, call, node, deadline))
+        continue;
+    return node->opens;
 }
 
 /* Opens the file on the server, which checks the permission and tells the version. */
@@ -115,6 +126,7 @@ static void release(struct fs *fs, struct fs_handle *handle)
     struct node *node = handle->node;
 
     g_hash_table_remove(fs->handles, handle);
+    passthrough_release(fs, handle);
     if (--node->opens == 0) {
         node->executing = false;
         wake(fs, node);
@@ -140,6 +152,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
 
     struct attr before = node->attr;
     int error = node_verify(fs, call, node);
+    if (!error && writable)
+        error = passthrough_yield(fs, call, node, ino);
     if (error)
         return public_error(error);
 
@@ -148,6 +162,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
         writable ? write_open(fs, call, node, flags & O_TRUNC) : check_for_reading(fs, call, node);
     if (!error && node->gone)
         error = -ESTALE;
+    if (!error && !writable)
+        error = passthrough_open(fs, handle, ino);
     if (error) {
         release(fs, handle);
         return public_error(error);
@@ -158,7 +174,10 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     bool changed = !attr_same_version(&before, &node->attr);
     if (changed)
         notice_attr_now(fs, node);
-    *opened = (struct fs_opened){handle, !changed && node_is_cacheable(fs, node), -1};
+
+    int backing_id = passthrough_id(handle);
+    bool keep_pages = !changed && !backing_id && node_is_cacheable(fs, node);
+    *opened = (struct fs_opened){handle, keep_pages, backing_id};
     return 0;
 }
 

@@ -134,13 +134,15 @@ void readahead_follow(struct fs *fs, struct node *node, uint64_t offset, uint64_
 struct fs_handle {
     struct node *node;
     bool writable;
+    bool cached; /* counted in its node's cached_opens */
     int failure; /* writes were lost, and no close or fsync has said so yet */
     uint64_t errors_seen;
-    uint64_t backing_content;
-    int backing_fd;
 };
 
 struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable);
+
+/* Whether it is open even after the releases that may be on their way. Sleeps briefly. */
+bool node_stays_open(struct fs *fs, struct fs_call *call, struct node *node);
 
 /* The kernel drops the releases that it has not sent when it is unmounted. */
 void handles_release_all(struct fs *fs);

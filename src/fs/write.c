@@ -4,6 +4,7 @@
 #include "change.h"
 #include "locks.h"
 #include "notice.h"
+#include "passthrough.h"
 #include "verify.h"
 
 struct writing *writing_of(struct node *node)
@@ -254,10 +255,14 @@ int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
     int error = node ? node_verify(fs, call, node) : -ESTALE;
 
-    if (!error && node->directory)
-        error = set_directory_time(fs, call, node, change);
-    else if (!error)
-        error = set_file_attributes(fs, call, node, change);
+    if (!error && change->has_size)
+        error = passthrough_yield(fs, call, node, ino);
+    if (error)
+        return public_error(error);
+    node->truncating = change->has_size;
+    error = node->directory ? set_directory_time(fs, call, node, change)
+                            : set_file_attributes(fs, call, node, change);
+    node->truncating = false;
     if (!error)
         entry_describe(fs, node, entry);
     return public_error(error);

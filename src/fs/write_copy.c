@@ -40,13 +40,17 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
             struct fs_handle *to, uint64_t to_offset, uint64_t *length)
 {
     LOCKED(fs);
-    struct node *source = from->node;
+    g_autoptr(Node) source = node_ref(from->node);
     struct node *target = to->node;
 
     if (fs->config->writeback || source == target || node_view(target).flags & ATTR_READONLY)
         return -EOPNOTSUPP;
 
     int error = node_verify(fs, call, source);
+    /* The server has other bytes now; the old ones may still be readable. */
+    if (error == -ESTALE)
+        return -EOPNOTSUPP;
+
     uint64_t size = node_view(source).size;
     uint64_t count = MIN(MIN(*length, COPY_BYTES_MAX), size - MIN(offset, size));
     if (!error && count && source->writing)

@@ -57,16 +57,27 @@ static bool store(void *session, uint64_t ino, uint64_t offset, const struct buf
 
 static struct fs_kernel kernel_caches(struct session *session)
 {
-    return (struct fs_kernel){expire_attr, drop_data, expire_entry,        drop_entry,
-                              store,       session,   session->hides_opens};
+    return (struct fs_kernel){
+        .expire_attr = expire_attr,
+        .drop_data = drop_data,
+        .expire_entry = expire_entry,
+        .drop_entry = drop_entry,
+        .store = store,
+        .context = session,
+    };
 }
 
 void kernel_negotiate(void *context, struct fuse_conn_info *connection)
 {
     struct session *session = context;
     const struct config *config = session->config;
+    struct fs_kernel kernel = kernel_caches(session);
+
+    if (config->passthrough)
+        passthrough_negotiate(connection, &kernel);
+
     bool strict = config->cache == CACHE_STRICT;
-    bool needs_opens = !config->read_only || config->cache != CACHE_LOOSE || config->passthrough ||
+    bool needs_opens = !config->read_only || config->cache != CACHE_LOOSE || kernel.open_backing ||
                        (config->nocache && config->nocache->len);
 
     connection->want |= connection->capable & (FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS |
@@ -81,8 +92,7 @@ void kernel_negotiate(void *context, struct fuse_conn_info *connection)
     session->hides_opens = !needs_opens && connection->capable & FUSE_CAP_NO_OPEN_SUPPORT;
     session->hides_directory_opens =
         !strict && config->dir_actimeo && connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
-
-    struct fs_kernel kernel = kernel_caches(session);
+    kernel.hides_opens = session->hides_opens;
     fs_attach(session->fs, &kernel);
 }
 

@@ -14,6 +14,7 @@ fuse_lib = static_library(
   'kernel.c',
   'mount.c',
   'mount_point.c',
+  'passthrough.c',
   'request.c',
   'requests_data.c',
   'requests_names.c',

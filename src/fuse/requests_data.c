@@ -14,6 +14,7 @@ static void describe_open(const struct fs_opened *opened, struct fuse_file_info 
     file->fh = GPOINTER_TO_SIZE(opened->handle);
     file->keep_cache = opened->keep_pages;
     file->noflush = (file->flags & (O_ACCMODE | O_TRUNC | O_CREAT)) == O_RDONLY;
+    passthrough_describe(opened, file);
 }
 
 /* Refusing the first makes the kernel open files by itself, and keep their pages. */

@@ -12,6 +12,7 @@ struct session {
     /* Set before the first request but INIT. */
     bool hides_opens;
     bool hides_directory_opens;
+    _Atomic bool backing_refused; /* and the log has said so */
 };
 
 /* request.c */
@@ -47,6 +48,12 @@ void kernel_negotiate(void *session, struct fuse_conn_info *connection);
 
 /* Lets the kernel read ahead in large requests, where we may. */
 void kernel_widen_readahead(dev_t device);
+
+/* passthrough.c */
+
+/* Fills in the calls for backing files, or logs why there can be none. */
+void passthrough_negotiate(struct fuse_conn_info *connection, struct fs_kernel *kernel);
+void passthrough_describe(const struct fs_opened *opened, struct fuse_file_info *file);
 
 /* mount_point.c */
 
