@@ -23,6 +23,7 @@ struct pins {
     bool busy;      /* one of the keeper, pin and unpin is at work */
     uint64_t bytes; /* pinned, as last counted */
     uint64_t room;
+    uint64_t last_directory; /* the one whose files are being pinned */
     unsigned waiting;
     bool counting; /* a sweep is adding up `bytes` afresh */
     usec_t sweep_time;
@@ -96,6 +97,17 @@ GPtrArray *pins_list(const struct fs *fs)
     return g_ptr_array_copy(fs->pins->paths, (GCopyFunc)(void (*)(void))g_strdup, NULL);
 }
 
+/* The store may have evicted entries that memory still holds, and a pin needs them offline. */
+static void save_way_to(struct fs *fs, const struct node *node)
+{
+    if (!node->parent || node->parent->ino == fs->pins->last_directory)
+        return;
+    fs->pins->last_directory = node->parent->ino;
+    for (struct node *above = node->parent; above; above = above->parent)
+        node_save(fs, above);
+    directory_save(fs, node->parent);
+}
+
 static bool pin_file(struct fs *fs, struct node *node)
 {
     struct pins *pins = fs->pins;
@@ -109,6 +121,7 @@ static bool pin_file(struct fs *fs, struct node *node)
     pins->bytes += node->attr.size;
     if (node->marks & MARK_PINNED)
         return true;
+    save_way_to(fs, node);
     store_pin(fs->store, node_content(fs, node), true);
     node->marks |= MARK_PINNED;
     node_save(fs, node);
