@@ -26,6 +26,7 @@ struct change {
     int64_t mtime;
     bool readonly;
     bool sets_readonly;
+    bool name_is_taken; /* by a file that is certainly not ours */
     usec_t began_at;
 
     unsigned blockers;

@@ -8,10 +8,11 @@
 
 #define BLOCKS_PER_QUERY 1024
 
-static int create(struct fs *fs, struct fs_call *call, const char *path, unsigned flags)
+static int create(struct fs *fs, struct fs_call *call, struct change *change, const char *path)
 {
-    int error = transfer_open(fs, call, path, flags, NULL);
+    int error = transfer_open(fs, call, path, REMOTE_MUST_CREATE, NULL);
 
+    change->name_is_taken = error == -EEXIST;
     if (error == -ENOENT && !(error = upload_make_parents(fs, call, path)))
         return -EAGAIN;
     return error == -EEXIST || error == -ECONNRESET ? -EAGAIN : error;
@@ -71,7 +72,7 @@ static int build_copy(struct fs *fs, struct fs_call *call, struct change *change
     int error = act(fs, call, REMOTE_UNLINK, 0, target, NULL);
 
     if (!error || error == -ENOENT)
-        error = create(fs, call, target, REMOTE_MUST_CREATE);
+        error = create(fs, call, change, target);
     if (error || !limit)
         return error;
 
@@ -124,14 +125,22 @@ static int make_plan(struct fs *fs, struct fs_call *call, struct change *change,
     *plan = PLAN_DIVERT;
     if (progress->victim.diverted_at)
         return 0;
+    /* The exclusive create finds a file that is in the way just as well, and a round trip sooner.
+     */
+    if (creates && progress->state == CHANGE_WAITING && !change->name_is_taken &&
+        clock_now() - fs->answered_at < SECOND) {
+        *plan = PLAN_CREATE;
+        return 0;
+    }
 
     int error = ask_about(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, source, found);
     bool ours = !error && !creates && conflict_is_absent(&progress->subject.base, found);
     if (error == -ENOENT && creates) {
+        change->name_is_taken = false;
         *plan = PLAN_CREATE;
         return 0;
     }
-    if (!error && !ours && progress->state == CHANGE_STARTED)
+    if (!error && !ours && progress->state == CHANGE_STARTED && !change->name_is_taken)
         error = upload_is_resumable(fs, call, change, source, found, &ours);
     if (error && error != -ENOENT)
         return error;
@@ -172,7 +181,7 @@ int upload_file(struct fs *fs, struct fs_call *call, struct change *change)
     } else {
         node->writing->unsettled = true;
         if (plan == PLAN_CREATE) {
-            error = create(fs, call, target, REMOTE_MUST_CREATE);
+            error = create(fs, call, change, target);
         } else if (attr.flags & ATTR_READONLY && draft_changes_data(change->draft)) {
             /* Only a file that we know as read-only was opened before it became so. */
             bool ours = progress->subject.base.flags & ATTR_READONLY || change->sets_readonly;
