@@ -1,0 +1,233 @@
+"""Random operations on a mount, each compared with the same operation on a plain local folder.
+
+An operation is one system call where it changes anything, so one that an outage fails has no effect
+and is left out of the model.
+"""
+
+import collections
+import errno
+import os
+import random
+import stat
+from pathlib import Path
+
+from rig import KB, MB, random_bytes
+
+NAMES = ["a", "b", "c", "d.txt", "e f", "ü"]
+FILES_WANTED = 12
+HANDLES_MAX = 4
+NOISE = random_bytes(2 * MB)
+OPEN_FLAGS = [
+    os.O_RDONLY,
+    os.O_RDONLY,
+    os.O_RDWR,
+    os.O_RDWR | os.O_APPEND,
+    os.O_RDWR | os.O_TRUNC,
+    os.O_RDWR | os.O_CREAT,
+]
+
+
+class Side:
+    """The operations, on one folder. Handles go by the same numbers on both sides."""
+
+    def __init__(self, top):
+        self.top = Path(top)
+        self.fds = {}
+
+    def _at(self, path):
+        return f"{self.top}/{path}"
+
+    def open(self, handle, path, flags):
+        fd = os.open(self._at(path), flags, 0o644)
+        if stat.S_ISDIR(os.fstat(fd).st_mode):
+            os.close(fd)
+            raise IsADirectoryError(errno.EISDIR, path)
+        self.fds[handle] = fd
+
+    def close(self, handle):
+        os.close(self.fds.pop(handle))
+
+    def pread(self, handle, length, offset):
+        return os.pread(self.fds[handle], length, offset)
+
+    def pwrite(self, handle, length, offset, source):
+        return os.pwrite(self.fds[handle], NOISE[source : source + length], offset)
+
+    def ftruncate(self, handle, size):
+        os.ftruncate(self.fds[handle], size)
+
+    def fsync(self, handle):
+        os.fsync(self.fds[handle])
+
+    def fstat(self, handle):
+        return os.fstat(self.fds[handle]).st_size
+
+    def forget_pages(self, handle):
+        os.posix_fadvise(self.fds[handle], 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def read(self, path):
+        with open(self._at(path), "rb") as file:
+            return file.read()
+
+    def stat(self, path):
+        found = os.stat(self._at(path))
+        return "folder" if stat.S_ISDIR(found.st_mode) else found.st_size
+
+    def list(self, path):
+        return sorted((entry.name, entry.is_dir()) for entry in os.scandir(self._at(path)))
+
+    def truncate(self, path, size):
+        os.truncate(self._at(path), size)
+
+    def touch(self, path, seconds):
+        os.utime(self._at(path), (seconds, seconds))
+
+    def mkdir(self, path):
+        os.mkdir(self._at(path))
+
+    def rmdir(self, path):
+        os.rmdir(self._at(path))
+
+    def unlink(self, path):
+        os.unlink(self._at(path))
+
+    def rename(self, path, to):
+        os.rename(self._at(path), self._at(to))
+
+    def attempt(self, name, arguments):
+        try:
+            return getattr(self, name)(*arguments)
+        except OSError as error:
+            return errno.errorcode[error.errno]
+
+
+def difference(found, expected):
+    if not isinstance(found, bytes) or not isinstance(expected, bytes):
+        return f"{found!r:.200} instead of {expected!r:.200}"
+    wrong = [at for at, pair in enumerate(zip(found, expected)) if pair[0] != pair[1]]
+    where = f", wrong from {wrong[0]} to {wrong[-1]}: {found[wrong[0] :][:8]}" if wrong else ""
+    return f"{len(found)} bytes for {len(expected)}{where}"
+
+
+class Model:
+    WEIGHTS = {
+        **{"pread": 300, "fstat": 80, "stat": 220, "list": 80, "read": 60, "forget_pages": 20},
+        **{"pwrite": 100, "ftruncate": 10, "fsync": 4, "open": 20, "create": 10, "close": 15},
+        **{"truncate": 3, "touch": 3, "mkdir": 5, "rmdir": 4, "unlink": 6, "rename": 14},
+    }
+
+    def __init__(self, mount, folder, seed):
+        self.mount = Side(mount)
+        self.model = Side(folder)
+        self.random = random.Random(seed)
+        self.offline = False
+        self.steps = 0
+        self.history = collections.deque(maxlen=60)
+        self.survey()
+
+    def survey(self):
+        self.files, self.folders = [], ["."]
+        for folder in self.folders:
+            for name, is_folder in self.model.list(folder):
+                (self.folders if is_folder else self.files).append(f"{folder}/{name}")
+
+    def any_name(self):
+        return f"{self.random.choice(self.folders)}/{self.random.choice(NAMES)}"
+
+    def mostly(self, paths):
+        return (
+            self.random.choice(paths) if paths and self.random.random() < 0.85 else self.any_name()
+        )
+
+    def size(self):
+        """Mostly small, and often next to a boundary of pages, blocks or packed files."""
+        limit = self.random.choices([100, 8 * KB, 300 * KB, 1200 * KB], [30, 56, 12, 2])[0]
+        size = self.random.randint(1, limit)
+        unit = self.random.choice([1, 1, 4 * KB, 64 * KB])
+        return size if size < unit else size // unit * unit + self.random.randint(-1, 1) % 2
+
+    def choose(self):
+        """The name and arguments of an operation, or None if this kind makes no sense now."""
+        name = self.random.choices(list(self.WEIGHTS), self.WEIGHTS.values())[0]
+        handles = list(self.model.fds)
+        match name:
+            case "open" | "create" if len(handles) >= HANDLES_MAX:
+                return "close", self.random.choice(handles)
+            case "open":
+                return name, self.steps, self.mostly(self.files), self.random.choice(OPEN_FLAGS)
+            case "create":
+                flags = os.O_RDWR | os.O_CREAT | self.random.choice([os.O_EXCL, os.O_TRUNC])
+                return "open", self.steps, self.any_name(), flags
+            case "stat":
+                return name, self.mostly(self.files + self.folders)
+            case "read":
+                return name, self.mostly(self.files)
+            case "unlink":
+                return name, self.mostly(self.files if len(self.files) > FILES_WANTED else [])
+            case "list":
+                return name, self.mostly(self.folders)
+            case "rmdir":
+                return name, self.mostly(self.folders[1:])
+            case "mkdir":
+                return (name, self.any_name()) if len(self.folders) < FILES_WANTED / 2 else None
+            case "truncate":
+                return name, self.mostly(self.files), self.size()
+            case "touch":
+                return name, self.mostly(self.files), 10**9 + self.steps
+            case "rename":
+                return name, self.mostly(self.files + self.folders[1:]), self.any_name()
+            case _ if not handles:
+                return None
+        handle = self.random.choice(handles)
+        inside = self.random.randint(0, self.model.fstat(handle))
+        match name:
+            case "pread":
+                return name, handle, self.size(), inside
+            case "pwrite":
+                offset = self.random.choice([0, inside, inside, self.size()])
+                return name, handle, min(self.size(), 512 * KB), offset, self.random.randrange(MB)
+            case "ftruncate":
+                return name, handle, self.random.choice([0, inside, self.size()])
+        return name, handle
+
+    def step(self):
+        while not (operation := self.choose()):
+            pass
+        self.do(*operation)
+
+    def do(self, name, *arguments):
+        self.steps += 1
+        found = self.mount.attempt(name, arguments)
+        outcome = found if isinstance(found, str) else ""
+        if outcome or name not in ("pread", "fstat", "stat", "list", "read"):
+            self.history.append((self.steps, name, *arguments, outcome))
+        if self.offline and found == "EHOSTDOWN" and name != "close":
+            return
+        expected = self.model.attempt(name, arguments)
+        if self.offline and name == "pread" and isinstance(found, bytes) and found:
+            expected = expected[: len(found)]  # a read ends early where the cached part does
+        if found != expected:
+            raise AssertionError(f"{name}{arguments}: {difference(found, expected)}")
+        if name in ("open", "mkdir", "rmdir", "unlink", "rename") and found is None:
+            self.survey()
+
+    def on_every_handle(self, name):
+        for handle in list(self.model.fds):
+            self.do(name, handle)
+
+    def abandon_handles(self):
+        for side in (self.mount, self.model):
+            for handle in list(side.fds):
+                side.attempt("close", [handle])
+
+    def looks(self):
+        """The operations that see everything."""
+        yield from (("list", folder) for folder in self.folders)
+        yield from ((look, file) for file in self.files for look in ("stat", "read"))
+
+    def differences(self, top, also=()):
+        side = Side(top)
+        for name, path in [*self.looks(), *(("stat", path) for path in also)]:
+            found, expected = side.attempt(name, [path]), self.model.attempt(name, [path])
+            if found != expected:
+                yield f"{name} {path}: {difference(found, expected)}"
