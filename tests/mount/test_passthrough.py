@@ -3,12 +3,13 @@
 import contextlib
 import mmap
 import os
+import re
 import shutil
 import time
 
 import pytest
 
-from rig import MB, Background, random_bytes, run, wait_until
+from rig import MB, MOUNT, Background, random_bytes, run, wait_until
 
 pytestmark = pytest.mark.passthrough
 
@@ -70,7 +71,11 @@ def test_the_kernel_reads_by_itself(hot, data, relay, option):
 
 
 def test_an_ordinary_user_is_told_why_not(mount, data, ordinary_user):
-    mnt = mount("passthrough", user=ordinary_user)
+    # A second libfuse lies in the checkout, which may be closed to this user.
+    libfuse = re.search(r"libfuse3\S* => (\S+)", run("ldd", MOUNT).stdout)[1]
+    shutil.copy(libfuse, ordinary_user.home)
+    env = {"LD_LIBRARY_PATH": str(ordinary_user.home)}
+    mnt = mount("passthrough", user=ordinary_user, env=env)
     for _ in range(2):
         assert int(ordinary_user.run("sh", "-c", f"cat {mnt}/dir/file | wc -c").stdout) == len(data)
     assert mnt.log().count(UNAVAILABLE + "it needs") == 1
