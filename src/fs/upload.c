@@ -138,17 +138,22 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     g_autofree char *first_to = conflict_path(change->record.to, progress->victim.diverted_at);
     struct change_record record = change->record;
     bool resumed = progress->state == CHANGE_STARTED;
-    bool replaces;
+    bool hides = aside_is_unlinked(path_name(record.to)) && !aside_is_unlinked(path_name(from));
+    bool replaces = false;
     bool settled;
+    struct attr attr;
 
     record.path = from;
     record.to = first_to;
     int error = resumed ? rename_recover(fs, call, &record, 0) : 0;
     if (error)
         return error;
-    error = ask_about(fs, call, REMOTE_STAT, 0, from, NULL);
+    error = ask_about(fs, call, REMOTE_STAT, hides ? REMOTE_EXCLUSIVE : 0, from, &attr);
     if (error == -ENOENT)
         return resumed ? 0 : overrule(change, from);
+    /* Hiding an open file is the first half of deleting it, which spares another client's work. */
+    if (!error && hides && !conflict_is_absent(&progress->subject.base, &attr))
+        return overrule(change, from);
     if (!error)
         error = examine_target(fs, call, change, from, &replaces);
     if (!error)

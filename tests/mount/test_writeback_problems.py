@@ -52,6 +52,23 @@ def test_both_sides_change_files_while_offline(share, relay, mount):
     assert (share / problems["created.txt"]["copy"]).read_bytes() == b"ours"
 
 
+@pytest.mark.parametrize("then", ["close", "write"])
+def test_deleting_an_open_file_spares_the_other_sides_change(share, relay, mount, then):
+    share.write("file", b"base")
+    mnt = mount("writeback", "timeout=1")
+    snapshot(mnt)
+    go_offline(mnt, relay)
+    with opened(mnt / "file") as fd:
+        (mnt / "file").unlink()
+        if then == "write":
+            os.write(fd, b"ours")
+    share.write("file", b"theirs", age=60)
+    go_online(mnt, relay)
+    mnt.ctl("sync", mnt)
+    assert (share / "file").read_bytes() == b"theirs"
+    wait_until(lambda: snapshot(mnt) == snapshot(share) == {"file": b"theirs"})
+
+
 def test_the_copy_of_a_partly_changed_file_is_whole(share, relay, mount):
     base = share.write("file.bin", 500 * KB)
     mnt = mount("writeback", "timeout=1")
