@@ -240,7 +240,7 @@ void change_consider(struct change *change)
         change->running = true;
         fs->changes->running++;
         tasks_add(fs->changes->uploaders, upload_run, change);
-    } else if (!change->timer_at || when < change->timer_at) {
+    } else if (when != NEVER && (!change->timer_at || when < change->timer_at)) {
         change->timer_at = when;
         set_timer(fs, when, consider_again, change->node ? change->node : fs->root);
     }

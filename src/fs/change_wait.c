@@ -59,8 +59,13 @@ int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job)
     usec_t reported_at = 0;
     int error = 0;
 
-    for (GList *link = changes->all.head; link; link = link->next)
-        ((struct change *)link->data)->retry_at = 0;
+    for (GList *link = changes->all.head; link; link = link->next) {
+        struct change *change = link->data;
+
+        /* A file that may be incomplete goes only when someone asks for it. */
+        if (job || change->retry_at != NEVER)
+            change->retry_at = 0;
+    }
     changes->hurried++;
     changes_consider_all(fs);
     if (job)

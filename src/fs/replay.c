@@ -92,6 +92,11 @@ static void replay_change(void *context, uint64_t id, const struct change_record
     }
 
     struct change *change = change_add(fs, id, record, progress, &mutation, absence);
+    if (record->flags & CHANGE_DAMAGED) {
+        change->refusal = -EIO;
+        change->retry_at = NEVER;
+        fs->changes->refused++;
+    }
     if (progress->state != CHANGE_STARTED)
         return;
     if (record->kind == CHANGE_FILE && !progress->victim.diverted_at)

@@ -285,6 +285,8 @@ static void postpone(struct change *change, int error)
         change->retry_delay = CLAMP(2 * change->retry_delay, RETRY_DELAY_MIN, RETRY_DELAY_MAX);
     }
     change->retry_at = clock_now() + (is_unanswered(error) ? RETRY_DELAY_MIN : change->retry_delay);
+    if (change->record.flags & CHANGE_DAMAGED && !is_unanswered(error) && !change->carried_out)
+        change->retry_at = NEVER;
     change_consider(change);
 }
 

@@ -164,6 +164,20 @@ def test_an_unusable_state_dir_stops_only_writeback(share, mount, tmp_path):
     assert_everywhere(mnt, {"file": b"new"})
 
 
+def test_a_file_that_may_have_lost_an_edit_waits_for_sync(share, relay, offline):
+    (offline / "suspect").write_bytes(b"what is left")
+    (offline / "lost-folder").mkdir()
+    offline.unmount()
+    (segment,) = offline.state_dir.rglob("*.log")
+    segment.write_bytes(segment.read_bytes().replace(b"lost-folder", b"lost-fodder", 1))
+    relay.resume()
+    assert [problem["path"] for problem in offline.start().status()["problems"]] == ["suspect"]
+    assert (offline.remount() / "suspect").read_bytes() == b"what is left"
+    assert not (share / "suspect").exists()
+    offline.ctl("sync", offline)
+    assert_everywhere(offline, {"old": b"old", "gone": b"gone", "suspect": b"what is left"})
+
+
 def test_a_damaged_journal_uploads_no_wrong_byte(share, relay, offline):
     (offline / "damaged").write_bytes(b"precious" * 100)
     (offline / "sound").write_bytes(b"sound")
