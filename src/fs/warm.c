@@ -83,16 +83,20 @@ static void request_slice(struct warming *warming, struct warm_file *file)
     struct fs *fs = warming->survey.fs;
     struct node *node = file->node;
     uint64_t start = file->requested;
-    uint64_t end = MIN(start + SLICE_BYTES, node->attr.size);
-    uint64_t cached = end - start;
 
-    file->requested = end;
     if (fs->state != REMOTE_ONLINE)
         file->error = -EHOSTDOWN;
     else
         file->error = node_await_rest(fs, &warming->survey.call, node);
-    if (file->error || end > node->attr.size)
+    /* If it has grown since its end was requested, that end is in the middle of a block. */
+    if (!file->error && start && (start % SLICE_BYTES || node->content != file->content))
+        file->error = -EAGAIN;
+    if (file->error || start >= node->attr.size)
         return;
+
+    uint64_t end = MIN(start + SLICE_BYTES, node->attr.size);
+    uint64_t cached = end - start;
+    file->requested = end;
     fetch_missing(fs, node, start, end, PRIORITY_BULK);
     if (start == 0)
         file->content = node->content;
