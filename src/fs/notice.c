@@ -56,7 +56,7 @@ static void send_data(struct fs *fs, struct node *node)
     while (node_is_live(node) && !node->writing && offset < node->attr.size) {
         struct piece *piece = piece_at(node, offset, &end);
 
-        if (!piece || !piece->data)
+        if (!piece || !piece->data || piece->offset != offset)
             return;
 
         bool from_disk = piece->from_disk;

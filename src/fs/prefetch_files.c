@@ -196,10 +196,12 @@ static void read_stored(struct store *store, struct store_small_read *reads, siz
 static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
 {
     struct store_small_read reads[FILES_PER_STEP];
+    usec_t began = clock_now();
 
     for (unsigned i = 0; i < nodes->len; i++) {
         const struct node *node = nodes->pdata[i];
-        bool unchanged = node->content && node->attr.size <= PREFETCH_FILE_MAX;
+        bool unchanged = node->content && node->attr.size <= PREFETCH_FILE_MAX &&
+                         store_is_done(fs->store, node->settled);
 
         reads[i] = (struct store_small_read){node->content, unchanged ? node->attr.size : 0, NULL};
     }
@@ -207,7 +209,10 @@ static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
     read_stored(fs->store, reads, nodes->len);
     fs_lock(fs);
     for (unsigned i = 0; i < nodes->len; i++) {
-        if (reads[i].data)
+        /* Our own edits keep the content's number. */
+        if (((struct node *)nodes->pdata[i])->altered_at >= began)
+            buffer_unref(reads[i].data);
+        else if (reads[i].data)
             adopt_stored(fs, nodes->pdata[i], &reads[i]);
         else if (may_fetch)
             fetch_ahead(fs, nodes->pdata[i]);
