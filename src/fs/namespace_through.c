@@ -127,6 +127,9 @@ static int mutate_leased(struct fs *fs, struct fs_call *call, struct mutation *m
     add_pending(involved, G_N_ELEMENTS(involved), -1);
     if (!error)
         record_success(fs, mutation, source);
+    /* Its directory has left the tree meanwhile, so only a new lookup can find it. */
+    if (!error && !mutation->node)
+        error = -ESTALE;
     path_unclaim(fs, moving);
     path_unclaim(fs, mutation->victim);
     return error;
