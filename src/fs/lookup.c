@@ -222,9 +222,13 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
     if (position == 0 || !node->directory->complete) {
         int error = listing_verify(fs, call, node);
 
+        if (!error)
+            symlink_resolve_all(fs, call, node);
+        /* Entries may have been unloaded while that slept. */
+        if (!error && !node->directory->complete)
+            error = listing_verify(fs, call, node);
         if (error)
             return public_error(error);
-        symlink_resolve_all(fs, call, node);
     }
 
     uint64_t after = MAX(position, DOT_ENTRIES) - DOT_ENTRIES;

@@ -128,8 +128,11 @@ struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *att
     if (successor && (!node->ino || g_str_equal(successor->name, node->name)))
         return successor;
     successor = appear(fs, parent, node->name, attr, asked_at);
-    if (!successor)
+    if (!successor) {
+        /* This mount has removed it, so asking again would teach nothing. */
+        node->verified_at = asked_at;
         return node;
+    }
     successor->marks = guess;
     node_save(fs, successor);
     pins_note_change(fs, parent, node->name);

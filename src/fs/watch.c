@@ -187,7 +187,8 @@ static void on_change(void *context, enum remote_change change, const char *path
 
     LOCKED(fs);
     fs->counters.changes_seen++;
-    if (!fs->root || fs->ending || !*path)
+    /* Nothing is trusted yet while the journal is laid over the tree, which must hold still. */
+    if (!fs->attached || fs->ending || !*path)
         return;
     if (fs->events.length >= EVENTS_MAX) {
         distrust_soon(fs);

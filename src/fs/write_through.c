@@ -31,6 +31,7 @@ int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum r
 {
     g_autofree char *path = node_path(node);
     unsigned flags = through_flags(fs) | REMOTE_EXCLUSIVE;
+    usec_t asked_at = clock_now();
     struct attr attr;
     int error = op == REMOTE_OPEN ? transfer_open(fs, call, path, flags, &attr)
                                   : ask_about(fs, call, op, flags, path, &attr);
@@ -40,7 +41,7 @@ int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum r
         node_doubt(fs, node);
         return -ESTALE;
     }
-    if (error || writing->unsettled)
+    if (error || writing->unsettled || asked_at < node->altered_at)
         return error;
     if (!attr_same_version(&node->attr, &attr)) {
         node_drop_data(fs, node);
