@@ -54,6 +54,7 @@ struct changes {
     unsigned running; /* those waiting for a thread included */
     unsigned refused;
     unsigned hurried; /* callers who wait for uploads */
+    usec_t hurried_at;
     uint64_t bytes;
     GQueue conflicts; /* of struct fs_problem */
 };

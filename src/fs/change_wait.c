@@ -5,8 +5,13 @@
 
 static void hurry(struct fs *fs)
 {
-    if (fs->changes->hurried++ == 0)
+    struct changes *changes = fs->changes;
+
+    /* A writer at a full journal comes here for every change, and there can be a million. */
+    if (changes->hurried++ == 0 && clock_now() - changes->hurried_at >= REPORT_INTERVAL) {
         changes_consider_all(fs);
+        changes->hurried_at = clock_now();
+    }
 }
 
 /* 0 while uploads make progress; otherwise why they do not. */
