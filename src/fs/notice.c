@@ -53,7 +53,7 @@ static void send_data(struct fs *fs, struct node *node)
     uint64_t offset = 0;
     uint64_t end = UINT64_MAX;
 
-    while (node_is_live(node) && !node->writing && offset < node->attr.size) {
+    while (node_is_live(node) && !node->writing && !node->truncating && offset < node->attr.size) {
         struct piece *piece = piece_at(node, offset, &end);
 
         if (!piece || !piece->data || piece->offset != offset)
