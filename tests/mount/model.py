@@ -25,6 +25,14 @@ OPEN_FLAGS = [
     os.O_RDWR | os.O_TRUNC,
     os.O_RDWR | os.O_CREAT,
 ]
+# How often each kind of operation comes.
+CHANGING = {
+    **{"pwrite": 100, "ftruncate": 10, "fsync": 4, "open": 20, "create": 10, "close": 15},
+    **{"truncate": 3, "touch": 3, "mkdir": 5, "rmdir": 4, "unlink": 6, "rename": 14},
+}
+LOOKING = {"pread": 300, "fstat": 80, "stat": 220, "list": 80, "read": 60, "forget_pages": 20}
+MIXED = CHANGING | LOOKING
+BURST = CHANGING | {"pwrite": 20}
 
 
 class Side:
@@ -110,19 +118,13 @@ def difference(found, expected):
 
 
 class Model:
-    WEIGHTS = {
-        **{"pread": 300, "fstat": 80, "stat": 220, "list": 80, "read": 60, "forget_pages": 20},
-        **{"pwrite": 100, "ftruncate": 10, "fsync": 4, "open": 20, "create": 10, "close": 15},
-        **{"truncate": 3, "touch": 3, "mkdir": 5, "rmdir": 4, "unlink": 6, "rename": 14},
-    }
-
     def __init__(self, mount, folder, seed):
         self.mount = Side(mount)
         self.model = Side(folder)
         self.random = random.Random(seed)
         self.offline = False
         self.steps = 0
-        self.history = collections.deque(maxlen=60)
+        self.history = collections.deque(maxlen=200)
         self.survey()
 
     def survey(self):
@@ -144,11 +146,11 @@ class Model:
         limit = self.random.choices([100, 8 * KB, 300 * KB, 1200 * KB], [30, 56, 12, 2])[0]
         size = self.random.randint(1, limit)
         unit = self.random.choice([1, 1, 4 * KB, 64 * KB])
-        return size if size < unit else size // unit * unit + self.random.randint(-1, 1) % 2
+        return size if size < unit else size // unit * unit + self.random.randint(-1, 1)
 
-    def choose(self):
+    def choose(self, weights):
         """The name and arguments of an operation, or None if this kind makes no sense now."""
-        name = self.random.choices(list(self.WEIGHTS), self.WEIGHTS.values())[0]
+        name = self.random.choices(list(weights), weights.values())[0]
         handles = list(self.model.fds)
         match name:
             case "open" | "create" if len(handles) >= HANDLES_MAX:
@@ -190,8 +192,8 @@ class Model:
                 return name, handle, self.random.choice([0, inside, self.size()])
         return name, handle
 
-    def step(self):
-        while not (operation := self.choose()):
+    def step(self, weights):
+        while not (operation := self.choose(weights)):
             pass
         self.do(*operation)
 
@@ -199,7 +201,7 @@ class Model:
         self.steps += 1
         found = self.mount.attempt(name, arguments)
         outcome = found if isinstance(found, str) else ""
-        if outcome or name not in ("pread", "fstat", "stat", "list", "read"):
+        if outcome or name in CHANGING:
             self.history.append((self.steps, name, *arguments, outcome))
         if self.offline and found == "EHOSTDOWN" and name != "close":
             return

@@ -9,7 +9,7 @@ import os
 import time
 
 import pytest
-from model import NOISE, Model
+from model import BURST, MIXED, NOISE, Model
 from outages import take_down
 from writing import both_modes, go_offline, go_online, uploaded
 
@@ -19,6 +19,7 @@ FIRST_SEED = int(os.environ.get("CIFSCACHE_MODEL_SEED", 1))
 RUNS = int(os.environ.get("CIFSCACHE_MODEL_RUNS", 1))
 STEPS = int(os.environ.get("CIFSCACHE_MODEL_STEPS", 2000))
 STALENESS_BOUND = 30
+BURST_STEPS = 40  # so that each upset finds changes on their way
 
 
 class Run(Model):
@@ -133,10 +134,12 @@ class Run(Model):
         ]
         self.random.shuffle(upsets)
         for number, upset in enumerate([*upsets, self.check_server], 1):
-            while self.steps < steps * number // (len(upsets) + 1):
-                self.step()
+            while (left := steps * number // (len(upsets) + 1) - self.steps) > 0:
+                self.step(MIXED if left > BURST_STEPS else BURST)
             self.history.append(upset.__name__)
             upset()
+            for look in list(self.looks()):
+                self.do(*look)
         self.expect(self.mnt)
 
 
