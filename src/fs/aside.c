@@ -44,11 +44,13 @@ bool aside_is_unlinked(const char *name)
     return g_str_has_prefix(name, UNLINKED_PREFIX);
 }
 
-/* A target that another run moved aside stays in sight: it may be the only copy. */
+/* A replaced target that no change will see to stays in sight: it may be the only copy. */
 bool aside_is_hidden(struct fs *fs, const char *name)
 {
     return aside_is_unlinked(name) ||
-           (g_str_has_prefix(name, REPLACED_PREFIX) && has_prefix(fs, name, ASIDE_REPLACED, true));
+           (g_str_has_prefix(name, REPLACED_PREFIX) &&
+            (has_prefix(fs, name, ASIDE_REPLACED, true) ||
+             g_hash_table_contains(fs->changes->inherited_asides, name)));
 }
 
 static void remove_leftover(void *argument)

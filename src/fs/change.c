@@ -14,6 +14,7 @@ void changes_start(struct fs *fs)
     struct changes *changes = g_new0(struct changes, 1);
 
     changes->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
+    changes->inherited_asides = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     changes->uploaders = tasks_new("upload", fs->config->connections);
     order_start(changes);
     fs->changes = changes;
@@ -39,6 +40,7 @@ void changes_free(struct fs *fs)
     g_queue_clear_full(&changes->conflicts, (GDestroyNotify)problem_free);
     g_hash_table_unref(changes->by_id);
     g_hash_table_unref(changes->claims);
+    g_hash_table_unref(changes->inherited_asides);
     g_free(changes);
 }
 

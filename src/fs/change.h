@@ -47,7 +47,8 @@ struct changes {
     GQueue all; /* the oldest first */
     GHashTable *by_id;
     GQueue renames;
-    GHashTable *claims; /* by folded path: what the next change there waits for */
+    GHashTable *claims;           /* by folded path: what the next change there waits for */
+    GHashTable *inherited_asides; /* the names that earlier runs chose for replaced targets */
     struct tasks *uploaders;
     bool recording;
     unsigned held;    /* while not 0, no upload starts */

@@ -86,6 +86,8 @@ static void replay_change(void *context, uint64_t id, const struct change_record
     g_auto(Mutation) mutation = {record->kind, record->flags, .time = record->time};
     struct node *absence = NULL;
 
+    if (record->aside)
+        g_hash_table_add(fs->changes->inherited_asides, g_strdup(path_name(record->aside)));
     if (record->kind != CHANGE_INTENT) {
         describe(fs, record, progress, &mutation);
         absence = mutation_apply(fs, &mutation);

@@ -252,3 +252,20 @@ def test_a_short_break_is_invisible_in_mid_write(server, relay, mount, upset, mo
     writing.result(60)
     assert snapshot(uploaded(mnt)) == {"file": data}
     assert mnt.status()["network"]["outages"] == 0
+
+
+def test_a_rename_cut_short_by_a_crash_shows_no_spare_name(share, relay, mount):
+    new = share.write("new", KB)
+    share.write("target", KB)
+    mnt = mount(LONG, "writeback", "nowatch", "actimeo=0")
+    relay.stall("SET_INFO")
+    os.rename(mnt / "new", mnt / "target")
+    wait_until(lambda: not (share / "target").exists(), what="the target is moved aside")
+    mnt.kill()
+    relay.resume()
+    relay.set_link((100, 100))
+    mnt.start()
+    for _ in range(3):
+        assert os.listdir(mnt) == ["target"]
+    relay.set_link("direct")
+    assert snapshot(uploaded(mnt)) == {"target": new}
