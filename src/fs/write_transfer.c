@@ -2,11 +2,13 @@
 #include "write.h"
 
 #define WINDOWS_IN_FLIGHT 2
+#define LONG_ROUND_TRIP (10 * MILLISECOND)
 
 struct flight {
     struct fs *fs;
     unsigned requests;
     uint64_t bytes;
+    usec_t landed_at; /* the latest answer */
     int error;
 };
 
@@ -48,6 +50,7 @@ static void written(struct remote_request *request)
     note_answer(flight->fs, request);
     if (!flight->error)
         flight->error = request->error;
+    flight->landed_at = clock_now();
     flight->requests--;
     flight->bytes -= request->length;
     flight->fs->bytes_in_transfer -= request->length;
@@ -135,10 +138,44 @@ static int set_attribute(struct fs *fs, struct fs_call *call, enum remote_op op,
     return ask(fs, call, &request);
 }
 
+/*
+ * Setting a time takes three round trips, of which the first only opens the file, so the close can
+ * go beside that one. `*in_order` says whether the close provably reached the server before the
+ * time did.
+ */
+static int close_beside_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                              int64_t mtime, usec_t round_trip, bool *in_order)
+{
+    struct remote_request *close = remote_request_new(REMOTE_CLOSE, path);
+    struct flight flight = {.fs = fs, .requests = 1};
+    usec_t began = clock_now();
+
+    close->flags = flags | REMOTE_EXCLUSIVE;
+    close->done = written;
+    close->owner = &flight;
+    remote_submit(fs->remote, close);
+
+    int error =
+        set_attribute(fs, call, REMOTE_SET_MTIME, path, flags, &(struct attr){.mtime = mtime});
+    while (flight.requests)
+        await_flight(call, &flight);
+    *in_order = !error && flight.landed_at - began < round_trip + round_trip / 2;
+    return flight.error ? flight.error : is_unanswered(error) ? error : 0;
+}
+
 /* Closing a written handle moves the mtime, so the handles close first. */
 int transfer_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
                    int64_t mtime)
 {
+    struct remote_status link;
+    bool done = false;
+    int error = 0;
+
+    remote_status(fs->remote, &link);
+    if (call->priority == PRIORITY_DEMAND && link.round_trip >= LONG_ROUND_TRIP && !fs->ending)
+        error = close_beside_mtime(fs, call, path, flags, mtime, link.round_trip, &done);
+    if (error || done)
+        return error;
     return set_attribute(fs, call, REMOTE_SET_MTIME, path, flags | REMOTE_EXCLUSIVE,
                          &(struct attr){.mtime = mtime});
 }

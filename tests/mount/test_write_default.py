@@ -119,3 +119,16 @@ def test_what_a_restarted_server_lost_is_sent_again_or_close_fails(server, share
         assert error.errno == errno.EIO
     else:
         assert (share / "file").read_bytes() == data
+
+
+def test_a_time_set_before_close_survives_on_a_long_link(share, relay, mount):
+    """There the close and the setting of the time overlap."""
+    relay.set_link("wan")
+    mnt = mount()
+    for number in range(5):
+        mtime = (1_500_000_000 + number) * 10**9 + 123_456_000
+        with opened(mnt / f"file{number}", os.O_WRONLY | os.O_CREAT) as fd:
+            os.write(fd, b"data")
+            os.utime(fd, ns=(mtime, mtime))
+        assert (share / f"file{number}").stat().st_mtime_ns == mtime
+        assert (share / f"file{number}").read_bytes() == b"data"
