@@ -16,6 +16,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 
 import pytest
 
@@ -61,7 +62,8 @@ def time_limit(request, tmp_path):
     default = FULL_TIME_LIMIT if request.node.get_closest_marker("full") else TIME_LIMIT
     seconds = [*marker_arguments(request, "time_limit"), default][0]
     finished = threading.Event()
-    overran = threading.Event()
+    stuck_at = []
+    main = threading.main_thread().ident
 
     def interrupt(*_):
         if not finished.is_set():
@@ -69,17 +71,16 @@ def time_limit(request, tmp_path):
 
     def guard():
         if not finished.wait(seconds):
-            overran.set()
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR2)
+            stuck_at.extend(traceback.format_stack(sys._current_frames()[main], limit=8))
+            signal.pthread_kill(main, signal.SIGUSR2)
             while not finished.wait(1):
                 system.force_unmount(tmp_path)
 
-    assert threading.current_thread() is threading.main_thread()
     signal.signal(signal.SIGUSR2, interrupt)
     threading.Thread(target=guard, daemon=True).start()
     yield
     finished.set()
-    assert not overran.is_set(), f"the test overran its {seconds} s"
+    assert not stuck_at, f"the test overran its {seconds} s at:\n{''.join(stuck_at)}"
 
 
 @pytest.fixture(scope="session")

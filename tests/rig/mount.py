@@ -165,14 +165,15 @@ class Mount:
 
     def close(self):
         """Ends the mount in whatever state it is, giving the daemon a chance to check for leaks."""
-        if self.process and self.process.poll() is None:
-            self.process.send_signal(signal.SIGCONT)
-            self._detach(True)
-            try:
+        try:
+            if self.process and self.process.poll() is None:
+                self.process.send_signal(signal.SIGCONT)
+                self._detach(True)
                 self.process.wait(30)
-            except subprocess.TimeoutExpired:
-                self._bad_exits.append("the daemon did not exit after the unmount")
-        self.kill()
+        except subprocess.TimeoutExpired:
+            self._bad_exits.append("the daemon did not exit after the unmount")
+        finally:
+            self.kill()
 
     def problems(self):
         """Crashes and sanitizer reports of all the daemons and workers so far."""
