@@ -18,7 +18,7 @@
 #define FAILURES_FORGOTTEN_AFTER (3 * SECOND)
 #define LOGIN_OVERTAKEN_AFTER (4 * SECOND)
 /* The password may have changed since an older login, so only a few try it at once. */
-#define PROOF_LASTS (60 * SECOND)
+#define PROOF_LASTS (2 * SECOND)
 #define LOGINS_ON_OLD_PROOF 2
 #define TICKET_RETRY (30 * SECOND)
 #define SOURCE_CHECK_EVERY (500 * MILLISECOND)

@@ -99,6 +99,15 @@ static void after_a_break_one_login_goes_alone(void **state G_GNUC_UNUSED)
     assert_int_equal(logins_allowed(), 1);
 }
 
+static void an_old_login_vouches_for_only_two(void **state G_GNUC_UNUSED)
+{
+    start(1);
+    now += 3 * SECOND;
+    assert_int_equal(logins_allowed(), 2);
+    health_login_succeeded(pool, now);
+    assert_int_equal(logins_allowed(), pool->config->connections);
+}
+
 static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUSED)
 {
     start(1);
@@ -129,6 +138,7 @@ int main(void)
         TEST(slow_is_not_silent),
         TEST(a_lone_stall_is_replaced_with_twice_the_time),
         TEST(after_a_break_one_login_goes_alone),
+        TEST(an_old_login_vouches_for_only_two),
         TEST(a_refused_login_fails_the_patient_and_rests),
         TEST(a_full_server_is_left_some_room),
     };
