@@ -6,11 +6,12 @@
  * the daemon never finishes dying, and every program that uses the mount hangs with it.
  */
 #include <fcntl.h>
+#include <linux/mount.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,11 +22,12 @@
 
 static int open_connections(void)
 {
-    int context = fsopen("fusectl", FSOPEN_CLOEXEC);
+    /* glibc wraps these calls only from 2.36 on. */
+    int context = (int)syscall(SYS_fsopen, "fusectl", FSOPEN_CLOEXEC);
 
     /* Root need not rely on fusectl being mounted. */
-    if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        return fsmount(context, FSMOUNT_CLOEXEC, 0);
+    if (context >= 0 && syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
     return open("/sys/fs/fuse/connections", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
