@@ -86,18 +86,20 @@ comma inside any value but a password. A path may start with ~/.
 
 *guest*
 	Log in anonymously. Beside a username, it only means that no password is
-	asked for.
+	asked for. A guest has no key, so *sign* and *seal* are refused.
 
 *sec=*_mode_
 	*ntlmssp* (the default; also *ntlmv2* and *ntlm*), *krb5*, or *none* for an
 	anonymous login. A final *i*, as in *krb5i*, adds *sign*; *krb5p* adds
 	*seal*. Kerberos needs a ticket at the time of the mount, and each principal
-	gets a cache of its own.
+	gets a cache of its own. It also needs the server's name in the share: put
+	an address in *ip=*.
 
 *cruid=*_user_
 	Whose Kerberos tickets to use. They are looked for in *$KRB5CCNAME*; without
 	it, in the default place for the caller, and in /tmp/krb5cc_UID for
-	another user.
+	another user. Root's own tickets must be in a FILE: cache, since the
+	connections run without privileges and get a copy.
 
 ## Connection
 

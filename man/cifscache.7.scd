@@ -104,6 +104,13 @@ nothing. *nooffline* and *cache=strict* serve nothing that has expired.
 A refused login is not an outage: calls fail with *EACCES*. What the server
 denies is dropped from the cache.
 
+After the password has changed on the server, at most two logins try the old one
+before the mount rests for 15 minutes, or until its credentials file changes.
+There are two exceptions, in which each of *connections* can try it once: a
+change within two seconds of a successful login, and connections that follow a
+DFS link for the first time. Where accounts lock quickly, unmount before the
+change, or keep *connections* below the threshold.
+
 A signal that ends a program also ends its call. Any other signal gives *EINTR*
 only after the server has been silent for a second, since few programs expect
 that from a file.
@@ -133,6 +140,13 @@ of at most 255 UTF-16 units, and a path at most 16 KiB.
 - A rename that changes only the letter case needs the right to inspect the
   renaming process, as *ptrace*(2) has it. Root has that; where an ordinary
   user's daemon does not, rename by way of a third name.
+- Changes below a DFS link show only after *actimeo*. A mount whose root lies
+  behind such a link has no watch, and *df* reports the DFS root.
+- A listing holds at most 8 million entries; a larger one fails with
+  *EOVERFLOW*.
+- libsmbclient must be that of Samba 4.17 or later, with its private libraries
+  separate, as distributions build it. Otherwise the mount fails, and *-f* shows
+  what is missing.
 - There are no hard links, device nodes, sockets, FIFOs or extended attributes,
   and symlinks only with *mfsymlinks*. *chown* has no effect, and *chmod* keeps
   only whether a file is writable. Times that are set keep whole microseconds.

@@ -86,6 +86,8 @@ char *login_failure_text(const struct remote *remote)
         return g_strdup_printf("%s does not offer %s the encryption that seal asks for", server,
                                user);
     case LOGIN_NO_WORKER:
+        if (remote->health.outcome_error == -ELIBBAD)
+            return g_strdup("cannot use this build of libsmbclient; see LIMITS in cifscache(7)");
         return g_strdup_printf("cannot run %s: %s", remote->spawner.program,
                                remote->health.outcome_error == -ECHILD
                                    ? "it ended at once"

@@ -30,6 +30,9 @@ static enum step step;
 static void *newest_session;
 static bool sealed;
 static bool redirected;
+/* A password that the target of a DFS link refused is not tried again at each request. */
+static usec_t refused_until;
+static bool login_withheld;
 
 static void reach(enum step next)
 {
@@ -37,27 +40,38 @@ static void reach(enum step next)
         step = next;
 }
 
+/* Of the overrides, only this one is sure to be reached by a login to the target of a DFS link. */
 void *smbXcli_session_create(void *memory, void *transport)
 {
-    return newest_session = ORIGINAL(smbXcli_session_create)(memory, transport);
+    login_withheld = clock_now() < refused_until;
+    newest_session = login_withheld ? NULL : ORIGINAL(smbXcli_session_create)(memory, transport);
+    return newest_session;
+}
+
+static uint32_t note_refusal(uint32_t status)
+{
+    if (status == STATUS_LOGON_FAILURE && setup->security == SECURITY_NTLM)
+        refused_until = clock_now() + WIRE_PASSWORD_RETRY;
+    return status;
+}
+
+uint32_t login_note_dfs(uint32_t status)
+{
+    bool withheld = login_withheld;
+
+    login_withheld = false;
+    return status && withheld ? STATUS_LOGON_FAILURE : note_refusal(status);
 }
 
 /*
  * Told to require encryption, libsmbclient starts it only if the server supports DFS, and goes on
- * in clear text if that fails.
+ * in clear text if that fails. On the way to the target of a DFS link it does insist.
  */
 uint32_t cli_session_setup_creds(void *connection, void *credentials)
 {
-    /* A password that the target of a DFS link refused is not tried again at each request. */
-    static usec_t refused_until;
-
     reach(STEP_AUTHENTICATE);
-    if (clock_now() < refused_until)
-        return STATUS_LOGON_FAILURE;
 
-    uint32_t status = ORIGINAL(cli_session_setup_creds)(connection, credentials);
-    if (status == STATUS_LOGON_FAILURE && setup->security == SECURITY_NTLM)
-        refused_until = clock_now() + WIRE_PASSWORD_RETRY;
+    uint32_t status = note_refusal(ORIGINAL(cli_session_setup_creds)(connection, credentials));
     if (status == 0 && setup->seal) {
         reach(STEP_ENCRYPT);
         status = newest_session ? ORIGINAL(smb2cli_session_encryption_on)(newest_session)

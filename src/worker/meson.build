@@ -1,10 +1,30 @@
 smbclient = dependency('smbclient', include_type: 'system')
+
+# The worker overrides private functions of Samba, whose version pkg-config does not tell.
+oldest_samba = '4.17'
+first_unchecked_samba = '4.23'
+if meson.can_run_host_binaries()
+  samba_version = cc.run(
+    '''#include <stdio.h>
+       #include <libsmbclient.h>
+       int main(void) { return puts(smbc_version()) < 0; }''',
+    dependencies: smbclient,
+    name: 'smbc_version()',
+  ).stdout().strip()
+  if samba_version.version_compare('<' + oldest_samba)
+    error('Samba @0@ or later is needed, found @1@'.format(oldest_samba, samba_version))
+  elif samba_version.version_compare('>=' + first_unchecked_samba)
+    warning('The worker is unchecked against Samba @0@: run tests/run'.format(samba_version))
+  endif
+endif
+
 worker_dir = get_option('libexecdir') / 'cifscache'
 fault_args = get_option('faults') ? ['-DCIFSCACHE_FAULTS'] : []
 
 worker_sources = files(
   'channel.c',
   'files.c',
+  'library.c',
   'login.c',
   'namespace.c',
   'notify.c',
@@ -21,7 +41,7 @@ endif
 worker = executable(
   'cifscache-worker',
   worker_sources,
-  c_args: fault_args,
+  c_args: fault_args + ['-DOLDEST_SAMBA="@0@"'.format(oldest_samba)],
   dependencies: [base, smbclient, cc.find_library('dl', required: false)],
   # The libraries must find the functions that this program puts in place of theirs.
   export_dynamic: true,

@@ -1,7 +1,8 @@
 /*
  * Corrections to libsmbclient that its interface does not allow. It calls these functions in other
  * libraries of Samba; the dynamic linker finds this program's first, and they call the originals.
- * Their parameters are those of Samba 4.17, and an NT status is a 32-bit number.
+ * Their parameters are the same in Samba 4.17 and 4.22, and an NT status is a 32-bit number.
+ * library.c lists those that the worker cannot do without.
  */
 #include "ntstatus.h"
 #include "worker.h"
@@ -79,6 +80,7 @@ uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, vo
     uint32_t status = ORIGINAL(cli_resolve_path)(memory, mount, credentials, connection, path,
                                                  target, target_path);
 
+    status = login_note_dfs(status);
     overrides.resolve_status = status;
     if (following_link && status == 0) {
         g_free(link_path);

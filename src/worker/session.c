@@ -61,12 +61,16 @@ static int load_settings(void)
 
 int session_prepare(const struct wire_setup *given)
 {
+    int error = library_check();
+
+    if (error)
+        return error;
     setup = given;
     smb = smbc_new_context();
     if (!smb)
         return -ENOMEM;
 
-    int error = load_settings();
+    error = load_settings();
     if (error)
         return error;
     smbc_setPort(smb, setup->port);

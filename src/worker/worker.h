@@ -49,9 +49,14 @@ int session_error(void);
 bool is_network_error(int error);
 struct attr attr_from_stat(const struct stat *status);
 
+/* library.c: -ELIBBAD, with the reason logged, if the overrides would not hold. */
+int library_check(void);
+
 /* login.c */
 void login_prepare(const struct wire_setup *given);
 void login_perform(const struct wire_login *given, struct wire_reply *reply);
+/* Takes the outcome of following a path through DFS, and returns the status to report. */
+uint32_t login_note_dfs(uint32_t status);
 
 /* files.c */
 bool file_is_open(unsigned handle);

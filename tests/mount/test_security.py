@@ -228,6 +228,30 @@ def test_a_dfs_target_that_is_down_is_not_a_missing_file(share, mount):
     assert_works(mnt, share)
 
 
+@pytest.mark.share_conf("msdfs root = yes")
+def test_a_password_refused_on_the_way_to_a_dfs_target_rests(server, share, target, relay, mount):
+    mnt = mount("connections=1,actimeo=0")
+    server.set_password("changed")
+    for _ in range(5):
+        with pytest.raises(PermissionError):
+            os.listdir(mnt / "link")
+    assert relay.counts().failed_logins == 1
+    assert_works(mnt, share)
+
+
+@pytest.mark.share_conf("msdfs root = yes")
+def test_seal_holds_behind_a_dfs_link(share, make_server, make_relay, mount, tmp_path):
+    plain = make_server("server smb encrypt = off")
+    way = make_relay(plain, address="127.0.0.2", port=445)
+    (share / "link").symlink_to(f"msdfs:127.0.0.2\\{plain.add_share(tmp_path).name}")
+    mnt = mount("seal")
+    with pytest.raises(OSError):
+        os.listdir(mnt / "link")
+    counts = way.counts()
+    assert counts.logins > 0
+    assert counts.requests == counts["TREE_CONNECT"] == 0
+
+
 def test_a_dfs_proxy_leads_every_worker_to_its_target(server, target, mount, tmp_path):
     proxy = server.add_share(
         tmp_path, ["msdfs root = yes", f"msdfs proxy = \\127.0.0.1\\{target.name}"]
