@@ -36,7 +36,7 @@ struct fs_kernel {
 };
 
 /* Logs in, and opens the cache and the journal. On failure `*cause` is a sentence for the user. */
-int fs_new(const struct config *config, struct fs **fs, char **cause);
+int fs_new(const struct config *config, struct fs **result, char **cause);
 
 void fs_attach(struct fs *fs, const struct fs_kernel *kernel);
 

@@ -13,7 +13,7 @@ struct mount;
  * while the process has one thread, and keep that thread alive. `config` must outlive the mount. On
  * failure `*cause` is a sentence for the user.
  */
-int mount_start(const struct config *config, struct mount **mount, char **cause);
+int mount_start(const struct config *config, struct mount **result, char **cause);
 
 struct fs *mount_fs(struct mount *mount);
 

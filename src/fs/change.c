@@ -207,10 +207,10 @@ void change_remove(struct change *change)
 
 static usec_t ready_at(const struct change *change)
 {
-    const struct writing *writing = change->node ? change->node->writing : NULL;
-
     if (!change->draft || change->draft->sealed || change->fs->changes->hurried)
         return change->retry_at;
+
+    const struct writing *writing = change->node->writing;
     return MIN(change->began_at + GATHER_MAX,
                writing->edited_at + (writing->writers ? QUIET_OPEN : QUIET_CLOSED));
 }

@@ -142,7 +142,7 @@ int changes_await_room(struct fs *fs, struct fs_call *call);
 /* upload.c */
 
 /* A task that carries out one change. */
-void upload_run(void *change);
+void upload_run(void *argument);
 
 /* Marks it finished in the journal, and takes it out. The caller is recording. Sleeps. */
 int upload_finish(struct change *change);

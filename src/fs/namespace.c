@@ -217,7 +217,7 @@ static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mu
 
     if (error && error != -ENOENT)
         return error;
-    if (mutation->victim == mutation->node) {
+    if (mutation->victim && mutation->victim == mutation->node) {
         g_clear_pointer(&mutation->victim, node_unref);
         if (g_str_equal(mutation->node->name, mutation->name))
             return 0;

@@ -73,7 +73,7 @@ static void describe(struct fs *fs, const struct change_record *record,
         mutation->parent = node_ref(parent_of(fs, new_path));
         mutation->name = g_strdup(path_name(new_path));
     }
-    if (record->flags & CHANGE_REPLACES)
+    if (record->to && record->flags & CHANGE_REPLACES)
         mutation->victim = node_ref(subject_at(fs, record->to, &progress->victim));
     if (record->keep)
         mutation->keep_name = g_strdup(path_name(record->keep));

@@ -39,17 +39,16 @@ static void distrust_soon(struct fs *fs)
 /* An echo and another client's change look alike, so the version decides. */
 static void recheck(struct fs *fs, struct node *node)
 {
-    if (!node->gone && (node_is_ours(node) || (node->parent && node->parent->directory->inquiry))) {
+    const struct directory *directory = node->parent ? node->parent->directory : NULL;
+
+    if (directory && (node_is_ours(node) || directory->inquiry)) {
         set_timer(fs, clock_now() + RECHECK_DELAY, recheck, node);
         return;
     }
     node->rechecking = false;
-    if (node->gone || node->verified_at > node->echoed_at)
-        return;
-    if (node->ino
-            ? node->parent && node->parent->directory->listed_at > node->echoed_at && !node->reading
-            : node_find(node->parent, node->name) ||
-                  node->parent->directory->listed_at > node->echoed_at)
+    if (!directory || node->verified_at > node->echoed_at ||
+        (directory->listed_at > node->echoed_at && !node->reading) ||
+        (!node->ino && node_find(node->parent, node->name)))
         return;
     node_verify_soon(fs, node);
 }

@@ -145,7 +145,7 @@ static int take_error(struct fs_handle *handle)
 {
     const struct writing *writing = handle->node->writing;
 
-    if (!handle->writable || handle->errors_seen == writing->errors)
+    if (!handle->writable || !writing || handle->errors_seen == writing->errors)
         return 0;
     handle->errors_seen = writing->errors;
     handle->failure = writing->error;

@@ -44,7 +44,7 @@ void add_data_operations(struct fuse_lowlevel_ops *operations);
 
 /* kernel.c */
 
-void kernel_negotiate(void *session, struct fuse_conn_info *connection);
+void kernel_negotiate(void *context, struct fuse_conn_info *connection);
 
 /* Lets the kernel read ahead in large requests, where we may. */
 void kernel_widen_readahead(dev_t device);
