@@ -24,6 +24,24 @@ def test_close_and_fsync_wait_for_the_server(share, relay, mount):
         assert (share / "file").read_bytes().endswith(data)
 
 
+def test_a_directory_vanishes_during_a_creation_in_it(share, relay, mount):
+    (share / "dir").mkdir()
+    mnt = mount("nowatch", "noprefetch", "actimeo=600")
+    assert os.listdir(mnt / "dir") == []
+    relay.settle(0.1)
+    relay.stall("CREATE", 1)
+    caller = Background((mnt / "dir/new").mkdir)
+    relay.wait_for_stall()
+    wait_until((share / "dir/new").exists)
+    (share / "dir").rename(share / "moved")
+    mnt.ctl("refresh", mnt)
+    assert not (mnt / "dir").exists()
+    relay.resume()
+    with fails_with(errno.ENOENT):
+        caller.result()
+    assert os.listdir(mnt / "moved") == ["new"]
+
+
 def test_the_server_decides_exclusive_creation(share, mount):
     mnt = mount("nowatch", "actimeo=600")
     assert os.listdir(mnt) == []
