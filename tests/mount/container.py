@@ -38,7 +38,8 @@ class Container:
         sources = [*apt.glob("sources.list"), *apt.glob("sources.list.d/*.list")]
         sources += apt.glob("sources.list.d/*.sources")
         run(
-            *("mmdebstrap", "--variant=minbase", "--include=systemd,systemd-sysv,iproute2,dbus"),
+            *("mmdebstrap", "--variant=minbase"),
+            "--include=systemd,systemd-sysv,libpam-systemd,dbus,iproute2",
             f"--customize-hook=upload {package} /tmp/cifscache.deb",
             '--customize-hook=chroot "$1" apt-get install -y /tmp/cifscache.deb',
             *("", self.root, *sources),

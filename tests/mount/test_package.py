@@ -18,7 +18,7 @@ UNIT = "cifscache@unit.service"
 
 def configure(container, share, port):
     """One mount for each of WAYS, of the folder of that name; "media" is the shipped example."""
-    options = f"credentials=/etc/cifscache/media.cred,port={port},min_free=1M,timeout=2,writeback"
+    options = f"credentials=/etc/cifscache/media.cred,port={port},min_free=1M,timeout=6,writeback"
     unc = {way: f"{share.unc}/{way}" for way in WAYS}
     container.write("etc/cifscache/media.cred", f"username={USERNAME}\npassword={PASSWORD}\n")
     for name in ("unit", "fresh"):
@@ -47,6 +47,7 @@ def assert_readable(container, ways=WAYS):
         # This kernel cannot notice the first use, so start what that would start.
         container.run("systemctl", "start", "mnt-automount.mount", "mnt-media.mount")
     for way in ways:
+        assert "file" in container.run("ls", f"/mnt/{way}").stdout
         assert container.run("cat", f"/mnt/{way}/file").stdout == way
 
 
