@@ -79,11 +79,40 @@ static void remove_later(struct fs *fs, struct node *node, char *path)
     tasks_add(fs->pushers, remove_leftover, leftover);
 }
 
+static bool is_left_over(struct fs *fs, const char *name)
+{
+    return has_prefix(fs, name, ASIDE_UNLINKED, false) &&
+           !has_prefix(fs, name, ASIDE_UNLINKED, true);
+}
+
+int aside_remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, const char *path)
+{
+    int error = act(fs, call, REMOTE_RMDIR, flags, path, NULL);
+
+    if (error != -ENOTEMPTY)
+        return error;
+
+    g_autoptr(Request) request = remote_request_new(REMOTE_LIST, path);
+    request->flags = flags;
+    error = ask(fs, call, &request);
+    for (unsigned i = 0; !error && i < request->listing->len; i++) {
+        const char *name = g_array_index(request->listing, struct remote_entry, i).name;
+        g_autofree char *file = g_strjoin("/", path, name, NULL);
+
+        error =
+            is_left_over(fs, name) ? act(fs, call, REMOTE_UNLINK, flags, file, NULL) : -ENOTEMPTY;
+        if (error == -ENOENT)
+            error = 0;
+    }
+    if (error)
+        return is_unanswered(error) ? error : -ENOTEMPTY;
+    return act(fs, call, REMOTE_RMDIR, flags, path, NULL);
+}
+
 void aside_collect(struct fs *fs, struct node *parent, const char *name)
 {
     /* A pending change may still need it. */
-    if (!fs->config->read_only && !fs->changes->all.length &&
-        has_prefix(fs, name, ASIDE_UNLINKED, false) && !has_prefix(fs, name, ASIDE_UNLINKED, true))
+    if (!fs->config->read_only && !fs->changes->all.length && is_left_over(fs, name))
         remove_later(fs, NULL, node_child_path(parent, name));
 }
 

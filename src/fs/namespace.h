@@ -64,6 +64,9 @@ bool aside_is_unlinked(const char *name);
 /* A listing showed a hidden name: removes the file if an earlier run of this mount left it. */
 void aside_collect(struct fs *fs, struct node *parent, const char *name);
 
+/* Removes a directory on the server, though it holds such files. Sleeps. */
+int aside_remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, const char *path);
+
 /* Removes a hidden node that nobody has open any more. */
 void aside_release(struct fs *fs, struct node *node);
 

@@ -73,7 +73,7 @@ static int carry_out(struct fs *fs, struct fs_call *call, const struct mutation 
     case CHANGE_UNLINK:
         return act(fs, call, REMOTE_UNLINK, flags, record.path, NULL);
     case CHANGE_RMDIR:
-        return act(fs, call, REMOTE_RMDIR, flags, record.path, NULL);
+        return aside_remove_directory(fs, call, flags, record.path);
     default:
         if (record.aside)
             return rename_with_intent(fs, call, &record);

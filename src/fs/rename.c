@@ -11,7 +11,7 @@ static int dispose(struct fs *fs, struct fs_call *call, const struct change_reco
         return act(fs, call, REMOTE_RENAME, flags, record->aside, record->keep);
 
     int error = act(fs, call, REMOTE_UNLINK, flags, record->aside, NULL);
-    return error == -EISDIR ? act(fs, call, REMOTE_RMDIR, flags, record->aside, NULL) : error;
+    return error == -EISDIR ? aside_remove_directory(fs, call, flags, record->aside) : error;
 }
 
 static int put_back(struct fs *fs, struct fs_call *call, const struct change_record *record,

@@ -96,7 +96,8 @@ static int upload_removal(struct fs *fs, struct fs_call *call, struct change *ch
             return overrule(change, path);
     }
     if (!error)
-        error = act(fs, call, directory ? REMOTE_RMDIR : REMOTE_UNLINK, 0, path, NULL);
+        error = directory ? aside_remove_directory(fs, call, 0, path)
+                          : act(fs, call, REMOTE_UNLINK, 0, path, NULL);
     if (error == -ENOTEMPTY || (directory && error == -ENOTDIR))
         return overrule(change, path);
     /* With our copy gone, the other side's file is what has the name. */

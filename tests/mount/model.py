@@ -123,6 +123,7 @@ class Model:
         self.model = Side(folder)
         self.random = random.Random(seed)
         self.offline = False
+        self.exclusive = os.O_EXCL
         self.steps = 0
         self.history = collections.deque(maxlen=200)
         self.survey()
@@ -158,7 +159,7 @@ class Model:
             case "open":
                 return name, self.steps, self.mostly(self.files), self.random.choice(OPEN_FLAGS)
             case "create":
-                flags = os.O_RDWR | os.O_CREAT | self.random.choice([os.O_EXCL, os.O_TRUNC])
+                flags = os.O_RDWR | os.O_CREAT | self.random.choice([self.exclusive, os.O_TRUNC])
                 return "open", self.steps, self.any_name(), flags
             case "stat":
                 return name, self.mostly(self.files + self.folders)

@@ -44,7 +44,8 @@ class Run(Model):
         self.come_online()
         self.on_every_handle("close")
         server = uploaded(self.mnt)
-        wait_until(lambda: not any(server.rglob(".cifscache-*")), what="hidden files go")
+        # What a killed daemon left behind goes when its folder is next listed.
+        wait_until(lambda: not any(server.rglob(".cifscache-*")) or self.look_afresh())
         self.expect(server)
         status = self.mnt.status()
         assert (status["conflicts"], status["refused"]) == (0, 0), status["problems"]
@@ -96,7 +97,17 @@ class Run(Model):
 
     def break_a_connection(self):
         self.come_online()
+        self.exclusive = 0  # if its answer is lost, nobody can say who made the file
+        self.relay.clear()
         self.relay.cut_after(self.random.randint(1, 20 * KB), self.random.choice(["up", "down"]))
+        for _ in range(BURST_STEPS):
+            self.step(BURST)
+        wait_until(lambda: self.look_afresh() or self.relay.counts().cuts)
+        self.exclusive = os.O_EXCL
+
+    def look_afresh(self):
+        self.mnt.ctl("refresh", self.mnt)
+        self.expect(self.mnt)
 
     def reset_all_connections(self):
         self.come_online()

@@ -6,7 +6,16 @@ import time
 
 import pytest
 from outages import LONG, SHORT, SLACK, TIMEOUT, both_outages, take_down, within
-from writing import both_modes, fails_with, go_offline, go_online, opened, snapshot, uploaded
+from writing import (
+    assert_everywhere,
+    both_modes,
+    fails_with,
+    go_offline,
+    go_online,
+    opened,
+    snapshot,
+    uploaded,
+)
 
 from rig import KB, MB, Background, MountError, random_bytes, read_tree, run, wait_until
 
@@ -211,13 +220,27 @@ def reset(_server, relay):
     relay.reset()
 
 
-def restart(server, _relay):
+def crash(server, _relay):
     server.kill()
     server.start()
 
 
+def restart(server, _relay):
+    server.restart()
+
+
+def close_share(server, _relay):
+    run("smbcontrol", "-s", server.conf_path, "smbd", "close-share", "*")
+
+
 breaks = pytest.mark.parametrize(
-    "upset", [reset, pytest.param(restart, marks=pytest.mark.private_server)]
+    "upset",
+    [
+        reset,
+        pytest.param(crash, marks=pytest.mark.private_server),
+        pytest.param(close_share, marks=pytest.mark.private_server),
+        pytest.param(restart, marks=[pytest.mark.private_server, pytest.mark.full]),
+    ],
 )
 
 
@@ -269,3 +292,35 @@ def test_a_rename_cut_short_by_a_crash_shows_no_spare_name(share, relay, mount):
         assert os.listdir(mnt) == ["target"]
     relay.set_link("direct")
     assert snapshot(uploaded(mnt)) == {"target": new}
+
+
+@both_modes
+def test_what_a_crash_left_hidden_does_not_keep_its_folder(share, mount, mode):
+    share.write("folder/file", KB)
+    mnt = mount(SHORT, mode)
+    assert os.listdir(mnt / "folder") == ["file"]
+    with opened(mnt / "folder/file", os.O_RDONLY):
+        os.unlink(mnt / "folder/file")
+        uploaded(mnt)
+        mnt.kill()
+    assert len(os.listdir(share / "folder")) == 1
+    with opened(mnt.start() / "pending"):
+        os.rmdir(mnt / "folder")
+    assert_everywhere(mnt, {"pending": b""})
+
+
+@pytest.mark.private_server
+def test_a_share_that_is_withdrawn_for_a_while_is_an_outage(server, share, mount):
+    tree = share.make_tree(folders=2, files=2)
+    share.write("unlisted/file", 10)
+    mnt = mount(SHORT, "actimeo=0", "noprefetch")
+    assert read_tree(mnt / "tree") == tree
+    share.conf = ["available = no"]
+    server.restart()
+    assert read_tree(mnt / "tree") == tree
+    with fails_with(errno.EHOSTDOWN):
+        os.stat(mnt / "unlisted/file")
+    share.conf = []
+    server.restart()
+    wait_until(lambda: mnt.status()["state"] == "online", interval=0.1)
+    assert os.listdir(mnt / "unlisted") == ["file"]
