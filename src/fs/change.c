@@ -276,3 +276,10 @@ char *server_path(struct fs *fs, const struct node *node)
     g_autofree char *undiverted = path;
     return conflict_path(undiverted, node->writing ? node->writing->diverted_at : 0);
 }
+
+bool change_origin_moved_since(const struct node *node, usec_t time)
+{
+    const struct change *change = node->misplaced ? change_latest(node) : NULL;
+
+    return change && (change->fs->moving_directories || change->fs->directory_moved_at >= time);
+}

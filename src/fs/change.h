@@ -86,6 +86,12 @@ struct change *change_latest(const struct node *node);
 /* Where the server has the node now, while changes that move it are pending. */
 char *server_path(struct fs *fs, const struct node *node);
 
+/*
+ * Until its rename is uploaded, the server has a node below directories that the tree no longer
+ * shows above it. Whether one of those may have been renamed there since `time`, or is being so.
+ */
+bool change_origin_moved_since(const struct node *node, usec_t time);
+
 /* change_order.c */
 
 void order_start(struct changes *changes);

@@ -79,7 +79,10 @@ static int judge(struct fs *fs, struct piece *piece, const struct remote_request
     bool whole = got >= MIN(piece->offset + piece->length, node_base_limit(node));
     if (version_is_in_flux(piece))
         return whole && attr_same_file(&node->attr, &request->attr) ? 0 : -EAGAIN;
-    if (!piece->attached || node_moved_since(node, piece->asked_at))
+    /* After a move the path may have led to another file, and only the id can rule that out. */
+    bool identified =
+        node->attr.id && request->attr.id && attr_same_version(&node->attr, &request->attr);
+    if (!piece->attached || (!identified && node_moved_since(node, piece->asked_at)))
         return -EAGAIN;
     if (attr_same_version(&node->attr, &request->attr)) {
         if (request->data->length == piece->length)

@@ -51,6 +51,7 @@ void path_claim(struct fs *fs, struct node *node)
 
     if (!node)
         return;
+    fs->moving_directories += node->directory && node->moved_at != NEVER;
     node->moved_at = NEVER;
     while (is_leased(fs, node) && !sleep_on(fs, &call, &fs->leases))
         continue;
@@ -60,6 +61,10 @@ void path_unclaim(struct fs *fs, struct node *node)
 {
     if (!node)
         return;
+    if (node->directory && node->moved_at == NEVER) {
+        fs->moving_directories--;
+        fs->directory_moved_at = clock_now();
+    }
     node->moved_at = clock_now();
     wake(fs, &fs->leases);
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "write.h"
+#include "change.h"
 
 static int compare_numbers(const void *a, const void *b)
 {
@@ -233,7 +233,7 @@ bool node_is_within(const struct node *node, const struct node *ancestor)
 
 bool node_moved_since(const struct node *node, usec_t time)
 {
-    while (node && node->moved_at < time)
+    while (node && node->moved_at < time && !change_origin_moved_since(node, time))
         node = node->parent;
     return node;
 }

@@ -70,6 +70,9 @@ struct fs {
     uint32_t run;          /* random: tells our hidden names from those of earlier runs */
     uint32_t hidden_names; /* the last number given to one */
 
+    unsigned moving_directories; /* being renamed or removed on the server */
+    usec_t directory_moved_at;   /* when the last of them came to rest */
+
     struct notices *notices;
     struct walks *walks;
     struct changes *changes;

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-TIMEOUT = 2
+TIMEOUT = 3
 SHORT = f"timeout={TIMEOUT}"
 # No test waits this out: a call that ends under it has not waited for the timeout.
 LONG = "timeout=100"

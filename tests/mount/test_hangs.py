@@ -146,7 +146,7 @@ def test_a_hit_never_waits_behind_misses(share, relay, mount):
 
 
 def test_a_slow_call_is_no_outage(share, relay, mount):
-    data = share.write("file", 100 * KB)
+    data = share.write("file", 120 * KB)
     mnt = mount(SHORT)
     relay.set_link((0.25, 20))
     start = time.monotonic()

@@ -324,3 +324,26 @@ def test_a_share_that_is_withdrawn_for_a_while_is_an_outage(server, share, mount
     server.restart()
     wait_until(lambda: mnt.status()["state"] == "online", interval=0.1)
     assert os.listdir(mnt / "unlisted") == ["file"]
+
+
+def test_a_folder_stays_in_sight_while_its_former_parent_is_renamed(share, relay, mount):
+    data = share.write("old/inner/file", KB)
+    mnt = mount(SHORT, "writeback", "noprefetch")
+    assert os.listdir(mnt / "old/inner") == ["file"]
+    os.listdir(mnt)
+    go_offline(mnt, relay)
+    os.rename(mnt / "old", mnt / "new")
+    (mnt / "new/inner/file").write_bytes(data)  # the second rename waits for its upload
+    os.rename(mnt / "new/inner", mnt / "outside")
+    mnt.unmount()
+    relay.resume()
+    relay.stall("SET_INFO")
+    mnt.remount(LONG, "writeback", "noprefetch", "actimeo=0")
+    wait_until((share / "new").exists, what="the first rename is on its way")
+    assert sorted(os.listdir(mnt)) == ["new", "outside"]
+    reading = Background(read_tree, mnt / "outside")
+    time.sleep(0.5)
+    relay.set_link((100, 20))
+    relay.resume()
+    assert reading.result(30) == {"file": data}
+    assert_everywhere(mnt, {"new": None, "outside": None, "outside/file": data})
