@@ -149,6 +149,9 @@ int remote_start(struct remote *remote, struct attr *root, char **cause);
 void remote_stop(struct remote *remote);
 void remote_free(struct remote *remote);
 
+/* 0, or the error of every request for `path`, because SMB cannot spell it. */
+int remote_check_path(const struct remote *remote, const char *path);
+
 /* Rises when a connection breaks: the server may have restarted and lost what it had accepted. */
 uint64_t remote_breaks(struct remote *remote);
 

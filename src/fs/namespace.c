@@ -7,8 +7,6 @@
 #include "symlink.h"
 #include "verify.h"
 
-#define NAME_UNITS_MAX 255
-
 void mutation_clear(struct mutation *mutation)
 {
     node_unref(mutation->parent);
@@ -29,14 +27,11 @@ int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 
 static int check_new_name(struct fs *fs, const struct node *parent, const char *name)
 {
-    glong units = 0;
-    g_autofree gunichar2 *wide = g_utf8_to_utf16(name, -1, NULL, &units, NULL);
     g_autofree char *path = node_child_path(parent, name);
+    int error = remote_check_path(fs->remote, path);
 
-    if (!wide)
-        return -EILSEQ;
-    if (units > NAME_UNITS_MAX || strlen(path) >= PATH_BYTES_MAX)
-        return -ENAMETOOLONG;
+    if (error)
+        return error;
     return name_is_valid(name) && !aside_is_hidden(fs, name) ? 0 : -EINVAL;
 }
 

@@ -41,6 +41,13 @@ static int locate(const struct remote *remote, const char *path, char **located)
     return path_to_server(remote->config->mapping, whole, located);
 }
 
+int remote_check_path(const struct remote *remote, const char *path)
+{
+    g_autofree char *located = NULL;
+
+    return locate(remote, path, &located);
+}
+
 int job_prepare(const struct remote *remote, struct job *job)
 {
     struct remote_request *request = &job->request;
