@@ -72,6 +72,27 @@ static struct node *hold(struct change *change, struct node *node)
     return node_ref(node);
 }
 
+/* Deleting a file also frees whatever is stuck behind its refused upload. */
+static void supersede(struct change *unlink)
+{
+    GList *first = unlink->node->writing->changes.tail;
+
+    while (first->prev && ((struct change *)first->prev->data)->draft)
+        first = first->prev;
+
+    struct change *oldest = first->data;
+    bool never_sent = oldest->record.flags & CHANGE_CREATES && !oldest->running &&
+                      oldest->progress.state == CHANGE_WAITING;
+    for (GList *link = first; link; link = link->next) {
+        struct change *change = link->data;
+
+        change->superseded = change != unlink;
+        change->cancelled = never_sent;
+        change->retry_at = 0;
+    }
+    change_consider(oldest);
+}
+
 struct change *change_add(struct fs *fs, uint64_t id, const struct change_record *record,
                           const struct change_progress *progress, const struct mutation *mutation,
                           struct node *absence)
@@ -107,6 +128,8 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     g_queue_push_tail_link(&fs->changes->all, &change->link);
     g_hash_table_insert(fs->changes->by_id, &change->id, change);
     order_add(change);
+    if (record->kind == CHANGE_UNLINK)
+        supersede(change);
     return change;
 }
 
@@ -116,6 +139,7 @@ void change_apply_edit(struct change *change, const struct change_edit *edit)
 
     writing_apply(change->node, edit, &data);
     change->fs->changes->bytes += edit->kind == EDIT_WRITE ? edit->length : 0;
+    change->has_edits = true;
     change->mtime = edit->time;
     if (edit->kind == EDIT_READONLY) {
         change->sets_readonly = true;

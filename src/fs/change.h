@@ -26,13 +26,15 @@ struct change {
     int64_t mtime;
     bool readonly;
     bool sets_readonly;
+    bool has_edits;
     bool name_is_taken; /* by a file that is certainly not ours */
     usec_t began_at;
 
     unsigned blockers;
     GArray *dependents; /* ids */
     bool running;
-    bool cancelled;   /* finished in the journal, and only waiting for its turn to go */
+    bool superseded;  /* its file has been deleted since, so its data need not be sent */
+    bool cancelled;   /* about a file that the server has never had, and never will */
     bool carried_out; /* on the server, though the journal does not say so yet */
     bool overruled;   /* the server's side was left as it is */
     usec_t timer_at;
@@ -152,6 +154,9 @@ void upload_run(void *argument);
 
 /* Marks it finished in the journal, and takes it out. The caller is recording. Sleeps. */
 int upload_finish(struct change *change);
+
+/* journal_sync(). Sleeps. */
+int upload_sync(struct fs *fs);
 
 /* Makes the change's progress durable, before the server is touched. Sleeps. */
 int upload_checkpoint(struct change *change);

@@ -108,32 +108,6 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
     return 0;
 }
 
-/* A file that is removed before its upload has begun need never reach the server. */
-static bool cancel_creation(struct fs *fs, struct mutation *mutation)
-{
-    struct change *change = mutation->kind == CHANGE_UNLINK ? change_latest(mutation->node) : NULL;
-
-    if (!change || !(change->record.flags & CHANGE_CREATES) || change->running ||
-        change->progress.state != CHANGE_WAITING || mutation->node->gone)
-        return false;
-
-    /* Counting as running keeps the uploader off it. */
-    change->running = true;
-    fs_unlock(fs);
-    int error = journal_finish(fs->journal, change->id);
-    fs_lock(fs);
-    change->running = false;
-    if (!error) {
-        change->cancelled = true;
-        change->draft->sealed = true;
-        change->retry_at = 0;
-        if (!mutation->node->gone)
-            mutation_apply(fs, mutation);
-    }
-    change_consider(change);
-    return !error;
-}
-
 int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     for (;;) {
@@ -142,8 +116,7 @@ int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutati
 
         if (error)
             return error;
-        if (!cancel_creation(fs, mutation))
-            error = begin_change(fs, mutation, &change);
+        error = begin_change(fs, mutation, &change);
         if (change)
             change_consider(change);
         recording_end(fs);

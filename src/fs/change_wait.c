@@ -100,10 +100,23 @@ int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bo
     return error == -EREMOTEIO ? -EBUSY : error;
 }
 
+/* A write that does not fit leaves an empty change, and waiting for that would never end. */
+static bool can_make_room(const struct changes *changes)
+{
+    for (GList *link = changes->all.head; link; link = link->next) {
+        const struct change *change = link->data;
+        bool is_empty = change->draft && !change->has_edits && !change->dependents->len;
+
+        if (!change->blockers && !is_empty && (!change->refusal || change->running))
+            return true;
+    }
+    return false;
+}
+
 int changes_await_room(struct fs *fs, struct fs_call *call)
 {
     hurry(fs);
-    int error = fs->changes->all.length ? await_progress(fs, call) : -ENOSPC;
+    int error = can_make_room(fs->changes) ? await_progress(fs, call) : -ENOSPC;
     fs->changes->hurried--;
     if (error == -EHOSTDOWN && fs->config->hard)
         return outlast(fs, call, error);

@@ -10,19 +10,29 @@
 #define RETRY_DELAY_MAX (300 * SECOND)
 #define FRESH_LOOKS_MAX 8
 
-int upload_checkpoint(struct change *change)
+int upload_sync(struct fs *fs)
 {
-    struct fs *fs = change->fs;
-
-    change->progress.state = CHANGE_STARTED;
-
-    struct change_progress progress = change->progress;
     fs_unlock(fs);
-    int error = journal_update(fs->journal, change->id, &progress);
-    if (!error)
-        error = journal_sync(fs->journal);
+    int error = journal_sync(fs->journal);
     fs_lock(fs);
     return error;
+}
+
+static int save_progress(struct change *change)
+{
+    struct fs *fs = change->fs;
+    struct change_progress progress = change->progress;
+
+    fs_unlock(fs);
+    int error = journal_update(fs->journal, change->id, &progress);
+    fs_lock(fs);
+    return error ? error : upload_sync(fs);
+}
+
+int upload_checkpoint(struct change *change)
+{
+    change->progress.state = CHANGE_STARTED;
+    return save_progress(change);
 }
 
 int upload_make_parents(struct fs *fs, struct fs_call *call, const char *path)
@@ -222,38 +232,27 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct change *change)
 /* Tells the node's next change which version it starts from, and under which name. */
 static int hand_over(struct change *change, struct node *node)
 {
-    struct fs *fs = change->fs;
     struct change *next = node ? g_queue_peek_nth(&node->writing->changes, 1) : NULL;
 
-    if (!next || node->directory)
+    if (!next || node->directory || change->cancelled)
         return 0;
 
     struct change_subject *subject =
         next->node == node ? &next->progress.subject : &next->progress.victim;
     *subject = (struct change_subject){node->attr, node->writing->diverted_at};
-
-    struct change_progress progress = next->progress;
-    fs_unlock(fs);
-    int error = journal_update(fs->journal, next->id, &progress);
-    if (!error)
-        error = journal_sync(fs->journal);
-    fs_lock(fs);
-    return error;
+    return save_progress(next);
 }
 
 int upload_finish(struct change *change)
 {
     struct fs *fs = change->fs;
 
-    if (!change->cancelled) {
-        fs_unlock(fs);
-        int error = journal_finish(fs->journal, change->id);
-        fs_lock(fs);
-        if (error)
-            return error;
-    }
-    change_remove(change);
-    return 0;
+    fs_unlock(fs);
+    int error = journal_finish(fs->journal, change->id);
+    fs_lock(fs);
+    if (!error)
+        change_remove(change);
+    return error;
 }
 
 static int complete(struct fs *fs, struct fs_call *call, struct change *change)
@@ -315,6 +314,9 @@ void upload_run(void *argument)
     call.priority = PRIORITY_BULK;
     int error =
         fs->state == REMOTE_ONLINE || change->cancelled ? seal(fs, &call, change) : -EHOSTDOWN;
+    /* A power cut must not keep this change's end, and lose the deletion or the end before it. */
+    if (!error && change->cancelled)
+        error = upload_sync(fs);
     for (int look = 0; !error && !change->cancelled && !change->carried_out; look++) {
         error = carry_out(fs, &call, change);
         change->carried_out = !error;

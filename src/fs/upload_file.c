@@ -154,7 +154,43 @@ static int make_plan(struct fs *fs, struct fs_call *call, struct change *change,
     return error;
 }
 
-int upload_file(struct fs *fs, struct fs_call *call, struct change *change)
+/* Sends nothing more, and finds out what an earlier attempt has left for the deletion to remove. */
+static int abandon(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    const struct change_progress *progress = &change->progress;
+    int64_t copy = progress->victim.diverted_at;
+    g_autofree char *path =
+        conflict_path(change->record.path, copy ? copy : progress->subject.diverted_at);
+    struct attr found;
+    bool ours = copy;
+    int error = upload_sync(fs);
+
+    if (error || progress->state == CHANGE_WAITING)
+        return error;
+    error = ask_about(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, path, &found);
+    if (!error && !ours && !change->name_is_taken)
+        error = upload_is_resumable(fs, call, change, path, &found, &ours);
+    if (!error && ours)
+        change->node->attr = found;
+    if (copy)
+        change->node->writing->diverted_at = copy;
+    return error == -ENOENT ? 0 : error;
+}
+
+/* An upload that fails halfway would leave the server with neither version. */
+static int read_through(const struct change *change)
+{
+    g_autoptr(Buffer) buffer = buffer_new(EDIT_BYTES_MAX);
+    int error = buffer ? 0 : -ENOMEM;
+
+    for (const struct extent *extent = draft_extent_after(change->draft, 0); extent && !error;
+         extent = draft_extent_after(change->draft, extent->offset + extent->length))
+        error = draft_read(change->draft, change->node, extent->offset,
+                           extent->offset + extent->length, buffer->bytes);
+    return error;
+}
+
+static int send_file(struct fs *fs, struct fs_call *call, struct change *change)
 {
     struct change_progress *progress = &change->progress;
     struct node *node = change->node;
@@ -204,4 +240,13 @@ int upload_file(struct fs *fs, struct fs_call *call, struct change *change)
     settle_draft(fs, node);
     settle_version(fs, node, &attr);
     return 0;
+}
+
+int upload_file(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    if (change->superseded)
+        return abandon(fs, call, change);
+
+    int error = change->record.flags & CHANGE_DAMAGED ? read_through(change) : 0;
+    return error ? error : send_file(fs, call, change);
 }

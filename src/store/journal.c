@@ -20,8 +20,10 @@ static int trim_active(struct journal *journal)
     return error;
 }
 
-static int make_room(struct journal *journal, uint64_t size)
+static int make_room(struct journal *journal, const struct record_header *header)
 {
+    /* Data leaves room for the deletion that may be the only way to get rid of it. */
+    uint64_t size = record_size(header) + (header->type == RECORD_EDIT ? journal->limit / 64 : 0);
     int error = trim_active(journal);
     if (error < 0)
         return error;
@@ -62,7 +64,7 @@ static int write_record(struct journal *journal, const struct record_header *hea
     if (header->type == RECORD_EDIT && !entry)
         return -ENOENT;
     uint64_t size = record_size(header);
-    int error = make_room(journal, size);
+    int error = make_room(journal, header);
     if (error < 0)
         return error;
 

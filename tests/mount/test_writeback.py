@@ -59,6 +59,13 @@ def test_writing_goes_on_offline(share, relay, offline):
     assert snapshot(share) == expected
 
 
+def test_a_file_that_is_deleted_before_its_upload_never_reaches_the_server(offline):
+    (offline / "temporary").write_bytes(random_bytes(300 * KB))
+    wait_until(lambda: offline.status()["pending_bytes"] == 300 * KB)
+    (offline / "temporary").unlink()
+    wait_until(lambda: offline.status()["journal"]["used"] == 0)
+
+
 def test_unmounting_drains_the_journal(share, relay, mount):
     share.write("old", b"old")
     share.write("gone", b"gone")
@@ -190,4 +197,4 @@ def test_a_damaged_journal_uploads_no_wrong_byte(share, relay, offline):
     assert "damaged" in offline.log()
     assert [problem["path"] for problem in offline.status()["problems"]] == ["damaged"]
     assert (share / "sound").read_bytes() == b"sound"
-    assert not snapshot(share).get("damaged")
+    assert not (share / "damaged").exists()

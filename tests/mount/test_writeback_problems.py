@@ -1,10 +1,11 @@
 """Conflicts keep both versions, and a refused change keeps its data."""
 
+import errno
 import os
 import re
 
 import pytest
-from writing import assert_everywhere, go_offline, go_online, opened, snapshot
+from writing import assert_everywhere, fails_with, go_offline, go_online, opened, snapshot
 
 from rig import KB, MB, random_bytes, run, wait_until
 
@@ -43,8 +44,9 @@ def test_both_sides_change_files_while_offline(share, relay, mount):
     go_online(mnt, relay)
     mnt.ctl("sync", mnt)
     copies, others = split_copies(snapshot(share))
-    assert copies == {"edited.txt": b"ours, twice", "created.txt": b"ours", "saved.txt": b"ours"}
-    ours = {"removed.txt": b"ours", "both/ours": b"ours", "both": None, "dir": None}
+    assert copies.pop("edited.txt") == b"ours, twice"
+    assert copies == dict.fromkeys(["created.txt", "saved.txt", "removed.txt"], b"ours")
+    ours = {"both/ours": b"ours", "both": None, "dir": None}
     assert others == dict.fromkeys(theirs, b"theirs") | ours
     wait_until(lambda: snapshot(mnt) == snapshot(share))
     problems = {problem["path"]: problem for problem in mnt.status()["problems"]}
@@ -122,25 +124,34 @@ def test_a_refused_change_can_be_exported_and_discarded(refusing, tmp_path):
     assert_everywhere(refusing.remount(), ACCEPTED)
 
 
-def test_a_refused_file_can_be_moved_or_deleted(refusing):
-    (refusing / "locked/file").rename(refusing / "rescued")
-    (refusing / "locked/dir/inner").unlink()
-    (refusing / "locked/dir").rmdir()
-    refusing.ctl("sync", refusing, check=False)
-    assert snapshot(refusing) == ACCEPTED | {"rescued": b"kept"}
+def test_a_journal_full_of_refused_data_gives_enospc_until_that_is_deleted(refusing):
+    mnt = refusing.remount("writeback", "journal_size=1M")
+    with fails_with(errno.ENOSPC):
+        (mnt / "locked/big").write_bytes(random_bytes(2 * MB))
+    with fails_with(errno.ENOSPC), opened(mnt / "unrelated") as fd:
+        os.write(fd, random_bytes(128 * KB))
+    (mnt / "locked/big").unlink()
+    (mnt / "unrelated").write_bytes(random_bytes(2 * MB))
+    mnt.ctl("sync", mnt, check=False)
+    assert snapshot(mnt.share) == ACCEPTED | {"unrelated": random_bytes(2 * MB)}
 
 
-def test_a_full_server_refuses_until_there_is_room(share, mount):
+@pytest.mark.parametrize("remedy", ["room", "delete"])
+def test_a_full_server_refuses_a_file(share, mount, remedy):
     run("mount", "-t", "tmpfs", "-o", "size=1M", "none", share)
     try:
         mnt = mount("writeback")
         data = random_bytes(3 * MB)
         (mnt / "big").write_bytes(data)
         assert mnt.ctl("sync", mnt, check=False).returncode != 0
-        assert [problem["error"] for problem in mnt.status()["problems"]] == [os.strerror(28)]
+        (problem,) = mnt.status()["problems"]
+        assert problem["error"] == os.strerror(errno.ENOSPC)
         mnt.drop_kernel_caches("big")
         assert (mnt / "big").read_bytes() == data
-        run("mount", "-o", "remount,size=9M", share)
-        assert_everywhere(mnt, {"big": data})
+        if remedy == "room":
+            run("mount", "-o", "remount,size=9M", share)
+        else:
+            (mnt / "big").unlink()
+        assert_everywhere(mnt, {"big": data} if remedy == "room" else {})
     finally:
         run("umount", "--lazy", share)
