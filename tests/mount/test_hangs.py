@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from outages import LONG, SHORT, SLACK, TIMEOUT, both_outages, within
-from writing import both_modes, fails_with, go_offline, opened
+from outages import LONG, SHORT, SLACK, TIMEOUT, both_outages, take_down, within
+from writing import both_modes, fails_with, opened
 
 from rig import KB, MB, Background, read_tree, run, system, wait_until
 
@@ -217,16 +217,16 @@ def test_the_daemon_ends_while_an_invalidation_waits_on_a_read(share, relay, mou
 @pytest.mark.parametrize("online", [True, False], ids=["online", "offline"])
 def test_the_next_mount_clears_a_dead_mount_point(share, relay, mount, online):
     tree = share.make_tree(folders=3, files=3)
-    mnt = mount(SHORT)
+    mnt = mount(LONG)
     assert read_tree(mnt / "tree") == tree
     mnt.remount()
-    if not online:
-        go_offline(mnt, relay)
     with opened(mnt / "tree", os.O_RDONLY):
         mnt.kill(detach=False)
         with fails_with(errno.ENOTCONN):
             os.statvfs(mnt)
         relay.clear()
+        if not online:
+            take_down(relay)
         assert read_tree(mnt.start() / "tree") == tree
     assert relay.counts().read_bytes == 0
     mnt.unmount()

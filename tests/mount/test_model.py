@@ -10,7 +10,7 @@ import time
 
 import pytest
 from model import BURST, MIXED, NOISE, Model
-from outages import take_down
+from outages import LONG, SHORT, take_down
 from writing import both_modes, go_offline, go_online, uploaded
 
 from rig import KB, wait_until
@@ -82,7 +82,17 @@ class Run(Model):
         if not self.writeback:
             self.check_server()
 
+    def burst(self):
+        for _ in range(BURST_STEPS):
+            self.step(BURST)
+
     def lose_the_server(self):
+        """Only this daemon has a short timeout, which a busy machine could exceed."""
+        usual = self.mnt.options
+        self.mnt.options = [SHORT if option == LONG else option for option in usual]
+        self.remount()
+        self.mnt.options = usual
+        self.burst()
         self.before_an_outage()
         go_offline(self.mnt, self.relay)
         self.offline = True
@@ -100,8 +110,7 @@ class Run(Model):
         self.exclusive = 0  # if its answer is lost, nobody can say who made the file
         self.relay.clear()
         self.relay.cut_after(self.random.randint(1, 20 * KB), self.random.choice(["up", "down"]))
-        for _ in range(BURST_STEPS):
-            self.step(BURST)
+        self.burst()
         wait_until(lambda: self.look_afresh() or self.relay.counts().cuts)
         self.exclusive = os.O_EXCL
 
@@ -160,7 +169,7 @@ class Run(Model):
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + RUNS))
 def test_the_mount_behaves_as_a_local_folder(relay, mount, tmp_path, mode, seed):
     (tmp_path / "model").mkdir()
-    run = Run(mount(mode, "timeout=3", "cache_size=16M"), relay, tmp_path / "model", seed)
+    run = Run(mount(mode, LONG, "cache_size=16M"), relay, tmp_path / "model", seed)
     with contextlib.ExitStack() as stack:
         stack.callback(run.abandon_handles)
         stack.callback(lambda: print(*run.history, sep="\n"))

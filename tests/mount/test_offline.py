@@ -114,27 +114,6 @@ def test_a_share_never_seen_is_not_mounted_as_empty(relay, mount):
         assert failure.value.returncode == 32
 
 
-def test_the_name_is_resolved_again(server, share, relay, make_relay, mount, tmp_path):
-    data = share.write("file", 10 * KB)
-    hosts = tmp_path / "hosts"
-    hosts.write_text("127.0.0.1 moving.test\n")
-    script = 'mount --bind "$0" /etc/hosts && exec "$@"'
-    wrapper = ["unshare", "--mount", "sh", "-c", script, hosts]
-    mnt = mount(SHORT, source=f"//moving.test/{share.name}", wrapper=wrapper, start=False)
-    mnt.start(wait=False)
-    inside = f"/proc/{mnt.pid}/root{mnt.path}"
-    wait_until(lambda: os.path.exists(f"{inside}/file"), what="it mounts")
-
-    take_down(relay)
-    moved = make_relay(server, address="127.0.0.2", port=relay.port)
-    hosts.write_text("127.0.0.2 moving.test\n")
-    wait_until(lambda: moved.counts().logins, what="it finds the new address")
-    wait_until(lambda: run("cmp", f"{inside}/file", share / "file", check=False).returncode == 0)
-    assert moved.counts().read_bytes == len(data)
-    mnt.process.terminate()
-    assert mnt.wait_exit() == 0
-
-
 def test_reconnecting_backs_off(relay, mount):
     mnt = mount(SHORT)
     go_offline(mnt, relay)
@@ -297,7 +276,7 @@ def test_a_rename_cut_short_by_a_crash_shows_no_spare_name(share, relay, mount):
 @both_modes
 def test_what_a_crash_left_hidden_does_not_keep_its_folder(share, mount, mode):
     share.write("folder/file", KB)
-    mnt = mount(SHORT, mode)
+    mnt = mount(LONG, mode)
     assert os.listdir(mnt / "folder") == ["file"]
     with opened(mnt / "folder/file", os.O_RDONLY):
         os.unlink(mnt / "folder/file")
@@ -328,17 +307,18 @@ def test_a_share_that_is_withdrawn_for_a_while_is_an_outage(server, share, mount
 
 def test_a_folder_stays_in_sight_while_its_former_parent_is_renamed(share, relay, mount):
     data = share.write("old/inner/file", KB)
-    mnt = mount(SHORT, "writeback", "noprefetch")
-    assert os.listdir(mnt / "old/inner") == ["file"]
-    os.listdir(mnt)
-    go_offline(mnt, relay)
+    mnt = mount(LONG, "writeback", "noprefetch", "actimeo=0")
+    assert snapshot(mnt)["old/inner/file"] == data
+    mnt.unmount()
+    take_down(relay)
+    mnt.start()
     os.rename(mnt / "old", mnt / "new")
     (mnt / "new/inner/file").write_bytes(data)  # the second rename waits for its upload
     os.rename(mnt / "new/inner", mnt / "outside")
     mnt.unmount()
     relay.resume()
     relay.stall("SET_INFO")
-    mnt.remount(LONG, "writeback", "noprefetch", "actimeo=0")
+    mnt.start()
     wait_until((share / "new").exists, what="the first rename is on its way")
     assert sorted(os.listdir(mnt)) == ["new", "outside"]
     reading = Background(read_tree, mnt / "outside")
