@@ -140,7 +140,7 @@ static int set_attribute(struct fs *fs, struct fs_call *call, enum remote_op op,
 
 /*
  * Setting a time takes three round trips, of which the first only opens the file, so the close can
- * go beside that one. `*in_order` says whether the close provably reached the server before the
+ * go beside that one. `*in_order` says whether the close reached the server before the
  * time did.
  */
 static int close_beside_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
@@ -157,6 +157,8 @@ static int close_beside_mtime(struct fs *fs, struct fs_call *call, const char *p
 
     int error =
         set_attribute(fs, call, REMOTE_SET_MTIME, path, flags, &(struct attr){.mtime = mtime});
+    /* The pool's estimate can be too high, and so can this one; the lower is the safer. */
+    round_trip = MIN(round_trip, (clock_now() - began) / 3);
     while (flight.requests)
         await_flight(call, &flight);
     *in_order = !error && flight.landed_at - began < round_trip + round_trip / 2;
