@@ -10,7 +10,7 @@ import stat
 
 import pytest
 
-from rig import KB, MB, random_bytes, read_tree, run
+from rig import KB, MB, random_bytes, read_tree, run, wait_until
 from rig.scenarios import at_once
 
 EDGES = [4 * KB, 64 * KB, 128 * KB, MB]
@@ -38,6 +38,7 @@ def test_a_hit_sends_nothing(share, relay, mount, access):
     mnt = mount(access, "actimeo=3600")
     files = read_tree(mnt)
     relay.settle()
+    wait_until(lambda: not share.handles())
     relay.clear()
     assert read_tree(mnt) == files
     mnt.drop_kernel_caches(*files)

@@ -54,7 +54,7 @@ def test_random_reads_fetch_at_most_128_kib_each(film, relay, mount):
 
 
 @pytest.mark.parametrize("access", ["rw", "ro"])
-def test_a_player_that_reopens_the_file_keeps_its_read_ahead(film, relay, mount, access):
+def test_a_player_that_reopens_the_file_keeps_its_read_ahead(film, share, relay, mount, access):
     relay.set_link((1000, 40))
     mnt = mount(access, "actimeo=3600")
 
@@ -69,7 +69,7 @@ def test_a_player_that_reopens_the_file_keeps_its_read_ahead(film, relay, mount,
     play(len(film))
     assert relay.settle().read_bytes == len(film)
     mnt.drop_kernel_caches("film")
-    wait_until(lambda: relay.counts()["CREATE"] - relay.counts()["CLOSE"] <= 1)  # the watch's
+    wait_until(lambda: not share.handles())
     relay.clear()
     play(len(film))
     assert relay.counts().requests == 0
