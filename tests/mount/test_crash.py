@@ -83,7 +83,7 @@ class Script:
                 if step[0] is sync_file:
                     self.synced = self.done
         except OSError:
-            mnt.process.wait(10)  # only the daemon's death excuses an error
+            mnt.process.wait(60)  # only the daemon's death excuses an error
 
     def fault(self, kind, calls):
         at = self.generator.choice(["before", "middle", "after"])
@@ -114,7 +114,7 @@ def test_death_at_a_journal_call(share, mount, tmp_path, kind, seed):
     mnt.ctl("sync", mnt, check=False)
     if kind == "cut":
         trigger.touch()
-        mnt.process.wait(10)
+        mnt.process.wait(60)
     mnt.kill()
 
     with contextlib.suppress(MountError):

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+from outages import LONG, SHORT
 from writing import assert_everywhere, fails_with, go_offline, go_online, opened
 
 from rig import KB, MB, Background, random_bytes, run, wait_until
@@ -104,7 +105,7 @@ def test_a_file_in_use_elsewhere_is_busy_and_survives(share, mount):
 
 
 def test_writing_in_an_outage_fails(share, relay, mount):
-    mnt = mount("timeout=1")
+    mnt = mount(SHORT)
     fd = os.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
     go_offline(mnt, relay)
     with fails_with(errno.EHOSTDOWN):
@@ -120,7 +121,7 @@ def test_writing_in_an_outage_fails(share, relay, mount):
 
 @pytest.mark.private_server
 def test_what_a_restarted_server_lost_is_sent_again_or_close_fails(server, share, mount):
-    mnt = mount()
+    mnt = mount(LONG)
     data = random_bytes(4 * MB)
     fd = os.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
     os.write(fd, data[: 3 * MB])

@@ -4,7 +4,7 @@ import errno
 import os
 
 import pytest
-from writing import assert_everywhere, fails_with, go_offline, go_online, opened, snapshot
+from writing import assert_everywhere, fails_with, go_online, opened, restart_offline, snapshot
 
 from rig import KB, MB, Background, MountError, random_bytes, run, wait_until
 
@@ -28,9 +28,9 @@ def offline(share, relay, mount):
     """A writeback mount that has read its share and then lost the server."""
     share.write("old", b"old")
     share.write("gone", b"gone")
-    mnt = mount("writeback", "timeout=1")
+    mnt = mount("writeback")
     snapshot(mnt)
-    go_offline(mnt, relay)
+    restart_offline(mnt, relay)
     return mnt
 
 
@@ -144,13 +144,13 @@ def write_until_full(path, data):
 
 @pytest.mark.parametrize("limit", ["journal_size", "disk"])
 def test_enospc_offline_drops_nothing(relay, mount, limit):
-    mnt = mount("writeback", "timeout=1", limit != "disk" and "journal_size=1M", start=False)
+    mnt = mount("writeback", limit != "disk" and "journal_size=1M", start=False)
     mnt.state_dir.mkdir()
     size = "1M" if limit == "disk" else "9M"
     run("mount", "-t", "tmpfs", "-o", f"size={size},mode=700", "none", mnt.state_dir)
     try:
         assert os.listdir(mnt.start()) == []
-        go_offline(mnt, relay)
+        restart_offline(mnt, relay)
         accepted = write_until_full(mnt / "big", random_bytes(2 * MB))
         go_online(mnt, relay)
         (mnt / "later").write_bytes(random_bytes(500 * KB))

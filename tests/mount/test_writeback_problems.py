@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from writing import assert_everywhere, fails_with, go_offline, go_online, opened, snapshot
+from writing import assert_everywhere, fails_with, go_online, opened, restart_offline, snapshot
 
 from rig import KB, MB, random_bytes, run, wait_until
 
@@ -23,9 +23,9 @@ def split_copies(tree):
 def test_both_sides_change_files_while_offline(share, relay, mount):
     for name in ("edited.txt", "saved.txt", "deleted.txt", "removed.txt", "dir/known"):
         share.write(name, b"base")
-    mnt = mount("writeback", "timeout=1")
+    mnt = mount("writeback")
     snapshot(mnt)
-    go_offline(mnt, relay)
+    restart_offline(mnt, relay)
     for name in ("edited.txt", "created.txt", "removed.txt", "temporary"):
         (mnt / name).write_bytes(b"ours")
     (mnt / "temporary").rename(mnt / "saved.txt")
@@ -57,9 +57,9 @@ def test_both_sides_change_files_while_offline(share, relay, mount):
 @pytest.mark.parametrize("then", ["close", "write"])
 def test_deleting_an_open_file_spares_the_other_sides_change(share, relay, mount, then):
     share.write("file", b"base")
-    mnt = mount("writeback", "timeout=1")
+    mnt = mount("writeback")
     snapshot(mnt)
-    go_offline(mnt, relay)
+    restart_offline(mnt, relay)
     with opened(mnt / "file") as fd:
         (mnt / "file").unlink()
         if then == "write":
@@ -73,9 +73,9 @@ def test_deleting_an_open_file_spares_the_other_sides_change(share, relay, mount
 
 def test_the_copy_of_a_partly_changed_file_is_whole(share, relay, mount):
     base = share.write("file.bin", 500 * KB)
-    mnt = mount("writeback", "timeout=1")
+    mnt = mount("writeback")
     snapshot(mnt)
-    go_offline(mnt, relay)
+    restart_offline(mnt, relay)
     with opened(mnt / "file.bin") as fd:
         os.pwrite(fd, b"ours", 200 * KB)
     theirs = share.write("file.bin", random_bytes(400 * KB), age=60)

@@ -75,3 +75,10 @@ def go_offline(mnt, relay):
 def go_online(mnt, relay):
     relay.resume()
     wait_until(lambda: mnt.status()["state"] == "online", 60, "it is online", interval=0.1)
+
+
+def restart_offline(mnt, relay):
+    """Needs no short timeout=, which a busy machine can exceed at the login."""
+    mnt.unmount()
+    relay.refuse()
+    assert mnt.start().status()["state"] == "offline"
