@@ -8,7 +8,7 @@ import pytest
 from outages import LONG, SHORT
 from writing import assert_everywhere, fails_with, go_offline, go_online, opened
 
-from rig import KB, MB, Background, random_bytes, run, wait_until
+from rig import MB, Background, random_bytes, run, wait_until
 
 
 def test_close_and_fsync_wait_for_the_server(share, relay, mount):
@@ -120,24 +120,21 @@ def test_writing_in_an_outage_fails(share, relay, mount):
 
 
 @pytest.mark.private_server
-def test_what_a_restarted_server_lost_is_sent_again_or_close_fails(server, share, mount):
+def test_what_a_restarted_server_lost_is_sent_again(server, share, mount):
     mnt = mount(LONG)
-    data = random_bytes(4 * MB)
-    fd = os.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
-    os.write(fd, data[: 3 * MB])
-    wait_until(lambda: (share / "file").stat().st_size >= 64 * KB)
-    server.kill()
-    os.truncate(share / "file", 0)
-    server.start()
-    try:
-        try:
-            os.write(fd, data[3 * MB :])
-        finally:
-            os.close(fd)
-    except OSError as error:
-        assert error.errno == errno.EIO
-    else:
-        assert (share / "file").read_bytes() == data
+    data = random_bytes(8 * MB)
+    # If pytest held the file, the child that becomes smbd would wait for smbd to close it.
+    command = ["dd", "bs=128K", f"of={mnt / 'file'}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as writer:
+        writer.stdin.write(data[: 6 * MB])
+        writer.stdin.flush()
+        wait_until(lambda: (share / "file").stat().st_size == 6 * MB)
+        server.kill()
+        os.truncate(share / "file", 0)
+        server.start()
+        writer.stdin.write(data[6 * MB :])
+    assert writer.returncode == 0
+    assert (share / "file").read_bytes() == data
 
 
 def test_a_time_set_before_close_survives_on_a_long_link(share, relay, mount):
