@@ -93,7 +93,8 @@ only.
 # OUTAGES
 
 An outage begins when the server has been silent or unreachable for *timeout*.
-A shorter break is invisible to programs. A slow link is no outage as long as
+A shorter break is invisible to programs, but for the two cases under WRITING
+that give *EIO*. A slow link is no outage as long as
 bytes arrive.
 
 During an outage, cached files and listings are served however old they are,

@@ -230,7 +230,7 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct change *change)
 }
 
 /* Tells the node's next change which version it starts from, and under which name. */
-static int hand_over(struct change *change, struct node *node)
+static int hand_over_node(struct change *change, struct node *node, bool only_if_new)
 {
     struct change *next = node ? g_queue_peek_nth(&node->writing->changes, 1) : NULL;
 
@@ -239,8 +239,19 @@ static int hand_over(struct change *change, struct node *node)
 
     struct change_subject *subject =
         next->node == node ? &next->progress.subject : &next->progress.victim;
+    if (only_if_new && attr_same_version(&subject->base, &node->attr) &&
+        subject->base.flags == node->attr.flags &&
+        subject->diverted_at == node->writing->diverted_at)
+        return 0;
     *subject = (struct change_subject){node->attr, node->writing->diverted_at};
     return save_progress(next);
+}
+
+static int hand_over(struct change *change, bool only_if_new)
+{
+    int error = hand_over_node(change, change->node, only_if_new);
+
+    return error ? error : hand_over_node(change, change->victim, only_if_new);
 }
 
 int upload_finish(struct change *change)
@@ -257,13 +268,13 @@ int upload_finish(struct change *change)
 
 static int complete(struct fs *fs, struct fs_call *call, struct change *change)
 {
-    int error = recording_begin(fs, call);
+    /* Its flush must not hold up writers, so it is repeated only for a change recorded meanwhile.
+     */
+    int error = hand_over(change, false);
 
-    if (error)
+    if (error || (error = recording_begin(fs, call)))
         return error;
-    error = hand_over(change, change->node);
-    if (!error)
-        error = hand_over(change, change->victim);
+    error = hand_over(change, true);
     if (!error)
         error = upload_finish(change);
     recording_end(fs);
