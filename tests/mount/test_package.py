@@ -73,6 +73,19 @@ def give_up_on_a_refused_login(container):
     assert "login refused" in container.show("cifscache@wrong", "StatusText")
 
 
+def ask_systemd_for_the_password(container, share, port):
+    unit = f"[Mount]\nWhat={share.unc}/fresh\nWhere=/mnt/asked\nType=fuse.cifscache\n"
+    unit += f"Options=user={USERNAME},port={port},cache_dir=/var/tmp,state_dir=/srv,_netdev\n"
+    container.write("etc/systemd/system/mnt-asked.mount", unit)
+    container.run("systemctl", "start", "--no-block", "mnt-asked.mount")
+    question = ["sh", "-c", "sed -n 's/^Socket=//p' /run/systemd/ask-password/ask.*"]
+    socket = wait_until(lambda: container.run(*question, check=False).stdout.strip(), interval=0.2)
+    container.run("/lib/systemd/systemd-reply-password", "1", socket, input=PASSWORD)
+    container.run("systemctl", "start", "mnt-asked.mount")
+    assert container.run("cat", "/mnt/asked/file").stdout == "fresh"
+    container.run("systemctl", "stop", "mnt-asked.mount")
+
+
 def run_the_user_unit(container):
     conf = (container.root / "etc/cifscache/fresh.conf").read_text()
     container.run("useradd", "--create-home", "someone")
@@ -98,6 +111,7 @@ def boot_with_the_server_up(container, share, relay):
         assert "ordering cycle" not in container.run("journalctl", "-b").stdout
         survive_kills(container)
         give_up_on_a_refused_login(container)
+        ask_systemd_for_the_password(container, share, relay.port)
         run_the_user_unit(container)
 
         # The unit's upload is the smallest, or it would keep the network up for the others.
