@@ -100,7 +100,9 @@ bytes arrive.
 During an outage, cached files and listings are served however old they are,
 and everything else fails at once with *EHOSTDOWN*, or waits on a *hard* mount.
 An outage never looks like an empty directory or a missing file, and purges
-nothing. *nooffline* and *cache=strict* serve nothing that has expired.
+nothing. *nooffline* and *cache=strict* serve nothing that has expired. With
+*writeback*, writing goes on, and names can be created in every directory whose
+listing is cached.
 
 A refused login is not an outage: calls fail with *EACCES*. What the server
 denies is dropped from the cache.

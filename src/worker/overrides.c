@@ -11,6 +11,7 @@
 
 int map_errno_from_nt_status(uint32_t status);
 int str_checksum(const char *text);
+void load_interfaces(void);
 uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes);
 uint32_t cli_list(void *connection, const char *mask, uint32_t attributes, void *each, void *state);
 uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, void *connection,
@@ -43,6 +44,12 @@ int map_errno_from_nt_status(uint32_t status)
 int str_checksum(const char *text G_GNUC_UNUSED)
 {
     return 0;
+}
+
+/* The list serves only broadcasts, and the library exits if no interface is up, as early in a boot.
+ */
+void load_interfaces(void)
+{
 }
 
 void overrides_forbid_unlink(bool forbid)

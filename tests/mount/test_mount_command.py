@@ -61,6 +61,7 @@ def test_each_failure_to_mount_names_its_cause(share, relay, mount, tmp_path):
     fails(32, "folder", source=f"{share.unc}/file")
     with own_network():
         fails(32, "unknown host", "timeout=1", source="//x.invalid/s")
+    fails(32, "unreachable", "timeout=1", wrapper=["unshare", "--net"])  # not even loopback
     no_fuse = 'mount -t tmpfs none /dev && mknod -m 666 /dev/null c 1 3 && exec "$@"'
     fails(32, "FUSE", wrapper=["unshare", "--mount", "sh", "-c", no_fuse, "sh"])
     first = mount()
