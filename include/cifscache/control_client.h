@@ -10,9 +10,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
 #define CONTROL_PATHS_MAX 1000000
 
-/* Whether a request may hold `path`, which may be NULL. */
-bool control_path_is_valid(const char *path);
-
 /* A line of the mount table. */
 struct mount_entry {
     char *point;

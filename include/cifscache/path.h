@@ -14,6 +14,9 @@
 /* Whether `name` is one component: UTF-8, not empty, too long, "." or "..", and without '/'. */
 bool name_is_valid(const char *name);
 
+/* Whether `path` is not too long, and all its components are valid names. */
+bool path_is_valid(const char *path);
+
 /* `text` in the one letter case in which the server compares names. */
 char *name_fold(const char *text);
 

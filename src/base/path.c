@@ -10,6 +10,19 @@ bool name_is_valid(const char *name)
            !g_str_equal(name, ".") && !g_str_equal(name, "..") && g_utf8_validate(name, -1, NULL);
 }
 
+bool path_is_valid(const char *path)
+{
+    if (strlen(path) > PATH_BYTES_MAX)
+        return false;
+
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    for (char **name = names; *name; name++) {
+        if (!name_is_valid(*name))
+            return false;
+    }
+    return true;
+}
+
 /* Character by character, as the server does it: full case folding would merge ß with ss. */
 static gunichar next_folded(const char **text)
 {

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "cifscache/control_client.h"
+#include "cifscache/path.h"
 
 static const char *const command_names[] = {
     [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics", [COMMAND_SYNC] = "sync",
@@ -21,7 +22,7 @@ static GStrv take_paths(const json_t *array, size_t least, size_t most)
     g_auto(GStrv) paths = g_new0(char *, count + 1);
     for (size_t i = 0; i < count; i++) {
         paths[i] = g_strdup(json_string_value(json_array_get(array, i)));
-        if (!control_path_is_valid(paths[i]))
+        if (!paths[i] || !path_is_valid(paths[i]))
             return NULL;
     }
     return g_steal_pointer(&paths);

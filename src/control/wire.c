@@ -8,21 +8,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cifscache/path.h"
-
-bool control_path_is_valid(const char *path)
-{
-    if (!path || strlen(path) > PATH_BYTES_MAX)
-        return false;
-
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    for (char **name = names; *name; name++) {
-        if (!name_is_valid(*name))
-            return false;
-    }
-    return true;
-}
-
 struct wire wire_open(int fd)
 {
     return (struct wire){fd, g_string_new(NULL)};

@@ -151,24 +151,12 @@ GString *paths_encode(const struct change_record *record)
     return payload;
 }
 
-static bool is_sound_path(const char *path)
-{
-    if (strlen(path) > PATH_BYTES_MAX)
-        return false;
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    for (char **name = names; *name; name++) {
-        if (!name_is_valid(*name))
-            return false;
-    }
-    return true;
-}
-
 bool paths_decode(char *payload, size_t length, struct change_record *record)
 {
     char **paths[PATHS] = {&record->path, &record->to, &record->aside, &record->keep};
     for (size_t i = 0; i < PATHS; i++) {
         size_t used = length ? strnlen(payload, length) : 0;
-        if (used == length || (used > 0 && (payload[0] != '/' || !is_sound_path(payload + 1))))
+        if (used == length || (used > 0 && (payload[0] != '/' || !path_is_valid(payload + 1))))
             return false;
         *paths[i] = used > 0 ? payload + 1 : NULL;
         payload += used + 1;

@@ -77,7 +77,7 @@ bool targets_add(struct targets *targets, const char *path, const char *origin)
                complain("%s%s is not in a cifscache mount", origin, resolved);
     if (!g_utf8_validate(inner, -1, NULL))
         return complain("%s%s: names on a share are UTF-8, and this is not", origin, path);
-    if (!control_path_is_valid(inner))
+    if (!path_is_valid(inner))
         return complain("%s%s: %s", origin, shortened(shown(path), 60), g_strerror(ENAMETOOLONG));
     json_array_append_new(target_of(targets, mount)->paths, json_string(inner));
     return true;
