@@ -34,6 +34,8 @@ def pytest_configure():
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     os.environ.setdefault("G_SLICE", "always-malloc")
     os.umask(0o022)
+    # A shell's background job ignores SIGINT, and so would every program that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
