@@ -11,6 +11,8 @@
 #include "pack.h"
 
 #define PIECE_BLOCKS 64
+/* Reads well below the disk's read-ahead let the kernel keep it busy between them. */
+#define READ_STEP (2 * BLOCK_BYTES)
 
 static uint64_t block_length(uint64_t size, uint64_t block)
 {
@@ -46,13 +48,20 @@ static uint64_t read_blocks(struct store *store, uint64_t content, uint64_t offs
 {
     struct data_file *file;
     ssize_t result = files_get(&store->files, (int64_t)content, false, &file);
+    uint64_t done = 0;
 
-    if (result == 0)
-        result = disk_read(DISK_CACHE, file->fd, bytes, length, offset);
+    while (result >= 0 && done < length) {
+        uint64_t step = MIN(length - done, READ_STEP);
+
+        result = disk_read(DISK_CACHE, file->fd, bytes + done, step, offset + done);
+        done += MAX(result, 0);
+        if (result < (ssize_t)step)
+            break;
+    }
     files_put(file);
     if (result < 0 && result != -ENOENT)
         report_disk_error(store, "read", (int)result);
-    return MAX(result, 0);
+    return done;
 }
 
 static uint64_t read_piece(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
