@@ -105,6 +105,8 @@ int files_get(struct files *files, int64_t number, bool create, struct data_file
     int fd = disk_open(DISK_CACHE, path, O_RDWR | O_NOATIME | (create ? O_CREAT : 0));
     if (fd < 0)
         return fd;
+    /* Doubles the read-ahead of a stream, and leaves scattered reads as they are. */
+    posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     *file = g_new(struct data_file, 1);
     **file = (struct data_file){.number = number, .fd = fd, .references = 2};
 
