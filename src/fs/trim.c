@@ -5,7 +5,10 @@
 /* Nodes that may stay in memory although the kernel does not know them. */
 #define SPARE_NODES_MAX 20000
 #define DIRECTORY_REST (5 * SECOND)
-#define VISITS_PER_ROUND 20000
+/* As when a whole share is warmed: then directories go as soon as the index has them. */
+#define SPARE_NODES_FLOOD 100000
+#define FLOOD_REST (500 * MILLISECOND)
+#define VISITS_PER_ROUND 50000
 /* Long enough for the watch to echo a change. */
 #define ABSENCE_REST (5 * SECOND)
 
@@ -67,22 +70,32 @@ static unsigned unload(struct fs *fs, struct node *node)
     return visits;
 }
 
-static bool has_too_many(const struct fs *fs)
+static bool has_more_spare_than(const struct fs *fs, uint64_t count)
 {
-    return g_hash_table_size(fs->nodes) > fs->held_nodes + SPARE_NODES_MAX;
+    return g_hash_table_size(fs->nodes) > fs->held_nodes + count;
 }
 
 void tree_trim(struct fs *fs)
 {
     usec_t now = clock_now();
+    unsigned visits = 0;
 
     free_loose_nodes(fs, now);
-    for (unsigned visits = 0; visits < VISITS_PER_ROUND && has_too_many(fs); visits++) {
-        struct node *node = g_queue_peek_head(&fs->directories);
+    for (GList *link = fs->directories.head; link && has_more_spare_than(fs, SPARE_NODES_MAX);) {
+        struct node *node = link->data;
+        usec_t idle = now - node->directory->touched_at;
+        bool flooded = has_more_spare_than(fs, SPARE_NODES_FLOOD);
 
-        if (now - node->directory->touched_at < DIRECTORY_REST)
+        if (++visits > VISITS_PER_ROUND || idle < (flooded ? FLOOD_REST : DIRECTORY_REST))
             break;
+        /* A huge directory is a flood by itself, and costly to list again. */
+        if (idle < DIRECTORY_REST && node->directory->size_hint > SMALL_DIRECTORY_MAX) {
+            link = link->next;
+            continue;
+        }
         visits += unload(fs, node);
+        /* Only now: unloading frees subdirectories, and the next may have been one. */
+        link = link->next;
         directory_touch(fs, node);
     }
 }
