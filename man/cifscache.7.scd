@@ -20,7 +20,8 @@ versions are never kept as one file. A file that is edited in place shows the
 edit to programs that have it open, as on a local disk. Once a file has been
 replaced, a descriptor that was opened before gets the old bytes as far as they
 are cached, and *ESTALE* for the rest. On an *rw* mount, any change to a running
-program counts as a replacement.
+program counts as a replacement, as does any change to a file that is open with
+*passthrough*.
 
 The cache may be deleted, damaged or run out of space at any time. That costs
 speed only. *du* of the cache stays within *cache_size*, the index included.
@@ -122,7 +123,8 @@ that from a file.
 
 Lookups ignore letter case as the server does, and prefer an exact match. All
 spellings of a name lead to one inode. Inode numbers stay the same across
-renames and remounts, for as long as the index holds the entry. A name is UTF-8
+renames and remounts, for as long as the index holds the entry and the file is
+not replaced. A name is UTF-8
 of at most 255 UTF-16 units, and a path at most 16 KiB.
 
 # LIMITS
@@ -139,7 +141,10 @@ of at most 255 UTF-16 units, and a path at most 16 KiB.
   when the file is next opened, read or stat'ed after *actimeo*.
 - A hit checks no ACL on the server, except with *cache=strict*. The cache is
   not encrypted, even with *seal*.
-- A conflict check and the write after it are not atomic.
+- A conflict check and the write after it are not atomic. An upload that is
+  resumed after a break cannot notice another client's edit in parts of the file
+  that are not cached. A file that was edited here and deleted on the server
+  comes back under its conflict name.
 - A rename that changes only the letter case needs the right to inspect the
   renaming process, as *ptrace*(2) has it. Root has that; where an ordinary
   user's daemon does not, rename by way of a third name.
