@@ -5,6 +5,7 @@
 #include "write.h"
 
 #define SENDERS_MAX 256
+#define REMOVAL_PATIENCE (3 * SECOND)
 /* A notice that waits this long has a stuck one ahead of it. */
 #define STUCK_AFTER (30 * MILLISECOND)
 
@@ -24,6 +25,7 @@ struct notices {
     GHashTable *by_node;
     GQueue ready;
     struct tasks *threads;
+    unsigned removals; /* names that the kernel is still to drop */
     unsigned senders;
     unsigned direct; /* callers that send one themselves */
     usec_t progress_at;
@@ -100,6 +102,8 @@ static void send_mail(struct fs *fs, struct mail *mail)
         g_autofree struct name_notice *name = g_queue_pop_head(&mail->names);
         if (name)
             send_name(fs, node->ino, name);
+        if (name && name->removed && --fs->notices->removals == 0)
+            wake(fs, &fs->notices->removals);
     }
 }
 
@@ -176,6 +180,7 @@ void notice_name(struct fs *fs, struct node *node, bool removed)
     size_t size = strlen(node->name) + 1;
     struct name_notice *notice = g_malloc(sizeof(*notice) + size);
     notice->removed = removed;
+    fs->notices->removals += removed;
     memcpy(notice->name, node->name, size);
     g_queue_push_tail(&mail->names, notice);
 }
@@ -208,6 +213,15 @@ void notices_free(struct fs *fs)
     tasks_free(fs->notices->threads);
     g_hash_table_unref(fs->notices->by_node);
     g_free(fs->notices);
+}
+
+void notices_await_removals(struct fs *fs, struct fs_call *call)
+{
+    usec_t deadline = clock_now() + REMOVAL_PATIENCE;
+
+    while (fs->notices->removals && clock_now() < deadline &&
+           !sleep_until(fs, call, &fs->notices->removals, deadline))
+        continue;
 }
 
 void notices_await(struct fs *fs)

@@ -29,3 +29,6 @@ void notice_attr_now(struct fs *fs, struct node *node);
 
 /* Sleeps until the kernel has heard everything, but not for long: a notice may be stuck. */
 void notices_await(struct fs *fs);
+
+/* The same for removed names alone, whose notices wait for no read. */
+void notices_await_removals(struct fs *fs, struct fs_call *call);

@@ -1,6 +1,7 @@
 /* Puts a read together from drafts, pieces in memory, the store and the server, in that order. */
 #include <string.h>
 
+#include "notice.h"
 #include "verify.h"
 #include "walk.h"
 #include "write.h"
@@ -279,6 +280,9 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
     readahead_follow(fs, node, offset, length);
 
     int error = read_file(fs, call, node, offset, length, data);
+    /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
+    if (error == -ESTALE && fs->kernel.hides_opens)
+        notices_await_removals(fs, call);
     if (error)
         return public_error(error);
     if (offset == 0)
