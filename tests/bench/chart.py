@@ -13,7 +13,7 @@ HEADLINES = {
     "untar-wan-writeback-uploaded": ("Write 1,926 files, with writeback", "100 Mbit/s, 20 ms"),
 }
 COLOURS = {"cifscache": "#0969da", "rclone": "#8c959f", "smbclient": "#c4cbd3"}
-WIDTH, BAR_START, BAR_LENGTH, LINE = 760, 330, 360, 19
+WIDTH, BAR_START, BAR_LENGTH, LINE = 760, 360, 335, 19
 
 
 def text(x, y, content, style=""):
