@@ -139,6 +139,7 @@ void fs_drain(struct fs *fs)
     LOCKED(fs);
     handles_release_all(fs);
     backlog_drain(fs, &call);
+    tree_resave(fs);
     while ((fs->written.length || fs->errands) && fs->state == REMOTE_ONLINE)
         sleep_on(fs, &call, &fs->written);
     if (fs->written.length)
