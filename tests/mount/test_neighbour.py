@@ -17,11 +17,13 @@ def assert_deletable(share, name):
 @pytest.mark.parametrize("access", ["rw", "ro"])
 def test_the_handles_of_a_file_that_is_open_and_idle_close(share, mount, access):
     data = share.write("file", 8 * MB)
-    with open(mount(access, "readahead=1M") / "file", "rb", buffering=0) as file:
+    # A mount that looked between the two renames could rightly find the open file gone.
+    mnt = mount(access, "readahead=1M", "nowatch", "actimeo=3600")
+    with open(mnt / "file", "rb", buffering=0) as file:
         start = file.read(MB)
         wait_until(lambda: not share.handles(), what="the handles close")
         share.client("rename file moved; rename moved file")
-        wait_until(lambda: os.listdir(os.path.dirname(file.name)) == ["file"])
+        assert os.listdir(share.path) == ["file"]
         assert start + file.read() == data
         assert_deletable(share, "file")
 
