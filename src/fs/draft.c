@@ -4,14 +4,6 @@
 
 #include "read.h"
 
-static int compare_offsets(const void *a, const void *b, G_GNUC_UNUSED void *context)
-{
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
-}
-
 static void extent_free(void *pointer)
 {
     buffer_unref(((struct extent *)pointer)->buffer);
@@ -40,7 +32,7 @@ struct draft *draft_new(struct fs *fs)
 
     draft->fs = fs;
     draft->references = 1;
-    draft->extents = g_tree_new_full(compare_offsets, NULL, NULL, extent_free);
+    draft->extents = g_tree_new_full(compare_numbers, NULL, NULL, extent_free);
     draft->floor = NO_FLOOR;
     return draft;
 }

@@ -4,21 +4,13 @@
 
 #include "change.h"
 
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
-}
-
 static struct directory *directory_new(struct fs *fs, struct node *node)
 {
     struct directory *directory = g_new0(struct directory, 1);
 
     directory->names = g_hash_table_new(g_int64_hash, g_int64_equal);
-    directory->children = g_tree_new(compare_numbers);
-    directory->subdirectories = g_tree_new(compare_numbers);
+    directory->children = g_tree_new_with_data(compare_numbers, NULL);
+    directory->subdirectories = g_tree_new_with_data(compare_numbers, NULL);
     directory->link.data = node;
     directory->touched_at = clock_now();
     g_queue_push_tail_link(&fs->directories, &directory->link);

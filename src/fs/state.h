@@ -116,6 +116,15 @@ static inline void fs_unlock_cleanup(struct fs **fs)
 typedef struct remote_request Request;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Request, remote_request_free)
 
+/* Orders a GTree whose keys point to uint64_t. */
+static inline int compare_numbers(const void *a, const void *b, G_GNUC_UNUSED void *context)
+{
+    uint64_t first = *(const uint64_t *)a;
+    uint64_t second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
 /* call.c */
 
 /*
