@@ -31,6 +31,8 @@ struct fs_kernel {
     /* Both NULL without passthrough. The first returns an id, or 0; the second never blocks. */
     int (*open_backing)(void *context, int fd);
     void (*close_backing)(void *context, int id);
+    /* Called by any thread before it sleeps or does slow work. Never blocks. */
+    void (*before_blocking)(void);
     void *context;
     bool hides_opens; /* the kernel opens and closes files without a word */
 };

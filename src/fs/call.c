@@ -46,6 +46,7 @@ int sleep_until(struct fs *fs, struct fs_call *call, const void *channel, usec_t
         return error;
     if (call->interrupted)
         deadline = MIN(deadline, clock_now() + INTERRUPT_POLL);
+    announce_blocking(fs);
     call->channel = channel;
     g_queue_push_tail_link(&fs->sleepers, &call->link);
     clock_wait(&call->wake, &fs->lock, deadline);

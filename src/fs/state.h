@@ -94,14 +94,22 @@ static inline struct fs *fs_lock(struct fs *fs)
     return fs;
 }
 
+static inline void announce_blocking(const struct fs *fs)
+{
+    if (fs->kernel.before_blocking)
+        fs->kernel.before_blocking();
+}
+
+/* In the middle of a call, for work that may take long. */
 static inline void fs_unlock(struct fs *fs)
 {
+    announce_blocking(fs);
     pthread_mutex_unlock(&fs->lock);
 }
 
 static inline void fs_unlock_cleanup(struct fs **fs)
 {
-    fs_unlock(*fs);
+    pthread_mutex_unlock(&(*fs)->lock);
 }
 
 /* Holds the lock to the end of the block. */

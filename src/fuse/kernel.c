@@ -63,6 +63,7 @@ static struct fs_kernel kernel_caches(struct session *session)
         .expire_entry = expire_entry,
         .drop_entry = drop_entry,
         .store = store,
+        .before_blocking = loop_step_aside,
         .context = session,
     };
 }

@@ -12,6 +12,7 @@ fuse_lib = static_library(
   'fuse_layer',
   'guardian.c',
   'kernel.c',
+  'loop.c',
   'mount.c',
   'mount_point.c',
   'passthrough.c',

@@ -4,24 +4,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "session.h"
-
-/* A miss keeps its thread, so there must always be one more for a hit. */
-#define THREADS_MAX 4096
-#define IDLE_THREADS_MAX 8
-#define WAKE_SIGNAL SIGUSR2
 
 struct mount {
     struct session session;
     struct guardian guardian;
     dev_t device;
     int ended_fd;
-    pthread_t loop;
-    bool looping;
+    struct loop *loop;
     bool mounted;
 };
 
@@ -88,38 +81,16 @@ static int open_session(struct mount *mount, char **cause)
     return -ENODEV;
 }
 
-static void on_wake_signal(G_GNUC_UNUSED int number)
-{
-}
-
-static void *serve(void *argument)
-{
-    struct mount *mount = argument;
-    struct fuse_loop_config *config = fuse_loop_cfg_create();
-    sigset_t signals;
-
-    pthread_setname_np(pthread_self(), "fuse");
-    sigemptyset(&signals);
-    sigaddset(&signals, WAKE_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
-    fuse_loop_cfg_set_max_threads(config, THREADS_MAX);
-    fuse_loop_cfg_set_idle_threads(config, IDLE_THREADS_MAX);
-    fuse_session_loop_mt(mount->session.fuse, config);
-    fuse_loop_cfg_destroy(config);
-    eventfd_write(mount->ended_fd, 1);
-    return NULL;
-}
-
 static int start_serving(struct mount *mount, char **cause)
 {
     const char *path = mount->session.config->mount_point;
     struct statx status;
 
-    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = on_wake_signal}, NULL);
     mount->ended_fd = eventfd(0, EFD_CLOEXEC);
 
-    int error = mount->ended_fd < 0 ? errno : pthread_create(&mount->loop, NULL, serve, mount);
-    mount->looping = !error;
+    int error = mount->ended_fd < 0 ? errno : 0;
+    if (!error)
+        mount->loop = loop_start(mount->session.fuse, mount->ended_fd);
     /* Its answer follows that to INIT, which would undo the wider read-ahead. */
     if (!error && statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_TYPE, &status) < 0 &&
         errno == ENOTCONN)
@@ -185,17 +156,6 @@ int mount_ended_fd(const struct mount *mount)
     return mount->ended_fd;
 }
 
-/* The loop looks at its exit flag only when a signal interrupts its wait. */
-static void stop_loop(struct mount *mount)
-{
-    while (pthread_tryjoin_np(mount->loop, NULL) == EBUSY) {
-        fuse_session_exit(mount->session.fuse);
-        pthread_kill(mount->loop, WAKE_SIGNAL);
-        g_usleep(2 * MILLISECOND);
-    }
-    mount->looping = false;
-}
-
 static void unmount(struct mount *mount)
 {
     if (!mount->mounted)
@@ -204,8 +164,7 @@ static void unmount(struct mount *mount)
 
     struct pollfd connection = {.fd = fuse_session_fd(mount->session.fuse)};
     bool ended = poll(&connection, 1, 0) > 0;
-    if (mount->looping)
-        stop_loop(mount);
+    loop_stop(g_steal_pointer(&mount->loop));
     /* After `umount -l` another mount may have taken the place; closing our end is then enough. */
     if (ended || !mount->device ||
         mount_point_device(mount->session.config->mount_point) == mount->device)

@@ -7,7 +7,7 @@ static void on_interrupt(G_GNUC_UNUSED fuse_req_t fuse, void *argument)
     fs_interrupt(request->fs, &request->call);
 }
 
-void request_begin(struct request *request, fuse_req_t fuse)
+void request_begin_quick(struct request *request, fuse_req_t fuse)
 {
     /* A program in another pid namespace has none, and 0 would mean the daemon itself. */
     pid_t pid = fuse_req_ctx(fuse)->pid;
@@ -17,6 +17,12 @@ void request_begin(struct request *request, fuse_req_t fuse)
     request->fs = request->session->fs;
     fs_call_init(&request->call, pid ? pid : -1);
     fuse_req_interrupt_func(fuse, on_interrupt, request);
+}
+
+void request_begin(struct request *request, fuse_req_t fuse)
+{
+    loop_step_aside();
+    request_begin_quick(request, fuse);
 }
 
 bool request_end(struct request *request, int error)

@@ -23,7 +23,7 @@ static void on_open(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *file
     struct request request;
     struct fs_opened opened = {0};
 
-    request_begin(&request, fuse);
+    request_begin_quick(&request, fuse);
 
     int error = request.session->hides_opens
                     ? -ENOSYS

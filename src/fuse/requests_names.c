@@ -15,7 +15,7 @@ static void on_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
     struct request request;
     struct fs_entry entry;
 
-    request_begin(&request, fuse);
+    request_begin_quick(&request, fuse);
     request_end_entry(&request, fs_lookup(request.fs, &request.call, parent, name, &entry), &entry);
 }
 
@@ -43,7 +43,7 @@ static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED struct fus
     struct request request;
     struct fs_entry entry;
 
-    request_begin(&request, fuse);
+    request_begin_quick(&request, fuse);
     end_with_attr(&request, fs_getattr(request.fs, &request.call, ino, &entry), &entry);
 }
 
@@ -131,7 +131,7 @@ static void list(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t position, b
     struct listing_reply reply = {{add_entry, with_attributes}, fuse, bytes, size, 0};
     struct request request;
 
-    request_begin(&request, fuse);
+    request_begin_quick(&request, fuse);
     if (request_end(&request, fs_readdir(request.fs, &request.call, ino, position, &reply.listing)))
         fuse_reply_buf(fuse, bytes, reply.length);
 }

@@ -15,6 +15,16 @@ struct session {
     _Atomic bool backing_refused; /* and the log has said so */
 };
 
+/* loop.c */
+
+/* Serves requests until the session ends, and then writes to the eventfd `ended_fd`. */
+struct loop *loop_start(struct fuse_session *fuse, int ended_fd);
+/* Blocks until the requests that are being served have been answered. */
+void loop_stop(struct loop *loop);
+
+/* The calling thread may block, so if it serves requests another is to listen meanwhile. */
+void loop_step_aside(void);
+
 /* request.c */
 
 /* One request while it is served. It can be interrupted until request_end(). */
@@ -26,6 +36,8 @@ struct request {
 };
 
 void request_begin(struct request *request, fuse_req_t fuse);
+/* The same for a request that memory usually answers: others wait for it until it blocks. */
+void request_begin_quick(struct request *request, fuse_req_t fuse);
 
 /* Replies with `error` if it is one. Returns whether the caller is still to reply. */
 bool request_end(struct request *request, int error);

@@ -1,0 +1,155 @@
+/*
+ * The threads that serve requests. A thread counts as listening while it waits for a request, and
+ * while it answers one from memory. Before it may block it steps aside, and if it was the last to
+ * listen another takes its place, so a hit never waits behind a miss.
+ *
+ * The kernel wakes a waiting thread for every request, even if one that is awake is about to ask for
+ * it, and that costs more than the answer to an open. So in a run of quick answers all listeners
+ * but one leave.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "cifscache/tasks.h"
+#include "session.h"
+
+#define THREADS_MAX 4096
+#define LISTENERS_MAX 8
+#define QUICK_ANSWERS_BEFORE_LEAVING 8
+#define WAKE_SIGNAL SIGUSR2
+
+struct loop {
+    struct fuse_session *fuse;
+    int ended_fd;
+    struct tasks *threads;
+    atomic_uint listeners; /* those about to start included */
+
+    pthread_mutex_t lock; /* a leaf; guards what follows */
+    GQueue servers;
+};
+
+struct server {
+    struct loop *loop;
+    pthread_t thread;
+    bool listening;
+    GList link;
+};
+
+static _Thread_local struct server *this_server;
+
+static void serve(void *argument);
+
+/* Changes the count by `step`, unless it has come to `bound`. */
+static bool count_listener(struct loop *loop, int step, unsigned bound)
+{
+    unsigned count = loop->listeners;
+
+    while (count != bound && !atomic_compare_exchange_weak(&loop->listeners, &count, count + step))
+        continue;
+    return count != bound;
+}
+
+void loop_step_aside(void)
+{
+    struct server *server = this_server;
+
+    if (!server || !server->listening)
+        return;
+    server->listening = false;
+    /* The last one's place in the count passes to its successor. */
+    if (!count_listener(server->loop, -1, 1))
+        tasks_add(server->loop->threads, serve, server->loop);
+}
+
+static void answer_requests(struct server *server)
+{
+    struct loop *loop = server->loop;
+    struct fuse_buf request = {0};
+    unsigned quick_answers = 0;
+
+    while (server->listening && !fuse_session_exited(loop->fuse)) {
+        int size = fuse_session_receive_buf(loop->fuse, &request);
+
+        if (size == -EINTR)
+            continue;
+        if (size <= 0) {
+            fuse_session_exit(loop->fuse);
+            break;
+        }
+        fuse_session_process_buf(loop->fuse, &request);
+        if (!server->listening) {
+            quick_answers = 0;
+            server->listening = count_listener(loop, 1, LISTENERS_MAX);
+        } else if (++quick_answers >= QUICK_ANSWERS_BEFORE_LEAVING) {
+            server->listening = !count_listener(loop, -1, 1);
+        }
+    }
+    free(request.mem);
+}
+
+static void serve(void *argument)
+{
+    struct loop *loop = argument;
+    struct server server = {loop, pthread_self(), .listening = true, .link.data = &server};
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, WAKE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    pthread_mutex_lock(&loop->lock);
+    g_queue_push_tail_link(&loop->servers, &server.link);
+    pthread_mutex_unlock(&loop->lock);
+
+    this_server = &server;
+    answer_requests(&server);
+    this_server = NULL;
+    if (fuse_session_exited(loop->fuse))
+        eventfd_write(loop->ended_fd, 1);
+
+    pthread_mutex_lock(&loop->lock);
+    g_queue_unlink(&loop->servers, &server.link);
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void on_wake_signal(G_GNUC_UNUSED int number)
+{
+}
+
+struct loop *loop_start(struct fuse_session *fuse, int ended_fd)
+{
+    struct loop *loop = g_new0(struct loop, 1);
+
+    loop->fuse = fuse;
+    loop->ended_fd = ended_fd;
+    loop->threads = tasks_new("fuse", THREADS_MAX);
+    loop->listeners = 1;
+    pthread_mutex_init(&loop->lock, NULL);
+    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = on_wake_signal}, NULL);
+    tasks_add(loop->threads, serve, loop);
+    return loop;
+}
+
+/* A thread looks at the exit flag only when a signal interrupts its wait. */
+static bool interrupt_servers(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    bool any = loop->servers.length;
+    for (GList *link = loop->servers.head; link; link = link->next)
+        pthread_kill(((struct server *)link->data)->thread, WAKE_SIGNAL);
+    pthread_mutex_unlock(&loop->lock);
+    return any;
+}
+
+void loop_stop(struct loop *loop)
+{
+    if (!loop)
+        return;
+    fuse_session_exit(loop->fuse);
+    while (interrupt_servers(loop))
+        g_usleep(2 * MILLISECOND);
+    tasks_free(loop->threads);
+    pthread_mutex_destroy(&loop->lock);
+    g_free(loop);
+}
