@@ -2,9 +2,9 @@
  * Whether the server is there.
  *
  * It is offline once the pool has waited for `timeout` and heard nothing on any connection, or has
- * been without a session for that long. A worker that hears nothing while others do is replaced.
- * After any break, one login must succeed before a second starts. A refused login is not repeated
- * soon, since that would lock the account.
+ * had no session but the watch's for that long. A worker that hears nothing while others do is
+ * replaced. After any break, one login must succeed before a second starts. A refused login is not
+ * repeated soon, since that would lock the account.
  */
 #include <errno.h>
 

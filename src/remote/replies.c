@@ -111,7 +111,10 @@ static bool take_message(struct remote *remote, struct worker *worker, struct me
         worker_kill(remote, worker, LOSS_BROKEN, now);
         return true;
     }
-    remote->health.heard_at = worker->heard_at = now;
+    worker->heard_at = now;
+    /* The watch serves no request, so by itself it must not keep them waiting. */
+    if (!worker->for_watch || pool_census(remote).ready)
+        remote->health.heard_at = now;
     if (worker->state == WORKER_WATCHING)
         return watch_receive(remote, message, now);
     return worker->state == WORKER_BUSY && take_answer(remote, worker, message, data, now);

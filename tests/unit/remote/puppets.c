@@ -111,6 +111,11 @@ void puppet_answer(struct puppet *puppet, int error)
     dispatch(pool, clock_now());
 }
 
+void puppet_report_change(struct puppet *puppet)
+{
+    say(puppet, (struct wire_reply){.kind = WIRE_CHANGES});
+}
+
 void puppet_lose(struct puppet *puppet, bool committed)
 {
     assert_non_null(puppet);

@@ -36,6 +36,8 @@ int puppet_op(struct puppet *puppet);
 struct puppet *puppet_doing(int op, const char *path);
 unsigned puppets_busy(void);
 void puppet_answer(struct puppet *puppet, int error);
+/* It holds the watch, which reports that something has changed. */
+void puppet_report_change(struct puppet *puppet);
 /* Its connection breaks. `committed` says whether the server may have acted. */
 void puppet_lose(struct puppet *puppet, bool committed);
 

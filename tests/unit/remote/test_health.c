@@ -90,6 +90,27 @@ static void a_lone_stall_is_replaced_with_twice_the_time(void **state G_GNUC_UNU
     assert_int_equal(pool->health.state, REMOTE_ONLINE);
 }
 
+/* The server keeps the sessions that it has and accepts no new one, as without its domain. */
+static void a_lively_watch_alone_does_not_put_off_an_outage(void **state G_GNUC_UNUSED)
+{
+    start(2);
+    settings->timeout = 300 * MILLISECOND;
+    pool->watch.worker = puppets[1].worker;
+    pool->watch.worker->for_watch = true;
+    watch_arm(pool, pool->watch.worker, now);
+    puppet_lose(&puppets[0], false);
+    struct remote_request *waiting = submit(REMOTE_STAT, "file", 0);
+
+    /* A message is stamped by the real clock. */
+    while (pool->watch.worker && clock_now() < now + 10 * settings->timeout) {
+        puppet_report_change(&puppets[1]);
+        health_check(pool, clock_now());
+        g_usleep(10 * MILLISECOND);
+    }
+    assert_int_equal(pool->health.state, REMOTE_OFFLINE);
+    assert_int_equal(waiting->error, -EHOSTDOWN);
+}
+
 static void after_a_break_one_login_goes_alone(void **state G_GNUC_UNUSED)
 {
     start(2);
@@ -137,6 +158,7 @@ int main(void)
         TEST(silence_is_probed_and_then_an_outage),
         TEST(slow_is_not_silent),
         TEST(a_lone_stall_is_replaced_with_twice_the_time),
+        TEST(a_lively_watch_alone_does_not_put_off_an_outage),
         TEST(after_a_break_one_login_goes_alone),
         TEST(an_old_login_vouches_for_only_two),
         TEST(a_refused_login_fails_the_patient_and_rests),
