@@ -296,7 +296,9 @@ static bool segment_has_changes(const char *directory, uint64_t start,
 bool journal_has_changes(const char *directory)
 {
     g_autoptr(GArray) starts = NULL;
-    if (segment_list(directory, &starts) < 0 || starts->len == 0)
+    if (segment_list(directory, &starts) < 0)
+        return true;
+    if (starts->len == 0)
         return false;
     g_autofree char *path = g_build_filename(directory, HEAD_NAME, NULL);
     int fd = disk_open(DISK_JOURNAL, path, O_RDONLY);

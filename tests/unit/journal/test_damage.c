@@ -1,6 +1,7 @@
 /* Damage to what was synced is never taken for the end of the journal, and never gives bad data. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "../../../src/store/journal_private.h"
@@ -134,6 +135,18 @@ static void a_newer_format_is_refused(void **state)
     assert_refused_and_untouched(*state, 8, -EPROTONOSUPPORT, "newer");
 }
 
+static void a_folder_that_cannot_be_listed_may_have_changes(void **state)
+{
+    struct scratch *scratch = *state;
+    struct rlimit before;
+    write_three_files(scratch, KB);
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, before.rlim_max}), 0);
+    bool has_changes = journal_has_changes(scratch->slot);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_true(has_changes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +159,7 @@ int main(void)
         scratch_test(either_copy_of_the_head_is_enough),
         scratch_test(a_lost_head_is_refused),
         scratch_test(a_newer_format_is_refused),
+        scratch_test(a_folder_that_cannot_be_listed_may_have_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
