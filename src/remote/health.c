@@ -297,7 +297,7 @@ static void check_server(struct remote *remote, usec_t now)
                (health_wants_probe(remote, now) ||
                 (link_is_draining(&remote->link, now) && !remote->link.flights))) {
         health->probing = true;
-        pool_probe(remote, probe_done, remote);
+        job_probe(remote, probe_done, remote);
     }
 }
 

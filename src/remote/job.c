@@ -172,6 +172,19 @@ void job_admit(struct remote *remote, struct job *job, bool first)
     }
 }
 
+void job_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner)
+{
+    struct remote_request *request = remote_request_new(REMOTE_STAT, "");
+    int error = job_prepare(remote, job_of(request));
+
+    request->done = done;
+    request->owner = owner;
+    if (error)
+        job_finish(remote, job_of(request), error);
+    else
+        job_admit(remote, job_of(request), true);
+}
+
 void job_finish(struct remote *remote, struct job *job, int error)
 {
     job->request.error = error;

@@ -11,8 +11,10 @@ remote_lib = static_library(
   'message.c',
   'names.c',
   'pool.c',
+  'remote.c',
   'replies.c',
   'spawner.c',
+  'start.c',
   'watch.c',
   'worker.c',
   c_args: [

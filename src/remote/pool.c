@@ -1,16 +1,12 @@
-/* The pool's thread, and the interface of this layer. */
+/* The pool's thread: when it sleeps and wakes, and what it hands to the layer above. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "pool.h"
 
 #define TICK (50 * MILLISECOND) /* between looks at deadlines, while any is running */
-#define WATCH_WAIT (2 * SECOND)
-#define WATCH_WAIT_TRIPS 30
 
 void pool_notify(struct remote *remote, struct notice notice)
 {
@@ -133,9 +129,8 @@ static void *run(void *argument)
         health_check(remote, now);
         growth_shrink(remote, now);
         dispatch(remote, now);
-        if (has_deliveries(remote)) {
+        if (has_deliveries(remote))
             deliver(remote);
-        }
         growth_grow(remote, clock_now());
         if (remote->starting)
             pthread_cond_broadcast(&remote->progress);
@@ -157,8 +152,7 @@ static void wake(struct remote *remote)
     remote->sleeps_until = 0;
 }
 
-/* Starts what can start, and wakes the thread only if it has something to do sooner. */
-static void advance(struct remote *remote)
+void pool_advance(struct remote *remote)
 {
     usec_t now = clock_now();
 
@@ -174,92 +168,7 @@ static void advance(struct remote *remote)
         wake(remote);
 }
 
-struct remote *remote_new(const struct config *config, const struct remote_events *events)
-{
-    struct remote *remote = g_new0(struct remote, 1);
-
-    remote->config = config;
-    remote->events = *events;
-    remote->wakeup = -1;
-    remote->workers = g_new0(struct worker, config->connections);
-    remote->notices = g_array_new(FALSE, FALSE, sizeof(struct notice));
-    pthread_mutex_init(&remote->lock, NULL);
-    pthread_cond_init(&remote->progress, NULL);
-    return remote;
-}
-
-void remote_submit(struct remote *remote, struct remote_request *request)
-{
-    struct job *job = job_of(request);
-    int error = job_prepare(remote, job);
-
-    pthread_mutex_lock(&remote->lock);
-    job->number = ++remote->submitted;
-    if (request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA)
-        remote->stream_direction = (enum direction)job_lane(job);
-    if (error) /* no handle can be open under a name that cannot exist */
-        job_finish(remote, job, request->op == REMOTE_CLOSE ? 0 : error);
-    else
-        job_admit(remote, job, false);
-    advance(remote);
-    pthread_mutex_unlock(&remote->lock);
-}
-
-void pool_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner)
-{
-    struct remote_request *request = remote_request_new(REMOTE_STAT, "");
-    int error = job_prepare(remote, job_of(request));
-
-    request->done = done;
-    request->owner = owner;
-    if (error)
-        job_finish(remote, job_of(request), error);
-    else
-        job_admit(remote, job_of(request), true);
-}
-
-void remote_promote(struct remote *remote, struct remote_request *request)
-{
-    struct job *job = job_of(request);
-
-    pthread_mutex_lock(&remote->lock);
-    if (job->queue && request->priority != PRIORITY_DEMAND) {
-        job_unqueue(job);
-        request->priority = PRIORITY_DEMAND;
-        job->number = ++remote->submitted;
-        job_admit(remote, job, false);
-        advance(remote);
-    } else if (job->worker || job->is_barrier) {
-        request->priority = PRIORITY_DEMAND; /* in case it has to queue again */
-    }
-    pthread_mutex_unlock(&remote->lock);
-}
-
-bool remote_cancel(struct remote *remote, struct remote_request *request)
-{
-    pthread_mutex_lock(&remote->lock);
-    bool cancelled = job_can_cancel(job_of(request));
-    if (cancelled)
-        job_unqueue(job_of(request));
-    pthread_mutex_unlock(&remote->lock);
-    return cancelled;
-}
-
-struct first_answer {
-    struct remote *remote;
-    struct remote_request *request;
-};
-
-static void take_first_answer(struct remote_request *request)
-{
-    struct first_answer *answer = request->owner;
-
-    pthread_mutex_lock(&answer->remote->lock);
-    answer->request = request;
-    pthread_mutex_unlock(&answer->remote->lock);
-}
-
-static int start_thread(struct remote *remote)
+int pool_start(struct remote *remote)
 {
     sigset_t all;
     sigset_t before;
@@ -278,77 +187,6 @@ static int start_thread(struct remote *remote)
     return error;
 }
 
-static void await_watch(struct remote *remote)
-{
-    usec_t deadline = clock_now() + WATCH_WAIT + WATCH_WAIT_TRIPS * remote->link.round_trip;
-
-    for (usec_t now; (now = clock_now()) < deadline;) {
-        bool awaited = watch_is_wanted(remote, now) && !remote->watch.live &&
-                       remote->health.state == REMOTE_ONLINE && !remote->health.refused;
-
-        if (!awaited && !remote->notices->len && !remote->delivering)
-            break;
-        clock_wait(&remote->progress, &remote->lock, deadline);
-    }
-}
-
-static int judge_root(struct remote *remote, const struct remote_request *request, char **cause)
-{
-    const char *source = remote->config->source;
-    int error = request->error;
-
-    if (!error && !attr_is_directory(&request->attr))
-        error = -ENOTDIR;
-    if (error == -EHOSTDOWN || error == -EKEYREJECTED) {
-        *cause = login_failure_text(remote);
-        return login_failure_error(remote->health.outcome);
-    }
-    if (error == -ENOENT || error == -ENOTDIR)
-        *cause = g_strdup_printf("no such folder: %s", source);
-    else if (error)
-        *cause = g_strdup_printf("cannot open %s: %s", source, g_strerror(-error));
-    return error;
-}
-
-int remote_start(struct remote *remote, struct attr *root, char **cause)
-{
-    struct first_answer answer = {.remote = remote};
-
-    if (spawner_init(&remote->spawner, remote->config) ||
-        identity_init(&remote->identity, remote->config)) {
-        *cause = g_strdup_printf("the server's name, the user name, the password and the domain "
-                                 "may each have at most %d bytes, and the share's name %zu",
-                                 WIRE_TEXT_MAX - 1, sizeof(remote->spawner.setup.share) - 1);
-        return -ENAMETOOLONG;
-    }
-    if (remote->config->security == SECURITY_ANONYMOUS &&
-        (remote->config->sign || remote->config->seal)) {
-        *cause = g_strdup("a guest has no key to sign or encrypt with: sign and seal need a login");
-        return -EPROTONOSUPPORT;
-    }
-    pthread_mutex_lock(&remote->lock);
-    int error = start_thread(remote);
-    if (error) {
-        pthread_mutex_unlock(&remote->lock);
-        *cause = g_strdup_printf("cannot start a thread: %s", g_strerror(-error));
-        return error;
-    }
-    remote->starting = true;
-    pool_probe(remote, take_first_answer, &answer);
-    while (!answer.request)
-        clock_wait(&remote->progress, &remote->lock, NEVER);
-
-    error = judge_root(remote, answer.request, cause);
-    if (!error) {
-        *root = answer.request->attr;
-        await_watch(remote);
-    }
-    remote->starting = false;
-    pthread_mutex_unlock(&remote->lock);
-    remote_request_free(answer.request);
-    return error;
-}
-
 void remote_stop(struct remote *remote)
 {
     pthread_mutex_lock(&remote->lock);
@@ -360,48 +198,4 @@ void remote_stop(struct remote *remote)
     else
         run(remote); /* only to fail what was submitted */
     remote->running = false;
-}
-
-void remote_free(struct remote *remote)
-{
-    if (!remote)
-        return;
-    if (!remote->stopping)
-        remote_stop(remote);
-    if (remote->wakeup >= 0)
-        close(remote->wakeup);
-    spawner_clear(&remote->spawner);
-    explicit_bzero(&remote->identity, sizeof(remote->identity));
-    pthread_cond_destroy(&remote->progress);
-    pthread_mutex_destroy(&remote->lock);
-    g_array_unref(remote->notices);
-    g_free(remote->workers);
-    g_free(remote);
-}
-
-uint64_t remote_breaks(struct remote *remote)
-{
-    return remote->breaks;
-}
-
-struct remote_link remote_link(struct remote *remote)
-{
-    pthread_mutex_lock(&remote->lock);
-    struct remote_link advice = link_advice(&remote->link, remote->stream_direction);
-    pthread_mutex_unlock(&remote->lock);
-    return advice;
-}
-
-void remote_status(struct remote *remote, struct remote_status *status)
-{
-    pthread_mutex_lock(&remote->lock);
-    struct census census = pool_census(remote);
-
-    *status = remote->counters;
-    status->state = remote->health.state;
-    status->watch_live = remote->watch.live;
-    status->connections = census.sessions - census.logins;
-    status->queued = jobs_queued(remote);
-    status->round_trip = remote->link.round_trip;
-    pthread_mutex_unlock(&remote->lock);
 }

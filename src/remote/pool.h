@@ -16,7 +16,9 @@
  *   growth.c    how many there should be
  *   health.c    deadlines, outages, refusals and backoff
  *   watch.c     the worker that holds the change watch
- *   pool.c      the thread, and the interface
+ *   pool.c      the thread
+ *   start.c     the first login
+ *   remote.c    the calls of the layer above
  */
 #pragma once
 
@@ -210,6 +212,8 @@ void job_wait_in(struct job *job, GQueue *queue, bool first);
 void job_unqueue(struct job *job);
 /* Queues it, or ends it if the state of the pool says so. */
 void job_admit(struct remote *remote, struct job *job, bool first);
+/* A stat of the root that goes before every other job. */
+void job_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner);
 void job_finish(struct remote *remote, struct job *job, int error);
 /* Submits every waiting job anew, after a change of state. No job may be running. */
 void jobs_readmit(struct remote *remote);
@@ -284,6 +288,7 @@ bool watch_receive(struct remote *remote, struct message *message, usec_t now);
 void watch_ended(struct remote *remote, usec_t now);
 
 /* pool.c */
+int pool_start(struct remote *remote);
 void pool_notify(struct remote *remote, struct notice notice);
-/* A stat of the root that goes before every other job. */
-void pool_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner);
+/* Starts what can start, and wakes the thread only if it has something to do sooner. */
+void pool_advance(struct remote *remote);

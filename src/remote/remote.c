@@ -1,0 +1,107 @@
+/* Making and freeing the pool, and the calls that give it requests or ask how it is. */
+#include <string.h>
+#include <unistd.h>
+
+#include "pool.h"
+
+struct remote *remote_new(const struct config *config, const struct remote_events *events)
+{
+    struct remote *remote = g_new0(struct remote, 1);
+
+    remote->config = config;
+    remote->events = *events;
+    remote->wakeup = -1;
+    remote->workers = g_new0(struct worker, config->connections);
+    remote->notices = g_array_new(FALSE, FALSE, sizeof(struct notice));
+    pthread_mutex_init(&remote->lock, NULL);
+    pthread_cond_init(&remote->progress, NULL);
+    return remote;
+}
+
+void remote_submit(struct remote *remote, struct remote_request *request)
+{
+    struct job *job = job_of(request);
+    int error = job_prepare(remote, job);
+
+    pthread_mutex_lock(&remote->lock);
+    job->number = ++remote->submitted;
+    if (request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA)
+        remote->stream_direction = (enum direction)job_lane(job);
+    if (error) /* no handle can be open under a name that cannot exist */
+        job_finish(remote, job, request->op == REMOTE_CLOSE ? 0 : error);
+    else
+        job_admit(remote, job, false);
+    pool_advance(remote);
+    pthread_mutex_unlock(&remote->lock);
+}
+
+void remote_promote(struct remote *remote, struct remote_request *request)
+{
+    struct job *job = job_of(request);
+
+    pthread_mutex_lock(&remote->lock);
+    if (job->queue && request->priority != PRIORITY_DEMAND) {
+        job_unqueue(job);
+        request->priority = PRIORITY_DEMAND;
+        job->number = ++remote->submitted;
+        job_admit(remote, job, false);
+        pool_advance(remote);
+    } else if (job->worker || job->is_barrier) {
+        request->priority = PRIORITY_DEMAND; /* in case it has to queue again */
+    }
+    pthread_mutex_unlock(&remote->lock);
+}
+
+bool remote_cancel(struct remote *remote, struct remote_request *request)
+{
+    pthread_mutex_lock(&remote->lock);
+    bool cancelled = job_can_cancel(job_of(request));
+    if (cancelled)
+        job_unqueue(job_of(request));
+    pthread_mutex_unlock(&remote->lock);
+    return cancelled;
+}
+
+void remote_free(struct remote *remote)
+{
+    if (!remote)
+        return;
+    if (!remote->stopping)
+        remote_stop(remote);
+    if (remote->wakeup >= 0)
+        close(remote->wakeup);
+    spawner_clear(&remote->spawner);
+    explicit_bzero(&remote->identity, sizeof(remote->identity));
+    pthread_cond_destroy(&remote->progress);
+    pthread_mutex_destroy(&remote->lock);
+    g_array_unref(remote->notices);
+    g_free(remote->workers);
+    g_free(remote);
+}
+
+uint64_t remote_breaks(struct remote *remote)
+{
+    return remote->breaks;
+}
+
+struct remote_link remote_link(struct remote *remote)
+{
+    pthread_mutex_lock(&remote->lock);
+    struct remote_link advice = link_advice(&remote->link, remote->stream_direction);
+    pthread_mutex_unlock(&remote->lock);
+    return advice;
+}
+
+void remote_status(struct remote *remote, struct remote_status *status)
+{
+    pthread_mutex_lock(&remote->lock);
+    struct census census = pool_census(remote);
+
+    *status = remote->counters;
+    status->state = remote->health.state;
+    status->watch_live = remote->watch.live;
+    status->connections = census.sessions - census.logins;
+    status->queued = jobs_queued(remote);
+    status->round_trip = remote->link.round_trip;
+    pthread_mutex_unlock(&remote->lock);
+}
