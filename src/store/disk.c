@@ -214,17 +214,15 @@ int disk_sync_directory(enum disk_area area, const char *path)
 }
 
 /* Leaves in each `result` the number of bytes that the ring moved. Skips those that have failed. */
-static void run_on_ring(struct ring *ring, enum disk_action action, struct disk_request *requests,
-                        size_t count)
+static void read_on_ring(struct ring *ring, struct disk_request *requests, size_t count)
 {
     int queued = 0;
     for (struct disk_request *request = requests; request < requests + count; request++) {
         if (request->result < 0)
             continue;
         struct io_uring_sqe *entry = io_uring_get_sqe(&ring->queue);
-        io_uring_prep_rw(action == DISK_READ ? IORING_OP_READ : IORING_OP_WRITE, entry, request->fd,
-                         request->bytes, (unsigned)MIN(request->length, RING_TRANSFER_MAX),
-                         request->offset);
+        io_uring_prep_read(entry, request->fd, request->bytes,
+                           (unsigned)MIN(request->length, RING_TRANSFER_MAX), request->offset);
         io_uring_sqe_set_data(entry, request);
         queued++;
     }
@@ -242,15 +240,10 @@ static void run_on_ring(struct ring *ring, enum disk_action action, struct disk_
     }
 }
 
-static void run_batch(enum disk_area area, enum disk_action action, struct disk_request *requests,
-                      size_t count)
+void disk_read_batch(enum disk_area area, struct disk_request *requests, size_t count)
 {
     for (struct disk_request *request = requests; request < requests + count; request++) {
-        struct iovec part = {request->bytes, request->length};
-        struct disk_call call = {.area = area, .action = action, .fd = request->fd, .count = 1};
-        call.offset = request->offset;
-        call.length = request->length;
-        call.parts = &part;
+        struct disk_call call = {.area = area, .action = DISK_READ};
         request->result = disk_faults_enter(&call);
         if (request->result == 0)
             disk_faults_leave(&call, true);
@@ -259,26 +252,12 @@ static void run_batch(enum disk_area area, enum disk_action action, struct disk_
     struct ring *ring = count > 1 ? take_ring() : NULL;
     if (ring) {
         for (size_t first = 0; first < count && ring->usable; first += RING_ENTRIES)
-            run_on_ring(ring, action, requests + first, MIN(count - first, RING_ENTRIES));
+            read_on_ring(ring, requests + first, MIN(count - first, RING_ENTRIES));
         pthread_mutex_unlock(&ring->owner);
     }
 
     for (struct disk_request *r = requests; r < requests + count; r++) {
-        if (r->result < 0)
-            continue;
-        if (action == DISK_READ)
+        if (r->result >= 0)
             r->result = read_rest(r->fd, r->bytes, r->length, r->offset, (size_t)r->result);
-        else
-            r->result = write_rest(r->fd, r->bytes, r->length, r->offset, (size_t)r->result);
     }
-}
-
-void disk_read_batch(enum disk_area area, struct disk_request *requests, size_t count)
-{
-    run_batch(area, DISK_READ, requests, count);
-}
-
-void disk_write_batch(enum disk_area area, struct disk_request *requests, size_t count)
-{
-    run_batch(area, DISK_WRITE, requests, count);
 }

@@ -1,7 +1,7 @@
 /*
  * All disk I/O of the cache and the journal, and the seam where tests make it fail.
  *
- * Batches go through io_uring, or through pread and pwrite where io_uring is forbidden or
+ * Batches of reads go through io_uring, or through pread where io_uring is forbidden or
  * CIFSCACHE_IO_ENGINE is "pread". A single transfer is always a plain system call, which is faster.
  * Every call blocks, may come from any thread, completes short transfers, and gives a negative
  * errno on failure. A write that fails may have written any part of its bytes.
@@ -38,12 +38,11 @@ struct disk_request {
     void *bytes;
     size_t length;
     uint64_t offset;
-    ssize_t result; /* out: as from disk_read() or disk_write() */
+    ssize_t result; /* out: as from disk_read() */
 };
 
 /* Any number of requests, carried out in any order. */
 void disk_read_batch(enum disk_area area, struct disk_request *requests, size_t count);
-void disk_write_batch(enum disk_area area, struct disk_request *requests, size_t count);
 
 int disk_truncate(enum disk_area area, int fd, uint64_t size);
 
