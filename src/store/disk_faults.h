@@ -72,4 +72,11 @@ static inline void disk_faults_leave(const struct disk_call *call, bool succeede
     (void)succeeded;
 }
 
+static inline int disk_faults_check(enum disk_area area, enum disk_action action)
+{
+    (void)area;
+    (void)action;
+    return 0;
+}
+
 #endif

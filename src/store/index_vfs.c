@@ -33,13 +33,10 @@ static uint64_t page_sum(const void *page, sqlite3_int64 offset)
 
 static int fault(enum disk_action action)
 {
-#ifdef CIFSCACHE_FAULTS
     int error = disk_faults_check(DISK_CACHE, action);
 
     if (error < 0)
         return error == -ENOSPC ? SQLITE_FULL : SQLITE_IOERR;
-#endif
-    (void)action;
     return SQLITE_OK;
 }
 

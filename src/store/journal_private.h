@@ -100,8 +100,7 @@ struct segment *segment_add(struct journal *journal, uint64_t start, int fd);
 void segment_free(void *segment);
 uint64_t segment_footprint(const struct segment *segment);
 void segment_touch(struct journal *journal, struct segment *segment);
-/* Accounts for `size` more bytes at the segment's end, which belong to `entry` unless it is NULL.
- */
+/* Accounts for `size` more bytes at the segment's end. They belong to `entry`, or to none. */
 void segment_extend(struct journal *journal, struct segment *segment, struct entry *entry,
                     uint64_t size);
 struct entry *entry_add(struct journal *journal, uint64_t id, const struct record_header *header);

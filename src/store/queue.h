@@ -35,7 +35,10 @@ struct job {
     ticket_t ticket;
     uint64_t number; /* a content, an inode or a directory */
     uint64_t size;
-    uint64_t offset;
+    union {
+        uint64_t offset;
+        uint64_t file_inode; /* JOB_SEAL: of the data file that was verified */
+    };
     uint64_t length;
     struct buffer *data;
     struct store_entry *entry; /* one allocation, with its strings */

@@ -62,10 +62,10 @@ void seal_held(struct batch *batch, const struct job *seal)
     g_autofree char *path = files_path(&batch->store->files, (int64_t)seal->number);
     struct stat status;
 
-    /* `offset` is the inode that was verified. A change would have replaced the file. */
+    /* A change since it was verified would have replaced the file. */
     batch_settle(batch, (int64_t)seal->number);
     if (files_is_held(&batch->store->files, (int64_t)seal->number) && lstat(path, &status) == 0 &&
-        status.st_ino == seal->offset)
+        status.st_ino == seal->file_inode)
         record(batch, seal->number, seal->size);
 }
 
@@ -195,7 +195,7 @@ static bool make_sealed(struct store *store, uint64_t content, uint64_t size, in
     if (fstat(fd, &status) < 0 || !verify(store, content, size, fd) ||
         disk_sync(DISK_CACHE, fd) < 0)
         return false;
-    seal.offset = status.st_ino;
+    seal.file_inode = status.st_ino;
     return run_job(store, &seal) && is_sealed(store, content, size, fd);
 }
 

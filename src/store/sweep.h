@@ -1,5 +1,4 @@
-/* After a power cut the index may be older than the files. A sweep removes what it does not count.
- */
+/* Removes the files that the index does not count: after a power cut it may be older than they. */
 #pragma once
 
 #include <dirent.h>

@@ -9,8 +9,7 @@
 
 #include "state.h"
 
-/* Sets store->writer. Fails only with -EBUSY, -EPERM or -EPROTO from attach(), or for want of a
- * thread. */
+/* Fails only with -EBUSY, -EPERM or -EPROTO from attach(), or for want of a thread. */
 int writer_start(struct store *store);
 
 /* Applies what is queued, and closes the index. */

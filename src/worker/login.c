@@ -104,8 +104,7 @@ uint32_t cli_get_fs_attr_info(void *connection G_GNUC_UNUSED, uint32_t *attribut
     return STATUS_NOT_SUPPORTED;
 }
 
-/* The library builds its credentials anew for each URL and each entry of a listing, at some cost.
- */
+/* The library spends time on new credentials for each URL and each entry of a listing. */
 void smbc_set_credentials_with_fallback(SMBCCTX *ctx, const char *workgroup, const char *user,
                                         const char *password)
 {

@@ -46,8 +46,7 @@ int str_checksum(const char *text G_GNUC_UNUSED)
     return 0;
 }
 
-/* The list serves only broadcasts, and the library exits if no interface is up, as early in a boot.
- */
+/* Only broadcasts need them, and the library exits if none is up, as early in a boot. */
 void load_interfaces(void)
 {
 }
