@@ -41,9 +41,11 @@ struct control_client;
  */
 int control_connect(const struct mount_entry *mount, struct control_client **client);
 
-/* The daemons that were unmounted from `point`, or from anywhere if NULL, and are still uploading.
+/*
+ * The daemons that still upload after their unmount from `point`, or from anywhere if NULL. With a
+ * `table`, also all that it lacks: they are lazily unmounted, or have yet to hear of their unmount.
  */
-GPtrArray *control_connect_unmounted(const char *point);
+GPtrArray *control_connect_unmounted(const char *point, const struct mount_table *table);
 
 const char *control_client_point(const struct control_client *client);
 void control_client_free(struct control_client *client);
@@ -54,9 +56,12 @@ struct control_listener {
     void *context;
 };
 
+/* Sends {"command", "paths", "metadata"}. The daemon starts on it at once. */
+int control_send(struct control_client *client, const json_t *request);
+
 /*
- * Sends {"command", "paths", "metadata"} and waits for the outcome: the command's own error, or
- * -ECONNRESET if the daemon went away. `listener` and `result` may be NULL.
+ * Waits for the outcome: the command's own error, or -ECONNRESET if the daemon went away before it
+ * had one. `listener` and `result` may be NULL.
  */
-int control_call(struct control_client *client, const json_t *request,
-                 const struct control_listener *listener, json_t **result);
+int control_await(struct control_client *client, const struct control_listener *listener,
+                  json_t **result);

@@ -19,10 +19,9 @@ struct control_client {
     bool mounted;
 };
 
-/* The names of the listening sockets that fit a glob of the part after the prefix. */
-static GPtrArray *find_sockets(const char *glob)
+/* Adds the names of the listening sockets that fit a glob of the part after the prefix. */
+static void find_sockets(const char *glob, GPtrArray *names)
 {
-    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *text = NULL;
 
     g_file_get_contents("/proc/net/unix", &text, NULL, NULL);
@@ -31,10 +30,10 @@ static GPtrArray *find_sockets(const char *glob)
         const char *name = strstr(line, " @" WIRE_PREFIX);
 
         if (name && strstr(line, LISTENING_FLAGS) &&
-            g_pattern_match_simple(glob, name + strlen(" @" WIRE_PREFIX)))
+            g_pattern_match_simple(glob, name + strlen(" @" WIRE_PREFIX)) &&
+            !g_ptr_array_find_with_equal_func(names, name + 2, g_str_equal, NULL))
             g_ptr_array_add(names, g_strdup(name + 2));
     }
-    return names;
 }
 
 static int receive(struct control_client *client, size_t limit, usec_t deadline, json_t **message)
@@ -90,9 +89,10 @@ static int connect_to(const char *name, uid_t owner, struct control_client **cli
 
 static int connect_to_mounted(const char *glob, uid_t owner, struct control_client **client)
 {
-    g_autoptr(GPtrArray) names = find_sockets(glob);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     int verdict = -ESRCH;
 
+    find_sockets(glob, names);
     for (unsigned i = 0; i < names->len; i++) {
         struct control_client *candidate = NULL;
         int error = connect_to(names->pdata[i], owner, &candidate);
@@ -122,18 +122,33 @@ int control_connect(const struct mount_entry *mount, struct control_client **cli
     return error;
 }
 
-GPtrArray *control_connect_unmounted(const char *point)
+static bool is_in_table(const char *name, const struct mount_table *table)
+{
+    for (unsigned i = 0; i < table->entries->len; i++) {
+        const struct mount_entry *mount = table->entries->pdata[i];
+        g_autofree char *device = wire_device_part(mount->device);
+        g_autofree char *start = g_strconcat(WIRE_PREFIX, device, "/", NULL);
+
+        if (g_str_has_prefix(name, start))
+            return true;
+    }
+    return false;
+}
+
+GPtrArray *control_connect_unmounted(const char *point, const struct mount_table *table)
 {
     g_autofree char *part = point ? wire_point_part(point) : g_strdup("*");
     g_autofree char *glob = g_strconcat("*/", part, "/*", NULL);
-    g_autoptr(GPtrArray) names = find_sockets(glob);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     GPtrArray *clients = g_ptr_array_new();
 
+    for (int search = 0; search < SEARCHES; search++)
+        find_sockets(glob, names);
     for (unsigned i = 0; i < names->len; i++) {
         struct control_client *client = NULL;
 
         connect_to(names->pdata[i], geteuid() ? geteuid() : ANY_OWNER, &client);
-        if (client && !client->mounted)
+        if (client && (!client->mounted || (table && !is_in_table(names->pdata[i], table))))
             g_ptr_array_add(clients, client);
         else
             control_client_free(client);
@@ -155,10 +170,15 @@ void control_client_free(struct control_client *client)
     g_free(client);
 }
 
-int control_call(struct control_client *client, const json_t *request,
-                 const struct control_listener *listener, json_t **result)
+int control_send(struct control_client *client, const json_t *request)
 {
-    int error = wire_send(&client->wire, request);
+    return wire_send(&client->wire, request);
+}
+
+int control_await(struct control_client *client, const struct control_listener *listener,
+                  json_t **result)
+{
+    int error = 0;
 
     while (!error) {
         g_autoptr(json_t) message = NULL;

@@ -323,3 +323,32 @@ def test_without_a_path_cifscachectl_covers_all_mounts(machine, share, relay):
         relay.resume()
         assert sync.wait() == 0, sync.text()
     assert [(share / name).stat().st_size for name in ("a/new", "b/new")] == [MB, MB]
+
+
+@pytest.mark.private_server
+@pytest.mark.usefixtures("private_network")
+@pytest.mark.parametrize("lazily", [False, True])
+def test_sync_hears_from_a_daemon_that_ends_while_another_uploads(
+    machine, share, server, relay, make_relay, lazily
+):
+    relays = {"slow": relay, "quick": make_relay(server)}
+    for name, link in relays.items():
+        share.write(f"{name}/file", "content")
+        options = machine.options("writeback", f"port={link.port}")
+        machine.run(MOUNT, f"{share.unc}/{name}", machine.point(name), "-o", options)
+        link.stall("WRITE")
+        machine.run("sh", "-c", f"head -c {MB} /dev/zero >{machine.point(name)}/new")
+    quick = machine.point("quick")
+    pid = machine.status(quick)["pid"]
+    with contextlib.ExitStack() as user_of_quick:
+        if lazily:
+            user_of_quick.enter_context(open(f"/proc/{machine.user.pid}/root{quick}/file"))
+        machine.run("umount", "--lazy", quick)
+        with Terminal("nsenter", f"--target={machine.user.pid}", "--mount", CTL, "sync") as sync:
+            sync.expect("files")
+            relays["quick"].resume()
+            user_of_quick.close()
+            wait_until(lambda: not system.is_running(pid))
+            relay.resume()
+            assert sync.wait() == 0, sync.text()
+            assert sync.text().count("the server has every change") == 2

@@ -153,17 +153,19 @@ static json_t *outcome(const struct job *job, const char *error)
                      progress_seconds(&job->line), "failed", job->failures, "error", error);
 }
 
-static bool run_on(const struct invocation *invocation, struct target *target, json_t *outcomes)
+static void start(const struct invocation *invocation, struct target *target)
+{
+    g_autoptr(json_t) request = json_pack("{ss sb sO}", "command", invocation->command, "metadata",
+                                          invocation->metadata, "paths", target->paths);
+
+    target_send(target, request);
+}
+
+static bool follow(const struct invocation *invocation, struct target *target, json_t *outcomes)
 {
     struct job job = {invocation, target, progress_start(!invocation->quiet), NULL, json_array()};
     struct control_listener listener = {on_progress, on_failure, &job};
-    g_autoptr(json_t) request =
-        json_pack("{ss sb}", "command", invocation->command, "metadata", invocation->metadata);
-
-    if (!is_command(&job, "sync"))
-        json_object_set(request, "paths", target->paths);
-
-    int error = target_call(target, request, &listener, NULL);
+    int error = target_await(target, &listener, NULL);
     bool is_clean = !error && !json_array_size(job.failures) && !count_at(job.progress, "failures");
     const char *reason = error ? job_error_text(&job, error) : NULL;
 
@@ -187,10 +189,17 @@ bool run_job(struct invocation *invocation)
 {
     const GPtrArray *targets = invocation->targets.list;
     g_autoptr(json_t) outcomes = json_array();
+    /* A daemon that ends after its last upload cannot wait for its turn to be asked. */
+    bool all_at_once = g_str_equal(invocation->command, "sync");
     bool is_clean = true;
 
-    for (unsigned i = 0; i < targets->len; i++)
-        is_clean &= run_on(invocation, targets->pdata[i], outcomes);
+    for (unsigned i = 0; all_at_once && i < targets->len; i++)
+        start(invocation, targets->pdata[i]);
+    for (unsigned i = 0; i < targets->len; i++) {
+        if (!all_at_once)
+            start(invocation, targets->pdata[i]);
+        is_clean &= follow(invocation, targets->pdata[i], outcomes);
+    }
     if (invocation->json)
         print_json(outcomes, false);
     return is_clean;

@@ -160,7 +160,8 @@ static bool run(const struct command *command, struct arguments *arguments, char
     invocation->command = command->name;
     if (command->run == run_export)
         invocation->destination = paths[--count];
-    targets->unmounted_too = command->run == run_status || g_str_equal(command->name, "sync");
+    targets->unlisted_too = g_str_equal(command->name, "sync");
+    targets->unmounted_too = targets->unlisted_too || command->run == run_status;
     invocation->names_paths = count || arguments->lists->len || command->run == run_ls;
 
     for (int i = 0; i < count; i++)

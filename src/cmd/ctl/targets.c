@@ -56,7 +56,8 @@ static struct target *target_of(struct targets *targets, const struct mount_entr
 
 static bool add_unmounted(struct targets *targets, const char *point)
 {
-    g_autoptr(GPtrArray) clients = control_connect_unmounted(point);
+    g_autoptr(GPtrArray) clients =
+        control_connect_unmounted(point, targets->unlisted_too ? &targets->table : NULL);
 
     for (unsigned i = 0; i < clients->len; i++)
         add_target(targets, control_client_point(clients->pdata[i]))->client = clients->pdata[i];
@@ -107,19 +108,25 @@ const char *target_local_path(const struct target *target, const char *path)
     return rest ? scratch(g_build_filename(target->point, rest, NULL)) : path;
 }
 
-int target_call(struct target *target, const json_t *request,
-                const struct control_listener *listener, json_t **result)
+void target_send(struct target *target, const json_t *request)
 {
-    struct control_client *client = g_steal_pointer(&target->client);
     int error = 0;
 
-    if (!client)
-        error = target->mount ? control_connect(target->mount, &client) : -ESHUTDOWN;
+    if (!target->client)
+        error = target->mount ? control_connect(target->mount, &target->client) : -ESHUTDOWN;
+    if (!error)
+        error = control_send(target->client, request);
     /* The server's own refusals are EACCES too. */
-    if (error)
-        return error == -EACCES ? -ENOKEY : error;
-    error = control_call(client, request, listener, result);
-    control_client_free(client);
+    target->send_error = error == -EACCES ? -ENOKEY : error;
+}
+
+int target_await(struct target *target, const struct control_listener *listener, json_t **result)
+{
+    int error = target->send_error;
+
+    if (!error)
+        error = control_await(target->client, listener, result);
+    g_clear_pointer(&target->client, control_client_free);
     return error;
 }
 
@@ -127,8 +134,9 @@ json_t *target_report(struct target *target, const char *command, const char *pa
 {
     g_autoptr(json_t) request = json_pack("{ss s[s*]}", "command", command, "paths", path);
     json_t *report = NULL;
-    int error = target_call(target, request, NULL, &report);
 
+    target_send(target, request);
+    int error = target_await(target, NULL, &report);
     if (error)
         complain("%s: %s", path ? target_local_path(target, path) : target->point,
                  error_text(error));

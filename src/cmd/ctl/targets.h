@@ -6,7 +6,8 @@
 /* One mount, and the paths within it that a command is about. */
 struct target {
     const struct mount_entry *mount; /* NULL for a daemon that still uploads after its unmount */
-    struct control_client *client;   /* the connection to such a daemon, until it is used */
+    struct control_client *client;   /* to such a daemon from the start, else during a request */
+    int send_error;
     char *point;
     json_t *paths;
 };
@@ -15,6 +16,7 @@ struct targets {
     struct mount_table table;
     GPtrArray *list;    /* of struct target */
     bool unmounted_too; /* a path may also name where such a daemon was mounted */
+    bool unlisted_too;  /* and any other daemon that `table` lacks counts as one */
 };
 
 bool targets_init(struct targets *targets);
@@ -35,12 +37,12 @@ const char *target_path(const struct target *target);
 /* Where a path within the mount is on this machine. Lent as in screen.h. */
 const char *target_local_path(const struct target *target, const char *path);
 
-/* Like control_call(), on a new connection. */
-int target_call(struct target *target, const json_t *request,
-                const struct control_listener *listener, json_t **result);
+/* Like control_send() and control_await(), on a new connection. The second has all errors. */
+void target_send(struct target *target, const json_t *request);
+int target_await(struct target *target, const struct control_listener *listener, json_t **result);
 
 /* Asks for a report on `path`, or on the mount if NULL. Returns NULL after a complaint. */
 json_t *target_report(struct target *target, const char *command, const char *path);
 
-/* What an error of target_call() means to the user. Lent. */
+/* What an error of target_await() means to the user. Lent. */
 const char *error_text(int error);

@@ -63,8 +63,9 @@ static int sample(struct watched *watched)
 {
     g_autoptr(json_t) request = json_pack("{ss}", "command", "status");
     json_t *status = NULL;
-    int error = target_call(watched->target, request, NULL, &status);
 
+    target_send(watched->target, request);
+    int error = target_await(watched->target, NULL, &status);
     if (error)
         return error;
     json_decref(watched->rates);
