@@ -43,24 +43,40 @@ static void take_password_variable(struct options *options)
     unsetenv("PASSWD");
 }
 
+/* Returns the length with the newline. Reads no further, since a pipe may stay open after it. */
+static ssize_t read_line(int fd, char *line, size_t size)
+{
+    size_t length = 0;
+    ssize_t count;
+
+    while ((count = TEMP_FAILURE_RETRY(read(fd, line + length, 1))) > 0) {
+        if (++length == size)
+            return -EMSGSIZE;
+        if (line[length - 1] == '\n')
+            break;
+    }
+    line[length] = '\0';
+    return count < 0 ? -errno : (ssize_t)length;
+}
+
 /* Takes the first line, and closes `fd` unless it is a standard stream. */
 static int read_password(int fd, const char *origin, struct login *login, char **cause)
 {
-    g_autofree char *text = NULL;
+    char line[LINE_MAX];
     g_autofree char *reason = NULL;
-    size_t length = 0;
-    int error = fd < 0 ? -errno : text_read(fd, LOGIN_FIELD_MAX, &text, &length);
+    ssize_t length = fd < 0 ? -errno : read_line(fd, line, sizeof(line));
+    int error = (int)MIN(length, 0);
 
     if (fd > STDERR_FILENO)
         close(fd);
-    if (text) {
-        g_autoptr(GPtrArray) lines = text_lines(text, length, &reason);
+    if (!error) {
+        g_autoptr(GPtrArray) lines = text_lines(line, length, &reason);
 
         if (lines)
             secret_set(&login->password, lines->len ? lines->pdata[0] : "");
         error = lines ? 0 : -EINVAL;
-        explicit_bzero(text, length);
     }
+    explicit_bzero(line, sizeof(line));
     if (error)
         return fail_with(error, cause, "cannot read the password from %s: %s", origin,
                          reason ? reason : g_strerror(-error));
@@ -69,7 +85,7 @@ static int read_password(int fd, const char *origin, struct login *login, char *
 
 static int ask_terminal(const char *prompt, struct login *login, char **cause)
 {
-    char line[LOGIN_FIELD_MAX + 2];
+    char line[LINE_MAX];
     struct termios normal;
 
     if (tcgetattr(STDIN_FILENO, &normal) < 0)
@@ -79,12 +95,12 @@ static int ask_terminal(const char *prompt, struct login *login, char **cause)
     silent.c_lflag = (silent.c_lflag & ~ECHO) | ECHONL;
     tcsetattr(STDIN_FILENO, TCSANOW, &silent);
     fprintf(stderr, "%s ", prompt);
-    ssize_t length = read(STDIN_FILENO, line, sizeof(line) - 1);
+    ssize_t length = read_line(STDIN_FILENO, line, sizeof(line));
     tcsetattr(STDIN_FILENO, TCSAFLUSH, &normal);
     if (length <= 0)
         return fail_with(-EINVAL, cause, "no password was typed");
 
-    line[length - (line[length - 1] == '\n')] = '\0';
+    line[strcspn(line, "\n")] = '\0';
     secret_set(&login->password, line);
     explicit_bzero(line, sizeof(line));
     return 0;

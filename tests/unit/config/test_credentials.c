@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "parse.h"
 
@@ -96,12 +97,35 @@ static void falls_back_on_the_environment(G_GNUC_UNUSED void **state)
     refused("sec=krb5", "kinit");
 }
 
+static void reads_only_the_first_line_of_a_password(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *notes = g_strnfill(5000, '\xe4');
+    g_autofree char *text = g_strconcat("filed\n", notes, NULL);
+    int ends[2];
+
+    setenv("PASSWD_FILE", "password", 1);
+    put_file("password", text);
+    assert_login(login_of(""), "", "local", "filed");
+    put_file("password", notes);
+    refused_at("//server/share", "mnt", "", "too long");
+
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], "piped\n", 6), 6);
+    g_autofree char *number = g_strdup_printf("%d", ends[0]);
+    setenv("PASSWD_FD", number, 1);
+    assert_login(login_of(""), "", "local", "piped");
+    close(ends[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(reads_files_as_people_save_them),         TEST(names_what_is_wrong_with_a_file),
-        TEST(combines_file_and_options_as_mount_cifs), TEST(reads_the_file_again),
+        TEST(reads_files_as_people_save_them),
+        TEST(names_what_is_wrong_with_a_file),
+        TEST(combines_file_and_options_as_mount_cifs),
+        TEST(reads_the_file_again),
         TEST(falls_back_on_the_environment),
+        TEST(reads_only_the_first_line_of_a_password),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
