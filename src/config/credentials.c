@@ -71,8 +71,6 @@ static int take_line(char *line, struct login *login)
     *value++ = '\0';
     if (spaced)
         g_strstrip(value);
-    if (strlen(value) > LOGIN_FIELD_MAX)
-        return -EINVAL;
 
     if (key_starts(line, "user"))
         login_set_user(login, value);
@@ -80,7 +78,9 @@ static int take_line(char *line, struct login *login)
         secret_set(&login->password, value);
     else if ((key_starts(line, "dom") || key_starts(line, "workgroup")) && *g_strstrip(value))
         secret_set(&login->domain, value);
-    return 0;
+    else
+        return 0;
+    return strlen(value) > LOGIN_FIELD_MAX ? -EINVAL : 0;
 }
 
 int credentials_parse(char *text, size_t length, struct login *login, char **cause)

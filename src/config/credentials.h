@@ -5,7 +5,7 @@
 
 #include "cifscache/config.h"
 
-#define LOGIN_FIELD_MAX 1024
+#define LOGIN_FIELD_MAX 255 /* libsmbclient takes no more */
 #define CREDENTIALS_BYTES_MAX 65536
 
 /* Wipes and frees. Takes NULL. */

@@ -1,5 +1,6 @@
 #include "option_table.h"
 
+#include "credentials.h"
 #include "option_appliers.h"
 
 #define AT(member) offsetof(struct config, member)
@@ -25,7 +26,7 @@
 #define A_USER "the name or number of a local user"
 #define A_MODE "an octal mode such as 0644"
 #define A_TIME "a number of seconds"
-#define SHORT_TEXT "at most 1024 bytes"
+#define SHORT_TEXT "at most " G_STRINGIFY(LOGIN_FIELD_MAX) " bytes"
 
 /* clang-format off */
 const struct option_row option_table[] = {

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "parse.h"
@@ -48,6 +49,14 @@ static void names_what_is_wrong_with_a_file(G_GNUC_UNUSED void **state)
     refused("credentials=login", "no line with username=");
     put_file("login", huge);
     refused("credentials=login", "too large");
+
+    g_autofree char *noted = g_strdup_printf("# note=%.2000s\npass=%.255s\n", huge, huge);
+    g_autofree char *overlong = g_strdup_printf("pass=%.256s", huge);
+    put_file("login", noted);
+    assert_int_equal(strlen(login_of("credentials=login")->password), 255);
+    put_file("login", overlong);
+    refused("credentials=login", "line 1 has a value of more than 255 bytes");
+    refused(overlong, "at most 255 bytes");
 }
 
 static void combines_file_and_options_as_mount_cifs(G_GNUC_UNUSED void **state)
