@@ -63,6 +63,14 @@ static int place_outside(const struct config *config, char **path, const char *o
     return error;
 }
 
+static bool is_covered(const struct config *config, const char *path)
+{
+    char *opaque[] = {config->mount_point, NULL};
+    g_autofree char *resolved = local_path_resolve(path, opaque);
+
+    return resolved && local_path_below(resolved, config->mount_point);
+}
+
 static char *default_state_dir(void)
 {
     const char *home = g_getenv("XDG_STATE_HOME");
@@ -110,7 +118,7 @@ static int place_files(struct config *config, char **cause)
                          "state_dir must lie outside cache_dir: "
                          "the cache may be deleted, but pending writes may not");
     /* Once it is covered, reading it again would ask the server that refuses us. */
-    if (config->credentials_file && local_path_below(config->credentials_file, config->mount_point))
+    if (config->credentials_file && is_covered(config, config->credentials_file))
         g_clear_pointer(&config->credentials_file, g_free);
     return 0;
 }

@@ -85,6 +85,12 @@ static void reads_the_file_again(G_GNUC_UNUSED void **state)
     config_current_login(config, &login);
     assert_login(&login, "OPTION", "me", "old");
     login_clear(&login);
+
+    assert_int_equal(g_mkdir_with_parents("mnt", 0700), 0);
+    assert_int_equal(symlink("mnt", "link"), 0);
+    put_file("mnt/login", "username=me\npassword=covered\n");
+    assert_null(accepted("credentials=mnt/login")->credentials_file);
+    assert_null(accepted("credentials=link/login")->credentials_file);
 }
 
 static void falls_back_on_the_environment(G_GNUC_UNUSED void **state)
