@@ -8,6 +8,7 @@ config_sources = files(
   'local_path.c',
   'login.c',
   'option_appliers.c',
+  'option_help.c',
   'option_table.c',
   'options.c',
   'unc.c',
