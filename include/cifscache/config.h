@@ -61,8 +61,7 @@ struct config {
     bool read_only;
     bool noperm;
     bool nobrl;
-    GPtrArray
-        *fuse_options; /* generic mount and FUSE flags to pass on, one string each, unescaped */
+    GPtrArray *fuse_options; /* mount and FUSE flags to pass on, one string each, unescaped */
     uid_t uid;
     gid_t gid;
     mode_t file_mode;
@@ -101,6 +100,9 @@ void config_free(struct config *config);
 
 /* The login as it is now: the credentials file, if there is one, is read again. May block. */
 void config_current_login(const struct config *config, struct login *login);
+
+/* Wipes and frees. Takes NULL. */
+void secret_free(char *secret);
 
 /* Wipes and frees the members. */
 void login_clear(struct login *login);

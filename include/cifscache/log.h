@@ -6,6 +6,7 @@
 
 #include <glib.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum log_level {
@@ -17,12 +18,12 @@ enum log_level {
 
 /* Call both before starting threads. */
 void log_set_level(enum log_level level);
-void log_to_system(void);
+void log_to_system(bool to_stderr_too);
 
 void log_message(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* True at most once a minute for each `last`. */
-gboolean log_is_due(_Atomic int64_t *last);
+bool log_is_due(_Atomic int64_t *last);
 
 /* A copy of `text` that is safe to show on a terminal. */
 char *text_printable(const char *text);

@@ -1,6 +1,5 @@
 #include "cifscache/log.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <syslog.h>
 
@@ -14,9 +13,9 @@ void log_set_level(enum log_level level)
     threshold = level;
 }
 
-void log_to_system(void)
+void log_to_system(bool to_stderr_too)
 {
-    openlog("cifscache", LOG_PID, LOG_DAEMON);
+    openlog("cifscache", LOG_PID | (to_stderr_too ? LOG_PERROR : 0), LOG_DAEMON);
     to_system = true;
 }
 
@@ -55,7 +54,7 @@ void log_message(enum log_level level, const char *format, ...)
         fprintf(stderr, "cifscache: %s%s\n", level == LEVEL_WARNING ? "warning: " : "", line);
 }
 
-gboolean log_is_due(_Atomic int64_t *last)
+bool log_is_due(_Atomic int64_t *last)
 {
     usec_t now = clock_now();
     usec_t then = atomic_load(last);

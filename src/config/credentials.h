@@ -8,9 +8,6 @@
 #define LOGIN_FIELD_MAX 255 /* libsmbclient takes no more */
 #define CREDENTIALS_BYTES_MAX 65536
 
-/* Wipes and frees. Takes NULL. */
-void secret_free(char *secret);
-
 /* Replaces `*field` by a copy of `value`, and wipes what it held. */
 void secret_set(char **field, const char *value);
 

@@ -5,7 +5,6 @@
 #include <getopt.h>
 #include <mntent.h>
 #include <sched.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cifscache/local_path.h"
@@ -41,12 +40,6 @@ static void print_help(void)
           stdout);
     options_print_help(stdout);
     fputs("\nSee cifscache-mount(8), and cifscachectl(1) for the state of a mount.\n", stdout);
-}
-
-static void wipe(void *text)
-{
-    explicit_bzero(text, strlen(text));
-    g_free(text);
 }
 
 static int usage_error(const char *problem)
@@ -192,7 +185,7 @@ static int configure(const struct arguments *arguments, struct config *config, c
 
 int arguments_read(int argc, char **argv, struct config *config)
 {
-    g_autoptr(GPtrArray) option_lists = g_ptr_array_new_with_free_func(wipe);
+    g_autoptr(GPtrArray) option_lists = g_ptr_array_new_with_free_func((GDestroyNotify)secret_free);
     g_autofree char *cause = NULL;
     struct arguments arguments = {
         .is_helper = g_str_has_prefix(program_invocation_short_name, "mount."),

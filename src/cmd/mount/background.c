@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/wait.h>
-#include <syslog.h>
 #include <unistd.h>
 
 #include "arguments.h"
@@ -54,8 +53,7 @@ int background_start(void)
     silence(STDOUT_FILENO);
     /* Whatever else the caller left open, such as a lock or a pipe, is not ours to keep. */
     closefrom(STDERR_FILENO + 1);
-    log_to_system();
-    openlog("cifscache", LOG_PERROR | LOG_PID, LOG_DAEMON);
+    log_to_system(true);
     return GO_ON;
 }
 

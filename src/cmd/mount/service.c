@@ -43,7 +43,7 @@ void service_choose_log(void)
     g_autofree char *identity =
         g_strdup_printf("%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino);
     if (g_strcmp0(getenv("JOURNAL_STREAM"), identity) == 0)
-        log_to_system();
+        log_to_system(false);
 }
 
 void service_failed(const char *cause)
