@@ -1,7 +1,6 @@
 /*
  * Threads for work that blocks. Tasks start in order; a thread is made when none is free, and ends
- * when it has been idle for a while. The lock inside is a leaf: tasks_add() may be called under
- * any.
+ * when it has been idle for a while. Its lock is a leaf, so tasks_add() may be called under any.
  */
 #pragma once
 

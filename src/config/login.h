@@ -3,8 +3,7 @@
 
 #include "cifscache/options.h"
 
-/* Also takes the secrets out of the environment, where `ps e` and child processes would see them.
- */
+/* Also takes the secrets out of the environment, where `ps e` and children would see them. */
 int login_complete(struct options *options, char **cause);
 
 /* Sets the ticket cache, and the principal that it holds as the username. -ENOKEY without one. */

@@ -1,5 +1,4 @@
-/* The values of options. Each parser takes the whole text or returns false, its output untouched.
- */
+/* The values of options. Each parser takes the whole text, or returns false and sets nothing. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,4 @@
-/* The state of a mount, in the forms that people and programs read. Released keys and names stay.
- */
+/* The state of a mount, as people and programs read it. Released keys and names stay. */
 #pragma once
 
 #include <jansson.h>

@@ -7,7 +7,8 @@
 
 #define REQUEST_TIME (30 * SECOND)
 
-struct task {
+/* One client's request, while it is carried out. */
+struct order {
     const struct subject *subject;
     struct wire *wire;
     struct request request;
@@ -27,34 +28,34 @@ static json_t *progress_message(const struct fs_job *job)
     return json_pack("{so}", "progress", report_progress(&job->progress));
 }
 
-static bool is_served(const struct task *task)
+static bool is_served(const struct order *order)
 {
-    return task->subject->mounted || task->request.command < COMMAND_LS;
+    return order->subject->mounted || order->request.command < COMMAND_LS;
 }
 
 static bool on_report(struct fs_job *job)
 {
-    const struct task *task = job->context;
-    struct pollfd client = {task->wire->fd, POLLOUT, 0};
+    const struct order *order = job->context;
+    struct pollfd client = {order->wire->fd, POLLOUT, 0};
 
     poll(&client, 1, 0);
-    if (client.revents & (POLLHUP | POLLERR) || !is_served(task))
+    if (client.revents & (POLLHUP | POLLERR) || !is_served(order))
         return false;
     /* A client that is not reading, as after Ctrl-Z, misses reports and slows nothing. */
-    return !client.revents || send_new(task->wire, progress_message(job)) == 0;
+    return !client.revents || send_new(order->wire, progress_message(job)) == 0;
 }
 
 static void on_failure(struct fs_job *job, const char *path, int error)
 {
-    const struct task *task = job->context;
+    const struct order *order = job->context;
 
-    send_new(task->wire, json_pack("{so si}", "failed", json_text(path), "errno", ABS(error)));
+    send_new(order->wire, json_pack("{so si}", "failed", json_text(path), "errno", ABS(error)));
 }
 
-static int describe(struct task *task, json_t **result)
+static int describe(struct order *order, json_t **result)
 {
     GArray *files;
-    int error = fs_describe(task->subject->fs, &task->job, task->request.paths[0], &files);
+    int error = fs_describe(order->subject->fs, &order->job, order->request.paths[0], &files);
 
     if (error)
         return error;
@@ -63,27 +64,27 @@ static int describe(struct task *task, json_t **result)
     return 0;
 }
 
-static int carry_out(struct task *task, json_t **result)
+static int carry_out(struct order *order, json_t **result)
 {
-    struct fs *fs = task->subject->fs;
-    struct fs_job *job = &task->job;
-    char *const *paths = task->request.paths;
+    struct fs *fs = order->subject->fs;
+    struct fs_job *job = &order->job;
+    char *const *paths = order->request.paths;
 
-    switch (task->request.command) {
+    switch (order->request.command) {
     case COMMAND_STATUS:
-        *result = report_status(task->subject);
+        *result = report_status(order->subject);
         return 0;
     case COMMAND_METRICS:
-        *result = report_metrics(task->subject);
+        *result = report_metrics(order->subject);
         return 0;
     case COMMAND_SYNC:
         return fs_sync(fs, job);
     case COMMAND_LS:
-        return describe(task, result);
+        return describe(order, result);
     case COMMAND_DISCARD:
         return fs_discard(fs, job, paths[0]);
     case COMMAND_WARM:
-        return fs_warm(fs, job, paths, task->request.metadata_only);
+        return fs_warm(fs, job, paths, order->request.metadata_only);
     case COMMAND_PIN:
         return fs_pin(fs, job, paths);
     case COMMAND_UNPIN:
@@ -98,31 +99,31 @@ static int carry_out(struct task *task, json_t **result)
     return -EOPNOTSUPP;
 }
 
-static int receive_request(struct task *task)
+static int receive_request(struct order *order)
 {
     g_autofree char *line = NULL;
-    int error = wire_receive_line(task->wire, WIRE_REQUEST_MAX, clock_now() + REQUEST_TIME, &line);
+    int error = wire_receive_line(order->wire, WIRE_REQUEST_MAX, clock_now() + REQUEST_TIME, &line);
 
-    return error ? error : request_parse(line, &task->request);
+    return error ? error : request_parse(line, &order->request);
 }
 
 void serve_client(const struct subject *subject, struct wire *wire)
 {
-    struct task task = {subject, wire, .job = {on_report, on_failure, &task, {0}}};
+    struct order order = {subject, wire, .job = {on_report, on_failure, &order, {0}}};
     json_t *result = NULL;
 
     send_new(wire, json_pack("{si so sb}", "version", WIRE_VERSION, "mount_point",
                              json_text(subject->config->mount_point), "mounted", subject->mounted));
 
-    int error = receive_request(&task);
-    if (!error && is_served(&task))
-        error = carry_out(&task, &result);
+    int error = receive_request(&order);
+    if (!error && is_served(&order))
+        error = carry_out(&order, &result);
     else if (!error)
         error = -ESHUTDOWN;
-    if (error == -ENOTCONN || (error == -EINTR && !is_served(&task)))
+    if (error == -ENOTCONN || (error == -EINTR && !is_served(&order)))
         error = -ESHUTDOWN;
 
-    send_new(wire, progress_message(&task.job));
+    send_new(wire, progress_message(&order.job));
     send_new(wire, json_pack("{si so*}", "errno", -error, "result", result));
-    g_strfreev(task.request.paths);
+    g_strfreev(order.request.paths);
 }

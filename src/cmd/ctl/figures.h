@@ -1,5 +1,4 @@
-/* Numbers as people read them, and the reports that they come from. Strings are lent as in
- * screen.h. */
+/* Numbers as people read them, and the reports that hold them. Strings are lent as in screen.h. */
 #pragma once
 
 #include "cifscache/control_client.h"

@@ -16,6 +16,5 @@ enum {
 
 #define GO_ON (-1)
 
-/* Fills `config` and returns GO_ON, or has said all that there is to say and returns an exit code.
- */
+/* Fills `config` and returns GO_ON, or prints what there is to say and returns an exit code. */
 int arguments_read(int argc, char **argv, struct config *config);

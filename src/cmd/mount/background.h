@@ -6,8 +6,7 @@
 
 #include <stdbool.h>
 
-/* Returns GO_ON in the daemon. In the first process it returns the exit code, once that is known.
- */
+/* Returns GO_ON in the daemon, and in the first process the exit code, once that is known. */
 int background_start(void);
 
 /* In the daemon: ends the wait with `code`. False if the caller has given up, as by Ctrl-C. */

@@ -13,8 +13,7 @@
 #include "cifscache/mount.h"
 #include "service.h"
 
-/* Returns a descriptor that becomes readable at a signal to end. Every later thread inherits this.
- */
+/* Blocks the signals to end, for every later thread too, and returns a descriptor for them. */
 static int prepare_process(void)
 {
     struct rlimit files;
