@@ -1,8 +1,10 @@
-"""--help, the man pages, completion and `meson install` keep up with the programs."""
+"""--help, the man pages, completion, the units and `meson install` keep up with the programs."""
 
 import os
 import re
+import shlex
 
+import pytest
 from machine import Terminal
 
 from rig import BUILD, CTL, MOUNT, ROOT, run
@@ -64,6 +66,15 @@ def test_shells_complete_commands_flags_and_paths(tmp_path):
             terminal.expect("42x")
             terminal.type("cifscachectl wa\t--meta\tsom\t\n")
             terminal.expect("<warm --metadata some-file>")
+
+
+@pytest.mark.parametrize("unit", ["cifscache@", "cifscache-user@"])
+def test_a_unit_makes_its_mount_point_but_no_folder_named_like_home(unit, tmp_path):
+    text = (ROOT / f"contrib/systemd/{unit}.service.in").read_text()
+    (line,) = re.findall(r"^ExecStartPre=-(.*)$", text, re.MULTILINE)
+    for point in ("~/nas", "$HOME/nas", f"{tmp_path}/my mounts/nas"):
+        run("env", f"MOUNTPOINT={point}", *shlex.split(line.replace("$$", "$")), cwd=tmp_path)
+    assert os.listdir(tmp_path) == ["my mounts"] and (tmp_path / "my mounts/nas").is_dir()
 
 
 def test_install_honours_the_prefix_and_destdir(tmp_path, share, mount):
