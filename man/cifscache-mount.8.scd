@@ -68,12 +68,14 @@ comma inside any value but a password. A path may start with ~/.
 
 ## Login
 
+A username, a password and a domain may each have 255 bytes.
+
 *credentials=*_file_, *cred=*_file_
 	Take the login from a file; see *CREDENTIALS FILE*. A username or domain
-	given after this option overrides the file's.
+	given after this option overrides the file's; a password never does.
 
 *username=*_name_, *user=*_name_
-	Also DOMAIN\\name or name@realm. The default is *$USER*.
+	Also DOMAIN\\name, DOMAIN/name or name@realm. The default is *$USER*.
 
 *password=*_text_, *pass=*_text_
 	The daemon erases it from its command line, but *mount*(8) and your shell do
@@ -144,8 +146,7 @@ comma inside any value but a password. A path may start with ~/.
 	caller's.
 
 *file_mode=*_mode_, *dir_mode=*_mode_ (also *fmask=*, *dmask=*)
-	The octal modes of all files and folders. The default is 0755. *chmod* and
-	*chown* succeed, but only the write bit is kept.
+	The octal modes of all files and folders. The default is 0755.
 
 *noperm*, *perm*
 	Let every user of the mount do what the server allows, or check the modes
@@ -162,7 +163,7 @@ comma inside any value but a password. A path may start with ~/.
 	Keep symlinks in the Minshall+French format that Linux and macOS share.
 
 *nobrl*, *nolock*
-	Locks hold on this machine only. This silences the warning about that.
+	Do not warn that locks hold on this machine only.
 
 *iocharset=utf8*
 	Names are always UTF-8. Another value gets a warning.
@@ -171,7 +172,8 @@ comma inside any value but a password. A path may start with ~/.
 
 *cache=loose*|*strict*|*none*
 	*loose*, the default, trusts the cache for *actimeo*. *strict* asks the
-	server at every open, and never serves offline. *none* keeps no data.
+	server at every open and every listing, so it has no offline use. *none*
+	keeps no data.
 
 *actimeo=*_seconds_, *acregmax=*_seconds_, *acdirmax=*_seconds_
 	How old an answer may be while the server is reachable: for everything, for
@@ -205,13 +207,11 @@ comma inside any value but a password. A path may start with ~/.
 	Do not ask the server to report changes.
 
 *passthrough*
-	Let the kernel read fully cached files itself, at the speed of the disk.
-	Later damage to that disk goes unnoticed. Needs root, Linux 6.9 and libfuse
-	3.17, and a cache that is not on overlayfs; otherwise one line in the log says
-	what is missing. It applies to files above 128 KiB. A program that has a file
-	open this way keeps its old bytes if the file changes, on the server or
-	through this mount, and the changed file gets a new inode number. Such reads
-	are not counted in *cifscachectl status*.
+	Let the kernel read fully cached files above 128 KiB itself, at the speed of
+	the disk. Later damage to that disk goes unnoticed, and a change to such a
+	file while it is open counts as a replacement; see *cifscache*(7). Needs
+	root, Linux 6.9 and libfuse 3.17, and a cache that is not on overlayfs;
+	otherwise one line in the log says what is missing.
 
 ## Writing
 
@@ -291,29 +291,14 @@ password=all, of # this "counts"
 domain=CORP
 ```
 
-Keys may be in any letter case, and shortened to *user*, *pass* and *dom*. A
-value is everything after the first =, quotes and spaces included. Where a space
-precedes the =, the spaces around the value are dropped. Other lines are
+Keys may be in any letter case, and take the other names of their options. A
+value is everything after the first =, quotes included. Spaces around it are
+dropped, except from a password with no space before its =. Other lines are
 ignored.
 
 The file is UTF-8, with or without a byte order mark and with any line endings,
 and at most 64 KiB. It is read again when the server refuses the login, so a
 changed password needs no new mount.
-
-# SYSTEMD
-
-Instead of an fstab line, *cifscache@*_name_*.service* runs the mount that
-/etc/cifscache/_name_.conf describes, and restarts it after a crash:
-
-```
-SHARE=//nas/media
-MOUNTPOINT=/mnt/media
-OPTIONS=credentials=/etc/cifscache/media.cred,cache_size=50G
-```
-
-The user unit of the same name reads ~/.config/cifscache/_name_.conf. For mounts
-from fstab, *cifscache-drain.service* holds a shutdown until their uploads are
-done. It needs no enabling.
 
 # ENVIRONMENT
 
@@ -329,10 +314,14 @@ done. It needs no enabling.
 # FILES
 
 /var/cache/cifscache, or for a user $XDG_CACHE_HOME/cifscache
-	The default *cache_dir*. It may be deleted at any time.
+	The default *cache_dir*.
 
 /var/lib/cifscache, or for a user $XDG_STATE_HOME/cifscache
 	The default *state_dir*.
+
+/etc/cifscache/_name_.conf, or for a user ~/.config/cifscache/_name_.conf
+	The *SHARE=*, *MOUNTPOINT=* and *OPTIONS=* of *cifscache@*_name_*.service*.
+	The project's docs/systemd.md describes the units.
 
 # EXIT STATUS
 
@@ -346,8 +335,8 @@ done. It needs no enabling.
 	A system error, such as a credentials file that cannot be read.
 
 *32*
-	The mount failed: unknown host, unreachable, login refused, no such share,
-	no such folder, cache in use, or FUSE unavailable.
+	The mount failed, as for an unknown or unreachable host, a refused login, a
+	missing share, folder or mount point, a cache in use, or a lack of FUSE.
 
 *77*
 	Login refused, in a unit of Type=notify only. It keeps systemd from

@@ -20,8 +20,9 @@ versions are never kept as one file. A file that is edited in place shows the
 edit to programs that have it open, as on a local disk. Once a file has been
 replaced, a descriptor that was opened before gets the old bytes as far as they
 are cached, and *ESTALE* for the rest. On an *rw* mount, any change to a running
-program counts as a replacement, as does any change to a file that is open with
-*passthrough*.
+program counts as a replacement. So does any change to a file that is open with
+*passthrough*, also one made through this mount; its readers keep all the old
+bytes.
 
 The cache may be deleted, damaged or run out of space at any time. That costs
 speed only. *du* of the cache stays within *cache_size*, the index included.
@@ -29,16 +30,12 @@ speed only. *du* of the cache stays within *cache_size*, the index included.
 # STALENESS
 
 While the server is reachable, no data, attribute, listing or "no such file" is
-older than *actimeo*. That includes what the kernel keeps for the mount. The
-default is 30 seconds while the change watch is live, and 1 second while it is
-not.
+older than *actimeo*. That includes what the kernel keeps for the mount.
 
-With the watch, a change made through SMB normally shows within a second. Samba
-does not report changes made on the server's own disk below the top directory;
-those show within *actimeo*.
-
-With *cache=strict*, every open and every listing asks the server, which also
-checks the permission.
+The mount also keeps a *watch*, through which the server reports changes. With
+it, a change made through SMB normally shows within a second. Samba does not
+report changes made on the server's own disk below the top directory; those show
+within *actimeo*.
 
 # WRITING
 
@@ -95,8 +92,7 @@ only.
 
 An outage begins when the server has been silent or unreachable for *timeout*.
 A shorter break is invisible to programs, but for the two cases under WRITING
-that give *EIO*. A slow link is no outage as long as
-bytes arrive.
+that give *EIO*. A slow link is no outage as long as bytes arrive.
 
 During an outage, cached files and listings are served however old they are,
 and everything else fails at once with *EHOSTDOWN*, or waits on a *hard* mount.
@@ -104,6 +100,12 @@ An outage never looks like an empty directory or a missing file, and purges
 nothing. *nooffline* and *cache=strict* serve nothing that has expired. With
 *writeback*, writing goes on, and names can be created in every directory whose
 listing is cached.
+
+A signal that ends a program also ends its call. Any other signal gives *EINTR*
+only after the server has been silent for a second, since few programs expect
+that from a file.
+
+# REFUSED LOGINS
 
 A refused login is not an outage: calls fail with *EACCES*. What the server
 denies is dropped from the cache.
@@ -115,17 +117,13 @@ change within two seconds of a successful login, and connections that follow a
 DFS link for the first time. Where accounts lock quickly, unmount before the
 change, or keep *connections* below the threshold.
 
-A signal that ends a program also ends its call. Any other signal gives *EINTR*
-only after the server has been silent for a second, since few programs expect
-that from a file.
-
 # NAMES
 
 Lookups ignore letter case as the server does, and prefer an exact match. All
 spellings of a name lead to one inode. Inode numbers stay the same across
 renames and remounts, for as long as the index holds the entry and the file is
-not replaced. A name is UTF-8
-of at most 255 UTF-16 units, and a path at most 16 KiB.
+not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
+16 KiB.
 
 # LIMITS
 
@@ -156,8 +154,9 @@ of at most 255 UTF-16 units, and a path at most 16 KiB.
   separate, as distributions build it. Otherwise the mount fails, and *-f* shows
   what is missing.
 - There are no hard links, device nodes, sockets, FIFOs or extended attributes,
-  and symlinks only with *mfsymlinks*. *chown* has no effect, and *chmod* keeps
-  only whether a file is writable. Times that are set keep whole microseconds.
+  and symlinks only with *mfsymlinks*. *chown* succeeds without effect, and
+  *chmod* keeps only whether a file is writable. Times that are set keep whole
+  microseconds.
 
 # SEE ALSO
 

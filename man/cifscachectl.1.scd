@@ -26,26 +26,29 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	Whether the server answers, the change watch, connections, the use of the
 	cache, hits, pending uploads, pins, conflicts and refused changes. Without
 	_path_, of all mounts, and of daemons that still upload after their unmount.
-	Reads that the kernel answers from its own memory are not counted.
+	Reads that the kernel answers from its own memory, or by *passthrough*, are
+	not counted.
 
 *ls* [_path_]
-	Each entry, with a bar of the parts that are cached, and whether it is
-	pinned or waits for upload.
+	Each entry of _path_ or the working directory, with a bar of the parts that
+	are cached, and whether it is pinned or waits for upload.
 
 *top* [_path_]
 	Live rates from the cache and the network, latencies, and the files with the
-	most traffic in the last few seconds. *q* quits.
+	most traffic in the last few seconds. Without _path_, of all mounts. *q*
+	quits.
 
 *metrics* _path_
 	The counters, in the text format of Prometheus, each with a line of help.
 
 *warm* _path_...
 	Fetch now, and return when done. It fails if the files are larger than the
-	cache.
+	cache, or with *cache=none*. What *nocache* matches is passed over.
 
 *pin* _path_...
 	Warm, never evict, and keep current, new files included. Pins last from one
-	mount to the next. What cannot fit is refused as a whole.
+	mount to the next. Nothing is pinned if it does not all fit, or if a path is
+	missing on the share.
 
 *unpin* _path_...
 	Let the files be evicted again.
@@ -62,9 +65,9 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 
 *sync* [_path_]
 	Try refused changes again, and return once the server has every change made
-	so far. It fails in an outage, and if some stay refused. Without _path_, for
-	all mounts. After *umount* it still works on the former mount point, for as
-	long as the daemon uploads.
+	so far. It fails if an outage or a refusal leaves some behind. After
+	*umount* it still works on the former mount point, for as long as the daemon
+	uploads. Without _path_, for all daemons, mounted or not.
 
 *export* _path_ _dest_
 	Copy the refused files at or below _path_ into the folder _dest_. Nothing
@@ -109,9 +112,12 @@ UTF-8, with or without a byte order mark and with any line endings, and has at
 most a million lines and 100 MiB.
 
 Spaces or quotes around a path are dropped. Backslashes count as slashes.
-\\\\server\\share\\file, smb:// and file:// name the file in the mount of that
-share. Empty lines are skipped, and so are comments, which start with # and a
-space. A line that names nothing is reported, and the others are still done.
+\\\\server\\share\\file and smb:// name the file in the mount of that share, and
+file:/// is a local path. Empty lines are skipped, and so are comments, which
+start with ## or with # and a space.
+
+A line that names nothing is reported, and the others are still done. After 20
+lines that lead into no mount, the rest of the list is left out.
 
 # JSON
 
