@@ -1,46 +1,35 @@
 /* The commands that look at the cache, or take from it. */
+#include "block_runs.h"
 #include "notice.h"
 #include "pin.h"
 #include "survey.h"
 #include "verify.h"
 #include "write.h"
 
-#define BLOCKS_PER_QUERY 4096
-
 /* Waits until the index shows all that has been stored or dropped so far. */
 static void catch_up(struct fs *fs)
 {
     node_save(fs, fs->root);
-
-    ticket_t ticket = fs->root->ticket;
-    fs_unlock(fs);
-    store_wait(fs->store, ticket);
-    fs_lock(fs);
+    wait_for_store(fs, fs->root->ticket);
 }
 
-/* Runs without the lock. */
-static void map_cached(struct store *store, uint64_t content, uint64_t size,
-                       struct fs_file_state *file)
+static void map_cached(struct fs *fs, const struct node *node, struct fs_file_state *file)
 {
-    double cell_bytes = (double)size / FS_MAP_CELLS;
+    double cell_bytes = (double)node->attr.size / FS_MAP_CELLS;
     double filled[FS_MAP_CELLS] = {0};
-    uint64_t blocks = block_ceiling(size) / BLOCK_BYTES;
+    struct block_runs runs;
 
-    for (uint64_t first = 0; first < blocks; first += BLOCKS_PER_QUERY) {
-        size_t count = MIN(BLOCKS_PER_QUERY, blocks - first);
-        bool cached[BLOCKS_PER_QUERY];
+    block_runs_start(&runs, fs, node, 0, node->attr.size);
+    while (block_runs_next(&runs)) {
+        double start = (double)runs.start;
+        double end = (double)runs.end;
 
-        store_blocks(store, content, size, first, count, cached);
-        for (size_t i = 0; i < count; i++) {
-            uint64_t start = (first + i) * BLOCK_BYTES;
-            uint64_t end = cached[i] ? MIN(start + BLOCK_BYTES, size) : start;
-
-            file->cached_bytes += end - start;
-            for (int cell = (int)((double)start / cell_bytes);
-                 cell < FS_MAP_CELLS && cell * cell_bytes < (double)end; cell++)
-                filled[cell] += MIN((double)end, (cell + 1) * cell_bytes) -
-                                MAX((double)start, cell * cell_bytes);
-        }
+        if (!runs.cached)
+            continue;
+        file->cached_bytes += runs.end - runs.start;
+        for (int cell = (int)(start / cell_bytes); cell < FS_MAP_CELLS && cell * cell_bytes < end;
+             cell++)
+            filled[cell] += MIN(end, (cell + 1) * cell_bytes) - MAX(start, cell * cell_bytes);
     }
     for (int cell = 0; cell < FS_MAP_CELLS; cell++) {
         double share = filled[cell] / cell_bytes * UINT8_MAX;
@@ -51,8 +40,6 @@ static void map_cached(struct store *store, uint64_t content, uint64_t size,
 
 static void describe(struct fs *fs, struct node *node, GArray *files)
 {
-    uint64_t content = node->content;
-    uint64_t size = node->attr.size;
     struct fs_file_state file = {
         .name = g_strdup(node->name),
         .is_directory = node->directory,
@@ -61,10 +48,8 @@ static void describe(struct fs *fs, struct node *node, GArray *files)
         .size = node_view(node).size,
     };
 
-    fs_unlock(fs);
-    if (content && size)
-        map_cached(fs->store, content, size, &file);
-    fs_lock(fs);
+    if (node->attr.size)
+        map_cached(fs, node, &file);
     g_array_append_val(files, file);
 }
 
@@ -163,40 +148,38 @@ int fs_refresh(struct fs *fs, struct fs_job *job, char *const *paths)
     return visit_cached(fs, job, paths, refresh);
 }
 
-/* Runs without the lock. The store forgets what it finds damaged. Returns how many blocks were. */
-static uint64_t verify_range(struct store *store, uint64_t content, uint64_t size, uint64_t start,
-                             uint64_t end, uint8_t *bytes)
+/* Reads the cached blocks of a run, since the store forgets those that it finds damaged. */
+static void verify_run(struct survey *survey, struct node *node, const struct block_runs *runs,
+                       uint8_t *bytes)
 {
-    bool cached[REMOTE_IO_MAX / BLOCK_BYTES];
-    uint64_t step = size <= SMALL_FILE_MAX ? size : BLOCK_BYTES;
-    uint64_t damaged = 0;
+    struct fs *fs = survey->fs;
+    struct fs_progress *progress = &survey->job->progress;
+    uint64_t step = runs->size <= SMALL_FILE_MAX ? runs->size : BLOCK_BYTES;
 
-    store_blocks(store, content, size, start / BLOCK_BYTES,
-                 block_ceiling(end - start) / BLOCK_BYTES, cached);
-    for (uint64_t offset = start; offset < end; offset += step) {
-        if (cached[(offset - start) / BLOCK_BYTES])
-            damaged += !store_read(store, content, size, offset, MIN(step, end - offset), bytes);
+    for (uint64_t offset = runs->start; offset < runs->end && node->content == runs->content &&
+                                        !node_is_ours(node) && survey_goes_on(survey);
+         offset += step) {
+        uint64_t length = MIN(step, runs->end - offset);
+
+        fs_unlock(fs);
+        progress->failures +=
+            !store_read(fs->store, runs->content, runs->size, offset, length, bytes);
+        fs_lock(fs);
+        progress->bytes += length;
     }
-    return damaged;
 }
 
 static void verify(struct survey *survey, struct node *node)
 {
-    struct fs *fs = survey->fs;
-    uint64_t content = node->content;
-    uint64_t size = node->attr.size;
-    g_autoptr(Buffer) buffer = content ? buffer_new(SMALL_FILE_MAX) : NULL;
+    g_autoptr(Buffer) buffer = node->content ? buffer_new(SMALL_FILE_MAX) : NULL;
+    struct block_runs runs;
 
-    for (uint64_t start = 0; buffer && start < size && node->content == content &&
-                             !node_is_ours(node) && survey_goes_on(survey);
-         start += REMOTE_IO_MAX) {
-        uint64_t end = MIN(start + REMOTE_IO_MAX, size);
-
-        fs_unlock(fs);
-        survey->job->progress.failures +=
-            verify_range(fs->store, content, size, start, end, buffer->bytes);
-        fs_lock(fs);
-        survey->job->progress.bytes += end - start;
+    block_runs_start(&runs, survey->fs, node, 0, node->attr.size);
+    while (buffer && survey_goes_on(survey) && block_runs_next(&runs)) {
+        if (runs.cached)
+            verify_run(survey, node, &runs, buffer->bytes);
+        else
+            survey->job->progress.bytes += runs.end - runs.start;
     }
 }
 

@@ -1,6 +1,7 @@
 /* Fetches pieces from the server, and accepts only those that belong to the version we know. */
 #include <string.h>
 
+#include "block_runs.h"
 #include "change.h"
 #include "pin.h"
 #include "verify.h"
@@ -8,7 +9,6 @@
 
 /* Workers close an idle handle well within this time. */
 #define HANDLE_LINGER (2 * SECOND)
-#define BLOCKS_PER_QUERY 256
 
 bool node_is_cacheable(const struct fs *fs, const struct node *node)
 {
@@ -220,7 +220,7 @@ void fetch_missing(struct fs *fs, struct node *node, uint64_t start, uint64_t en
         return;
     }
     while (start < end) {
-        uint64_t stop = MIN(end, start + BLOCKS_PER_QUERY * BLOCK_BYTES);
+        uint64_t stop = end;
         struct piece *piece = piece_at(node, start, &stop);
 
         if (piece) {
@@ -228,19 +228,13 @@ void fetch_missing(struct fs *fs, struct node *node, uint64_t start, uint64_t en
             continue;
         }
 
-        bool cached[BLOCKS_PER_QUERY];
-        size_t count = block_ceiling(stop - start) / BLOCK_BYTES;
-        fs_unlock(fs);
-        store_blocks(fs->store, content, size, start / BLOCK_BYTES, count, cached);
-        fs_lock(fs);
-        if (node->content != content || node->attr.size != size)
-            return;
-        for (size_t first = 0, last; first < count; first = last) {
-            for (last = first + 1; last < count && cached[last] == cached[first];)
-                last++;
-            if (!cached[first])
-                fetch_range(fs, node, start + first * BLOCK_BYTES,
-                            MIN(stop, start + last * BLOCK_BYTES), priority);
+        struct block_runs runs;
+        block_runs_start(&runs, fs, node, start, stop);
+        while (block_runs_next(&runs)) {
+            if (node->content != content || node->attr.size != size)
+                return;
+            if (!runs.cached)
+                fetch_range(fs, node, runs.start, runs.end, priority);
         }
         start = stop;
     }

@@ -3,6 +3,7 @@ fs_lib = static_library(
   'admin.c',
   'aside.c',
   'backlog.c',
+  'block_runs.c',
   'call.c',
   'change.c',
   'change_admin.c',

@@ -3,10 +3,9 @@
  * server's file is no longer the one that the change started from, it stays, and ours is built
  * beside it; progress.victim.diverted_at then names that copy.
  */
+#include "block_runs.h"
 #include "change.h"
 #include "verify.h"
-
-#define BLOCKS_PER_QUERY 1024
 
 static int create(struct fs *fs, struct fs_call *call, struct change *change, const char *path)
 {
@@ -22,25 +21,16 @@ static int create(struct fs *fs, struct fs_call *call, struct change *change, co
 static struct draft *cached_base(struct fs *fs, struct node *node, uint64_t limit)
 {
     struct draft *base = draft_new(fs);
-    uint64_t content = node->content;
-    uint64_t size = node->attr.size;
+    struct block_runs runs;
 
-    fs_unlock(fs);
-    store_wait(fs->store, node->settled);
-    for (uint64_t start = 0; content && start < limit; start += BLOCKS_PER_QUERY * BLOCK_BYTES) {
-        size_t count = MIN(BLOCKS_PER_QUERY, block_ceiling(limit - start) / BLOCK_BYTES);
-        bool cached[BLOCKS_PER_QUERY];
+    wait_for_store(fs, node->settled);
+    block_runs_start(&runs, fs, node, 0, limit);
+    while (block_runs_next(&runs)) {
+        struct extent range = {runs.start, runs.end - runs.start, SOURCE_CACHE, NULL, 0};
 
-        store_blocks(fs->store, content, size, start / BLOCK_BYTES, count, cached);
-        for (size_t i = 0; i < count; i++) {
-            uint64_t offset = start + i * BLOCK_BYTES;
-
-            if (cached[i])
-                draft_write(base, &(struct extent){offset, MIN(BLOCK_BYTES, limit - offset),
-                                                   SOURCE_CACHE, NULL, 0});
-        }
+        if (runs.cached)
+            draft_write(base, &range);
     }
-    fs_lock(fs);
     return base;
 }
 

@@ -132,6 +132,9 @@ int64_t settable_mtime(int64_t mtime);
 
 /* write_settle.c */
 
+/* store_wait(). Sleeps unless the ticket is done. */
+int wait_for_store(struct fs *fs, ticket_t ticket);
+
 /* The server has the oldest draft: merges it into the cached content and drops it. Sleeps. */
 void settle_draft(struct fs *fs, struct node *node);
 

@@ -31,7 +31,7 @@ struct settlement {
     bool failed;
 };
 
-static int wait_for_store(struct fs *fs, ticket_t ticket)
+int wait_for_store(struct fs *fs, ticket_t ticket)
 {
     if (store_is_done(fs->store, ticket))
         return 0;
