@@ -1,5 +1,6 @@
 /* The commands that act on pending changes. */
 #include "change.h"
+#include "job.h"
 #include "notice.h"
 #include "verify.h"
 
@@ -27,16 +28,12 @@ static void report_refusals(struct fs *fs, struct fs_job *job)
 {
     g_autoptr(GArray) problems = changes_problems(fs, UINT_MAX);
 
-    fs_unlock(fs);
     for (unsigned i = 0; i < problems->len; i++) {
         const struct fs_problem *problem = &g_array_index(problems, struct fs_problem, i);
 
-        if (problem->kind == PROBLEM_REFUSED) {
-            job->progress.failures++;
-            job->failed(job, problem->path, problem->error);
-        }
+        if (problem->kind == PROBLEM_REFUSED)
+            job_fail(fs, job, problem->path, problem->error);
     }
-    fs_lock(fs);
 }
 
 int fs_sync(struct fs *fs, struct fs_job *job)
@@ -49,9 +46,7 @@ int fs_sync(struct fs *fs, struct fs_job *job)
         error = changes_await(fs, &call, job);
     if (error == -EREMOTEIO)
         report_refusals(fs, job);
-    fs_unlock(fs);
-    journal_sync(fs->journal);
-    fs_lock(fs);
+    upload_sync(fs);
     notices_await(fs);
     return public_error(error);
 }
@@ -130,10 +125,8 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
     fs->changes->held--;
     changes_consider_all(fs);
     notices_await(fs);
-    fs_unlock(fs);
     if (!error)
-        error = journal_sync(fs->journal);
-    job->report(job);
-    fs_lock(fs);
+        error = upload_sync(fs);
+    job_report(fs, job);
     return public_error(error);
 }

@@ -1,14 +1,15 @@
 /* Waiting for uploads. While anyone waits, no change holds back for more edits. */
 #include "change.h"
+#include "job.h"
 
-#define REPORT_INTERVAL (100 * MILLISECOND)
+#define HURRY_INTERVAL (100 * MILLISECOND)
 
 static void hurry(struct fs *fs)
 {
     struct changes *changes = fs->changes;
 
     /* A writer at a full journal comes here for every change, and there can be a million. */
-    if (changes->hurried++ == 0 && clock_now() - changes->hurried_at >= REPORT_INTERVAL) {
+    if (changes->hurried++ == 0 && clock_now() - changes->hurried_at >= HURRY_INTERVAL) {
         changes_consider_all(fs);
         changes->hurried_at = clock_now();
     }
@@ -45,16 +46,10 @@ static uint64_t oldest_id(const struct changes *changes)
     return changes->all.head ? ((struct change *)changes->all.head->data)->id : UINT64_MAX;
 }
 
-static bool report(struct fs *fs, struct fs_job *job)
+static void count_done(const struct changes *changes, struct fs_progress *progress)
 {
-    struct fs_progress *progress = &job->progress;
-
-    progress->files = progress->total_files - MIN(progress->total_files, fs->changes->all.length);
-    progress->bytes = progress->total_bytes - MIN(progress->total_bytes, fs->changes->bytes);
-    fs_unlock(fs);
-    bool go_on = job->report(job);
-    fs_lock(fs);
-    return go_on;
+    progress->files = progress->total_files - MIN(progress->total_files, changes->all.length);
+    progress->bytes = progress->total_bytes - MIN(progress->total_bytes, changes->bytes);
 }
 
 int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job)
@@ -78,14 +73,16 @@ int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job)
             .total_files = changes->all.length, .total_bytes = changes->bytes, .counted = true};
     while (!error && oldest_id(changes) <= newest) {
         error = await_progress(fs, call);
-        if (!error && job && clock_now() - reported_at >= REPORT_INTERVAL) {
-            reported_at = clock_now();
-            error = report(fs, job) ? 0 : -EINTR;
-        }
+        if (job)
+            count_done(changes, &job->progress);
+        if (job && !error)
+            error = job_report_if_due(fs, job, &reported_at);
     }
     changes->hurried--;
-    if (job)
-        report(fs, job);
+    if (job) {
+        count_done(changes, &job->progress);
+        job_report(fs, job);
+    }
     return error;
 }
 

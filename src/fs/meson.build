@@ -15,6 +15,7 @@ fs_lib = static_library(
   'fetch.c',
   'fs.c',
   'housekeeping.c',
+  'job.c',
   'lease.c',
   'locks.c',
   'lookup.c',

@@ -1,10 +1,11 @@
 #include "survey.h"
 
+#include "job.h"
 #include "verify.h"
 #include "walk.h"
 
-#define REPORT_INTERVAL (100 * MILLISECOND)
 #define LISTINGS_AHEAD 64
+#define STORE_PAUSE (10 * MILLISECOND)
 
 void survey_start(struct survey *survey, struct fs *fs, struct fs_job *job, enum survey_mode mode)
 {
@@ -12,31 +13,18 @@ void survey_start(struct survey *survey, struct fs *fs, struct fs_job *job, enum
     fs_call_init(&survey->call, 0);
 }
 
-static void report(struct survey *survey)
-{
-    survey->reported_at = clock_now();
-    fs_unlock(survey->fs);
-    bool go_on = survey->job->report(survey->job);
-    fs_lock(survey->fs);
-    if (!go_on && !survey->error)
-        survey->error = -EINTR;
-}
-
 bool survey_goes_on(struct survey *survey)
 {
     if (!survey->error && (survey->fs->detached || survey->fs->ending))
         survey->error = -ESHUTDOWN;
-    if (!survey->error && clock_now() - survey->reported_at >= REPORT_INTERVAL)
-        report(survey);
+    if (!survey->error)
+        survey->error = job_report_if_due(survey->fs, survey->job, &survey->reported_at);
     return !survey->error;
 }
 
 void survey_fail_path(struct survey *survey, const char *path, int error)
 {
-    survey->job->progress.failures++;
-    fs_unlock(survey->fs);
-    survey->job->failed(survey->job, path, public_error(error));
-    fs_lock(survey->fs);
+    job_fail(survey->fs, survey->job, path, public_error(error));
 }
 
 void survey_fail(struct survey *survey, const struct node *node, int error)
@@ -98,7 +86,7 @@ static int enter(struct survey *survey, struct node *node)
     if (survey->mode == SURVEY_CACHE)
         return 0;
     if (store_is_behind(survey->fs->store))
-        sleep_until(survey->fs, &survey->call, survey, clock_now() + REPORT_INTERVAL / 10);
+        sleep_until(survey->fs, &survey->call, survey, clock_now() + STORE_PAUSE);
     return listing_verify(survey->fs, &survey->call, node);
 }
 
@@ -174,6 +162,7 @@ int survey_all(struct survey *survey, char *const *paths,
 int survey_end(struct survey *survey)
 {
     g_queue_clear_full(&survey->directories, (GDestroyNotify)node_unref);
-    report(survey);
-    return public_error(survey->error);
+
+    int error = job_report(survey->fs, survey->job);
+    return public_error(survey->error ? survey->error : error);
 }

@@ -1,0 +1,13 @@
+/* Tells the owner of a job how it goes. Its callbacks run without the lock, so all these sleep. */
+#pragma once
+
+#include "state.h"
+
+#define REPORT_INTERVAL (100 * MILLISECOND)
+
+/* Both give -EINTR if the owner wants the job to stop. `*reported_at` starts as 0. */
+int job_report(struct fs *fs, struct fs_job *job);
+int job_report_if_due(struct fs *fs, struct fs_job *job, usec_t *reported_at);
+
+/* Counts and names a path that could not be done. */
+void job_fail(struct fs *fs, struct fs_job *job, const char *path, int error);
