@@ -17,6 +17,7 @@ void changes_start(struct fs *fs)
     changes->inherited_asides = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     changes->uploaders = tasks_new("upload", fs->config->connections);
     order_start(changes);
+    origins_start(changes);
     fs->changes = changes;
 }
 
@@ -40,6 +41,7 @@ void changes_free(struct fs *fs)
     g_queue_clear_full(&changes->conflicts, (GDestroyNotify)problem_free);
     g_hash_table_unref(changes->by_id);
     g_hash_table_unref(changes->claims);
+    g_tree_unref(changes->moves);
     g_hash_table_unref(changes->inherited_asides);
     g_free(changes);
 }
@@ -114,7 +116,6 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     change->began_at = clock_now();
     change->dependents = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     change->link.data = change;
-    change->rename_link.data = change;
     if (record->kind == CHANGE_FILE) {
         change->draft = draft_new(fs);
         change->draft->change_id = id;
@@ -124,7 +125,7 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     if (record->kind == CHANGE_MKDIR)
         change->node->directory->unborn = true;
     if (record->kind == CHANGE_RENAME)
-        g_queue_push_tail_link(&fs->changes->renames, &change->rename_link);
+        origins_add(change);
     g_queue_push_tail_link(&fs->changes->all, &change->link);
     g_hash_table_insert(fs->changes->by_id, &change->id, change);
     order_add(change);
@@ -204,7 +205,7 @@ void change_remove(struct change *change)
 
     g_queue_unlink(&changes->all, &change->link);
     if (change->record.kind == CHANGE_RENAME) {
-        g_queue_unlink(&changes->renames, &change->rename_link);
+        origins_remove(change);
         path_unclaim(fs, change->node);
         path_unclaim(fs, change->victim);
     }
@@ -276,34 +277,4 @@ void changes_consider_all(struct fs *fs)
 {
     for (GList *link = fs->changes->all.head; link; link = link->next)
         change_consider(link->data);
-}
-
-char *server_path(struct fs *fs, const struct node *node)
-{
-    char *path = node_path(node);
-
-    for (GList *link = fs->changes->renames.tail; link; link = link->prev) {
-        const struct change_record *record = &((struct change *)link->data)->record;
-        const char *rest = path_below(path, record->to);
-        char *earlier = NULL;
-
-        if (rest)
-            earlier = g_strconcat(record->path, rest, NULL);
-        else if (record->keep && g_str_equal(path, record->keep))
-            earlier = g_strdup(record->to);
-        if (earlier) {
-            g_free(path);
-            path = earlier;
-        }
-    }
-
-    g_autofree char *undiverted = path;
-    return conflict_path(undiverted, node->writing ? node->writing->diverted_at : 0);
-}
-
-bool change_origin_moved_since(const struct node *node, usec_t time)
-{
-    const struct change *change = node->misplaced ? change_latest(node) : NULL;
-
-    return change && (change->fs->moving_directories || change->fs->directory_moved_at >= time);
 }

@@ -41,14 +41,13 @@ struct change {
     int refusal;
     usec_t retry_at;
     usec_t retry_delay;
-    GList link;        /* in changes->all */
-    GList rename_link; /* in changes->renames */
+    GList link; /* in changes->all */
 };
 
 struct changes {
     GQueue all; /* the oldest first */
     GHashTable *by_id;
-    GQueue renames;
+    GTree *moves;                 /* what the pending renames do */
     GHashTable *claims;           /* by folded path: what the next change there waits for */
     GHashTable *inherited_asides; /* the names that earlier runs chose for replaced targets */
     struct tasks *uploaders;
@@ -85,15 +84,6 @@ void changes_consider_all(struct fs *fs);
 /* The newest change to the node, or NULL. */
 struct change *change_latest(const struct node *node);
 
-/* Where the server has the node now, while changes that move it are pending. */
-char *server_path(struct fs *fs, const struct node *node);
-
-/*
- * Until its rename is uploaded, the server has a node below directories that the tree no longer
- * shows above it. Whether one of those may have been renamed there since `time`, or is being so.
- */
-bool change_origin_moved_since(const struct node *node, usec_t time);
-
 /* change_order.c */
 
 void order_start(struct changes *changes);
@@ -102,6 +92,22 @@ void order_remove(struct change *change);
 
 /* Whether a pending change concerns `path`, one above it, or if `below` is set one below it. */
 bool order_concerns(struct fs *fs, const char *path, bool below);
+
+/* change_origin.c */
+
+void origins_start(struct changes *changes);
+/* These two take a rename. */
+void origins_add(const struct change *change);
+void origins_remove(const struct change *change);
+
+/* Where the server has the node now, while changes that move it are pending. */
+char *server_path(struct fs *fs, const struct node *node);
+
+/*
+ * Until its rename is uploaded, the server has a node below directories that the tree no longer
+ * shows above it. Whether one of those may have been renamed there since `time`, or is being so.
+ */
+bool change_origin_moved_since(const struct node *node, usec_t time);
 
 /* change_record.c: those with a call sleep. */
 

@@ -9,6 +9,7 @@ fs_lib = static_library(
   'change_admin.c',
   'change_conflict.c',
   'change_order.c',
+  'change_origin.c',
   'change_record.c',
   'change_wait.c',
   'draft.c',
