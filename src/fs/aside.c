@@ -97,7 +97,7 @@ int aside_remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, 
     error = ask(fs, call, &request);
     for (unsigned i = 0; !error && i < request->listing->len; i++) {
         const char *name = g_array_index(request->listing, struct remote_entry, i).name;
-        g_autofree char *file = g_strjoin("/", path, name, NULL);
+        g_autofree char *file = path_join(path, name);
 
         error =
             is_left_over(fs, name) ? act(fs, call, REMOTE_UNLINK, flags, file, NULL) : -ENOTEMPTY;
@@ -120,4 +120,12 @@ void aside_release(struct fs *fs, struct node *node)
 {
     if (!node->gone)
         remove_later(fs, node, NULL);
+}
+
+void aside_release_closed(struct fs *fs, const struct mutation *mutation)
+{
+    struct node *node = mutation->keep_name ? mutation->victim : mutation->node;
+
+    if (mutation->kind == CHANGE_RENAME && node->hidden && !node->opens)
+        aside_release(fs, node);
 }

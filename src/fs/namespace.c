@@ -20,9 +20,12 @@ int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     if (mutation->kind != CHANGE_DIRTIME)
         mutation->time = clock_date();
-    if (fs->config->writeback)
-        return record_mutation(fs, call, mutation);
-    return mutate_through(fs, call, mutation);
+
+    int error = fs->config->writeback ? record_mutation(fs, call, mutation)
+                                      : mutate_through(fs, call, mutation);
+    if (!error)
+        aside_release_closed(fs, mutation);
+    return error;
 }
 
 static int check_new_name(struct fs *fs, const struct node *parent, const char *name)
@@ -126,11 +129,8 @@ static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct n
         .name = aside_name(fs, ASIDE_UNLINKED),
         .node = node_ref(node),
     };
-    int error = mutate(fs, call, &mutation);
 
-    if (!error && !node->opens)
-        aside_release(fs, node);
-    return error;
+    return mutate(fs, call, &mutation);
 }
 
 /* Makes sure that a directory is empty, moving files that are unlinked but open out of it. */
@@ -220,11 +220,7 @@ static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mu
     if (mutation->victim && !may_replace)
         return -EEXIST;
     error = mutation->victim ? prepare_victim(fs, call, mutation) : 0;
-    if (!error)
-        error = mutate(fs, call, mutation);
-    if (!error && mutation->keep_name && !mutation->victim->opens)
-        aside_release(fs, mutation->victim);
-    return error;
+    return error ? error : mutate(fs, call, mutation);
 }
 
 int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,

@@ -70,6 +70,9 @@ int aside_remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, 
 /* Removes a hidden node that nobody has open any more. */
 void aside_release(struct fs *fs, struct node *node);
 
+/* The same for a node that a rename has just hidden, in case its last close came meanwhile. */
+void aside_release_closed(struct fs *fs, const struct mutation *mutation);
+
 /* rename.c: these sleep, and are safe to run again after any interruption. */
 
 /*

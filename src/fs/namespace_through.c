@@ -217,7 +217,10 @@ static void run_errand(void *argument)
         wake(fs, errand);
         return;
     }
-    doubt_names(fs, &errand->mutation);
+    if (!errand->error) {
+        doubt_names(fs, &errand->mutation);
+        aside_release_closed(fs, &errand->mutation);
+    }
     doubt_everything(fs);
     mutation_clear(&errand->mutation);
     g_free(errand);

@@ -25,6 +25,19 @@ def test_close_and_fsync_wait_for_the_server(share, relay, mount):
         assert (share / "file").read_bytes().endswith(data)
 
 
+def test_a_killed_removal_of_an_open_file_leaves_nothing_behind(share, relay, mount):
+    share.write("file", b"data")
+    mnt = mount(LONG)
+    with opened(mnt / "file", os.O_RDONLY):
+        relay.stall("SET_INFO", 1)
+        with subprocess.Popen(["rm", mnt / "file"]) as remover:
+            relay.wait_for_stall()
+            remover.kill()
+    relay.settle()
+    relay.resume()
+    wait_until(lambda: os.listdir(share) == [])
+
+
 def test_a_directory_vanishes_during_a_creation_in_it(share, relay, mount):
     (share / "dir").mkdir()
     mnt = mount("nowatch", "noprefetch", "actimeo=600")
