@@ -6,18 +6,8 @@
 
 static int flush_written(struct fs *fs, struct fs_call *call)
 {
-    g_autoptr(GPtrArray) nodes = g_ptr_array_new_with_free_func((GDestroyNotify)node_unref);
-    int error = 0;
+    int error = through_flush_all(fs, call);
 
-    for (GList *link = fs->written.head; link; link = link->next) {
-        g_ptr_array_add(nodes, node_ref(link->data));
-        through_hurry(fs, link->data);
-    }
-    for (unsigned i = 0; i < nodes->len && !error; i++) {
-        struct node *node = nodes->pdata[i];
-
-        error = node->writing ? through_flush(fs, call, node) : 0;
-    }
     /* A file that was closed after its unlink is still being removed. */
     while (!error && fs->errands)
         error = sleep_on(fs, call, &fs->written);

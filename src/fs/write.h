@@ -90,9 +90,10 @@ int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum r
 /* The flags of a request made for a program. */
 unsigned through_flags(const struct fs *fs);
 
-/* Has everything so far sent. The second also waits for that; and returns its outcome. */
+/* Has everything so far sent. The flushes also wait for that, and return the first error. */
 void through_hurry(struct fs *fs, struct node *node);
 int through_flush(struct fs *fs, struct fs_call *call, struct node *node);
+int through_flush_all(struct fs *fs, struct fs_call *call);
 
 /* write_push.c */
 

@@ -131,24 +131,63 @@ void through_hurry(struct fs *fs, struct node *node)
     push_consider(fs, node);
 }
 
-int through_flush(struct fs *fs, struct fs_call *call, struct node *node)
+/* A wait for the edits so far. It keeps the node's `writing`, and so any error, until its end. */
+struct flush {
+    struct node *node;
+    uint64_t goal;
+    uint64_t errors;
+};
+
+static struct flush flush_begin(struct fs *fs, struct node *node)
 {
+    struct flush flush = {node_ref(node), node->writing->edits, node->writing->errors};
+
+    node->writing->waiters++;
+    through_hurry(fs, node);
+    return flush;
+}
+
+static int flush_end(struct fs *fs, struct fs_call *call, const struct flush *flush)
+{
+    g_autoptr(Node) node = flush->node;
     struct writing *writing = node->writing;
-    uint64_t goal = writing->edits;
-    uint64_t errors = writing->errors;
     int error = 0;
 
-    if (writing->promised >= goal)
-        return 0;
-    writing->waiters++;
-    through_hurry(fs, node);
-    while (writing->promised < goal && !error)
+    while (writing->promised < flush->goal && !error)
         error = sleep_on(fs, call, node);
-    if (!error && writing->errors != errors)
+    if (!error && writing->errors != flush->errors)
         error = writing->error;
     /* The mtime is now the server's. */
     notice_attr_now(fs, node);
     writing->waiters--;
     writing_tidy(fs, node);
     return error;
+}
+
+int through_flush(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    if (node->writing->promised >= node->writing->edits)
+        return 0;
+
+    struct flush flush = flush_begin(fs, node);
+    return flush_end(fs, call, &flush);
+}
+
+int through_flush_all(struct fs *fs, struct fs_call *call)
+{
+    g_autoptr(GArray) flushes = g_array_new(FALSE, FALSE, sizeof(struct flush));
+    int first_error = 0;
+
+    for (GList *link = fs->written.head; link; link = link->next) {
+        struct flush flush = flush_begin(fs, link->data);
+
+        g_array_append_val(flushes, flush);
+    }
+    for (unsigned i = 0; i < flushes->len; i++) {
+        int error = flush_end(fs, call, &g_array_index(flushes, struct flush, i));
+
+        if (!first_error)
+            first_error = error;
+    }
+    return first_error;
 }

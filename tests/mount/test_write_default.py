@@ -1,5 +1,6 @@
 """Without writeback, the server decides, and its answer reaches the program."""
 
+import contextlib
 import errno
 import os
 import subprocess
@@ -23,6 +24,33 @@ def test_close_and_fsync_wait_for_the_server(share, relay, mount):
         relay.resume()
         caller.result()
         assert (share / "file").read_bytes().endswith(data)
+
+
+def test_sync_tells_of_a_file_that_fails_while_it_waits_for_another(share, relay, mount):
+    mnt = mount("nowatch", "actimeo=600", LONG)
+    relay.stall("WRITE", 2)
+
+    @contextlib.contextmanager
+    def stalled_writer(name):
+        others = set(relay.connections(stalled=True))
+        # If pytest held the file, starting cifscachectl would close it, and wait for that.
+        with subprocess.Popen(["dd", "bs=4", f"of={mnt / name}"], stdin=subprocess.PIPE) as writer:
+            try:
+                os.write(writer.stdin.fileno(), b"data")
+                (connection,) = wait_until(lambda: set(relay.connections(stalled=True)) - others)
+                yield writer, connection
+            finally:
+                relay.resume()
+
+    with stalled_writer("slow"), stalled_writer("lost") as (writer, connection):
+        (share / "lost").unlink()
+        sync = Background(lambda: mnt.ctl("sync", mnt, check=False))
+        relay.settle(1)
+        relay.reset(connection)
+        writer.stdin.close()
+        assert writer.wait(20) != 0
+    assert sync.result().returncode != 0
+    assert (share / "slow").read_bytes() == b"data"
 
 
 def test_a_killed_removal_of_an_open_file_leaves_nothing_behind(share, relay, mount):
