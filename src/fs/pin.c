@@ -24,8 +24,8 @@ struct pins {
     uint64_t bytes; /* pinned, as last counted */
     uint64_t room;
     uint64_t last_directory; /* the one whose files are being pinned */
-    unsigned waiting;
-    bool counting; /* a sweep is adding up `bytes` afresh */
+    unsigned waiting;        /* commands, for their turn */
+    bool counting;           /* a sweep is adding up `bytes` afresh */
     usec_t sweep_time;
 };
 
@@ -108,7 +108,7 @@ static void save_way_to(struct fs *fs, const struct node *node)
     directory_save(fs, node->parent);
 }
 
-static bool pin_file(struct fs *fs, struct node *node)
+static bool pin_node(struct fs *fs, struct node *node)
 {
     struct pins *pins = fs->pins;
 
@@ -128,7 +128,7 @@ static bool pin_file(struct fs *fs, struct node *node)
     return true;
 }
 
-static void unpin_file(struct fs *fs, struct node *node)
+static void unpin_node(struct fs *fs, struct node *node)
 {
     if (!(node->marks & MARK_PINNED) || pins_cover(fs, node))
         return;
@@ -142,11 +142,17 @@ static void take_turn(struct fs *fs)
 {
     OWN_CALL(call);
 
-    fs->pins->waiting++;
     while (fs->pins->busy && !sleep_on(fs, &call, fs->pins))
         continue;
-    fs->pins->waiting--;
     fs->pins->busy = true;
+}
+
+/* The keeper gives way to these, but not to its own next round, or a sweep might never end. */
+static void take_turn_for_command(struct fs *fs)
+{
+    fs->pins->waiting++;
+    take_turn(fs);
+    fs->pins->waiting--;
 }
 
 static void end_turn(struct fs *fs)
@@ -155,7 +161,6 @@ static void end_turn(struct fs *fs)
     wake(fs, fs->pins);
 }
 
-/* The keeper gives way to a command. */
 static bool keeper_report(struct fs_job *job)
 {
     struct fs *fs = job->context;
@@ -214,7 +219,7 @@ static void keep_current(void *argument)
     pins->timer_set = false;
     g_hash_table_remove_all(pins->changed);
 
-    int error = fs->state == REMOTE_ONLINE ? warm_paths(fs, &job, paths, pin_file) : 0;
+    int error = fs->state == REMOTE_ONLINE ? warm_paths(fs, &job, paths, pin_node) : 0;
     /* Fetching is not what makes a sweep costly to repeat. */
     if (pins->counting)
         pins->sweep_time =
@@ -244,7 +249,7 @@ void pins_note_change(struct fs *fs, const struct node *parent, const char *name
 
         if (!covers_path(pins, path)) {
             if (node)
-                unpin_file(fs, node);
+                unpin_node(fs, node);
             return;
         }
         g_hash_table_add(pins->changed, g_steal_pointer(&path));
@@ -311,40 +316,61 @@ static int replace_pins(struct fs *fs, GPtrArray *paths)
     return error;
 }
 
+static bool report_to_command(struct fs_job *job)
+{
+    struct fs_job *command = job->context;
+
+    return command->report(command);
+}
+
+/* Adds up the files that are known at or below `paths`. The command can stop it. */
+static int measure(struct fs *fs, struct fs_job *command, char *const *paths, uint64_t *bytes)
+{
+    struct fs_job job = {report_to_command, keeper_failed, command, {0}};
+    struct survey survey;
+
+    survey_start(&survey, fs, &job, SURVEY_CACHE);
+
+    int error = survey_all(&survey, paths, NULL);
+    *bytes = job.progress.total_bytes;
+    return error;
+}
+
 static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
 {
     g_autoptr(GPtrArray) wanted = pins_outside(fs->pins, paths);
     g_auto(GStrv) others = copy_paths(wanted);
-    struct fs_job quiet = {keeper_report, keeper_failed, fs, {0}};
+    uint64_t other_bytes;
     struct survey survey;
+    int error = measure(fs, job, others, &other_bytes);
 
-    survey_start(&survey, fs, &quiet, SURVEY_CACHE);
-    survey_all(&survey, others, NULL);
+    if (error)
+        return error;
     survey_start(&survey, fs, job, SURVEY_SERVER);
 
     g_auto(GStrv) added = outermost(paths, others);
-    int error = survey_all(&survey, added, NULL);
+    error = survey_all(&survey, added, NULL);
     if (error || job->progress.failures)
         return error ? error : -ECANCELED;
 
     for (char **path = added; *path; path++)
         g_ptr_array_add(wanted, g_strdup(*path));
     if (fs->config->cache == CACHE_NONE ||
-        (*added && job->progress.total_bytes + quiet.progress.total_bytes > fs->pins->room))
+        (*added && job->progress.total_bytes + other_bytes > fs->pins->room))
         return -ENOSPC;
     error = replace_pins(fs, g_steal_pointer(&wanted));
     if (error)
         return error == -ENOSPC ? -EIO : error;
-    fs->pins->bytes = quiet.progress.total_bytes;
+    fs->pins->bytes = other_bytes;
     job->progress = (struct fs_progress){0};
     schedule_sweep(fs);
-    return warm_paths(fs, job, paths, pin_file);
+    return warm_paths(fs, job, paths, pin_node);
 }
 
 int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths)
 {
     LOCKED(fs);
-    take_turn(fs);
+    take_turn_for_command(fs);
 
     int error = pin(fs, job, paths);
     end_turn(fs);
@@ -353,7 +379,7 @@ int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths)
 
 static void visit_to_unpin(struct survey *survey, struct node *node)
 {
-    unpin_file(survey->fs, node);
+    unpin_node(survey->fs, node);
 }
 
 int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths)
@@ -361,7 +387,7 @@ int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths)
     struct survey survey;
 
     LOCKED(fs);
-    take_turn(fs);
+    take_turn_for_command(fs);
 
     int error = replace_pins(fs, pins_outside(fs->pins, paths));
     survey_start(&survey, fs, job, SURVEY_CACHE);

@@ -1,0 +1,28 @@
+"""Commands about pins that run at the same time."""
+
+from outages import LONG
+
+from rig import KB, MB, Background
+
+
+def test_a_pin_that_does_not_fit_is_refused_while_another_waits(share, relay, mount):
+    names = ["first", "second", "third"]
+    share.write("pinned", 10 * MB)
+    share.write("small", 1 * KB)
+    for name in names:
+        share.write(name, 10 * MB)
+    mnt = mount("cache_size=24M", "noprefetch", LONG)
+    mnt.ctl("pin", mnt / "pinned")
+
+    def pin(name):
+        return mnt.ctl("pin", mnt / name, check=False)
+
+    relay.stall("READ")
+    small = Background(pin, "small")
+    relay.wait_for_stall()
+    waiting = [Background(pin, name) for name in names]
+    relay.settle(0.5)
+    relay.resume()
+    assert small.result().returncode == 0
+    assert all("do not fit" in command.result().stderr for command in waiting)
+    assert mnt.status()["pins"] == ["pinned", "small"]
