@@ -56,6 +56,20 @@ struct change *change_latest(const struct node *node)
     return node->writing ? g_queue_peek_tail(&node->writing->changes) : NULL;
 }
 
+bool change_is_within(const struct node *node)
+{
+    if (change_latest(node))
+        return true;
+    if (!node->directory)
+        return false;
+    FOR_EACH_CHILD(child, node->directory->children)
+    {
+        if (change_is_within(child))
+            return true;
+    }
+    return false;
+}
+
 static bool places_node(const struct change *change)
 {
     return change->record.kind == CHANGE_MKDIR || change->record.kind == CHANGE_RENAME ||
@@ -148,22 +162,30 @@ void change_apply_edit(struct change *change, const struct change_edit *edit)
     }
 }
 
+void change_relocate(struct fs *fs, struct node *node, struct node *parent, const char *name)
+{
+    struct node *old_parent = node->parent;
+    g_autofree char *old_name = g_strdup(node->name);
+
+    notice_name(fs, node, true);
+    notice_inode(fs, old_parent, NOTICE_DATA);
+    notice_inode(fs, parent, NOTICE_DATA);
+    void_absences(fs, parent, name);
+    node_move(node, parent, name);
+    old_parent->directory->listed_at = 0;
+    name_doubt(fs, old_parent, old_name);
+}
+
 /* Our version lives on as the conflict copy, and the name is the other side's again. */
 static void follow_diversion(struct fs *fs, struct node *node)
 {
     struct node *parent = node->parent;
-    g_autofree char *name = g_strdup(node->name);
-    g_autofree char *copy = conflict_path(name, node->writing->diverted_at);
+    g_autofree char *copy = conflict_path(node->name, node->writing->diverted_at);
     struct node *listed = node_find(parent, copy);
 
     if (listed && !node_is_ours(listed))
         merge_absence(fs, listed, clock_now());
-    notice_name(fs, node, true);
-    notice_inode(fs, parent, NOTICE_DATA);
-    void_absences(fs, parent, copy);
-    node_move(node, parent, copy);
-    parent->directory->listed_at = 0;
-    name_doubt(fs, parent, name);
+    change_relocate(fs, node, parent, copy);
 }
 
 static void let_go(struct change *change, struct node *node)

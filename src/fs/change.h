@@ -84,11 +84,20 @@ void changes_consider_all(struct fs *fs);
 /* The newest change to the node, or NULL. */
 struct change *change_latest(const struct node *node);
 
+/* Whether the node, or any below it, has a change. */
+bool change_is_within(const struct node *node);
+
+/* Moves a node that no program has renamed, and has the kernel look both names up again. */
+void change_relocate(struct fs *fs, struct node *node, struct node *parent, const char *name);
+
 /* change_order.c */
 
 void order_start(struct changes *changes);
 void order_add(struct change *change);
 void order_remove(struct change *change);
+
+/* A change stands in for those that it waits for, so this must follow if it leaves before them. */
+void order_rebuild(struct fs *fs);
 
 /* Whether a pending change concerns `path`, one above it, or if `below` is set one below it. */
 bool order_concerns(struct fs *fs, const char *path, bool below);
@@ -178,7 +187,10 @@ int upload_make_parents(struct fs *fs, struct fs_call *call, const char *path);
 int upload_is_resumable(struct fs *fs, struct fs_call *call, struct change *change,
                         const char *path, const struct attr *found, bool *resumable);
 
-/* replay.c */
+/* replay.c: these sleep on the disk. */
 
-/* Lays the journal's unfinished changes over the tree. Sleeps on the disk. */
+/* Lays the journal's unfinished changes over the tree. */
 void replay_journal(struct fs *fs);
+
+/* The directory that holds `path`, made up if need be. On a running mount it can be gone. */
+struct node *replay_parent(struct fs *fs, const char *path);

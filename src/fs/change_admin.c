@@ -48,7 +48,16 @@ static bool concerns(const struct change *change, const char *path)
     return path_below(change->record.path, path) || (present && path_below(present, path));
 }
 
-/* The refused changes and all that wait for them. */
+/* A directory's time also waits for changes within it, which it can do without. */
+static bool builds_on(const struct change *dependent, const struct change *change)
+{
+    const struct change_record *record = &change->record;
+
+    return dependent->record.kind != CHANGE_DIRTIME ||
+           path_below(dependent->record.path, record->to ? record->to : record->path);
+}
+
+/* The refused changes and all that build on them. */
 static GArray *choose_discarded(struct fs *fs, const char *path)
 {
     g_autoptr(GHashTable) doomed = g_hash_table_new(NULL, NULL);
@@ -64,32 +73,55 @@ static GArray *choose_discarded(struct fs *fs, const char *path)
             struct change *dependent =
                 change_get(fs, g_array_index(change->dependents, uint64_t, i));
 
-            /* A directory's time only waits; it does not build on the change. */
-            if (dependent && dependent->record.kind != CHANGE_DIRTIME)
+            if (dependent && builds_on(dependent, change))
                 g_hash_table_add(doomed, dependent);
         }
     }
     return ids;
 }
 
-/* The tree has shown the change's outcome, so what it touched is looked up afresh. */
+/* The tree has shown a discarded change's outcome, so what it touched is looked up afresh. */
+static void forget(struct fs *fs, struct node *node)
+{
+    if (!node_is_live(node) || !node->parent || change_is_within(node))
+        return;
+    notice_name(fs, node, true);
+    notice_inode(fs, node->parent, NOTICE_DATA);
+    node_drop_data(fs, node);
+    node_remove(fs, node);
+}
+
+/* Changes that stay name the path that the node had before a discarded rename. */
+static void move_back(struct fs *fs, struct node *node, struct node *parent, const char *name)
+{
+    if (!node_is_live(node) || !node_is_live(parent) || node_is_within(parent, node) ||
+        !change_is_within(node))
+        return;
+
+    struct node *occupant = node_find(parent, name);
+    if (occupant != node)
+        forget(fs, occupant);
+    change_relocate(fs, node, parent, name);
+    node_save(fs, node);
+}
+
 static int discard(struct fs *fs, struct change *change)
 {
     g_autoptr(Node) node = node_ref(change->node);
     g_autoptr(Node) victim = node_ref(change->victim);
+    g_autofree char *path = g_strdup(change->record.path);
+    bool moved = change->record.kind == CHANGE_RENAME && !node->hidden;
+    g_autoptr(Node) origin = moved ? node_ref(replay_parent(fs, path)) : NULL;
 
     change->overruled = true;
     int error = upload_finish(change);
-    struct node *const touched[] = {node, victim};
-    for (size_t i = 0; !error && i < G_N_ELEMENTS(touched); i++) {
-        if (node_is_live(touched[i]) && touched[i]->parent && !touched[i]->pending) {
-            notice_name(fs, touched[i], true);
-            notice_inode(fs, touched[i]->parent, NOTICE_DATA);
-            node_drop_data(fs, touched[i]);
-            node_remove(fs, touched[i]);
-        }
-    }
-    return error;
+    if (error)
+        return error;
+    notice_inode(fs, node, NOTICE_DATA);
+    forget(fs, victim);
+    move_back(fs, node, origin, path_name(path));
+    forget(fs, node);
+    return 0;
 }
 
 int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
@@ -110,6 +142,7 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
             error = discard(fs, change_get(fs, g_array_index(ids, uint64_t, i - 1)));
             job->progress.files += !error;
         }
+        order_rebuild(fs);
         recording_end(fs);
     }
     fs->changes->held--;

@@ -134,6 +134,18 @@ void order_remove(struct change *change)
     visit_change(change, leave_claim);
 }
 
+void order_rebuild(struct fs *fs)
+{
+    g_hash_table_remove_all(fs->changes->claims);
+    for (GList *link = fs->changes->all.head; link; link = link->next) {
+        struct change *change = link->data;
+
+        change->blockers = 0;
+        g_array_set_size(change->dependents, 0);
+        order_add(change);
+    }
+}
+
 struct concern {
     struct fs *fs;
     bool below;

@@ -10,6 +10,8 @@ static struct node *find_or_add(struct fs *fs, struct node *parent, const char *
                                 const struct attr *attr)
 {
     directory_load_name(fs, parent, name);
+    if (parent->gone)
+        return parent;
 
     struct node *node = node_find(parent, name);
     if (node && !node->directory != !attr_is_directory(attr)) {
@@ -35,7 +37,7 @@ static struct node *directory_at(struct fs *fs, const char *path)
     return node;
 }
 
-static struct node *parent_of(struct fs *fs, const char *path)
+struct node *replay_parent(struct fs *fs, const char *path)
 {
     g_autofree char *parent_path = path_parent(path);
     struct node *parent = directory_at(fs, parent_path);
@@ -50,7 +52,7 @@ static struct node *subject_at(struct fs *fs, const char *path,
     if (attr_is_directory(&subject->base) || !*path)
         return directory_at(fs, path);
 
-    struct node *node = find_or_add(fs, parent_of(fs, path), path_name(path), &subject->base);
+    struct node *node = find_or_add(fs, replay_parent(fs, path), path_name(path), &subject->base);
     /* Only the first of a node's changes knows its version; the others are told later. */
     if (node->pending)
         return node;
@@ -70,7 +72,7 @@ static void describe(struct fs *fs, const struct change_record *record,
     if (!creates)
         mutation->node = node_ref(subject_at(fs, record->path, &progress->subject));
     if (new_path) {
-        mutation->parent = node_ref(parent_of(fs, new_path));
+        mutation->parent = node_ref(replay_parent(fs, new_path));
         mutation->name = g_strdup(path_name(new_path));
     }
     if (record->to && record->flags & CHANGE_REPLACES)

@@ -124,6 +124,49 @@ def test_a_refused_change_can_be_exported_and_discarded(refusing, tmp_path):
     assert_everywhere(refusing.remount(), ACCEPTED)
 
 
+def test_a_discard_leaves_other_refused_files_in_place_and_in_order(share, refusing, tmp_path):
+    (refusing / "locked").rename(refusing / "moved")
+    refusing.ctl("discard", refusing / "moved/dir")
+    kept = {"locked": None, "locked/file": b"kept"}
+    wait_until(lambda: snapshot(refusing) == ACCEPTED | kept)
+    refusing.ctl("export", refusing, tmp_path / "saved")
+    assert snapshot(tmp_path / "saved") == kept
+    (refusing / "locked").rename(refusing / "again")
+    assert refusing.ctl("sync", refusing, check=False).returncode != 0
+    assert [problem["path"] for problem in refusing.status()["problems"]] == ["again/file"]
+    run("chattr", "-i", share / "locked")
+    try:
+        assert_everywhere(refusing, {"again": None, "again/file": b"kept", "unrelated": b"goes"})
+    finally:
+        (share / "locked").mkdir(exist_ok=True)
+
+
+def test_the_time_of_a_discarded_folder_goes_with_it(share, mount):
+    mnt = mount("writeback", "nowatch", "actimeo=600")
+    assert os.listdir(mnt) == []
+    share.write("name", b"theirs")
+    before = (share / "name").stat().st_mtime_ns
+    (mnt / "name").mkdir()
+    os.utime(mnt / "name", (1e9, 1e9))
+    assert mnt.ctl("sync", mnt, check=False).returncode != 0
+    mnt.ctl("discard", mnt)
+    mnt.ctl("sync", mnt)
+    assert (share / "name").stat().st_mtime_ns == before
+    wait_until(lambda: snapshot(mnt) == {"name": b"theirs"})
+
+
+def test_files_are_read_from_where_pending_renames_have_yet_to_move_them(share, refusing):
+    run("chattr", "-i", share / "locked")
+    first, second = share.write("locked/a/file", 200 * KB), share.write("locked/b/file", 1 * KB)
+    run("chattr", "+i", share / "locked")
+    top = refusing.remount("writeback", "noprefetch") / "locked"
+    for source, target in ("ac", "ba", "cb", ("b/file", "a/other"), "aA"):
+        (top / source).rename(top / target)
+    top.rename(refusing / "moved")
+    assert snapshot(refusing / "moved/A") == {"file": second, "other": first}
+    assert os.listdir(refusing / "moved/b") == []
+
+
 def test_a_journal_full_of_refused_data_gives_enospc_until_that_is_deleted(refusing):
     mnt = refusing.remount("writeback", "journal_size=1M")
     with fails_with(errno.ENOSPC):
