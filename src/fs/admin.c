@@ -6,7 +6,7 @@
 #include "verify.h"
 #include "write.h"
 
-/* Waits until the index shows all that has been stored or dropped so far. */
+/* Waits until the index shows all that has been stored or dropped so far. Sleeps. */
 static void catch_up(struct fs *fs)
 {
     node_save(fs, fs->root);

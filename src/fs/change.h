@@ -127,6 +127,9 @@ void recording_end(struct fs *fs);
 struct change_record record_of(struct fs *fs, const struct mutation *mutation);
 void record_clear(struct change_record *record);
 
+/* Ends a record in the journal that no change was made of. Sleeps. */
+void record_withdraw(struct fs *fs, uint64_t id);
+
 int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutation);
 int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
                 const void *bytes, bool append);

@@ -1,8 +1,7 @@
 /* Writes mutations and edits to the journal, and then shows them in the tree. */
 #include "change.h"
 
-/* A change stops growing here, so that a huge file is uploaded, and its space freed, as it comes.
- */
+/* A change stops growing here, so that a huge file leaves the journal as it comes. */
 #define CHANGE_BYTES_MAX (UINT64_C(128) << 20)
 #define CHANGES_PER_JOURNAL 4
 /* Bounds the daemon's memory: about a kilobyte each. */
@@ -51,23 +50,20 @@ void record_clear(struct change_record *record)
     g_free(record->keep);
 }
 
+void record_withdraw(struct fs *fs, uint64_t id)
+{
+    fs_unlock(fs);
+    journal_finish(fs->journal, id);
+    journal_release(fs->journal, id);
+    fs_lock(fs);
+}
+
 /* If an earlier change to the node is pending, it puts its own outcome here when it is done. */
 static struct change_subject subject_of(const struct node *node)
 {
     if (!node)
         return (struct change_subject){0};
     return (struct change_subject){node->attr, node->writing ? node->writing->diverted_at : 0};
-}
-
-/* While the journal is written, no answer from the server may change what the record describes. */
-static void hold_still(const struct mutation *mutation, struct node *place, int amount)
-{
-    struct node *const nodes[] = {mutation->parent, mutation->node, mutation->victim, place};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
-        if (nodes[i])
-            nodes[i]->pending += amount;
-    }
 }
 
 static int begin_change(struct fs *fs, struct mutation *mutation, struct change **begun)
@@ -86,20 +82,19 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
                                        subject_of(mutation->victim)};
     g_autoptr(Node) place =
         mutation->parent ? node_ref(node_absence(fs, mutation->parent, mutation->name)) : NULL;
+    /* While the journal is written, no answer from the server may change these. */
+    struct node *const involved[] = {mutation->parent, mutation->node, mutation->victim, place};
     uint64_t id;
 
-    hold_still(mutation, place, 1);
+    nodes_add_pending(involved, G_N_ELEMENTS(involved), 1);
     fs_unlock(fs);
     int error = journal_begin(fs->journal, &record, &progress, &id);
     fs_lock(fs);
-    hold_still(mutation, place, -1);
+    nodes_add_pending(involved, G_N_ELEMENTS(involved), -1);
     if (error)
         return error;
     if (!mutation_is_possible(mutation)) {
-        fs_unlock(fs);
-        journal_finish(fs->journal, id);
-        journal_release(fs->journal, id);
-        fs_lock(fs);
+        record_withdraw(fs, id);
         return -ENOENT;
     }
 

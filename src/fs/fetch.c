@@ -33,8 +33,7 @@ uint64_t node_content(struct fs *fs, struct node *node)
     return node->content;
 }
 
-/* Whether a second edit could have followed the fetch within the same tick of the server's clock.
- */
+/* Whether a second edit could have followed the fetch within one tick of the server's clock. */
 static bool is_racy(const struct attr *attr, usec_t sent_at)
 {
     int64_t tick = attr->mtime % TICKS_PER_SECOND ? TICKS_PER_SECOND / 50 : 2 * TICKS_PER_SECOND;

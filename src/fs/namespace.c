@@ -1,5 +1,4 @@
-/* Turns requests to create, remove and rename into mutations, after the checks that both modes
- * need. */
+/* Checks requests to create, remove and rename, and turns them into mutations. */
 #include <fcntl.h>
 #include <string.h>
 

@@ -28,6 +28,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Mutation, mutation_clear)
 /* Whether its nodes are still where it expects them. */
 bool mutation_is_possible(const struct mutation *mutation);
 
+/* Adds to node->pending of each that is not NULL. */
+void nodes_add_pending(struct node *const *nodes, size_t count, int amount);
+
 /* Changes the tree in memory to match. Returns the absence that it leaves behind, if any. */
 struct node *mutation_apply(struct fs *fs, struct mutation *mutation);
 

@@ -14,6 +14,14 @@ bool mutation_is_possible(const struct mutation *mutation)
            !(mutation->node && node_is_within(mutation->parent, mutation->node));
 }
 
+void nodes_add_pending(struct node *const *nodes, size_t count, int amount)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (nodes[i])
+            nodes[i]->pending += amount;
+    }
+}
+
 static void mark_altered(struct node *node)
 {
     node->altered_at = clock_now();
@@ -90,8 +98,7 @@ static struct node *rename_node(struct fs *fs, struct mutation *mutation)
     struct node *victim = mutation->victim;
     struct node *absence = leave_absence(fs, mutation->node, mutation->time);
 
-    /* The kernel knows the target by the program's spelling, and may know it by the true one too.
-     */
+    /* The kernel knows the target by the program's spelling, and perhaps by the true one. */
     if (victim && !g_str_equal(victim->name, mutation->name))
         notice_name(fs, victim, true);
     if (victim && mutation->keep_name)

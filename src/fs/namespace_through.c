@@ -50,10 +50,7 @@ static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change
     if (id && !settled) {
         change_consider(change_add(fs, id, record, &progress, &(struct mutation){0}, NULL));
     } else if (id) {
-        fs_unlock(fs);
-        journal_finish(fs->journal, id);
-        journal_release(fs->journal, id);
-        fs_lock(fs);
+        record_withdraw(fs, id);
     }
     return error;
 }
@@ -102,14 +99,6 @@ static void record_success(struct fs *fs, struct mutation *mutation, struct node
     }
 }
 
-static void add_pending(struct node *const *nodes, size_t count, int amount)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (nodes[i])
-            nodes[i]->pending += amount;
-    }
-}
-
 /* Runs with the directories leased, so that no path changes under it. */
 static int mutate_leased(struct fs *fs, struct fs_call *call, struct mutation *mutation,
                          struct node *source)
@@ -120,11 +109,11 @@ static int mutate_leased(struct fs *fs, struct fs_call *call, struct mutation *m
     /* The watch reports our own change before the answer comes, and must leave these alone. */
     struct node *const involved[] = {place, mutation->node, mutation->victim};
 
-    add_pending(involved, G_N_ELEMENTS(involved), 1);
+    nodes_add_pending(involved, G_N_ELEMENTS(involved), 1);
     path_claim(fs, moving);
     path_claim(fs, mutation->victim);
     int error = carry_out(fs, call, mutation);
-    add_pending(involved, G_N_ELEMENTS(involved), -1);
+    nodes_add_pending(involved, G_N_ELEMENTS(involved), -1);
     if (!error)
         record_success(fs, mutation, source);
     /* Its directory has left the tree meanwhile, so only a new lookup can find it. */

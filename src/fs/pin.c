@@ -1,5 +1,4 @@
-/* Pinned paths are warmed again whenever something in them may have changed, and now and then
- * anyway. */
+/* The keeper warms pinned paths again when they may have changed, and sweeps all now and then. */
 #include "pin.h"
 
 #include "pin_file.h"

@@ -1,5 +1,4 @@
-/* A walk of the daemon's own over parts of the tree, for the commands of cifscachectl and for pins.
- */
+/* The daemon's own walk over parts of the tree, for cifscachectl and for pins. */
 #pragma once
 
 #include "node.h"
@@ -45,7 +44,6 @@ int survey_end(struct survey *survey);
 
 /* warm.c */
 
-/* Fetches all that is missing. `prepare`, if given, is asked first about each file, and may refuse.
- */
+/* Fetches all that is missing. `prepare`, if given, sees each file first, and may refuse it. */
 int warm_paths(struct fs *fs, struct fs_job *job, char *const *paths,
                bool (*prepare)(struct fs *fs, struct node *node));

@@ -1,5 +1,4 @@
-/* Symlinks as Minshall+French files: regular files of one exact size, with a header and the target.
- */
+/* Symlinks as Minshall+French files: regular files of one size, with a header and the target. */
 #pragma once
 
 #include "node.h"

@@ -268,8 +268,7 @@ int upload_finish(struct change *change)
 
 static int complete(struct fs *fs, struct fs_call *call, struct change *change)
 {
-    /* Its flush must not hold up writers, so it is repeated only for a change recorded meanwhile.
-     */
+    /* Its flush must not hold up writers, so it is repeated only for a newly recorded change. */
     int error = hand_over(change, false);
 
     if (error || (error = recording_begin(fs, call)))

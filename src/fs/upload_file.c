@@ -115,8 +115,7 @@ static int make_plan(struct fs *fs, struct fs_call *call, struct change *change,
     *plan = PLAN_DIVERT;
     if (progress->victim.diverted_at)
         return 0;
-    /* The exclusive create finds a file that is in the way just as well, and a round trip sooner.
-     */
+    /* The exclusive create finds a file that is in the way just as well, and sooner. */
     if (creates && progress->state == CHANGE_WAITING && !change->name_is_taken &&
         clock_now() - fs->answered_at < SECOND) {
         *plan = PLAN_CREATE;
@@ -168,7 +167,7 @@ static int abandon(struct fs *fs, struct fs_call *call, struct change *change)
 }
 
 /* An upload that fails halfway would leave the server with neither version. */
-static int read_through(const struct change *change)
+static int check_readable(const struct change *change)
 {
     g_autoptr(Buffer) buffer = buffer_new(EDIT_BYTES_MAX);
     int error = buffer ? 0 : -ENOMEM;
@@ -237,6 +236,6 @@ int upload_file(struct fs *fs, struct fs_call *call, struct change *change)
     if (change->superseded)
         return abandon(fs, call, change);
 
-    int error = change->record.flags & CHANGE_DAMAGED ? read_through(change) : 0;
+    int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
     return error ? error : send_file(fs, call, change);
 }

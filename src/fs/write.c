@@ -92,18 +92,25 @@ void writing_apply(struct node *node, const struct change_edit *edit, const stru
         writing->mtime = edit->time;
 }
 
-int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
-              const void *bytes, bool append)
+/* Old data on its way into the kernel must land before an edit does. */
+static int await_old_pages(struct fs *fs, struct fs_call *call, struct node *node)
 {
     int error = 0;
 
+    while (node->storing && !error)
+        error = sleep_on(fs, call, node);
+    return error;
+}
+
+int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+              const void *bytes, bool append)
+{
     if (edit->kind == EDIT_READONLY)
         edit->time = node_view(node).mtime;
     else if (edit->kind != EDIT_MTIME)
         edit->time = clock_date();
-    /* Old data on its way into the kernel must land before the edit does. */
-    while (node->storing && !error)
-        error = sleep_on(fs, call, node);
+
+    int error = await_old_pages(fs, call, node);
     if (error)
         return error;
     if (fs->config->writeback)
@@ -114,12 +121,11 @@ int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct cha
 int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
 {
     struct change_edit edit = {.kind = EDIT_TRUNCATE};
-    int error = 0;
 
     if (node_view(node).flags & ATTR_READONLY)
         return -EACCES;
-    while (node->storing && !error)
-        error = sleep_on(fs, call, node);
+
+    int error = await_old_pages(fs, call, node);
     if (!error && !fs->config->writeback)
         error = through_open(fs, call, node);
     if (!error && truncate)

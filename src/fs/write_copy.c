@@ -60,8 +60,7 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
     if (!error && count && !(error = path_lease(fs, call, source, target))) {
         error = copy_on_server(fs, call, source, offset, target, to_offset, count);
         path_return(fs, source, target);
-        /* Reading and writing may work where the server's copy does not, and tell a better error.
-         */
+        /* Reading and writing may work where this does not, or tell a better error. */
         if (error && !is_unanswered(error))
             error = -EOPNOTSUPP;
     }

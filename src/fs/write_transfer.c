@@ -140,8 +140,7 @@ static int set_attribute(struct fs *fs, struct fs_call *call, enum remote_op op,
 
 /*
  * Setting a time takes three round trips, of which the first only opens the file, so the close can
- * go beside that one. `*in_order` says whether the close reached the server before the
- * time did.
+ * go beside that one. `*in_order` says whether the close reached the server before the time did.
  */
 static int close_beside_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
                               int64_t mtime, usec_t round_trip, bool *in_order)
