@@ -9,9 +9,17 @@ struct buffer *buffer_new(size_t length)
 
     if (!buffer)
         return NULL;
-    atomic_init(&buffer->references, 1);
-    buffer->length = length;
+    *buffer = (struct buffer){.references = 1, .length = length, .bytes = (uint8_t *)(buffer + 1)};
     return buffer;
+}
+
+struct buffer *buffer_slice(struct buffer *whole, size_t offset, size_t length)
+{
+    struct buffer *slice = buffer_new(0);
+
+    if (slice)
+        *slice = (struct buffer){1, length, whole->bytes + offset, buffer_ref(whole)};
+    return slice;
 }
 
 struct buffer *buffer_copy(const void *bytes, size_t length)
@@ -31,6 +39,8 @@ struct buffer *buffer_ref(struct buffer *buffer)
 
 void buffer_unref(struct buffer *buffer)
 {
-    if (buffer && atomic_fetch_sub(&buffer->references, 1) == 1)
-        free(buffer);
+    if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1)
+        return;
+    buffer_unref(buffer->whole);
+    free(buffer);
 }

@@ -100,8 +100,7 @@ static void deliver(struct store *store, const struct run *run, ssize_t result)
 
         if (end_of(one) - start > result || !member_is_sound(&one->member, bytes))
             continue;
-        one->read->data = run->end - run->first == 1 ? buffer_ref(run->buffer)
-                                                     : buffer_copy(bytes, one->member.size);
+        one->read->data = buffer_slice(run->buffer, one->member.position - start, one->member.size);
     }
     buffer_unref(run->buffer);
     files_put(run->file);
