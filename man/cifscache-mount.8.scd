@@ -200,6 +200,11 @@ A username, a password and a domain may each have 255 bytes.
 *readahead=*_size_
 	The largest window of one stream. The default is 64M.
 
+*nocompound*
+	Send each SMB request in a message of its own. By default a stat, a listing
+	or the read of a small file is one compound message, and takes one round trip
+	instead of three or four. Shares with DFS, and SMB1, never use compounds.
+
 *noprefetch*
 	Do not fetch listings and small files ahead of programs that walk a tree.
 

@@ -77,6 +77,7 @@ struct config {
     bool writeback;
     bool prefetch;
     bool watch;
+    bool compounds;
     bool offline;
     bool passthrough;
 

@@ -60,6 +60,7 @@ enum remote_flag {
     REMOTE_CREATE = 1 << 5,
     REMOTE_MUST_CREATE = 1 << 6, /* -EEXIST if it is there */
     REMOTE_EMPTY = 1 << 7,       /* cut it to zero bytes */
+    REMOTE_IN_STEPS = 1 << 8,    /* not as one compound message, in which it would not fit */
 };
 
 struct remote_entry {

@@ -39,6 +39,7 @@ struct wire_setup {
     uint8_t security; /* enum security */
     bool sign;
     bool seal;
+    bool compounds;
     bool copies_tickets; /* `uid` cannot open the ticket cache itself */
 };
 
@@ -115,6 +116,7 @@ enum wire_outcome {
 enum wire_reply_flag {
     REPLY_HANDLE_OPEN = 1 << 0, /* the request's handle is open now */
     REPLY_SHARE_IS_DIRECT = 1 << 1,
+    REPLY_COMPOUNDS = 1 << 2, /* the worker reads a whole file in one round trip */
 };
 
 struct wire_reply {

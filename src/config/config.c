@@ -29,6 +29,7 @@ struct config *config_new(void)
         .timeout = 15 * SECOND,
         .prefetch = true,
         .watch = true,
+        .compounds = true,
         .offline = true,
         .cache_size = 10 * GIBIBYTE,
         .journal_size = 10 * GIBIBYTE,

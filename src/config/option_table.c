@@ -97,6 +97,8 @@ const struct option_row option_table[] = {
           apply_nocache, "a pattern such as *.iso, and at most 256 of them", 0),
     VALUE("readahead", "SIZE", "the largest window of one stream (64M)",
           apply_size, A_SIZE, AT(readahead)),
+    FLAG("nocompound", "send each SMB request in a message of its own",
+         apply_false, AT(compounds)),
     FLAG("noprefetch", "do not fetch ahead of programs that walk a tree",
          apply_false, AT(prefetch)),
     FLAG("nowatch", "do not ask the server to report changes", apply_false, AT(watch)),

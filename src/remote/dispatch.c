@@ -68,20 +68,23 @@ static struct worker *choose_worker(struct remote *remote, const struct job *job
     return best;
 }
 
-struct flight flight_of(const struct job *job, bool opens)
+struct flight flight_of(const struct remote *remote, const struct job *job, bool opens)
 {
     bool reads = job->request.op == REMOTE_READ;
+    bool closes = job->request.flags & REMOTE_ONCE;
+    bool at_once = remote->compounds && reads && opens && closes;
 
     return (struct flight){
         .direction = reads ? DOWNLOAD : UPLOAD,
         .bytes = job_bytes(job),
-        .trips = 1 + (opens ? 1 + reads : 0) + !!(job->request.flags & REMOTE_ONCE),
+        .trips = at_once ? 1 : 1 + (opens ? 1 + reads : 0) + closes,
     };
 }
 
 static uint32_t wire_flags(const struct job *job)
 {
-    unsigned flags = job->request.flags;
+    /* The compound itself may be what a server or a firewall ended the connection for. */
+    unsigned flags = job->request.flags | (job->troubled_since ? REMOTE_IN_STEPS : 0);
 
     return job_writes(job) ? flags | REMOTE_WRITABLE : flags & ~(REMOTE_WRITABLE | OPEN_FLAGS);
 }
@@ -108,8 +111,10 @@ static void start_job(struct remote *remote, struct worker *worker, struct job *
     worker_enter(worker, WORKER_BUSY, now);
 
     job->worker = worker;
-    job->flight = flight_of(job, opens);
+    job->flight = flight_of(remote, job, opens);
     link_depart(&remote->link, &job->flight, now);
+    /* Logins keep both ends busy, and would make the link look longer than it is. */
+    job->flight.alone = job->flight.alone && !pool_census(remote).logins;
     charge_bwlimit(remote, job, now);
     request->sent_at = now;
     g_clear_pointer(&request->listing, g_array_unref);

@@ -7,6 +7,7 @@
 #define RETIRE_AFTER (6 * SECOND)
 /* On a short link the work is bound by processors, at one end or the other. */
 #define SHORT_LINK_WORKERS 16
+#define WORKERS_PER_PROCESSOR 4 /* twice that without compounds, since they wait more */
 #define SHORT_LINK_LOGINS 4
 #define SHORT_STREAM_WORKERS 4
 #define CONGESTED_WORKERS 8
@@ -31,6 +32,22 @@ static unsigned data_limit(const struct remote *remote, usec_t now)
     return limit - (limit > 1 && (remote->watch.worker || watch_is_wanted(remote, now)));
 }
 
+static unsigned short_link_workers(const struct remote *remote)
+{
+    unsigned each = remote->compounds ? WORKERS_PER_PROCESSOR : 2 * WORKERS_PER_PROCESSOR;
+
+    return MIN(SHORT_LINK_WORKERS, each * MAX(remote->processors, 2));
+}
+
+/* Listings ahead of a program take processor time from it, and it can use only so many. */
+static unsigned listings_startable(const struct remote *remote, const struct census *census)
+{
+    unsigned running = census->background - census->transfers[DOWNLOAD] - census->transfers[UPLOAD];
+    unsigned most = short_link_workers(remote) / 2;
+
+    return link_is_long(&remote->link) ? UINT_MAX : most - MIN(running, most);
+}
+
 /* The jobs of one queue that would start at once if there were workers for them. */
 static unsigned startable(const struct remote *remote, const struct census *census,
                           enum remote_priority priority, enum lane lane, usec_t now)
@@ -39,12 +56,14 @@ static unsigned startable(const struct remote *remote, const struct census *cens
 
     if (!queue->head || !dispatch_allows(remote, census, priority, lane, now))
         return 0;
-    if (priority == PRIORITY_DEMAND || lane == LANE_METADATA)
+    if (priority == PRIORITY_DEMAND)
         return queue->length;
+    if (lane == LANE_METADATA)
+        return MIN(queue->length, listings_startable(remote, census));
 
     /* Pieces grow with the window, so the newest says how many will be needed. */
     const struct job *newest = queue->tail->data;
-    struct flight flight = flight_of(newest, newest->request.flags & REMOTE_ONCE);
+    struct flight flight = flight_of(remote, newest, newest->request.flags & REMOTE_ONCE);
     uint64_t fitting =
         link_room(&remote->link, flight.direction) / MAX(link_load(&remote->link, &flight), 1);
     unsigned count = MIN(queue->length, fitting + 1);
@@ -70,7 +89,7 @@ static unsigned useful_workers(const struct remote *remote, const struct census 
         return census->ready + 1;
     if (link_is_long(&remote->link))
         return remote->config->connections;
-    return link_is_congested(&remote->link) ? CONGESTED_WORKERS : SHORT_LINK_WORKERS;
+    return link_is_congested(&remote->link) ? CONGESTED_WORKERS : short_link_workers(remote);
 }
 
 unsigned growth_wanted(const struct remote *remote, const struct census *census, usec_t now)
@@ -156,19 +175,18 @@ static bool needs_witness(const struct remote *remote, const struct census *cens
 
 void growth_grow(struct remote *remote, usec_t now)
 {
-    const struct census counted = pool_census(remote);
-    const struct census *census = &counted;
-    unsigned allowed = remote->crowding.settling ? 0 : health_logins_allowed(remote, census, now);
-    unsigned wanted = growth_wanted(remote, census, now);
+    const struct census census = pool_census(remote);
+    unsigned allowed = remote->crowding.settling ? 0 : health_logins_allowed(remote, &census, now);
+    unsigned wanted = growth_wanted(remote, &census, now);
 
     unsigned at_once = link_is_long(&remote->link) ? LONG_LINK_LOGINS : SHORT_LINK_LOGINS;
-    allowed = MIN(allowed, at_once - MIN(census->logins, at_once));
-    if (!wanted && census->sessions < growth_limit(remote, now) &&
-        needs_witness(remote, census, now))
+    allowed = MIN(allowed, at_once - MIN(census.logins, at_once));
+    if (!wanted && census.sessions < growth_limit(remote, now) &&
+        needs_witness(remote, &census, now))
         wanted = 1;
 
-    if (allowed && census->ready && !remote->watch.worker && watch_is_wanted(remote, now) &&
-        now >= remote->watch.after && census->sessions < growth_limit(remote, now)) {
+    if (allowed && census.ready && !remote->watch.worker && watch_is_wanted(remote, now) &&
+        now >= remote->watch.after && census.sessions < growth_limit(remote, now)) {
         remote->watch.worker = worker_spawn(remote, true, now);
         allowed--;
     }

@@ -162,6 +162,7 @@ struct remote {
     struct remote_events events;
     pthread_t thread;
     int wakeup;
+    unsigned processors;
 
     /* For the pool's thread alone. */
     struct spawner spawner;
@@ -182,6 +183,7 @@ struct remote {
     GQueue finished;
     GArray *notices; /* of struct notice, delivered before `finished` */
     uint64_t submitted;
+    bool compounds;    /* by the last answer */
     usec_t bulk_after; /* bwlimit */
     enum direction stream_direction;
 
@@ -224,7 +226,7 @@ void dispatch(struct remote *remote, usec_t now);
 /* Whether the window and bwlimit let a job of this kind start. */
 bool dispatch_allows(const struct remote *remote, const struct census *census,
                      enum remote_priority priority, enum lane lane, usec_t now);
-struct flight flight_of(const struct job *job, bool opens);
+struct flight flight_of(const struct remote *remote, const struct job *job, bool opens);
 
 /* barrier.c */
 void barrier_raise(struct remote *remote, struct job *job);

@@ -11,6 +11,7 @@ struct remote *remote_new(const struct config *config, const struct remote_event
     remote->config = config;
     remote->events = *events;
     remote->wakeup = -1;
+    remote->processors = g_get_num_processors();
     remote->workers = g_new0(struct worker, config->connections);
     remote->notices = g_array_new(FALSE, FALSE, sizeof(struct notice));
     pthread_mutex_init(&remote->lock, NULL);

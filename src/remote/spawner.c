@@ -66,6 +66,7 @@ int spawner_init(struct spawner *spawner, const struct config *config)
     setup->security = config->security;
     setup->sign = config->sign;
     setup->seal = config->seal;
+    setup->compounds = config->compounds;
     choose_user(setup, config);
 
     bool fits =

@@ -138,6 +138,9 @@ int file_open(struct call *call)
 
 int file_read(struct call *call)
 {
+    if (call->request.flags & REMOTE_ONCE && !file_is_open(call->request.handle) &&
+        compound_read(call))
+        return 0;
     return with_handle(call, read_range);
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "chain.h"
 #include "ntstatus.h"
 #include "worker.h"
 
@@ -207,4 +208,6 @@ void login_perform(const struct wire_login *given, struct wire_reply *reply)
         reply->error = errno > 0 ? -errno : -EIO;
     reply->value = step == STEP_DONE ? LOGIN_OK : judge_failure(-reply->error);
     reply->flags = redirected ? 0 : REPLY_SHARE_IS_DIRECT;
+    if (step == STEP_DONE && !redirected && setup->compounds)
+        chain_enable();
 }

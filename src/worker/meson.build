@@ -22,7 +22,9 @@ worker_dir = get_option('libexecdir') / 'cifscache'
 fault_args = get_option('faults') ? ['-DCIFSCACHE_FAULTS'] : []
 
 worker_sources = files(
+  'chain.c',
   'channel.c',
+  'compound.c',
   'files.c',
   'library.c',
   'login.c',
@@ -31,6 +33,7 @@ worker_sources = files(
   'overrides.c',
   'serve.c',
   'session.c',
+  'smb2_parse.c',
   'sockets.c',
   'zygote.c',
 )

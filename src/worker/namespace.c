@@ -3,9 +3,10 @@
 #include <malloc.h>
 
 #include "cifscache/path.h"
+#include "smb2.h"
 #include "worker.h"
 
-#define DOS_REPARSE_POINT 0x400
+#define LONG_LISTING 100   /* entries, whose time tells of the server and not of the link */
 #define LARGE_LISTING 2000 /* entries, whose memory is worth giving back */
 
 static int stat_url(const char *url, struct stat *status)
@@ -23,10 +24,13 @@ static void commit(const struct call *call)
 int name_stat(struct call *call)
 {
     struct stat status;
-    int error = stat_url(call->url, &status);
+    int error;
 
+    if (compound_stat(call, &error))
+        return error;
+    error = stat_url(call->url, &status);
     call->reply.attr = attr_from_stat(&status);
-    call->reply.trips = 3;
+    call->reply.trips += 3;
     return error;
 }
 
@@ -39,12 +43,11 @@ static bool is_empty_root(const char *url, int error)
     return error == -ENOENT && g_str_equal(url, root) && stat_url(url, &status) == 0;
 }
 
-int name_list(struct call *call)
+static int list_in_steps(struct call *call, size_t *count)
 {
     SMBCFILE *directory = SMB(Opendir, call->url);
     const struct libsmb_file_info *entry;
     struct stat status = {0};
-    size_t count = 0;
 
     if (!directory) {
         int error = session_error();
@@ -58,15 +61,25 @@ int name_list(struct call *call)
         if (entry->attrs & DOS_REPARSE_POINT)
             record.attr.id = 0;
         channel_add_record(WIRE_ENTRIES, record, entry->name);
-        count++;
+        (*count)++;
     }
     /* The end and a failure look alike, but only the end leaves no entry behind. */
     bool complete = !SMB(ReaddirPlus, directory);
     SMB(Closedir, directory);
+    call->reply.trips += 4;
+    return complete ? 0 : -EIO;
+}
+
+int name_list(struct call *call)
+{
+    size_t count = 0;
+    int error = compound_list(call, &count) ? 0 : list_in_steps(call, &count);
+
+    if (count > LONG_LISTING)
+        call->reply.trips = 0;
     if (count > LARGE_LISTING)
         malloc_trim(0);
-    call->reply.trips = 4;
-    return complete ? 0 : -EIO;
+    return error;
 }
 
 int name_statfs(struct call *call)

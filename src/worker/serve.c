@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "chain.h"
 #include "worker.h"
 
 static int (*const operations[])(struct call *call) = {
@@ -40,9 +41,9 @@ static void receive_request(struct call *call)
     if (request->op >= G_N_ELEMENTS(operations) || request->handle >= WIRE_HANDLES)
         _exit(1);
 
-    const char *path = message + sizeof(*request);
-    call->url = session_url(path);
-    call->to_url = session_url(path + strlen(path) + 1);
+    call->path = message + sizeof(*request);
+    call->url = session_url(call->path);
+    call->to_url = session_url(call->path + strlen(call->path) + 1);
     call->reply = (struct wire_reply){.kind = WIRE_DONE, .id = request->id};
 }
 
@@ -64,6 +65,7 @@ void serve(const struct wire_login *login)
         receive_request(&call);
         call.reply.error = faults_run(operations[call.request.op], &call);
         call.reply.flags = file_is_open(call.request.handle) ? REPLY_HANDLE_OPEN : 0;
+        call.reply.flags |= chain_is_enabled() ? REPLY_COMPOUNDS : 0;
         channel_flush_records();
         channel_send(&call.reply);
         g_free(call.url);

@@ -59,6 +59,15 @@ static int load_settings(void)
     return error;
 }
 
+/* Each call of the library makes an event loop of its own, which is costly with epoll. */
+static void prefer_poll(void)
+{
+    void (*set_backend)(const char *name) = dlsym(RTLD_DEFAULT, "tevent_set_default_backend");
+
+    if (set_backend)
+        set_backend("poll");
+}
+
 int session_prepare(const struct wire_setup *given)
 {
     int error = library_check();
@@ -66,6 +75,7 @@ int session_prepare(const struct wire_setup *given)
     if (error)
         return error;
     setup = given;
+    prefer_poll();
     smb = smbc_new_context();
     if (!smb)
         return -ENOMEM;

@@ -17,11 +17,18 @@
 #define SMB(function, ...) (session_begin_call(), smbc_getFunction##function(smb)(smb, __VA_ARGS__))
 
 /* The function of that name in a library, even if this program has one too. */
-#define ORIGINAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+#define ORIGINAL(function)                                                                         \
+    ({                                                                                             \
+        static void *_Atomic original;                                                             \
+        if (!original)                                                                             \
+            original = dlsym(RTLD_NEXT, #function);                                                \
+        (__typeof__(function) *)original;                                                          \
+    })
 
 /* A request, with its paths as URLs, and the answer being built. */
 struct call {
     struct wire_request request;
+    const char *path;
     char *url;
     char *to_url;
     struct wire_reply reply;
@@ -77,6 +84,11 @@ int name_mkdir(struct call *call);
 int name_rmdir(struct call *call);
 int name_unlink(struct call *call);
 int name_rename(struct call *call);
+
+/* compound.c: each is false if the library is to be asked instead. */
+bool compound_stat(struct call *call, int *error);
+bool compound_read(struct call *call);
+bool compound_list(struct call *call, size_t *count);
 
 /* notify.c: returns only if the server refuses or ends the watch. */
 int notify_watch(struct call *call);
