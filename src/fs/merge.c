@@ -2,7 +2,7 @@
  */
 #include <string.h>
 
-#include "namespace.h"
+#include "change.h"
 #include "notice.h"
 #include "pin.h"
 #include "symlink.h"
@@ -42,6 +42,16 @@ void void_absences(struct fs *fs, struct node *parent, const char *name)
 
 static void vanish(struct fs *fs, struct node *node)
 {
+    /* Uploads will make the directory again, and until then only it leads to their files. */
+    if (node->directory && change_is_within(node)) {
+        FOR_EACH_CHILD(child, node->directory->children)
+        {
+            if (!change_latest(child))
+                vanish(fs, child);
+        }
+        node->verified_at = clock_now();
+        return;
+    }
     notice_name(fs, node, true);
     notice_inode(fs, node, NOTICE_ATTR);
     if (node->parent->directory->kernel_until)

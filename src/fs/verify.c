@@ -60,6 +60,18 @@ static int take_stat(struct fs *fs, struct node *node, const struct remote_reque
     return error;
 }
 
+/* A directory that stays for the sake of pending changes holds nothing on the server. */
+static void take_missing_as_empty(const struct node *node, struct remote_request *request)
+{
+    if ((request->error != -ENOENT && request->error != -ENOTDIR) || !node->parent ||
+        !change_is_within(node))
+        return;
+    request->error = 0;
+    if (request->listing)
+        g_array_unref(request->listing);
+    request->listing = g_array_new(FALSE, FALSE, sizeof(struct remote_entry));
+}
+
 static void inquiry_answered(struct remote_request *request)
 {
     struct inquiry *inquiry = request->owner;
@@ -69,6 +81,8 @@ static void inquiry_answered(struct remote_request *request)
 
     LOCKED(fs);
     note_answer(fs, request);
+    if (listing)
+        take_missing_as_empty(node, request);
     inquiry->error = request->error;
     if (listing)
         node->directory->inquiry = NULL;

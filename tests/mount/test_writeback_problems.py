@@ -167,6 +167,33 @@ def test_files_are_read_from_where_pending_renames_have_yet_to_move_them(share, 
     assert os.listdir(refusing / "moved/b") == []
 
 
+@pytest.mark.parametrize("successor", [None, b"theirs"], ids=["removed", "replaced"])
+def test_a_refused_file_outlasts_its_folder_on_the_server(share, relay, mount, tmp_path, successor):
+    share.write("top/dir/deep/old", b"old")
+    mnt = mount("writeback")
+    snapshot(mnt)
+    restart_offline(mnt, relay)
+    (mnt / "top/dir/deep/file").write_bytes(b"kept")
+    run("rm", "-r", share / "top/dir")
+    if successor:
+        share.write("top/dir", successor)
+    ours = {"top": None, "top/dir": None, "top/dir/deep": None, "top/dir/deep/file": b"kept"}
+    run("chattr", "+i", share / "top")
+    try:
+        go_online(mnt, relay)
+        assert mnt.ctl("sync", mnt, check=False).returncode != 0
+        mnt.ctl("refresh", mnt)
+        assert snapshot(mnt) == ours
+        mnt.remount().ctl("sync", mnt, check=False)
+        assert snapshot(mnt) == ours
+        mnt.ctl("export", mnt, tmp_path / "saved")
+        assert snapshot(tmp_path / "saved") == ours
+    finally:
+        run("chattr", "-i", share / "top")
+    (share / "top/dir").unlink(missing_ok=True)
+    assert_everywhere(mnt, ours)
+
+
 def test_a_journal_full_of_refused_data_gives_enospc_until_that_is_deleted(refusing):
     mnt = refusing.remount("writeback", "journal_size=1M")
     with fails_with(errno.ENOSPC):
