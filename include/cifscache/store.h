@@ -121,6 +121,7 @@ struct store_small_read {
     uint64_t content;
     uint64_t size;
     struct buffer *data; /* out: the whole content, or NULL */
+    bool well_used;      /* out: store_touch() would change nothing */
 };
 
 /* store_read() for many small contents, with few calls to the index and the disk. */

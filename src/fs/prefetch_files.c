@@ -170,7 +170,8 @@ static void adopt_stored(struct fs *fs, struct node *node, struct store_small_re
     struct piece *piece = piece_new(fs, node, 0, read->size);
     piece->from_disk = true;
     piece_arrive(piece, read->data);
-    store_touch(fs->store, read->content, 0, read->size);
+    if (!read->well_used)
+        store_touch(fs->store, read->content, 0, read->size);
     prefetch_push(fs, node);
 }
 
@@ -203,7 +204,7 @@ static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
         bool unchanged = node->content && node->attr.size <= PREFETCH_FILE_MAX &&
                          store_is_done(fs->store, node->settled);
 
-        reads[i] = (struct store_small_read){node->content, unchanged ? node->attr.size : 0, NULL};
+        reads[i] = (struct store_small_read){node->content, .size = unchanged ? node->attr.size : 0};
     }
     fs_unlock(fs);
     read_stored(fs->store, reads, nodes->len);

@@ -101,6 +101,7 @@ static void deliver(struct store *store, const struct run *run, ssize_t result)
         if (end_of(one) - start > result || !member_is_sound(&one->member, bytes))
             continue;
         one->read->data = buffer_slice(run->buffer, one->member.position - start, one->member.size);
+        one->read->well_used = one->member.hits >= HITS_MAX;
     }
     buffer_unref(run->buffer);
     files_put(run->file);
@@ -139,6 +140,7 @@ void store_read_small(struct store *store, struct store_small_read *reads, size_
 
     for (size_t i = 0; i < count; i++) {
         reads[i].data = NULL;
+        reads[i].well_used = false;
         wanted[i].read = &reads[i];
     }
     /* Eviction may copy a content to another pack between the lookup and the read. */
