@@ -12,7 +12,7 @@
 #include "smb2_parse.h"
 #include "worker.h"
 
-/* About 15,000 entries. A longer listing is fetched again in steps. */
+/* About 18,000 entries. A longer listing is fetched again in steps. */
 #define LISTING_ROOM (UINT32_C(2) << 20)
 #define SMALL_ROOM 16384
 #define PATH_UNITS_MAX 4096
@@ -186,7 +186,7 @@ static struct smb2_query_directory directory_query(uint32_t room)
 {
     return (struct smb2_query_directory){
         .structure_size = htole16(sizeof(struct smb2_query_directory) + 1),
-        .class = FILE_ID_BOTH_DIRECTORY_INFORMATION,
+        .class = FILE_ID_FULL_DIRECTORY_INFORMATION,
         .file = OPENED_FILE,
         .pattern_offset = htole16(SMB2_HEADER_BYTES + sizeof(struct smb2_query_directory)),
         .pattern_bytes = htole16(sizeof(EVERY_NAME)),

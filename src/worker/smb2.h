@@ -26,7 +26,7 @@ enum smb2_command {
 
 #define INFO_OF_FILE 1
 #define FILE_ALL_INFORMATION 18
-#define FILE_ID_BOTH_DIRECTORY_INFORMATION 37
+#define FILE_ID_FULL_DIRECTORY_INFORMATION 38
 
 #define DOS_READONLY 0x1
 #define DOS_DIRECTORY 0x10
@@ -125,7 +125,7 @@ struct file_all_information {
 };
 
 /* The name follows. */
-struct file_id_both_directory_information {
+struct file_id_full_directory_information {
     uint32_t next;
     uint32_t index;
     uint64_t created, accessed, written, changed;
@@ -133,7 +133,7 @@ struct file_id_both_directory_information {
     uint64_t allocated;
     uint32_t attributes;
     uint32_t name_bytes;
-    uint8_t unused[32];
+    uint8_t unused[8];
     uint64_t id;
 };
 
@@ -141,4 +141,4 @@ struct file_id_both_directory_information {
 
 _Static_assert(sizeof(struct smb2_create) == 56 && sizeof(struct smb2_create_reply) == 88, "");
 _Static_assert(sizeof(struct smb2_read) == 48 && sizeof(struct smb2_query_info) == 40, "");
-_Static_assert(sizeof(struct file_id_both_directory_information) == 104, "");
+_Static_assert(sizeof(struct file_id_full_directory_information) == 80, "");

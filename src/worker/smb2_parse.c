@@ -88,7 +88,7 @@ static char *parse_name(const uint8_t *bytes, size_t size)
 
 bool parse_directory_information(struct bytes data, GArray *entries)
 {
-    for (struct file_id_both_directory_information file; take(data, &file, sizeof(file));) {
+    for (struct file_id_full_directory_information file; take(data, &file, sizeof(file));) {
         uint32_t dos = le32toh(file.attributes);
         size_t next = le32toh(file.next);
         size_t length = next ? next : data.length;
