@@ -3,9 +3,9 @@
  * while it answers one from memory. Before it may block it steps aside, and if it was the last to
  * listen another takes its place, so a hit never waits behind a miss.
  *
- * The kernel wakes a waiting thread for every request, even if one that is awake is about to ask for
- * it, and that costs more than the answer to an open. So in a run of quick answers all listeners
- * but one leave.
+ * The kernel wakes a waiting thread for every request, even if one that is awake is about to ask
+ * for it, and that costs more than the answer to an open. So in a run of quick answers all
+ * listeners but one leave.
  */
 #include <errno.h>
 #include <signal.h>

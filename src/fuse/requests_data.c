@@ -70,7 +70,7 @@ static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
     struct request request;
     struct fs_data data;
 
-    request_begin(&request, fuse);
+    request_begin_quick(&request, fuse);
     if (!request_end(&request, fs_read(request.fs, &request.call, ino, offset, size, &data)))
         return;
     fuse_reply_buf(fuse, (const char *)data.bytes, data.length);
