@@ -34,6 +34,8 @@ struct login {
     char *domain;
 };
 
+#define SMB_PORT 445
+#define CAPACITY_MIN (UINT64_C(1) << 20) /* of the cache, and of the journal */
 #define ACTIMEO_DEFAULT (-1)
 
 struct config {

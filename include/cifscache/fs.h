@@ -45,8 +45,7 @@ void fs_attach(struct fs *fs, const struct fs_kernel *kernel);
 /* Tells it the st_dev of its files. */
 void fs_set_device(struct fs *fs, dev_t device);
 
-/* Ends every waiting call, and returns once `kernel` is out of use. Keep serving requests
- * meanwhile. */
+/* Ends every waiting call, and returns once `kernel` is out of use. Keep serving meanwhile. */
 void fs_detach(struct fs *fs);
 
 /* Uploads what is pending for as long as the server answers. */

@@ -63,6 +63,8 @@ enum remote_flag {
     REMOTE_IN_STEPS = 1 << 8,    /* not as one compound message, in which it would not fit */
 };
 
+#define REMOTE_OPENS_TO_WRITE (REMOTE_WRITABLE | REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY)
+
 struct remote_entry {
     char *name; /* passes name_is_valid() */
     struct attr attr;

@@ -42,8 +42,7 @@ void store_announce_exit(struct store *store);
 /* Applies what is queued. */
 void store_close(struct store *store);
 
-/* A number for an inode or a content: above ROOT_INO, rising, and used by nothing that is stored.
- */
+/* A number for an inode or a content: above ROOT_INO, rising, and used by nothing stored. */
 uint64_t store_new_number(struct store *store);
 
 /* Rises when the store has lost everything, so that the caller can save what it still knows. */

@@ -7,7 +7,6 @@
 #include "unc.h"
 #include "values.h"
 
-#define CAPACITY_MIN (UINT64_C(1) << 20)
 #define CONNECTIONS_MAX 256
 #define NOCACHE_MAX 256
 #define TIMEOUT_MIN (100 * MILLISECOND)

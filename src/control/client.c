@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "wire.h"
+#include "protocol.h"
 
 #define GREETING_TIME (10 * SECOND)
 #define GREETING_MAX 65536

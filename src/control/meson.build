@@ -5,7 +5,7 @@ control_client_lib = static_library(
   'control_client',
   'client.c',
   'mount_table.c',
-  'wire.c',
+  'protocol.c',
   dependencies: [config, jansson],
 )
 control_client = declare_dependency(link_with: control_client_lib, dependencies: [config, jansson])

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "report.h"
-#include "wire.h"
+#include "protocol.h"
 
 /* A name that ends in _total is a counter, any other a gauge. */
 static const struct metric {

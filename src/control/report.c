@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "wire.h"
+#include "protocol.h"
 
 static void set_count(json_t *object, const char *key, uint64_t count)
 {

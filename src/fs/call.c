@@ -76,6 +76,20 @@ bool is_unanswered(int error)
            error == -ESHUTDOWN || error == -EINTR;
 }
 
+int public_error(int error)
+{
+    switch (error) {
+    case -EKEYREJECTED:
+        return -EACCES;
+    case -ESHUTDOWN:
+        return -ENOTCONN;
+    case -EAGAIN:
+        return -ESTALE;
+    default:
+        return error;
+    }
+}
+
 void note_answer(struct fs *fs, const struct remote_request *request)
 {
     if (!is_unanswered(request->error))

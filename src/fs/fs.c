@@ -10,8 +10,7 @@
 #define TASK_THREADS_MAX 32
 #define PUSHER_THREADS_MAX 1024
 
-/* Buffers of a megabyte come and go all the time; mapping each afresh would cost more than its use.
- */
+/* Buffers of a megabyte come and go all the time; mapping each costs more than its use. */
 static void tune_allocator(void)
 {
     mallopt(M_MMAP_THRESHOLD, 4 << 20);

@@ -15,20 +15,6 @@
 /* "." and ".." come first; a child's position follows from its number. */
 #define DOT_ENTRIES 2
 
-int public_error(int error)
-{
-    switch (error) {
-    case -EKEYREJECTED:
-        return -EACCES;
-    case -ESHUTDOWN:
-        return -ENOTCONN;
-    case -EAGAIN:
-        return -ESTALE;
-    default:
-        return error;
-    }
-}
-
 static mode_t mode_of(const struct config *config, const struct node *node, const struct attr *attr)
 {
     /* On a directory the read-only attribute means something else, and forbids nothing. */
@@ -63,11 +49,16 @@ void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
     entry->name_lifetime = entry->attr_lifetime;
 }
 
+static void count_lookup(struct fs *fs, struct node *node)
+{
+    if (node->lookups++ == 0)
+        fs->held_nodes++;
+}
+
 void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry)
 {
     entry_describe(fs, node, entry);
-    if (node->lookups++ == 0)
-        fs->held_nodes++;
+    count_lookup(fs, node);
 }
 
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
@@ -149,8 +140,7 @@ int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     int error = lookup(fs, call, directory, name, entry);
     if (error == -EAGAIN)
         error = lookup(fs, call, directory, name, entry);
-    /* ESTALE makes the kernel walk the path again, and find what has taken the directory's place.
-     */
+    /* ESTALE makes the kernel walk the path again, and find the directory's successor. */
     return public_error(error && directory->gone ? -ESTALE : error);
 }
 
@@ -203,8 +193,8 @@ static bool add_child(struct fs *fs, struct fs_listing *listing, struct node *ch
     entry_describe(fs, child, &entry);
     if (!listing->add(listing, child->name, &entry, listing->with_attributes, next_position))
         return false;
-    if (listing->with_attributes && child->lookups++ == 0)
-        fs->held_nodes++;
+    if (listing->with_attributes)
+        count_lookup(fs, child);
     return true;
 }
 

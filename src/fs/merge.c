@@ -1,5 +1,4 @@
-/* Takes the server's answers into the tree. An answer that something newer has overtaken is void.
- */
+/* Takes the server's answers into the tree. One that something newer has overtaken is void. */
 #include <string.h>
 
 #include "change.h"

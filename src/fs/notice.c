@@ -48,8 +48,7 @@ static void send_name(struct fs *fs, uint64_t parent, const struct name_notice *
     fs_lock(fs);
 }
 
-/* The pieces are looked up now, so they are of the present version; a later change sends after us.
- */
+/* The pieces are looked up now, so they are current; a later change sends after us. */
 static void send_data(struct fs *fs, struct node *node)
 {
     uint64_t offset = 0;

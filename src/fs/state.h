@@ -165,6 +165,9 @@ void note_answer(struct fs *fs, const struct remote_request *request);
 /* Whether the server was not heard, so that `error` says nothing about the file. */
 bool is_unanswered(int error);
 
+/* The error that a program should see. */
+int public_error(int error);
+
 /* Whether what is cached may stand in for an answer that failed with `error`. */
 bool may_serve_offline(const struct fs *fs, int error);
 

@@ -86,44 +86,6 @@ static GArray *busy_files(struct fs *fs)
     return files;
 }
 
-static void clear_problem(void *pointer)
-{
-    struct fs_problem *problem = pointer;
-
-    g_free(problem->path);
-    g_free(problem->copy);
-}
-
-GArray *changes_problems(struct fs *fs, unsigned refusals_max)
-{
-    GArray *problems = g_array_new(FALSE, FALSE, sizeof(struct fs_problem));
-    unsigned left = MIN(fs->changes->refused, refusals_max);
-
-    g_array_set_clear_func(problems, clear_problem);
-    for (GList *link = fs->changes->conflicts.head; link; link = link->next) {
-        struct fs_problem problem = *(struct fs_problem *)link->data;
-
-        problem.path = g_strdup(problem.path);
-        problem.copy = g_strdup(problem.copy);
-        g_array_append_val(problems, problem);
-    }
-    for (GList *link = fs->changes->all.head; link && left; link = link->next) {
-        const struct change *change = link->data;
-
-        if (!change->refusal)
-            continue;
-        /* Its present name, under which the data can be read. */
-        char *path = node_is_live(change->node) && !change->node->hidden
-                         ? node_path(change->node)
-                         : g_strdup(change->record.path);
-        struct fs_problem problem = {PROBLEM_REFUSED, change_verb(change), path, NULL,
-                                     change->refusal};
-        g_array_append_val(problems, problem);
-        left--;
-    }
-    return problems;
-}
-
 void fs_status(struct fs *fs, struct fs_status *status)
 {
     remote_status(fs->remote, &status->remote);

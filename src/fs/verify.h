@@ -73,6 +73,3 @@ void together_note_use(struct fs *fs, struct node *node);
 void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry);
 /* The same, for a reply that the kernel counts. */
 void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry);
-
-/* The error that a program should see. */
-int public_error(int error);

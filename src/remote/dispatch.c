@@ -11,7 +11,6 @@
 #define BWLIMIT_BURST (200 * MILLISECOND)
 /* A smaller pool cannot afford to keep a worker idle for demand. */
 #define WORKERS_FOR_SPARE 4
-#define OPEN_FLAGS (REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY)
 
 static struct handle *find_handle(struct worker *worker, const struct job *job)
 {
@@ -86,7 +85,7 @@ static uint32_t wire_flags(const struct job *job)
     /* The compound itself may be what a server or a firewall ended the connection for. */
     unsigned flags = job->request.flags | (job->troubled_since ? REMOTE_IN_STEPS : 0);
 
-    return job_writes(job) ? flags | REMOTE_WRITABLE : flags & ~(REMOTE_WRITABLE | OPEN_FLAGS);
+    return job_writes(job) ? flags | REMOTE_WRITABLE : flags & ~REMOTE_OPENS_TO_WRITE;
 }
 
 static void charge_bwlimit(struct remote *remote, const struct job *job, usec_t now)

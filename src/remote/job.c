@@ -94,11 +94,10 @@ bool job_uses_handle(const struct job *job)
 
 bool job_writes(const struct job *job)
 {
-    const unsigned writing = REMOTE_WRITABLE | REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY;
     enum remote_op op = job->request.op;
 
     return op == REMOTE_WRITE || op == REMOTE_TRUNCATE ||
-           (op == REMOTE_OPEN && job->request.flags & writing);
+           (op == REMOTE_OPEN && job->request.flags & REMOTE_OPENS_TO_WRITE);
 }
 
 bool job_is_exclusive(const struct job *job)

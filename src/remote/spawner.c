@@ -15,7 +15,6 @@
 #include "identity.h"
 
 #define WORKER_NAME "cifscache-worker"
-#define SMB_PORT 445
 #define NOBODY 65534
 #define STOP_WAIT_MS 1000
 

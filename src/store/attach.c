@@ -119,7 +119,7 @@ int attach(struct batch *batch, bool first, bool *unclean)
     if (is_newer(version))
         return -EPROTO;
     folder_announce_running(folder);
-    if (batch->store->limit < CACHE_SIZE_MIN)
+    if (batch->store->limit < CAPACITY_MIN)
         return -ENOSPC;
     batch->store->vfs.log_cap = space_log_cap(batch->store);
     if (first && version) {

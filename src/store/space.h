@@ -6,7 +6,6 @@
 
 #include "batch.h"
 
-#define CACHE_SIZE_MIN (UINT64_C(1) << 20)
 
 uint64_t space_log_cap(const struct store *store);
 

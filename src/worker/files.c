@@ -17,9 +17,7 @@ static struct handle handles[WIRE_HANDLES];
 
 static int open_flags(const struct wire_request *request)
 {
-    const unsigned writing = REMOTE_WRITABLE | REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY;
-
-    if (!(request->flags & writing))
+    if (!(request->flags & REMOTE_OPENS_TO_WRITE))
         return O_RDONLY;
     if (request->flags & REMOTE_MUST_CREATE)
         return O_RDWR | O_CREAT | O_EXCL;

@@ -14,7 +14,6 @@
 
 #include "worker.h"
 
-#define SMB_PORT 445
 
 struct connection {
     int fd; /* -1 once the library has closed it */

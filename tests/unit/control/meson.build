@@ -1,1 +1,1 @@
-test('control-wire', executable('test-wire', 'test_wire.c', dependencies: [control, cmocka]))
+test('control-protocol', executable('test-protocol', 'test_protocol.c', dependencies: [control, cmocka]))

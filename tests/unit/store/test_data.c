@@ -94,7 +94,7 @@ static void small_files_come_in_batches(void **state)
         uint64_t size = 1 + i * 7919 % (60 * KIB);
 
         reads[i * 7 % G_N_ELEMENTS(reads)] =
-            (struct store_small_read){put_file(store, size), size, NULL};
+            (struct store_small_read){put_file(store, size), .size = size};
     }
     for (size_t i = 0; i < G_N_ELEMENTS(reads); i += 3)
         store_drop(store, reads[i].content);

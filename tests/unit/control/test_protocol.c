@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "../../../src/control/request.h"
-#include "../../../src/control/wire.h"
+#include "../../../src/control/protocol.h"
 
 static void takes_only_paths_within_the_mount(G_GNUC_UNUSED void **state)
 {
