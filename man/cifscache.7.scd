@@ -51,7 +51,7 @@ writes on that descriptor fail until *fsync* or *close* has reported it.
 If the connection breaks, everything written since the last *close* or *fsync*
 is sent again, because a restarted server may have lost it. Beyond the first
 4 MiB it comes from the cache; if it is no longer there, *close* fails with
-*EIO*.
+*EIO*. So it does after *copy_file_range*, whose bytes never passed this machine.
 
 The server decides *O_EXCL*. If the connection breaks during an exclusive create
 and the file then exists, nobody can tell who made it, and *open*(2) fails with

@@ -66,7 +66,7 @@ int fs_describe(struct fs *fs, G_GNUC_UNUSED struct fs_job *job, const char *pat
     LOCKED(fs);
     int error = path_verify(fs, &call, path, &found);
     if (error)
-        return public_error(error);
+        return admin_error(error);
 
     g_autoptr(Node) node = node_ref(found);
     g_autoptr(GPtrArray) nodes = g_ptr_array_new_with_free_func((GDestroyNotify)node_unref);
@@ -75,7 +75,7 @@ int fs_describe(struct fs *fs, G_GNUC_UNUSED struct fs_job *job, const char *pat
     } else {
         error = listing_verify(fs, &call, node);
         if (error)
-            return public_error(error);
+            return admin_error(error);
         FOR_EACH_CHILD(child, node->directory->children)
         {
             if (!child->hidden)

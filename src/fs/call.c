@@ -90,6 +90,11 @@ int public_error(int error)
     }
 }
 
+int admin_error(int error)
+{
+    return error == -EKEYREJECTED ? error : public_error(error);
+}
+
 void note_answer(struct fs *fs, const struct remote_request *request)
 {
     if (!is_unanswered(request->error))

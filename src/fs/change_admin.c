@@ -38,7 +38,7 @@ int fs_sync(struct fs *fs, struct fs_job *job)
         report_refusals(fs, job);
     upload_sync(fs);
     notices_await(fs);
-    return public_error(error);
+    return admin_error(error);
 }
 
 static bool concerns(const struct change *change, const char *path)
@@ -151,5 +151,5 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
     if (!error)
         error = upload_sync(fs);
     job_report(fs, job);
-    return public_error(error);
+    return admin_error(error);
 }

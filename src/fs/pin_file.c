@@ -12,9 +12,15 @@ int pin_file_load(const char *state_dir, GPtrArray *paths, char **cause)
 {
     g_autofree char *file = g_build_filename(state_dir, "pins", NULL);
     g_autofree char *text = NULL;
+    g_autoptr(GError) error = NULL;
 
-    if (!g_file_get_contents(file, &text, NULL, NULL))
+    if (!g_file_test(file, G_FILE_TEST_EXISTS))
         return 0;
+    /* The next pin would overwrite those that could not be read. */
+    if (!g_file_get_contents(file, &text, NULL, &error)) {
+        *cause = g_strdup_printf("cannot load the pins: %s", error->message);
+        return -EIO;
+    }
 
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     if (!lines[0] || !g_str_has_prefix(lines[0], HEADER)) {

@@ -137,6 +137,8 @@ struct fs_handle {
     bool cached; /* counted in its node's cached_opens */
     int failure; /* writes were lost, and no close or fsync has said so yet */
     uint64_t errors_seen;
+    bool copied_into; /* by the server, since the last close or fsync */
+    uint64_t breaks;  /* remote_breaks() after the first such copy */
 };
 
 struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable);

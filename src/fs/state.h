@@ -167,6 +167,8 @@ bool is_unanswered(int error);
 
 /* The error that a program should see. */
 int public_error(int error);
+/* The same for cifscachectl, which can tell a refused login from a refused file. */
+int admin_error(int error);
 
 /* Whether what is cached may stand in for an answer that failed with `error`. */
 bool may_serve_offline(const struct fs *fs, int error);

@@ -24,7 +24,7 @@ bool survey_goes_on(struct survey *survey)
 
 void survey_fail_path(struct survey *survey, const char *path, int error)
 {
-    job_fail(survey->fs, survey->job, path, public_error(error));
+    job_fail(survey->fs, survey->job, path, admin_error(error));
 }
 
 void survey_fail(struct survey *survey, const struct node *node, int error)
@@ -164,5 +164,5 @@ int survey_end(struct survey *survey)
     g_queue_clear_full(&survey->directories, (GDestroyNotify)node_unref);
 
     int error = job_report(survey->fs, survey->job);
-    return public_error(survey->error ? survey->error : error);
+    return admin_error(survey->error ? survey->error : error);
 }

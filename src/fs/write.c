@@ -191,6 +191,10 @@ static int flush(struct fs *fs, struct fs_call *call, struct node *node, struct 
     if (!handle || error == -EINTR)
         return error;
     take_error(handle);
+    /* A restarted server may have lost the copy, and we do not have the bytes to send again. */
+    if (handle->copied_into && handle->breaks != remote_breaks(fs->remote))
+        handle->failure = -EIO;
+    handle->copied_into = false;
     if (handle->failure)
         error = handle->failure;
     handle->failure = 0;

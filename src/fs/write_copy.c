@@ -64,6 +64,10 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
         if (error && !is_unanswered(error))
             error = -EOPNOTSUPP;
     }
+    if (!error && count && !to->copied_into) {
+        to->copied_into = true;
+        to->breaks = remote_breaks(fs->remote);
+    }
     if (!error)
         *length = count;
     return public_error(error);

@@ -1,8 +1,9 @@
-"""Commands about pins that run at the same time."""
+"""Pins: commands that run at the same time, and the file that keeps them."""
 
+import pytest
 from outages import LONG
 
-from rig import KB, MB, Background
+from rig import KB, MB, Background, MountError
 
 
 def test_a_pin_that_does_not_fit_is_refused_while_another_waits(share, relay, mount):
@@ -26,3 +27,18 @@ def test_a_pin_that_does_not_fit_is_refused_while_another_waits(share, relay, mo
     assert small.result().returncode == 0
     assert all("do not fit" in command.result().stderr for command in waiting)
     assert mnt.status()["pins"] == ["pinned", "small"]
+
+
+def test_pins_that_cannot_be_read_stop_the_mount(share, mount):
+    share.write("file", 1 * KB)
+    mnt = mount()
+    mnt.ctl("pin", mnt / "file")
+    mnt.unmount()
+    (pins,) = mnt.state_dir.rglob("pins")
+    kept = pins.rename(pins.with_name("kept"))
+    pins.mkdir()
+    with pytest.raises(MountError, match="cannot load the pins"):
+        mnt.start()
+    pins.rmdir()
+    kept.rename(pins)
+    assert mnt.start().status()["pins"] == ["file"]

@@ -319,6 +319,7 @@ def test_an_expired_ticket_is_reported_and_a_new_one_is_used(kdc, share, relay, 
 
     wait_until(is_refused, 30, interval=0.3)
     assert "kinit" in mnt.log()
+    assert "refuses the login" in mnt.ctl("warm", mnt, check=False).stderr
     kdc.kinit(tickets)
     wait_for_state(mnt, "online")
     assert_works(mnt, share, "after")

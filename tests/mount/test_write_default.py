@@ -189,3 +189,15 @@ def test_a_time_set_before_close_survives_on_a_long_link(share, relay, mount):
             os.utime(fd, ns=(mtime, mtime))
         assert (share / f"file{number}").stat().st_mtime_ns == mtime
         assert (share / f"file{number}").read_bytes() == b"data"
+
+
+def test_fsync_fails_if_the_server_may_have_lost_a_copy(share, relay, mount):
+    share.write("source", MB)
+    mnt = mount(LONG)
+    with opened(mnt / "source", os.O_RDONLY) as source, opened(mnt / "copy") as copy:
+        assert os.copy_file_range(source, copy, MB) == MB
+        relay.reset()
+        os.truncate(share / "copy", 0)
+        os.statvfs(mnt)
+        with fails_with(errno.EIO):
+            os.fsync(copy)

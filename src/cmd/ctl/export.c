@@ -68,17 +68,14 @@ static int copy_entry(const char *source, const char *copy)
     return copy_file(source, copy);
 }
 
-static void take(struct rescue *rescue, const char *path)
+/* A refused deletion, for one, leaves nothing to save; a refused write must be found. */
+static void take(struct rescue *rescue, const char *path, bool holds_data)
 {
     const char *source = target_local_path(rescue->target, path);
     struct stat file;
-
-    if (!g_hash_table_add(rescue->seen, g_strdup(path)))
-        return;
-
     int error = lstat(source, &file) < 0 ? -errno : 0;
-    /* A refused deletion leaves nothing to save. */
-    if (error == -ENOENT)
+
+    if ((error == -ENOENT && !holds_data) || !g_hash_table_add(rescue->seen, g_strdup(path)))
         return;
     if (!error && S_ISDIR(file.st_mode)) {
         g_queue_push_tail(&rescue->folders, g_strdup(path));
@@ -106,7 +103,7 @@ static void search(struct rescue *rescue, const char *folder)
         const char *name = raw_text_at(entry, "name");
 
         if (name_is_valid(name) && (flag_at(entry, "pending") || flag_at(entry, "directory")))
-            take(rescue, scratch(path_join(folder, name)));
+            take(rescue, scratch(path_join(folder, name)), false);
         scratch_clear();
     }
 }
@@ -124,13 +121,13 @@ static void take_refused(struct rescue *rescue, const json_t *status)
             continue;
         listed++;
         if (path_below(path, rescue->top))
-            take(rescue, path);
+            take(rescue, path, g_str_equal(raw_text_at(problem, "operation"), "write"));
         else if (path_below(rescue->top, path))
-            take(rescue, rescue->top);
+            take(rescue, rescue->top, false);
     }
     /* The report names only a hundred; the others have to be looked for. */
     if (listed < count_at(status, "refused"))
-        take(rescue, rescue->top);
+        take(rescue, rescue->top, false);
 }
 
 bool run_export(struct invocation *invocation)
