@@ -116,7 +116,8 @@ enum wire_outcome {
 enum wire_reply_flag {
     REPLY_HANDLE_OPEN = 1 << 0, /* the request's handle is open now */
     REPLY_SHARE_IS_DIRECT = 1 << 1,
-    REPLY_COMPOUNDS = 1 << 2, /* the worker reads a whole file in one round trip */
+    REPLY_COMPOUNDS = 1 << 2, /* the worker can send them */
+    REPLY_WAS_COMPOUND = 1 << 3,
 };
 
 struct wire_reply {

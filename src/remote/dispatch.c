@@ -71,7 +71,7 @@ struct flight flight_of(const struct remote *remote, const struct job *job, bool
 {
     bool reads = job->request.op == REMOTE_READ;
     bool closes = job->request.flags & REMOTE_ONCE;
-    bool at_once = remote->compounds && reads && opens && closes;
+    bool at_once = opens && remote->compounds.offered && compounds_suit(remote, job);
 
     return (struct flight){
         .direction = reads ? DOWNLOAD : UPLOAD,
@@ -80,10 +80,9 @@ struct flight flight_of(const struct remote *remote, const struct job *job, bool
     };
 }
 
-static uint32_t wire_flags(const struct job *job)
+static uint32_t wire_flags(const struct remote *remote, const struct job *job)
 {
-    /* The compound itself may be what a server or a firewall ended the connection for. */
-    unsigned flags = job->request.flags | (job->troubled_since ? REMOTE_IN_STEPS : 0);
+    unsigned flags = job->request.flags | (compounds_suit(remote, job) ? 0 : REMOTE_IN_STEPS);
 
     return job_writes(job) ? flags | REMOTE_WRITABLE : flags & ~REMOTE_OPENS_TO_WRITE;
 }
@@ -124,7 +123,7 @@ static void start_job(struct remote *remote, struct worker *worker, struct job *
 
     struct wire_request message = {
         .op = request->op,
-        .flags = wire_flags(job),
+        .flags = wire_flags(remote, job),
         .offset = request->offset,
         .to_offset = request->to_offset,
         .length = request->op == REMOTE_COPY ? request->length : job_bytes(job),

@@ -34,7 +34,7 @@ static unsigned data_limit(const struct remote *remote, usec_t now)
 
 static unsigned short_link_workers(const struct remote *remote)
 {
-    unsigned each = remote->compounds ? WORKERS_PER_PROCESSOR : 2 * WORKERS_PER_PROCESSOR;
+    unsigned each = remote->compounds.offered ? WORKERS_PER_PROCESSOR : 2 * WORKERS_PER_PROCESSOR;
 
     return MIN(SHORT_LINK_WORKERS, each * MAX(remote->processors, 2));
 }

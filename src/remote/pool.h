@@ -10,6 +10,7 @@
  *
  *   job.c       requests, their queues, and how they end
  *   dispatch.c  which job goes to which worker, and when handles close
+ *   compounds.c which jobs go as one message
  *   barrier.c   exclusive requests
  *   worker.c    starting and losing workers
  *   replies.c   what they answer
@@ -136,6 +137,12 @@ struct crowding {
     bool settling; /* the limit is set once the logins under way have ended */
 };
 
+struct compounds {
+    bool offered; /* by the worker that answered last */
+    bool proven[REMOTE_READ + 1];
+    unsigned losses[REMOTE_READ + 1]; /* before that, and made good in steps */
+};
+
 struct watch {
     struct worker *worker;
     bool live;
@@ -183,7 +190,7 @@ struct remote {
     GQueue finished;
     GArray *notices; /* of struct notice, delivered before `finished` */
     uint64_t submitted;
-    bool compounds;    /* by the last answer */
+    struct compounds compounds;
     usec_t bulk_after; /* bwlimit */
     enum direction stream_direction;
 
@@ -227,6 +234,12 @@ void dispatch(struct remote *remote, usec_t now);
 bool dispatch_allows(const struct remote *remote, const struct census *census,
                      enum remote_priority priority, enum lane lane, usec_t now);
 struct flight flight_of(const struct remote *remote, const struct job *job, bool opens);
+
+/* compounds.c */
+/* Whether the job, if it opens its file, is to go as one message. */
+bool compounds_suit(const struct remote *remote, const struct job *job);
+void compounds_note_answer(struct remote *remote, const struct job *job,
+                           const struct wire_reply *reply);
 
 /* barrier.c */
 void barrier_raise(struct remote *remote, struct job *job);

@@ -56,7 +56,7 @@ static void take_result(struct remote *remote, struct worker *worker,
         remote->counters.bytes_written += bytes;
     request->total_bytes = reply->total_bytes;
     request->free_bytes = reply->free_bytes;
-    remote->compounds = reply->flags & REPLY_COMPOUNDS;
+    compounds_note_answer(remote, worker->job, reply);
     remote->counters.requests++;
     remote->counters.request_time += now - request->sent_at;
     remote->counters.listings += request->op == REMOTE_LIST;

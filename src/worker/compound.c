@@ -116,6 +116,7 @@ static bool was_refused(const struct chain *chain)
 static bool conclude(const struct compound *compound, struct call *call, bool answered)
 {
     call->reply.trips++;
+    call->reply.flags |= REPLY_WAS_COMPOUND;
     if (answered)
         refusals = 0;
     else if (was_refused(&compound->chain) && ++refusals >= REFUSALS_MAX)

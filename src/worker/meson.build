@@ -33,7 +33,6 @@ worker_sources = files(
   'overrides.c',
   'serve.c',
   'session.c',
-  'smb2_parse.c',
   'sockets.c',
   'zygote.c',
 )
@@ -41,11 +40,13 @@ if get_option('faults')
   worker_sources += files('faults.c')
 endif
 
+smb2_parser = declare_dependency(sources: files('smb2_parse.c'), dependencies: base)
+
 worker = executable(
   'cifscache-worker',
   worker_sources,
   c_args: fault_args + ['-DOLDEST_SAMBA="@0@"'.format(oldest_samba)],
-  dependencies: [base, smbclient, cc.find_library('dl', required: false)],
+  dependencies: [smb2_parser, smbclient, cc.find_library('dl', required: false)],
   # The libraries must find the functions that this program puts in place of theirs.
   export_dynamic: true,
   install: true,

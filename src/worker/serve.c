@@ -64,7 +64,7 @@ void serve(const struct wire_login *login)
         wait_for_request();
         receive_request(&call);
         call.reply.error = faults_run(operations[call.request.op], &call);
-        call.reply.flags = file_is_open(call.request.handle) ? REPLY_HANDLE_OPEN : 0;
+        call.reply.flags |= file_is_open(call.request.handle) ? REPLY_HANDLE_OPEN : 0;
         call.reply.flags |= chain_is_enabled() ? REPLY_COMPOUNDS : 0;
         channel_flush_records();
         channel_send(&call.reply);

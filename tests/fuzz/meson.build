@@ -5,6 +5,7 @@ fuzz_targets = {
   'credentials': [config],
   'journal': [store],
   'options': [config],
+  'smb2_reply': [smb2_parser],
   'symlink': [fs],
   'unc': [config],
   'worker_message': [remote_internals],

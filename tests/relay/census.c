@@ -25,6 +25,7 @@ enum {
 };
 enum {
     FLAG_REPLY = 1,
+    FLAG_RELATED = 4,
     FLAG_SIGNED = 8
 };
 enum {
@@ -83,6 +84,8 @@ static uint32_t count_request(struct census *census, struct stream *stream)
     census->requests[command]++;
     if (field(stream->head, AT_FLAGS) & FLAG_SIGNED)
         census->signed_requests++;
+    if (field(stream->head, AT_FLAGS) & FLAG_RELATED)
+        census->related++;
     if (command == WRITE)
         census->written_bytes += field(stream->head, AT_DETAIL);
     if (command == CREATE)
@@ -153,14 +156,14 @@ void census_describe(const struct census *census, GString *json)
     for (int i = 0; i < SMB2_COMMANDS; i++)
         g_string_append_printf(json, "%s\"%s\":%" PRIu64, i ? "," : "", command_names[i],
                                census->requests[i]);
-    g_string_append_printf(json,
-                           "},\"read_bytes\":%" PRIu64 ",\"written_bytes\":%" PRIu64
-                           ",\"listings\":%" PRIu64 ",\"logins\":%" PRIu64
-                           ",\"failed_logins\":%" PRIu64 ",\"encrypted\":%" PRIu64
-                           ",\"signed\":%" PRIu64 ",\"smb1\":%" PRIu64 ",\"dialect\":%u",
-                           census->read_bytes, census->written_bytes, census->listings,
-                           census->logins, census->failed_logins, census->encrypted,
-                           census->signed_requests, census->smb1, census->dialect);
+    g_string_append_printf(
+        json,
+        "},\"related\":%" PRIu64 ",\"read_bytes\":%" PRIu64 ",\"written_bytes\":%" PRIu64
+        ",\"listings\":%" PRIu64 ",\"logins\":%" PRIu64 ",\"failed_logins\":%" PRIu64
+        ",\"encrypted\":%" PRIu64 ",\"signed\":%" PRIu64 ",\"smb1\":%" PRIu64 ",\"dialect\":%u",
+        census->related, census->read_bytes, census->written_bytes, census->listings,
+        census->logins, census->failed_logins, census->encrypted, census->signed_requests,
+        census->smb1, census->dialect);
 }
 
 int smb2_command_named(const char *name)
@@ -179,4 +182,13 @@ void smb2_refuse_session(uint8_t *data, size_t size)
     if (size >= FRAME_PREFIX + SMB2_HEADER && message[0] == MAGIC_SMB2 &&
         command_of(message) == SESSION_SETUP)
         memcpy(message + AT_STATUS, &status, sizeof status);
+}
+
+void smb2_unrelate(uint8_t *data, size_t size)
+{
+    for (size_t at = FRAME_PREFIX, next = 1;
+         next && at + SMB2_HEADER <= size && data[at] == MAGIC_SMB2; at += next) {
+        data[at + AT_FLAGS] &= ~FLAG_RELATED;
+        next = field(data + at, AT_NEXT);
+    }
 }

@@ -15,6 +15,7 @@ struct census {
     uint64_t read_bytes;
     uint64_t written_bytes;
     uint64_t listings;
+    uint64_t related; /* requests that rode in one message with the one before */
     uint64_t logins;
     uint64_t failed_logins;
     uint64_t encrypted; /* these three count requests; encrypted ones are counted nowhere else */
@@ -45,3 +46,6 @@ int smb2_command_named(const char *name);
 
 /* If `data` starts with a reply to a login, makes it that of a Windows with no session to spare. */
 void smb2_refuse_session(uint8_t *data, size_t size);
+
+/* If `data` starts with a compound, makes its later requests forget the file of the first. */
+void smb2_unrelate(uint8_t *data, size_t size);

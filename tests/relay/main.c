@@ -14,6 +14,7 @@
  *   resume                     end those four
  *   reset NUMBER               reset one connection, or all for 0
  *   cut up|down BYTES          reset the connection that carries the last of so many more bytes
+ *   compounds cut|unrelate     reset a connection that sends one, or make its later parts fail
  *   limit login|reset COUNT    how to turn away connections beyond COUNT; 0 is no limit
  *   peak                       measure the peak of connections afresh
  */
@@ -109,6 +110,9 @@ static void obey(const char *line)
         relay_reset(&relay, number(words[1]));
     } else if (is(words, "cut", 2)) {
         relay.lanes[g_str_equal(words[1], "up") ? CLIENT : SERVER].cut_after = number(words[2]);
+    } else if (is(words, "compounds", 1)) {
+        relay.cuts_compounds = g_str_equal(words[1], "cut");
+        relay.unrelates_compounds = g_str_equal(words[1], "unrelate");
     } else if (is(words, "limit", 2)) {
         relay.reset_extra = g_str_equal(words[1], "reset");
         relay.session_limit = number(words[2]);

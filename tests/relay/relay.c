@@ -138,6 +138,8 @@ static void inspect(struct relay *relay, struct end *from, struct packet *packet
 
     uint32_t seen = census_count(&relay->census, &from->stream, packet->data, packet->size);
 
+    if (relay->unrelates_compounds && from->side == CLIENT)
+        smb2_unrelate(packet->data, packet->size);
     if (seen & 1U << SMB2_CHANGE_NOTIFY)
         connection->watch = true;
     if (relay->stalls_left && !connection->stalled && seen & 1U << relay->stall_command) {
@@ -178,9 +180,12 @@ static void take_from(struct relay *relay, struct end *end, size_t limit)
         end->readable = end->hung_up;
     }
     *packet = (struct packet){.kind = DATA, .size = size};
+
+    uint64_t related = relay->census.related;
     inspect(relay, end, packet);
     transmit(relay, end, packet);
-    if (lane->cut_after && !(lane->cut_after -= size)) {
+    if ((lane->cut_after && !(lane->cut_after -= size)) ||
+        (relay->cuts_compounds && relay->census.related > related)) {
         end->may_send = false;
         transmit_signal(relay, end, CUT);
     }

@@ -32,6 +32,8 @@ struct relay {
     struct lane lanes[SIDES];
 
     bool silent;
+    bool cuts_compounds;
+    bool unrelates_compounds;
     int stall_command;
     unsigned stalls_left;
     unsigned session_limit; /* 0 for none */

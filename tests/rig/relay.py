@@ -34,6 +34,7 @@ class Counts:
     """What crossed the link. counts["READ"] is the number of requests of one SMB2 command."""
 
     commands: dict
+    related: int  # requests that rode in one message with the one before
     read_bytes: int
     written_bytes: int
     listings: int
@@ -60,6 +61,11 @@ class Counts:
         """Requests about files: all but those that log in and out, probe, and keep the watch."""
         about_files = "CREATE CLOSE FLUSH READ WRITE LOCK QUERY_DIRECTORY QUERY_INFO SET_INFO"
         return sum(self.commands[name] for name in about_files.split())
+
+    @property
+    def messages(self):
+        """Those that carried the requests about files: each costs a round trip."""
+        return self.requests - self.related
 
     def __sub__(self, earlier):
         present = ("commands", "connections", "peak_connections", "dialect", "open")
@@ -148,6 +154,10 @@ class Relay:
     def cut_after(self, size, direction="down"):
         """Resets the connection that carries the last of `size` more bytes "down" or "up"."""
         self._ask("cut", direction, size)
+
+    def spoil_compounds(self, how):
+        """Either "cut" the connection of each, or "unrelate" its parts, so that they fail."""
+        self._ask("compounds", how)
 
     def limit_sessions(self, count, how="login"):
         """Further connections fail their "login" as on desktop Windows, or get a "reset"."""

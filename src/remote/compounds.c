@@ -1,0 +1,37 @@
+/*
+ * A server or a firewall may end the connection for a compound. So a job that has lost its worker
+ * is repeated in steps, and a kind that has only ever worked that way is no longer tried.
+ */
+#include "pool.h"
+
+#define LOSSES_MAX 3
+
+static bool has_compound_form(const struct remote_request *request)
+{
+    return !(request->flags & REMOTE_IN_STEPS) &&
+           (request->op == REMOTE_STAT || request->op == REMOTE_LIST ||
+            (request->op == REMOTE_READ && request->flags & REMOTE_ONCE));
+}
+
+bool compounds_suit(const struct remote *remote, const struct job *job)
+{
+    return has_compound_form(&job->request) && !job->troubled_since &&
+           (remote->compounds.proven[job->request.op] ||
+            remote->compounds.losses[job->request.op] < LOSSES_MAX);
+}
+
+void compounds_note_answer(struct remote *remote, const struct job *job,
+                           const struct wire_reply *reply)
+{
+    struct compounds *compounds = &remote->compounds;
+    enum remote_op op = job->request.op;
+
+    compounds->offered = reply->flags & REPLY_COMPOUNDS;
+    if (!compounds->offered || !has_compound_form(&job->request))
+        return;
+    if (reply->flags & REPLY_WAS_COMPOUND)
+        compounds->proven[op] = true;
+    else if (job->troubled_since && !compounds->proven[op] && ++compounds->losses[op] == LOSSES_MAX)
+        log_warning("%s breaks the connection at compound requests; mount it with nocompound",
+                    remote->config->source);
+}
