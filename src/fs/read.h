@@ -138,7 +138,7 @@ struct fs_handle {
     int failure; /* writes were lost, and no close or fsync has said so yet */
     uint64_t errors_seen;
     bool copied_into; /* by the server, since the last close or fsync */
-    uint64_t breaks;  /* remote_breaks() after the first such copy */
+    uint64_t breaks;  /* remote_breaks() before the first such copy */
 };
 
 struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable);

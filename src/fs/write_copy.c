@@ -58,15 +58,17 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
     if (!error && count)
         error = through_flush(fs, call, target);
     if (!error && count && !(error = path_lease(fs, call, source, target))) {
+        uint64_t breaks = remote_breaks(fs->remote);
+
         error = copy_on_server(fs, call, source, offset, target, to_offset, count);
         path_return(fs, source, target);
-        /* Reading and writing may work where this does not, or tell a better error. */
-        if (error && !is_unanswered(error))
+        /* Reading and writing may still work, and make good what a restarted server has lost. */
+        if (error ? !is_unanswered(error) : breaks != remote_breaks(fs->remote))
             error = -EOPNOTSUPP;
-    }
-    if (!error && count && !to->copied_into) {
-        to->copied_into = true;
-        to->breaks = remote_breaks(fs->remote);
+        if (!error && !to->copied_into) {
+            to->copied_into = true;
+            to->breaks = breaks;
+        }
     }
     if (!error)
         *length = count;

@@ -201,3 +201,18 @@ def test_fsync_fails_if_the_server_may_have_lost_a_copy(share, relay, mount):
         os.statvfs(mnt)
         with fails_with(errno.EIO):
             os.fsync(copy)
+
+
+def test_a_copy_that_the_server_loses_at_once_is_made_again(share, relay, mount):
+    data = share.write("source", MB)
+    mnt = mount(LONG, "nowatch", "actimeo=600")
+    with opened(mnt / "source", os.O_RDONLY) as source, opened(mnt / "copy") as copy:
+        os.fsync(copy)
+        relay.stall("QUERY_INFO", 1)
+        copier = Background(os.copy_file_range, source, copy, MB)
+        relay.wait_for_stall()
+        assert (share / "copy").read_bytes() == data
+        os.truncate(share / "copy", 0)
+        relay.reset()
+        assert copier.result() == MB
+    assert (share / "copy").read_bytes() == data
