@@ -48,6 +48,9 @@ static void vanish(struct fs *fs, struct node *node)
             if (!change_latest(child))
                 vanish(fs, child);
         }
+        /* The answer was about its parent, and may be older than some of those uploads. */
+        node->directory->listed_at = 0;
+        listing_doubt(fs, node);
         node->verified_at = clock_now();
         return;
     }
