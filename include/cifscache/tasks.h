@@ -4,10 +4,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 struct tasks;
 
 struct tasks *tasks_new(const char *name, unsigned most_threads);
 void tasks_add(struct tasks *tasks, void (*run)(void *argument), void *argument);
+/* The same, but false, and nothing is queued, if no thread can take it now. */
+bool tasks_start(struct tasks *tasks, void (*run)(void *argument), void *argument);
 
 /* Blocks until every task has run, those added meanwhile included. */
 void tasks_free(struct tasks *tasks);

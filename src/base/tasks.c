@@ -69,30 +69,41 @@ static void *run_tasks(void *argument)
     return NULL;
 }
 
-static void add_thread(struct tasks *tasks)
+static bool add_thread(struct tasks *tasks)
 {
     pthread_t thread;
     int error = pthread_create(&thread, NULL, run_tasks, tasks);
 
     if (error) {
         log_seldom("cannot start a thread: %s", g_strerror(error));
-        return;
+        return false;
     }
     pthread_detach(thread);
     tasks->threads++;
+    return true;
+}
+
+static bool add(struct tasks *tasks, struct task task, bool may_wait)
+{
+    pthread_mutex_lock(&tasks->lock);
+    bool has_thread = tasks->queue.length < tasks->idle ||
+                      (tasks->threads < tasks->most_threads && add_thread(tasks));
+    if (has_thread || may_wait) {
+        g_queue_push_tail(&tasks->queue, g_memdup2(&task, sizeof(task)));
+        pthread_cond_signal(&tasks->work);
+    }
+    pthread_mutex_unlock(&tasks->lock);
+    return has_thread;
 }
 
 void tasks_add(struct tasks *tasks, void (*run)(void *argument), void *argument)
 {
-    struct task *task = g_new(struct task, 1);
+    add(tasks, (struct task){run, argument}, true);
+}
 
-    *task = (struct task){run, argument};
-    pthread_mutex_lock(&tasks->lock);
-    g_queue_push_tail(&tasks->queue, task);
-    if (tasks->queue.length > tasks->idle && tasks->threads < tasks->most_threads)
-        add_thread(tasks);
-    pthread_cond_signal(&tasks->work);
-    pthread_mutex_unlock(&tasks->lock);
+bool tasks_start(struct tasks *tasks, void (*run)(void *argument), void *argument)
+{
+    return add(tasks, (struct task){run, argument}, false);
 }
 
 void tasks_free(struct tasks *tasks)

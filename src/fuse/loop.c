@@ -59,8 +59,9 @@ void loop_step_aside(void)
         return;
     server->listening = false;
     /* The last one's place in the count passes to its successor. */
-    if (!count_listener(server->loop, -1, 1))
-        tasks_add(server->loop->threads, serve, server->loop);
+    if (!count_listener(server->loop, -1, 1) &&
+        !tasks_start(server->loop->threads, serve, server->loop))
+        server->loop->listeners--;
 }
 
 static void answer_requests(struct server *server)
@@ -127,7 +128,8 @@ struct loop *loop_start(struct fuse_session *fuse, int ended_fd)
     loop->listeners = 1;
     pthread_mutex_init(&loop->lock, NULL);
     sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = on_wake_signal}, NULL);
-    tasks_add(loop->threads, serve, loop);
+    if (!tasks_start(loop->threads, serve, loop))
+        loop_stop(g_steal_pointer(&loop));
     return loop;
 }
 

@@ -89,8 +89,8 @@ static int start_serving(struct mount *mount, char **cause)
     mount->ended_fd = eventfd(0, EFD_CLOEXEC);
 
     int error = mount->ended_fd < 0 ? errno : 0;
-    if (!error)
-        mount->loop = loop_start(mount->session.fuse, mount->ended_fd);
+    if (!error && !(mount->loop = loop_start(mount->session.fuse, mount->ended_fd)))
+        error = EAGAIN;
     /* Its answer follows that to INIT, which would undo the wider read-ahead. */
     if (!error && statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_TYPE, &status) < 0 &&
         errno == ENOTCONN)

@@ -15,6 +15,9 @@ void request_begin_quick(struct request *request, fuse_req_t fuse)
     request->fuse = fuse;
     request->session = fuse_req_userdata(fuse);
     request->fs = request->session->fs;
+    /* With no open file to hold an inode, reclaim in this thread can wait for a read of it. */
+    if (request->session->hides_opens)
+        loop_step_aside();
     fs_call_init(&request->call, pid ? pid : -1);
     fuse_req_interrupt_func(fuse, on_interrupt, request);
 }

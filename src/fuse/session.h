@@ -17,7 +17,7 @@ struct session {
 
 /* loop.c */
 
-/* Serves requests until the session ends, and then writes to the eventfd `ended_fd`. */
+/* Serves until the session ends, and then writes to the eventfd. NULL if it gets no thread. */
 struct loop *loop_start(struct fuse_session *fuse, int ended_fd);
 /* Blocks until the requests that are being served have been answered. */
 void loop_stop(struct loop *loop);
