@@ -29,9 +29,13 @@ void compounds_note_answer(struct remote *remote, const struct job *job,
     compounds->offered = reply->flags & REPLY_COMPOUNDS;
     if (!compounds->offered || !has_compound_form(&job->request))
         return;
-    if (reply->flags & REPLY_WAS_COMPOUND)
-        compounds->proven[op] = true;
-    else if (job->troubled_since && !compounds->proven[op] && ++compounds->losses[op] == LOSSES_MAX)
+    compounds->proven[op] |= !!(reply->flags & REPLY_WAS_COMPOUND);
+    /* A restart of the server takes many jobs at once, and counts as one loss. */
+    if (compounds->proven[op] || !job->troubled_since ||
+        compounds->breaks_counted == remote->breaks)
+        return;
+    compounds->breaks_counted = remote->breaks;
+    if (++compounds->losses[op] == LOSSES_MAX)
         log_warning("%s breaks the connection at compound requests; mount it with nocompound",
                     remote->config->source);
 }

@@ -141,6 +141,7 @@ struct compounds {
     bool offered; /* by the worker that answered last */
     bool proven[REMOTE_READ + 1];
     unsigned losses[REMOTE_READ + 1]; /* before that, and made good in steps */
+    uint64_t breaks_counted;
 };
 
 struct watch {
