@@ -89,9 +89,20 @@ static bool prepare(struct store *store, struct run *run, struct disk_request *r
     return true;
 }
 
+/* Slices keep all of the run in memory, its gaps included. */
+static bool is_dense(const struct run *run)
+{
+    uint64_t wanted = 0;
+
+    for (const struct wanted *one = run->first; one < run->end; one++)
+        wanted += one->member.size;
+    return wanted >= run->buffer->length / 2;
+}
+
 static void deliver(struct store *store, const struct run *run, ssize_t result)
 {
     int64_t start = run->first->member.position;
+    bool dense = is_dense(run);
 
     if (result < 0)
         report_disk_error(store, "read", (int)result);
@@ -100,7 +111,9 @@ static void deliver(struct store *store, const struct run *run, ssize_t result)
 
         if (end_of(one) - start > result || !member_is_sound(&one->member, bytes))
             continue;
-        one->read->data = buffer_slice(run->buffer, one->member.position - start, one->member.size);
+        one->read->data =
+            dense ? buffer_slice(run->buffer, one->member.position - start, one->member.size)
+                  : buffer_copy(bytes, one->member.size);
         one->read->well_used = one->member.hits >= HITS_MAX;
     }
     buffer_unref(run->buffer);
