@@ -173,7 +173,6 @@ def rows():
             f"site cache, {NODES} clients read {name}, wan",
             {"cifscache": partial(site_cache, name=name)},
             [Target("× the data from the origin", sent, 1.05)],
-            most_runs=1,
         )
     for state in ("cold", "hot"):
         subjects = ["cifscache"] + ["cache=none"] * (state == "cold")
@@ -182,8 +181,8 @@ def rows():
             f"{NODES} nodes mount and read twig, {state.upper()}, lan",
             {subject: partial(farm, subject=subject, hot=state == "hot") for subject in subjects},
             [NO_READ] * (state == "hot"),
-            most_runs=1,
-            details=("requests", "fetched_mb", "connections", "server_cpu"),
+            slow=["cache=none"],
+            details=("requests", "messages", "fetched_mb", "connections", "server_cpu"),
         )
     extra = Target("s above 2 × local", lambda r: seconds(r) - 2 * seconds(r, "local"), 1)
     for program in ("python", "gcc"):

@@ -192,6 +192,7 @@ class Bench:
             result.update(rtt=link.rtt_ms / 1000, wire=link.wire_seconds(result.get("bytes", 0)))
         result.update(
             requests=counts.requests,
+            messages=counts.messages,
             reads=counts["READ"],
             listings=counts.listings,
             fetched_mb=counts.read_bytes / 1e6,

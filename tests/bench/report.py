@@ -7,8 +7,10 @@ from .harness import Target, measured
 
 PEERS = ("rclone", "smbclient", "cache=none", "local")
 PEAK_MEMORY = Target("MB at the peak", measured("peak_mb"), 250)
+TRAFFIC = ("requests", "messages", "connections")
 DETAILS = {
     "requests": "requests",
+    "messages": "messages",
     "fetched_mb": "MB sent",
     "connections": "connections",
     "server_cpu": "CPU s on the server",
@@ -103,7 +105,7 @@ def markdown(results, rows):
     for row in rows:
         ours, rclone = (results.medians(row.name, each) for each in ("cifscache", "rclone"))
         if any(cost_cells(ours)):
-            traffic = [figure(ours["requests"]), figure(ours["connections"])]
+            traffic = [figure(ours[name]) for name in TRAFFIC]
             costs.append([row.title, *traffic, *cost_cells(ours), *cost_cells(rclone)])
     units = ["CPU s/GB", "CPU ms/file", "peak MB"]
     met = [met for row in rows for met, _ in results.verdicts(row)]
@@ -112,9 +114,7 @@ def markdown(results, rows):
             table(
                 ["Seconds", "cifscache", *PEERS, "Targets"], [time_line(results, r) for r in rows]
             ),
-            table(
-                ["Cost", "requests", "connections", *units, *(f"rclone {u}" for u in units)], costs
-            ),
+            table(["Cost", *TRAFFIC, *units, *(f"rclone {u}" for u in units)], costs),
             f"Targets: {met.count(True)} met, {met.count(False)} missed, "
             f"{met.count(None)} not measured.",
         ]
