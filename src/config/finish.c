@@ -11,7 +11,6 @@
 #include "cifscache/user_text.h"
 #include "login.h"
 
-
 /*
  * "server_share_HASH". Pending writes are found again by this name, so it must never change for a
  * given share and login.

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report.h"
 #include "protocol.h"
+#include "report.h"
 
 /* A name that ends in _total is a counter, any other a gauge. */
 static const struct metric {

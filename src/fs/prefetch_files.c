@@ -204,7 +204,8 @@ static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
         bool unchanged = node->content && node->attr.size <= PREFETCH_FILE_MAX &&
                          store_is_done(fs->store, node->settled);
 
-        reads[i] = (struct store_small_read){node->content, .size = unchanged ? node->attr.size : 0};
+        reads[i] =
+            (struct store_small_read){node->content, .size = unchanged ? node->attr.size : 0};
     }
     fs_unlock(fs);
     read_stored(fs->store, reads, nodes->len);

@@ -6,7 +6,6 @@
 
 #include "batch.h"
 
-
 uint64_t space_log_cap(const struct store *store);
 
 /* The sizes of chunks and packs for a new cache. */

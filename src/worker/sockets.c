@@ -14,7 +14,6 @@
 
 #include "worker.h"
 
-
 struct connection {
     int fd; /* -1 once the library has closed it */
     bool settled;

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "../../../src/control/request.h"
 #include "../../../src/control/protocol.h"
+#include "../../../src/control/request.h"
 
 static void takes_only_paths_within_the_mount(G_GNUC_UNUSED void **state)
 {
