@@ -51,7 +51,7 @@ writes on that descriptor fail until *fsync* or *close* has reported it.
 If the connection breaks, everything written since the last *close* or *fsync*
 is sent again, because a restarted server may have lost it. Beyond the first
 4 MiB it comes from the cache; if it is no longer there, *close* fails with
-*EIO*. So it does after *copy_file_range*, whose bytes never passed this machine.
+*EIO*. So it does after *copy_file_range*(2), whose bytes never came here.
 
 The server decides *O_EXCL*. If the connection breaks during an exclusive create
 and the file then exists, nobody can tell who made it, and *open*(2) fails with
@@ -81,8 +81,9 @@ undone. If we changed only a part of the file, and the rest was not cached, the
 rest of our copy comes from their version, and the log says so.
 
 A change that the server refuses is kept and tried again at growing intervals.
-It holds up only later changes to the same path or below it. See *status*,
-*sync*, *export* and *discard* in *cifscachectl*(1).
+It holds up only later changes to the same path or below it. A directory with
+pending changes stays visible even if the server has removed or replaced it. See
+*status*, *sync*, *export* and *discard* in *cifscachectl*(1).
 
 When the journal is full, writers wait for uploads, or get *ENOSPC* if none can
 proceed. It holds at most a million changes. *O_EXCL* holds on this machine
@@ -91,7 +92,7 @@ only.
 # OUTAGES
 
 An outage begins when the server has been silent or unreachable for *timeout*.
-A shorter break is invisible to programs, but for the two cases under WRITING
+A shorter break is invisible to programs, but for the cases under WRITING
 that give *EIO*. A slow link is no outage as long as bytes arrive.
 
 During an outage, cached files and listings are served however old they are,
