@@ -53,36 +53,50 @@ def parse_arguments():
     return arguments
 
 
-def measure(bench, row, subject, count):
-    print(f"{row.name:32} {subject:10}", end="", file=sys.stderr, flush=True)
-    runs = []
+def measure(bench, row, subjects, count):
+    """The runs of each subject. They take turns, so a machine whose speed drifts favours none."""
+    print(f"{row.name:32} {'/'.join(subjects):16}", end="", file=sys.stderr, flush=True)
+    runs = {subject: [] for subject in subjects}
     bench.relay.set_link("direct")
-    with contextlib.closing(row.subjects[subject](bench)) as samples:
-        for sample in itertools.islice(samples, count):
-            runs.append(sample)
-            shown = report.figure(sample.get("seconds")) or "."
+    with contextlib.ExitStack() as stack:
+        samples = [stack.enter_context(contextlib.closing(row.subjects[s](bench))) for s in runs]
+        for turn in itertools.islice(zip(*samples, strict=True), count):
+            for subject, sample in zip(runs, turn, strict=True):
+                runs[subject].append(sample)
+            shown = "/".join(report.figure(sample.get("seconds")) or "." for sample in turn)
             print(f" {shown}", end="", file=sys.stderr, flush=True)
     print(file=sys.stderr)
     return runs
+
+
+def turns(row, arguments):
+    """Only `local` runs beside cifscache: the other peers would share the link's counts."""
+    wanted = [
+        subject
+        for subject in row.subjects
+        if (arguments.slow or subject not in row.slow) and subject in (arguments.only or [subject])
+    ]
+    together = [subject for subject in wanted if subject in ("cifscache", "local")]
+    return filter(None, [together, *([subject] for subject in wanted if subject not in together)])
 
 
 def measure_all(bench, rows, arguments, results):
     """Returns whether every row ran and read the right bytes."""
     sound = True
     for row in rows:
-        for subject in row.subjects:
-            slow = subject in row.slow
-            if (slow and not arguments.slow) or subject not in (arguments.only or [subject]):
-                continue
-            count = 1 if slow else min(arguments.runs, row.most_runs)
+        for subjects in turns(row, arguments):
+            count = 1 if subjects[0] in row.slow else min(arguments.runs, row.most_runs)
             try:
-                results.store(row.name, subject, measure(bench, row, subject, count))
+                runs = measure(bench, row, subjects, count)
             except Unavailable as reason:
                 print(f" unavailable: {reason}", file=sys.stderr)
+                continue
             except Exception:
                 traceback.print_exc()
-                results.store(row.name, subject, [{}])
+                runs = dict.fromkeys(subjects, [{}])
                 sound = False
+            for subject in subjects:
+                results.store(row.name, subject, runs[subject])
     return sound
 
 
