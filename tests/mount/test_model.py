@@ -75,6 +75,14 @@ class Run(Model):
         wait_until(lambda: "NT_STATUS" not in self.mnt.share.client(command, check=False))
         self.survey()
         self.expect(self.mnt, STALENESS_BOUND + 10, also=[path, fresh])
+        # The writer's close moves the mtime once more. To replace the file before the mount has
+        # heard of that is rightly a conflict.
+        if kind not in ("del", "rename"):
+            wait_until(lambda: self.has_the_servers_mtime(path), STALENESS_BOUND + 10)
+
+    def has_the_servers_mtime(self, path):
+        ours, theirs = ((top / path).stat().st_mtime_ns for top in (self.mnt, self.mnt.share))
+        return ours // 100 == theirs // 100
 
     def before_an_outage(self):
         """Without `writeback`, it is undefined how much of an unfinished write arrives."""

@@ -63,6 +63,8 @@ def test_a_write_shows_to_a_process_that_holds_the_file(share, watching, access)
 def test_an_open_file_follows_the_rename_of_its_folder(share, watching):
     data = share.write("old/file", 4 * MB)
     mnt = watching()
+    # Or the listing below could overtake the event, and would show a removal.
+    assert os.listdir(mnt) == ["old"]
     with open(mnt / "old/file", "rb", buffering=0) as file:
         wait_until(lambda: not share.handles())
         share.client("rename old new")
