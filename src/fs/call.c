@@ -169,8 +169,8 @@ static int rename_happened(struct fs *fs, struct fs_call *call, unsigned flags, 
     return ask_about(fs, call, REMOTE_STAT, flags, to, NULL);
 }
 
-int act(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags, const char *path,
-        const char *to)
+static int act_once(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
+                    const char *path, const char *to)
 {
     int error = -ECONNRESET;
 
@@ -187,6 +187,25 @@ int act(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags, 
             error = 0;
     }
     return error;
+}
+
+int act(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags, const char *path,
+        const char *to)
+{
+    usec_t began = clock_now();
+    int error = act_once(fs, call, op, flags, path, to);
+    usec_t closed_at = fs->rename_heard_at + HANDLE_LINGER;
+    /* The second is how a server refuses to rename a directory with an open file below it. */
+    bool in_use = error == -EBUSY || (error == -EACCES && op == REMOTE_RENAME);
+
+    /* If another client has renamed a directory, our own idle handle may bear the former path. */
+    if (!in_use || !fs->rename_heard_at || began >= closed_at)
+        return error;
+    while (clock_now() < closed_at) {
+        if (sleep_until(fs, call, call, closed_at))
+            return error;
+    }
+    return act_once(fs, call, op, flags, path, to);
 }
 
 bool may_serve_offline(const struct fs *fs, int error)

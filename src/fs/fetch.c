@@ -7,9 +7,6 @@
 #include "verify.h"
 #include "walk.h"
 
-/* Workers close an idle handle well within this time. */
-#define HANDLE_LINGER (2 * SECOND)
-
 bool node_is_cacheable(const struct fs *fs, const struct node *node)
 {
     const struct config *config = fs->config;

@@ -44,6 +44,7 @@ struct fs {
     bool watch_live;
     usec_t distrust_before; /* older answers count as unverified */
     bool distrust_due;
+    usec_t rename_heard_at;
     GQueue events; /* from the watch */
 
     struct node *root;
@@ -132,6 +133,9 @@ static inline int compare_numbers(const void *a, const void *b, G_GNUC_UNUSED vo
 
     return (first > second) - (first < second);
 }
+
+/* Workers close an idle handle well within this time. */
+#define HANDLE_LINGER (2 * SECOND)
 
 /* call.c */
 

@@ -186,6 +186,8 @@ static void on_change(void *context, enum remote_change change, const char *path
 
     LOCKED(fs);
     fs->counters.changes_seen++;
+    if (change == CHANGED_RENAMED)
+        fs->rename_heard_at = clock_now();
     /* Nothing is trusted yet while the journal is laid over the tree, which must hold still. */
     if (!fs->attached || fs->ending || !*path)
         return;

@@ -60,6 +60,17 @@ def test_a_write_shows_to_a_process_that_holds_the_file(share, watching, access)
         shows(lambda: os.pread(file.fileno(), MB, 0), new)
 
 
+def test_our_idle_handle_under_a_former_name_fails_no_rename(share, watching):
+    data = share.write("old/file", 4 * MB)
+    mnt = watching()
+    assert os.listdir(mnt) == ["old"]
+    assert (mnt / "old/file").read_bytes() == data
+    wait_until(lambda: "NT_STATUS" not in share.client("rename old new", check=False))
+    shows(lambda: os.listdir(mnt), ["new"])
+    (mnt / "new/file").rename(mnt / "new/moved")
+    assert (share / "new/moved").read_bytes() == data
+
+
 def test_an_open_file_follows_the_rename_of_its_folder(share, watching):
     data = share.write("old/file", 4 * MB)
     mnt = watching()
