@@ -93,7 +93,9 @@ only.
 
 An outage begins when the server has been silent or unreachable for *timeout*.
 A shorter break is invisible to programs, but for the cases under WRITING
-that give *EIO*. A slow link is no outage as long as bytes arrive.
+that give *EIO*. A slow link is no outage as long as bytes arrive. Nor is a
+server that takes logins but hangs up on requests: each call that needs it fails
+with *EHOSTDOWN* after *timeout*.
 
 During an outage, cached files and listings are served however old they are,
 and everything else fails at once with *EHOSTDOWN*, or waits on a *hard* mount.

@@ -319,4 +319,5 @@ void health_check(struct remote *remote, usec_t now)
             check_connection(remote, worker, now);
     }
     check_server(remote, now);
+    jobs_end_hopeless(remote, now);
 }

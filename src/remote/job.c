@@ -56,6 +56,7 @@ int job_prepare(const struct remote *remote, struct job *job)
     g_free(job->server_to);
     memset((char *)job + sizeof(*request), 0, sizeof(*job) - sizeof(*request));
     job->node.data = job->barrier_node.data = job;
+    job->submitted_at = clock_now();
     request->error = 0;
     request->sent_at = 0;
     if (request->op == REMOTE_READ)
@@ -211,6 +212,34 @@ void jobs_readmit(struct remote *remote)
 
                 job_unqueue(job);
                 job_admit(remote, job, false);
+            }
+        }
+    }
+}
+
+bool job_is_hopeless(const struct remote *remote, const struct job *job, usec_t now)
+{
+    const struct health *health = &remote->health;
+    usec_t since = MAX(job->submitted_at, health->answered_at[job->request.op]);
+
+    return now < health->hangs_up_until && now - since > remote->config->timeout &&
+           !(job->request.flags & REMOTE_PATIENT);
+}
+
+void jobs_end_hopeless(struct remote *remote, usec_t now)
+{
+    if (now >= remote->health.hangs_up_until)
+        return;
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+        for (int lane = 0; lane < LANE_COUNT; lane++) {
+            for (GList *node = remote->queues[priority][lane].head; node;) {
+                struct job *job = node->data;
+
+                node = node->next;
+                if (job_is_hopeless(remote, job, now)) {
+                    job_unqueue(job);
+                    job_finish(remote, job, -EHOSTDOWN);
+                }
             }
         }
     }

@@ -45,6 +45,7 @@ struct job {
     char *server_path;
     char *server_to;
     uint64_t number; /* the order of submission */
+    usec_t submitted_at;
     GList node;
     GQueue *queue; /* where `node` is, if the job waits */
 
@@ -114,9 +115,11 @@ struct census {
 
 struct health {
     enum remote_state state;
-    usec_t proven_at;     /* the last good login; 0 after a break, until the next */
-    usec_t heard_at;      /* from the server, on a session */
-    usec_t waiting_since; /* 0 while nothing is expected of the server */
+    usec_t proven_at;                    /* the last good login; 0 after a break, until the next */
+    usec_t heard_at;                     /* from the server, on a session */
+    usec_t waiting_since;                /* 0 while nothing is expected of the server */
+    usec_t answered_at[REMOTE_COPY + 1]; /* a job of each kind */
+    usec_t hangs_up_until; /* a job has failed for breaking every connection, and breaks go on */
     usec_t login_after;
     usec_t idle_login_after; /* later, for when no request waits */
     usec_t failed_at;
@@ -227,6 +230,10 @@ void job_probe(struct remote *remote, void (*done)(struct remote_request *reques
 void job_finish(struct remote *remote, struct job *job, int error);
 /* Submits every waiting job anew, after a change of state. No job may be running. */
 void jobs_readmit(struct remote *remote);
+/* Whether it has waited for `timeout` on a server that hangs up, and answers none of its kind. */
+bool job_is_hopeless(const struct remote *remote, const struct job *job, usec_t now);
+/* Ends the queued jobs that are, since their turn to find that out might come much later. */
+void jobs_end_hopeless(struct remote *remote, usec_t now);
 unsigned jobs_queued(const struct remote *remote);
 
 /* dispatch.c */

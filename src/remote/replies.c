@@ -57,6 +57,7 @@ static void take_result(struct remote *remote, struct worker *worker,
     request->total_bytes = reply->total_bytes;
     request->free_bytes = reply->free_bytes;
     compounds_note_answer(remote, worker->job, reply);
+    remote->health.answered_at[request->op] = now;
     remote->counters.requests++;
     remote->counters.request_time += now - request->sent_at;
     remote->counters.listings += request->op == REMOTE_LIST;

@@ -114,8 +114,8 @@ void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, u
 }
 
 /* Why the job of a lost worker must not run again, or 0. */
-static int reason_to_give_up(const struct remote *remote, const struct worker *worker,
-                             struct job *job, usec_t now)
+static int reason_to_give_up(struct remote *remote, const struct worker *worker, struct job *job,
+                             usec_t now)
 {
     bool patient = job->request.flags & REMOTE_PATIENT;
 
@@ -135,9 +135,12 @@ static int reason_to_give_up(const struct remote *remote, const struct worker *w
         job->troubled_since = now;
     if (job->crashes > CRASHES_MAX || (job->stalls > STALLS_MAX && !patient))
         return -EIO;
-    if (job->losses > LOSSES_MAX && now - job->troubled_since > remote->config->timeout && !patient)
-        return -EHOSTDOWN;
-    return 0;
+
+    usec_t timeout = remote->config->timeout;
+    bool always_lost = job->losses > LOSSES_MAX && now - job->troubled_since > timeout;
+    if (always_lost || (worker->loss == LOSS_BROKEN && now < remote->health.hangs_up_until))
+        remote->health.hangs_up_until = now + timeout;
+    return (always_lost && !patient) || job_is_hopeless(remote, job, now) ? -EHOSTDOWN : 0;
 }
 
 void worker_bury(struct remote *remote, struct worker *worker, usec_t now)

@@ -81,6 +81,36 @@ def test_every_call_ends_when_the_server_vanishes(call_everything, spawn):
         mnt.unmount()
 
 
+@pytest.mark.parametrize(
+    ("fatal", "command", "connections"),
+    [
+        ("READ", "dd if=listed/file iflag=direct bs=64k", 1),
+        ("READ", "dd if=listed/file iflag=direct bs=64k", 32),
+        ("QUERY_DIRECTORY", "ls unlisted", 32),
+        ("CREATE", "unlink listed/file", 32),
+    ],
+)
+def test_calls_fail_together_when_each_breaks_its_connection(
+    share, relay, mount, spawn, fatal, command, connections
+):
+    folders = [f"folder{number}" for number in range(24)]
+    for folder in folders:
+        share.write(f"{folder}/listed/file", 10 * KB)
+        share.write(f"{folder}/unlisted/file", KB)
+    mnt = mount(SHORT, "noprefetch", "nowatch", "actimeo=1000", f"connections={connections}")
+    for folder in folders:
+        os.listdir(mnt / folder / "listed")
+        os.stat(mnt / folder / "unlisted")
+    relay.hang_up_on(fatal)
+    programs = [spawn(*command.split(), cwd=mnt / folder) for folder in folders]
+    with within(2 * TIMEOUT + SLACK):
+        for program in programs:
+            assert program.wait(100) != 0
+    relay.resume()
+    mnt.ctl("refresh", mnt)
+    assert read_tree(mnt) == read_tree(share)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
 @pytest.mark.parametrize("options", [LONG, f"hard,{SHORT}"], ids=["soft", "hard"])
 def test_a_signal_ends_every_call(call_everything, relay, options, number):

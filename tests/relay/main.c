@@ -11,7 +11,8 @@
  *   stall COMMAND COUNT        withhold the replies to the next COUNT such requests
  *   hold NUMBER                withhold all that the server sends on one connection
  *   refuse                     stop listening
- *   resume                     end those four
+ *   fatal COMMAND              reset every connection that sends such a request
+ *   resume                     end those five
  *   reset NUMBER               reset one connection, or all for 0
  *   cut up|down BYTES          reset the connection that carries the last of so many more bytes
  *   compounds cut|unrelate     reset a connection that sends one, or make its later parts fail
@@ -99,6 +100,8 @@ static void obey(const char *line)
     } else if (is(words, "stall", 2) && smb2_command_named(words[1]) >= 0) {
         relay.stall_command = smb2_command_named(words[1]);
         relay.stalls_left = number(words[2]);
+    } else if (is(words, "fatal", 1) && smb2_command_named(words[1]) >= 0) {
+        relay.fatal_commands |= 1U << smb2_command_named(words[1]);
     } else if (is(words, "hold", 1)) {
         relay_stall(&relay, number(words[1]));
     } else if (is(words, "refuse", 0)) {

@@ -129,7 +129,8 @@ static void transmit_signal(struct relay *relay, struct end *from, enum packet_k
     transmit(relay, from, packet);
 }
 
-static void inspect(struct relay *relay, struct end *from, struct packet *packet)
+/* Returns a bit for each command that the packet holds. */
+static uint32_t inspect(struct relay *relay, struct end *from, struct packet *packet)
 {
     struct connection *connection = from->connection;
 
@@ -146,6 +147,7 @@ static void inspect(struct relay *relay, struct end *from, struct packet *packet
         relay->stalls_left--;
         connection->stalled = true;
     }
+    return seen;
 }
 
 static bool has_data(struct end *end)
@@ -182,9 +184,9 @@ static void take_from(struct relay *relay, struct end *end, size_t limit)
     *packet = (struct packet){.kind = DATA, .size = size};
 
     uint64_t related = relay->census.related;
-    inspect(relay, end, packet);
+    uint32_t seen = inspect(relay, end, packet);
     transmit(relay, end, packet);
-    if ((lane->cut_after && !(lane->cut_after -= size)) ||
+    if ((lane->cut_after && !(lane->cut_after -= size)) || seen & relay->fatal_commands ||
         (relay->cuts_compounds && relay->census.related > related)) {
         end->may_send = false;
         transmit_signal(relay, end, CUT);
@@ -385,6 +387,7 @@ void relay_resume(struct relay *relay)
 {
     relay->silent = false;
     relay->stalls_left = 0;
+    relay->fatal_commands = 0;
     for (GList *link = relay->connections.head; link; link = link->next) {
         struct connection *connection = link->data;
 

@@ -34,6 +34,7 @@ struct relay {
     bool silent;
     bool cuts_compounds;
     bool unrelates_compounds;
+    uint32_t fatal_commands; /* a bit for each that resets its connection */
     int stall_command;
     unsigned stalls_left;
     unsigned session_limit; /* 0 for none */

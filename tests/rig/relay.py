@@ -133,6 +133,10 @@ class Relay:
         """The next `count` such requests reach the server, and their replies wait for resume()."""
         self._ask("stall", command, count)
 
+    def hang_up_on(self, command):
+        """Until resume(), every connection that sends such a request is reset."""
+        self._ask("fatal", command)
+
     def stall_connection(self, number):
         self._ask("hold", number)
 

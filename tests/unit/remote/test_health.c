@@ -111,6 +111,31 @@ static void a_lively_watch_alone_does_not_put_off_an_outage(void **state G_GNUC_
     assert_int_equal(waiting->error, -EHOSTDOWN);
 }
 
+static void hang_ups_fail_only_the_kinds_that_get_no_answer(void **state G_GNUC_UNUSED)
+{
+    start(1);
+    settings->timeout = SECOND;
+    struct remote_request *fatal = submit_read("fatal", PRIORITY_DEMAND, 1);
+    struct remote_request *read = submit_read("behind", PRIORITY_DEMAND, 1);
+    struct remote_request *patient = submit(REMOTE_LIST, "patient", REMOTE_PATIENT);
+    struct remote_request *stat = submit(REMOTE_STAT, "answered", 0);
+
+    while (!is_finished(fatal)) {
+        assert_false(is_finished(read));
+        g_usleep(50 * MILLISECOND);
+        puppet_lose(puppet_doing(REMOTE_READ, "fatal"), false);
+        now = clock_now();
+        pool->health.heard_at = pool->health.answered_at[REMOTE_STAT] = now;
+        health_check(pool, now);
+        puppet_join(puppets);
+    }
+    assert_int_equal(fatal->error, -EHOSTDOWN);
+    assert_int_equal(read->error, -EHOSTDOWN);
+    assert_false(is_finished(patient));
+    assert_false(is_finished(stat));
+    assert_int_equal(pool->health.state, REMOTE_ONLINE);
+}
+
 static void after_a_break_one_login_goes_alone(void **state G_GNUC_UNUSED)
 {
     start(2);
@@ -159,6 +184,7 @@ int main(void)
         TEST(slow_is_not_silent),
         TEST(a_lone_stall_is_replaced_with_twice_the_time),
         TEST(a_lively_watch_alone_does_not_put_off_an_outage),
+        TEST(hang_ups_fail_only_the_kinds_that_get_no_answer),
         TEST(after_a_break_one_login_goes_alone),
         TEST(an_old_login_vouches_for_only_two),
         TEST(a_refused_login_fails_the_patient_and_rests),
