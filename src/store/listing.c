@@ -171,7 +171,7 @@ void listing_end(struct batch *batch, const struct job *end)
 
     if (!begun)
         return;
-    /* What was not saved again is no longer in the directory. */
+    /* What was not saved again has left. Its data and entries stay, for a pending rename. */
     while (index_row(batch->index,
                      SQL("SELECT ino, key FROM entries WHERE parent = ? AND key >= ? AND saved <= ?"
                          " ORDER BY key",
