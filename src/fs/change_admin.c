@@ -133,7 +133,7 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
     /* Nothing starts, and what is running ends, so that the choice stays right. */
     fs->changes->held++;
     while (fs->changes->running && !error)
-        error = sleep_on(fs, &call, fs->changes);
+        error = job_sleep_on(fs, job, fs->changes);
     if (!error && !(error = recording_begin(fs, &call))) {
         g_autoptr(GArray) ids = choose_discarded(fs, path);
 

@@ -16,6 +16,14 @@ int job_report_if_due(struct fs *fs, struct fs_job *job, usec_t *reported_at)
     return job_report(fs, job);
 }
 
+int job_sleep_on(struct fs *fs, struct fs_job *job, const void *channel)
+{
+    OWN_CALL(call);
+    int error = sleep_until(fs, &call, channel, clock_now() + REPORT_INTERVAL);
+
+    return error ? error : job_report(fs, job);
+}
+
 void job_fail(struct fs *fs, struct fs_job *job, const char *path, int error)
 {
     job->progress.failures++;

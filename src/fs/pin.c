@@ -1,6 +1,7 @@
 /* The keeper warms pinned paths again when they may have changed, and sweeps all now and then. */
 #include "pin.h"
 
+#include "job.h"
 #include "pin_file.h"
 #include "read.h"
 #include "survey.h"
@@ -147,11 +148,17 @@ static void take_turn(struct fs *fs)
 }
 
 /* The keeper gives way to these, but not to its own next round, or a sweep might never end. */
-static void take_turn_for_command(struct fs *fs)
+static int take_turn_for_command(struct fs *fs, struct fs_job *job)
 {
+    int error = 0;
+
     fs->pins->waiting++;
-    take_turn(fs);
+    while (fs->pins->busy && !error)
+        error = job_sleep_on(fs, job, fs->pins);
     fs->pins->waiting--;
+    if (!error)
+        fs->pins->busy = true;
+    return error;
 }
 
 static void end_turn(struct fs *fs)
@@ -369,9 +376,11 @@ static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
 int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths)
 {
     LOCKED(fs);
-    take_turn_for_command(fs);
+    int error = take_turn_for_command(fs, job);
 
-    int error = pin(fs, job, paths);
+    if (error)
+        return error;
+    error = pin(fs, job, paths);
     end_turn(fs);
     return error;
 }
@@ -386,9 +395,11 @@ int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths)
     struct survey survey;
 
     LOCKED(fs);
-    take_turn_for_command(fs);
+    int error = take_turn_for_command(fs, job);
 
-    int error = replace_pins(fs, pins_outside(fs->pins, paths));
+    if (error)
+        return error;
+    error = replace_pins(fs, pins_outside(fs->pins, paths));
     survey_start(&survey, fs, job, SURVEY_CACHE);
     /* What lies within a larger pin stays pinned. */
     for (char *const *path = paths; *path && !error; path++) {

@@ -1,9 +1,12 @@
 """Pins: commands that run at the same time, and the file that keeps them."""
 
+import signal
+
 import pytest
+from machine import Terminal
 from outages import LONG
 
-from rig import KB, MB, Background, MountError
+from rig import CTL, KB, MB, Background, MountError
 
 
 def test_a_pin_that_does_not_fit_is_refused_while_another_waits(share, relay, mount):
@@ -27,6 +30,24 @@ def test_a_pin_that_does_not_fit_is_refused_while_another_waits(share, relay, mo
     assert small.result().returncode == 0
     assert all("do not fit" in command.result().stderr for command in waiting)
     assert mnt.status()["pins"] == ["pinned", "small"]
+
+
+def test_an_unpin_that_is_stopped_while_it_waits_unpins_nothing(share, relay, mount):
+    for name in ("kept", "slow", "last"):
+        share.write(name, 1 * KB)
+    mnt = mount("noprefetch", LONG)
+    mnt.ctl("pin", mnt / "kept")
+    relay.stall("READ")
+    slow = Background(mnt.ctl, "pin", mnt / "slow")
+    relay.wait_for_stall()
+    with Terminal(CTL, "unpin", mnt / "kept") as terminal:
+        terminal.expect("files")
+        terminal.type("\x03")
+        assert terminal.wait() == -signal.SIGINT
+    relay.resume()
+    slow.result()
+    mnt.ctl("pin", mnt / "last")
+    assert sorted(mnt.status()["pins"]) == ["kept", "last", "slow"]
 
 
 def test_pins_that_cannot_be_read_stop_the_mount(share, mount):

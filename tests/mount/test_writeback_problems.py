@@ -3,11 +3,13 @@
 import errno
 import os
 import re
+import signal
 
 import pytest
+from machine import Terminal
 from writing import assert_everywhere, fails_with, go_online, opened, restart_offline, snapshot
 
-from rig import KB, MB, random_bytes, run, wait_until
+from rig import CTL, KB, MB, random_bytes, run, wait_until
 
 
 def split_copies(tree):
@@ -139,6 +141,19 @@ def test_a_discard_leaves_other_refused_files_in_place_and_in_order(share, refus
         assert_everywhere(refusing, {"again": None, "again/file": b"kept", "unrelated": b"goes"})
     finally:
         (share / "locked").mkdir(exist_ok=True)
+
+
+def test_a_discard_that_is_stopped_while_it_waits_discards_nothing(share, relay, refusing):
+    relay.stall("WRITE")
+    (refusing / "slow").write_bytes(b"on its way")
+    relay.wait_for_stall()
+    with Terminal(CTL, "discard", refusing / "locked") as terminal:
+        terminal.expect("files")
+        terminal.type("\x03")
+        assert terminal.wait() == -signal.SIGINT
+    relay.resume()
+    run("chattr", "-i", share / "locked")
+    assert_everywhere(refusing, ACCEPTED | REFUSED | {"slow": b"on its way"})
 
 
 def test_the_time_of_a_discarded_folder_goes_with_it(share, mount):
