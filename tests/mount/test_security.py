@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import pwd
+import shutil
 import time
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from kdc import HOST, Kdc
 from machine import own_network
 
-from rig import PASSWORD, USERNAME, MountError, wait_until
+from rig import PASSWORD, USERNAME, MountError, system, wait_until
 
 SECRET = b"attack at dawn " * 100
 
@@ -216,6 +217,20 @@ def test_dfs_links_are_followed(share, target, relay, mount, options):
     assert not options or relay.counts().requests == 0
 
     assert (mount(options, source=f"{share.unc}/link") / "there").read_bytes() == data
+
+
+@pytest.mark.share_conf("msdfs root = yes")
+def test_a_mount_behind_a_dfs_link_does_without_the_watch(server, share, relay, mount):
+    with system.scratch_folder("/dev/shm") as folder:
+        target = server.add_share(folder)
+        (share / "link").symlink_to(f"msdfs:127.0.0.1\\{target.name}")
+        mnt = mount(source=f"{share.unc}/link")
+        assert os.listdir(mnt) == []
+        relay.settle()
+        target.write("new", 10)
+        wait_until(lambda: os.listdir(mnt) == ["new"], 10, "the listing expires")
+        assert not mnt.status()["watch"]
+        assert shutil.disk_usage(mnt).total == pytest.approx(shutil.disk_usage(share).total, 0.01)
 
 
 @pytest.mark.share_conf("msdfs root = yes")
