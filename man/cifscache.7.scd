@@ -76,14 +76,16 @@ crash is uploaded by the next mount, with or without *writeback*.
 Before a file on the server is written, replaced or removed, its version is
 compared with the one that this mount started from. If another client has
 changed it, their file stays, and ours becomes
-_NAME_*.conflict-*_HOST_*-*_TIME_*.*_EXT_ beside it. A removal is then left
-undone. If we changed only a part of the file, and the rest was not cached, the
-rest of our copy comes from their version, and the log says so.
+_NAME_*.conflict-*_HOST_*-*_TIME_*.*_EXT_ beside it. If we changed only a part of
+the file, and the rest was not cached, the rest of our copy comes from their
+version, and the log says so. A removal is then left undone and reported; a
+change of only the mtime or the mode is dropped.
 
-A change that the server refuses is kept and tried again at growing intervals.
-It holds up only later changes to the same path or below it. A directory with
-pending changes stays visible even if the server has removed or replaced it. See
-*status*, *sync*, *export* and *discard* in *cifscachectl*(1).
+A change that the server refuses is kept, and tried again at intervals that grow
+to five minutes. So is the rename of a directory to a name that another client
+has taken. Either holds up only later changes to the same path or below it. A
+directory with pending changes stays visible even if the server has removed or
+replaced it. See *status*, *sync*, *export* and *discard* in *cifscachectl*(1).
 
 When the journal is full, writers wait for uploads, or get *ENOSPC* if none can
 proceed. It holds at most a million changes. *O_EXCL* holds on this machine

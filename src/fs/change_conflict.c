@@ -73,7 +73,7 @@ void conflict_report(struct fs *fs, const char *operation, const char *path, int
     *problem = (struct fs_problem){PROBLEM_CONFLICT, operation, g_strdup(path),
                                    diverted_at ? conflict_path(path, diverted_at) : NULL, 0};
     if (problem->copy)
-        log_warning("%s was changed on the server too; the other version is kept as %s", path,
+        log_warning("%s was changed on the server too; our version is kept as %s", path,
                     problem->copy);
     else
         log_warning("%s was changed on the server, so our %s was left undone", path, operation);
