@@ -5,6 +5,7 @@ import ctypes
 import json
 import os
 import select
+import signal
 import subprocess
 import termios
 import time
@@ -129,6 +130,12 @@ class Terminal:
 
     def type(self, keys):
         os.write(self._master, keys.encode())
+
+    def interrupt_at(self, text):
+        """Types Ctrl-C once it has shown `text`, which must end it."""
+        self.expect(text)
+        self.type("\x03")
+        assert self.wait() == -signal.SIGINT
 
     def wait(self):
         wait_until(lambda: self.text() is not None and self.process.poll() is not None)

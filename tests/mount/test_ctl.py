@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import signal
 import socket
 import time
 from pathlib import Path
@@ -207,9 +206,7 @@ def test_long_work_shows_progress_and_stops_on_ctrl_c(share, relay, mount):
     relay.set_link((40, 1))
     mnt = mount()
     with Terminal(CTL, "warm", mnt) as terminal:
-        terminal.expect(" left")
-        terminal.type("\x03")
-        assert terminal.wait() == -signal.SIGINT
+        terminal.interrupt_at(" left")
         assert_fits(terminal)
     assert relay.settle(quiet=0.5).read_bytes < 40 * MB
 

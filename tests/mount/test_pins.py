@@ -1,7 +1,5 @@
 """Pins: commands that run at the same time, and the file that keeps them."""
 
-import signal
-
 import pytest
 from machine import Terminal
 from outages import LONG
@@ -41,9 +39,7 @@ def test_an_unpin_that_is_stopped_while_it_waits_unpins_nothing(share, relay, mo
     slow = Background(mnt.ctl, "pin", mnt / "slow")
     relay.wait_for_stall()
     with Terminal(CTL, "unpin", mnt / "kept") as terminal:
-        terminal.expect("files")
-        terminal.type("\x03")
-        assert terminal.wait() == -signal.SIGINT
+        terminal.interrupt_at("files")
     relay.resume()
     slow.result()
     mnt.ctl("pin", mnt / "last")

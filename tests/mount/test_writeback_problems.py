@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import signal
 
 import pytest
 from machine import Terminal
@@ -148,9 +147,7 @@ def test_a_discard_that_is_stopped_while_it_waits_discards_nothing(share, relay,
     (refusing / "slow").write_bytes(b"on its way")
     relay.wait_for_stall()
     with Terminal(CTL, "discard", refusing / "locked") as terminal:
-        terminal.expect("files")
-        terminal.type("\x03")
-        assert terminal.wait() == -signal.SIGINT
+        terminal.interrupt_at("files")
     relay.resume()
     run("chattr", "-i", share / "locked")
     assert_everywhere(refusing, ACCEPTED | REFUSED | {"slow": b"on its way"})
