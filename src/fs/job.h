@@ -9,7 +9,8 @@
 int job_report(struct fs *fs, struct fs_job *job);
 int job_report_if_due(struct fs *fs, struct fs_job *job, usec_t *reported_at);
 
-/* Counts and names a path that could not be done. */
 /* For a command that waits for its turn. It reports last, to notice a stop meanwhile. */
 int job_sleep_on(struct fs *fs, struct fs_job *job, const void *channel);
+
+/* Counts and names a path that could not be done. */
 void job_fail(struct fs *fs, struct fs_job *job, const char *path, int error);
