@@ -6,6 +6,11 @@
 #include "names.h"
 #include "pool.h"
 
+#define FOR_EACH_QUEUE(each, remote)                                                               \
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++)                                  \
+        for (typeof (&(remote)->queues[0][0])(each) = (remote)->queues[priority];                  \
+             (each) < (remote)->queues[priority] + LANE_COUNT; (each)++)
+
 struct job *job_of(struct remote_request *request)
 {
     return (struct job *)request;
@@ -203,16 +208,12 @@ void jobs_readmit(struct remote *remote)
         barrier_lift(remote, job);
         job_admit(remote, job, true);
     }
-    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
-        for (int lane = 0; lane < LANE_COUNT; lane++) {
-            GQueue *queue = &remote->queues[priority][lane];
+    FOR_EACH_QUEUE(queue, remote) {
+        for (unsigned left = queue->length; left; left--) {
+            struct job *job = queue->head->data;
 
-            for (unsigned left = queue->length; left; left--) {
-                struct job *job = queue->head->data;
-
-                job_unqueue(job);
-                job_admit(remote, job, false);
-            }
+            job_unqueue(job);
+            job_admit(remote, job, false);
         }
     }
 }
@@ -230,16 +231,14 @@ void jobs_end_hopeless(struct remote *remote, usec_t now)
 {
     if (now >= remote->health.hangs_up_until)
         return;
-    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
-        for (int lane = 0; lane < LANE_COUNT; lane++) {
-            for (GList *node = remote->queues[priority][lane].head; node;) {
-                struct job *job = node->data;
+    FOR_EACH_QUEUE(queue, remote) {
+        for (GList *node = queue->head; node;) {
+            struct job *job = node->data;
 
-                node = node->next;
-                if (job_is_hopeless(remote, job, now)) {
-                    job_unqueue(job);
-                    job_finish(remote, job, -EHOSTDOWN);
-                }
+            node = node->next;
+            if (job_is_hopeless(remote, job, now)) {
+                job_unqueue(job);
+                job_finish(remote, job, -EHOSTDOWN);
             }
         }
     }
@@ -249,10 +248,8 @@ unsigned jobs_queued(const struct remote *remote)
 {
     unsigned count = 0;
 
-    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
-        for (int lane = 0; lane < LANE_COUNT; lane++)
-            count += remote->queues[priority][lane].length;
-    }
+    FOR_EACH_QUEUE(queue, remote)
+        count += queue->length;
     for (const GList *node = remote->barriers.head; node; node = node->next) {
         const struct job *barrier = node->data;
 
