@@ -106,6 +106,7 @@ def test_calls_fail_together_when_each_breaks_its_connection(
     with within(2 * TIMEOUT + SLACK):
         for program in programs:
             assert program.wait(100) != 0
+            assert os.strerror(errno.EHOSTDOWN) in program.stderr.read()
     relay.resume()
     mnt.ctl("refresh", mnt)
     assert read_tree(mnt) == read_tree(share)
