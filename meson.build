@@ -16,6 +16,9 @@ add_project_arguments(
   '-Wmissing-prototypes',
   language: 'c',
 )
+if get_option('checks')
+  add_project_arguments('-DCIFSCACHE_CHECKS', language: 'c')
+endif
 
 headers = include_directories('include')
 glib = dependency('glib-2.0', version: '>=2.68', include_type: 'system')

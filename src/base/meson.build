@@ -2,6 +2,7 @@ base_lib = static_library(
   'base',
   'attr.c',
   'buffer.c',
+  'check.c',
   'clock.c',
   'log.c',
   'path.c',
