@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,21 +23,22 @@
 struct remote;
 
 enum remote_op {
-    REMOTE_STAT,         /* -> attr */
-    REMOTE_LIST,         /* -> listing */
-    REMOTE_STATFS,       /* -> total_bytes, free_bytes */
-    REMOTE_OPEN,         /* leaves a handle for `key`; -> attr with REMOTE_WANT_ATTR */
-    REMOTE_READ,         /* offset, length -> data, short at the end of the file; see attr */
-    REMOTE_WRITE,        /* offset, data: all of it or an error */
-    REMOTE_TRUNCATE,     /* to `offset` bytes */
-    REMOTE_CLOSE,        /* only what REMOTE_EXCLUSIVE does; succeeds while offline too */
-    REMOTE_SET_MTIME,    /* to attr.mtime, of which the server keeps whole microseconds */
-    REMOTE_SET_READONLY, /* to ATTR_READONLY of attr.flags */
+    REMOTE_STAT,      /* -> attr */
+    REMOTE_LIST,      /* -> listing */
+    REMOTE_STATFS,    /* -> total_bytes, free_bytes */
+    REMOTE_OPEN,      /* to read; leaves a handle for `key`; -> attr */
+    REMOTE_READ,      /* offset, length -> data, short at the end of the file; see attr */
+    REMOTE_WRITE,     /* carries out `intent`, with `data`, if any, at `offset`; -> attr, born */
+    REMOTE_SET_MTIME, /* of a directory, to intent.mtime */
     REMOTE_MKDIR,
     REMOTE_RMDIR,
     REMOTE_UNLINK, /* a file, also a read-only one; -EISDIR for a directory */
     REMOTE_RENAME, /* to `to`; -EEXIST if another file has that name. Case alone may differ. */
-    REMOTE_COPY,   /* on the server: `length` bytes at `offset`, into the file `to` at to_offset */
+    /*
+     * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
+     * the source has the id of `attr`, and the target that of intent.expected.
+     */
+    REMOTE_COPY,
 };
 
 enum remote_priority {
@@ -49,21 +51,59 @@ enum remote_priority {
 enum remote_flag {
     /*
      * Runs when no handle is open at or below `path` and `to`. Requests that would open one there
-     * wait until it is done. A failure to close a written handle becomes its error.
+     * wait until it is done. A failure to close a written handle becomes its error. A WRITE spares
+     * one handle that it can use itself.
      */
     REMOTE_EXCLUSIVE = 1 << 0,
-    REMOTE_ONCE = 1 << 1,    /* READ, WRITE, OPEN: close the handle before answering */
-    REMOTE_PATIENT = 1 << 2, /* stay queued through an outage */
-    /* How to open the file. OPEN takes all; WRITE takes the last three, to save a round trip. */
-    REMOTE_WANT_ATTR = 1 << 3,
-    REMOTE_WRITABLE = 1 << 4,
-    REMOTE_CREATE = 1 << 5,
-    REMOTE_MUST_CREATE = 1 << 6, /* -EEXIST if it is there */
-    REMOTE_EMPTY = 1 << 7,       /* cut it to zero bytes */
-    REMOTE_IN_STEPS = 1 << 8,    /* not as one compound message, in which it would not fit */
+    REMOTE_ONCE = 1 << 1,     /* READ, WRITE, OPEN: close the handle before answering */
+    REMOTE_PATIENT = 1 << 2,  /* stay queued through an outage */
+    REMOTE_IN_STEPS = 1 << 3, /* not as one compound message, in which it would not fit */
 };
 
-#define REMOTE_OPENS_TO_WRITE (REMOTE_WRITABLE | REMOTE_CREATE | REMOTE_MUST_CREATE | REMOTE_EMPTY)
+/* The steps of an intent, in the order in which they happen. The data is written after the cut. */
+enum intent_step {
+    INTENT_CREATE = 1 << 0,       /* -EEXIST if the name is taken */
+    INTENT_IF_UNCHANGED = 1 << 1, /* needs the size of `expected`, and its mtime unless that is 0 */
+    INTENT_CUT = 1 << 2,          /* sets the size to `cut` */
+    INTENT_RESIZE = 1 << 3,       /* sets the size to `size` */
+    /* These need REMOTE_ONCE. */
+    INTENT_SET_READONLY = 1 << 4,
+    INTENT_SET_MTIME = 1 << 5,
+    INTENT_MTIME_IF_ALLOWED = 1 << 6, /* a server that forbids setting the mtime is no error */
+};
+
+/* The file is the expected one, but not in the expected version. */
+#define REMOTE_ECHANGED EBADE
+
+/*
+ * All that one WRITE is to do to one file. The backend decides how many messages that takes. One
+ * with no steps and no data only opens the file for writing, and identifies it.
+ *
+ * Nothing is changed unless the handle belongs to the expected file: otherwise the answer is
+ * -ESTALE, or -REMOTE_ECHANGED for INTENT_IF_UNCHANGED. Both close the handle, and report the file
+ * that was found in `attr`.
+ *
+ * On success `attr` has the file's id and flags. Its size and mtime are those after the close with
+ * REMOTE_ONCE, and otherwise those that the handle last reported before any change.
+ */
+struct remote_intent {
+    unsigned steps;       /* enum intent_step */
+    struct attr expected; /* an id of 0 matches any file */
+    /*
+     * Servers reuse ids. If neither this nor the file's time of birth is 0 and they differ, it is
+     * another file.
+     */
+    int64_t born;
+    uint64_t cut;
+    uint64_t size;
+    int64_t mtime; /* the server keeps whole microseconds at best */
+    bool readonly;
+    /*
+     * If this is not 0 and that connection has broken by the time a worker would take the request,
+     * it fails with -ECONNRESET: the file may have changed in any way meanwhile.
+     */
+    uint64_t follows;
+};
 
 struct remote_entry {
     char *name; /* passes name_is_valid() */
@@ -74,8 +114,9 @@ struct remote_entry {
  * Beyond the server's own answers, `error` can be:
  *   -EHOSTDOWN     an outage. If sent_at is not 0, the server may have carried the request out.
  *   -EKEYREJECTED  the server refuses the login.
- *   -ECONNRESET    the connection broke under a request that is unsafe to repeat (MUST_CREATE,
- *                  MKDIR, RMDIR, UNLINK, RENAME). All others are repeated unseen.
+ *   -ECONNRESET    the connection broke under a request that is unsafe to repeat (MKDIR, RMDIR,
+ *                  UNLINK, RENAME, and a WRITE that changes anything). The server may have carried
+ *                  out any part of it. All others are repeated unseen.
  *   -ESHUTDOWN     remote_stop() was called.
  */
 struct remote_request {
@@ -89,16 +130,20 @@ struct remote_request {
     uint64_t to_offset;
     uint64_t length;
     struct buffer *data;
+    struct remote_intent intent;
     void (*done)(struct remote_request *request); /* hands the request back */
     void *owner;
 
     int error;
-    usec_t sent_at; /* when a worker last took it: the answer is no older than this */
+    usec_t sent_at;      /* when a worker last took it: the answer is no older than this */
+    uint64_t connection; /* the one that answered: a number that is never 0, and never used again */
     /*
      * A READ reports the attributes that its handle had after the first read through it, or at
      * the OPEN that made it.
      */
     struct attr attr;
+    /* After a WRITE with REMOTE_ONCE: the file's time of birth if the server keeps one, or 0. */
+    int64_t born;
     GArray *listing; /* of struct remote_entry */
     uint64_t total_bytes;
     uint64_t free_bytes;
@@ -156,7 +201,13 @@ void remote_free(struct remote *remote);
 int remote_check_path(const struct remote *remote, const char *path);
 
 /* Rises when a connection breaks: the server may have restarted and lost what it had accepted. */
-uint64_t remote_breaks(struct remote *remote);
+uint64_t remote_epoch(struct remote *remote);
+
+/*
+ * Whether a connection is still open and has answered since the epoch last rose, and no close of a
+ * written handle has failed on it. Then the server has all that it accepted on that connection.
+ */
+bool remote_connection_survived(struct remote *remote, uint64_t connection);
 
 struct remote_link {
     uint64_t window; /* bytes in flight that keep the link full */

@@ -71,8 +71,24 @@ struct wire_shared {
     _Alignas(4096) uint8_t data[REMOTE_IO_MAX];
 };
 
-/* Beyond enum remote_op, in which REMOTE_CLOSE closes `handle`. It is answered only by failure. */
-#define WIRE_WATCH (REMOTE_COPY + 1)
+/* Operations beyond enum remote_op. */
+#define WIRE_CLOSE (REMOTE_COPY + 1) /* closes `handle` */
+#define WIRE_WATCH (REMOTE_COPY + 2) /* answered only if it fails */
+
+#define INTENT_ATTRIBUTE_STEPS (INTENT_SET_READONLY | INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED)
+
+/* Whether a WRITE of `length` bytes may change the file, which makes it unsafe to repeat. */
+static inline bool intent_changes_file(const struct remote_intent *intent, uint64_t length)
+{
+    return length || intent->steps & ~INTENT_IF_UNCHANGED;
+}
+
+/* Whether attributes are all that it changes, so that it needs no right to write data. */
+static inline bool intent_sets_only_attributes(const struct remote_intent *intent, uint64_t length)
+{
+    return !length && intent->steps & INTENT_ATTRIBUTE_STEPS &&
+           !(intent->steps & (INTENT_CREATE | INTENT_CUT | INTENT_RESIZE));
+}
 
 /* Followed by two paths within the share, in the server's names, each with its NUL. */
 struct wire_request {
@@ -83,7 +99,8 @@ struct wire_request {
     uint64_t offset;
     uint64_t to_offset;
     uint64_t length;
-    struct attr attr;
+    uint64_t source_id; /* of a COPY */
+    struct remote_intent intent;
 };
 
 enum wire_kind {
@@ -118,6 +135,8 @@ enum wire_reply_flag {
     REPLY_SHARE_IS_DIRECT = 1 << 1,
     REPLY_COMPOUNDS = 1 << 2, /* the worker can send them */
     REPLY_WAS_COMPOUND = 1 << 3,
+    REPLY_CLOSE_FAILED = 1 << 4, /* of a written handle, so the server may have dropped data */
+    REPLY_ALL_FLAGS = (1 << 5) - 1,
 };
 
 struct wire_reply {
@@ -129,6 +148,7 @@ struct wire_reply {
     uint32_t flags; /* enum wire_reply_flag */
     uint64_t total_bytes;
     uint64_t free_bytes;
+    int64_t born;
     struct attr attr;
 };
 

@@ -52,7 +52,7 @@ struct job *barrier_blocking(const struct remote *remote, const struct job *job)
     return NULL;
 }
 
-struct job *barrier_closing(const struct remote *remote, const struct handle *handle)
+struct job *barrier_over(const struct remote *remote, const struct handle *handle)
 {
     for (const GList *node = remote->barriers.head; node; node = node->next) {
         if (covers(node->data, handle->path))
@@ -61,12 +61,32 @@ struct job *barrier_closing(const struct remote *remote, const struct handle *ha
     return NULL;
 }
 
-static bool is_in_the_way(const struct worker *worker, const struct job *barrier)
+struct spared barrier_spared(const struct remote *remote, const struct job *barrier)
+{
+    if (!job_writes(barrier) || job_opens_anew(barrier))
+        return (struct spared){0};
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state == WORKER_DYING)
+            continue;
+        for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
+            const struct handle *handle = &worker->handles[i];
+            bool is_closing = handle == worker->handle &&
+                              (!worker->job || worker->job->request.flags & REMOTE_ONCE);
+
+            if (job_fits_handle(barrier, handle) && !is_closing)
+                return (struct spared){worker, handle};
+        }
+    }
+    return (struct spared){0};
+}
+
+static bool is_in_the_way(const struct worker *worker, const struct job *barrier,
+                          const struct handle *spared)
 {
     if (worker->job && !worker->job->is_barrier && holds_up(barrier, worker->job))
         return true;
     for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
-        if (covers(barrier, worker->handles[i].path))
+        if (&worker->handles[i] != spared && covers(barrier, worker->handles[i].path))
             return true;
     }
     return false;
@@ -78,8 +98,10 @@ bool barrier_is_clear(const struct remote *remote, const struct job *barrier)
         if (holds_up(barrier, older->data))
             return false;
     }
+
+    const struct handle *spared = barrier_spared(remote, barrier).handle;
     FOR_EACH_WORKER(worker, remote) {
-        if (is_in_the_way(worker, barrier))
+        if (is_in_the_way(worker, barrier, spared))
             return false;
     }
     return true;

@@ -15,7 +15,12 @@ static bool has_compound_form(const struct remote_request *request)
 
 bool compounds_suit(const struct remote *remote, const struct job *job)
 {
-    return has_compound_form(&job->request) && !job->troubled_since &&
+    if (job->troubled_since)
+        return false;
+    /* A write cannot be repeated in steps, so it is not the one to find out about the server. */
+    if (job_writes(job))
+        return remote->compounds.proven[REMOTE_STAT] && !(job->request.flags & REMOTE_IN_STEPS);
+    return has_compound_form(&job->request) &&
            (remote->compounds.proven[job->request.op] ||
             remote->compounds.losses[job->request.op] < LOSSES_MAX);
 }
@@ -31,10 +36,9 @@ void compounds_note_answer(struct remote *remote, const struct job *job,
         return;
     compounds->proven[op] |= !!(reply->flags & REPLY_WAS_COMPOUND);
     /* A restart of the server takes many jobs at once, and counts as one loss. */
-    if (compounds->proven[op] || !job->troubled_since ||
-        compounds->breaks_counted == remote->breaks)
+    if (compounds->proven[op] || !job->troubled_since || compounds->epoch_counted == remote->epoch)
         return;
-    compounds->breaks_counted = remote->breaks;
+    compounds->epoch_counted = remote->epoch;
     if (++compounds->losses[op] == LOSSES_MAX)
         log_warning("%s breaks the connection at compound requests; mount it with nocompound",
                     remote->config->source);

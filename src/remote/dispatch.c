@@ -15,24 +15,13 @@
 static struct handle *find_handle(struct worker *worker, const struct job *job)
 {
     for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
-        struct handle *handle = &worker->handles[i];
-
-        if (handle->path && handle->key == job->request.key && !handle->superseded &&
-            handle->writable == job_writes(job) && g_str_equal(handle->path, job->request.path))
-            return handle;
+        if (job_fits_handle(job, &worker->handles[i]))
+            return &worker->handles[i];
     }
     return NULL;
 }
 
-static bool must_open_anew(const struct job *job)
-{
-    const struct remote_request *request = &job->request;
-
-    return request->op == REMOTE_OPEN ||
-           (job_writes(job) && request->flags & (REMOTE_MUST_CREATE | REMOTE_EMPTY));
-}
-
-static struct handle *add_handle(struct worker *worker, const struct job *job)
+static struct handle *add_handle(struct worker *worker, const struct job *job, bool compound)
 {
     struct handle *handle = worker->handles;
 
@@ -43,6 +32,7 @@ static struct handle *add_handle(struct worker *worker, const struct job *job)
         .path = g_strdup(job->request.path),
         .key = job->request.key,
         .writable = job_writes(job),
+        .compound = compound,
     };
     return handle;
 }
@@ -53,7 +43,7 @@ static struct handle *add_handle(struct worker *worker, const struct job *job)
  */
 static struct worker *choose_worker(struct remote *remote, const struct job *job)
 {
-    bool shares = job_uses_handle(job) && !must_open_anew(job);
+    bool shares = job_uses_handle(job) && !job_opens_anew(job);
     struct worker *best = NULL;
 
     FOR_EACH_WORKER(worker, remote) {
@@ -65,26 +55,6 @@ static struct worker *choose_worker(struct remote *remote, const struct job *job
             best = worker;
     }
     return best;
-}
-
-struct flight flight_of(const struct remote *remote, const struct job *job, bool opens)
-{
-    bool reads = job->request.op == REMOTE_READ;
-    bool closes = job->request.flags & REMOTE_ONCE;
-    bool at_once = opens && remote->compounds.offered && compounds_suit(remote, job);
-
-    return (struct flight){
-        .direction = reads ? DOWNLOAD : UPLOAD,
-        .bytes = job_bytes(job),
-        .trips = at_once ? 1 : 1 + (opens ? 1 + reads : 0) + closes,
-    };
-}
-
-static uint32_t wire_flags(const struct remote *remote, const struct job *job)
-{
-    unsigned flags = job->request.flags | (compounds_suit(remote, job) ? 0 : REMOTE_IN_STEPS);
-
-    return job_writes(job) ? flags | REMOTE_WRITABLE : flags & ~REMOTE_OPENS_TO_WRITE;
 }
 
 static void charge_bwlimit(struct remote *remote, const struct job *job, usec_t now)
@@ -100,16 +70,17 @@ static void start_job(struct remote *remote, struct worker *worker, struct job *
 {
     struct remote_request *request = &job->request;
     struct handle *held = job_uses_handle(job) ? find_handle(worker, job) : NULL;
-    bool opens = job_uses_handle(job) && (!held || must_open_anew(job));
+    bool opens = job_uses_handle(job) && (!held || job_opens_anew(job));
+    bool compound = compounds_suit(remote, job);
 
     if (opens && held)
         held->superseded = true;
-    worker->handle = opens ? add_handle(worker, job) : held;
+    worker->handle = opens ? add_handle(worker, job, compound && remote->compounds.offered) : held;
     worker->job = job;
     worker_enter(worker, WORKER_BUSY, now);
 
     job->worker = worker;
-    job->flight = flight_of(remote, job, opens);
+    job->flight = flight_of(remote, job, opens ? NULL : held);
     link_depart(&remote->link, &job->flight, now);
     /* Logins keep both ends busy, and would make the link look longer than it is. */
     job->flight.alone = job->flight.alone && !pool_census(remote).logins;
@@ -123,11 +94,12 @@ static void start_job(struct remote *remote, struct worker *worker, struct job *
 
     struct wire_request message = {
         .op = request->op,
-        .flags = wire_flags(remote, job),
+        .flags = request->flags | (compound ? 0 : REMOTE_IN_STEPS),
         .offset = request->offset,
         .to_offset = request->to_offset,
         .length = request->op == REMOTE_COPY ? request->length : job_bytes(job),
-        .attr = request->attr,
+        .source_id = request->attr.id,
+        .intent = request->intent,
     };
     worker_send(worker, message, job->server_path, job->server_to);
 }
@@ -139,10 +111,12 @@ static struct handle *handle_to_close(struct remote *remote, struct worker *work
 
     for (struct handle *handle = worker->handles; handle < worker->handles + WIRE_HANDLES;
          handle++) {
-        if (!handle->path)
-            continue;
-        if (barrier_closing(remote, handle))
+        const struct job *barrier = handle->path ? barrier_over(remote, handle) : NULL;
+
+        if (barrier && barrier_spared(remote, barrier).handle != handle)
             return handle;
+        if (!handle->path || barrier)
+            continue;
         if (!oldest || handle->used_at < oldest->used_at)
             oldest = handle;
     }
@@ -159,9 +133,14 @@ static void close_handles(struct remote *remote, usec_t idle, usec_t now)
         worker->handle = handle_to_close(remote, worker, now - idle);
         if (worker->handle) {
             worker_enter(worker, WORKER_BUSY, now);
-            worker_send(worker, (struct wire_request){.op = REMOTE_CLOSE}, "", NULL);
+            worker_send(worker, (struct wire_request){.op = WIRE_CLOSE}, "", NULL);
         }
     }
+}
+
+static bool follows_broken_connection(const struct remote *remote, const struct job *job)
+{
+    return connection_is_broken(remote, job->request.intent.follows);
 }
 
 static void advance_barriers(struct remote *remote, usec_t now)
@@ -173,13 +152,14 @@ static void advance_barriers(struct remote *remote, usec_t now)
         node = node->next;
         if (job->worker || !barrier_is_clear(remote, job))
             continue;
-        if (job->request.op == REMOTE_CLOSE || job->close_error) {
-            job_finish(remote, job, job->close_error);
+        if (job->close_error || follows_broken_connection(remote, job)) {
+            job_finish(remote, job, job->close_error ? job->close_error : -ECONNRESET);
             node = remote->barriers.head; /* what it released may have joined the list */
             continue;
         }
-        struct worker *worker = choose_worker(remote, job);
-        if (worker)
+        struct worker *holder = barrier_spared(remote, job).worker;
+        struct worker *worker = holder ? holder : choose_worker(remote, job);
+        if (worker && worker->state == WORKER_IDLE)
             start_job(remote, worker, job, now);
     }
 }
@@ -241,6 +221,8 @@ static void drain(struct remote *remote, enum remote_priority priority, usec_t n
         } else if (job_is_exclusive(job)) {
             barrier_raise(remote, job);
             advance_barriers(remote, now);
+        } else if (follows_broken_connection(remote, job)) {
+            job_finish(remote, job, -ECONNRESET);
         } else {
             start_job(remote, choose_worker(remote, job), job, now);
         }

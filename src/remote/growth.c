@@ -63,7 +63,8 @@ static unsigned startable(const struct remote *remote, const struct census *cens
 
     /* Pieces grow with the window, so the newest says how many will be needed. */
     const struct job *newest = queue->tail->data;
-    struct flight flight = flight_of(remote, newest, newest->request.flags & REMOTE_ONCE);
+    const struct handle *held = newest->request.flags & REMOTE_ONCE ? NULL : &(struct handle){0};
+    struct flight flight = flight_of(remote, newest, held);
     uint64_t fitting =
         link_room(&remote->link, flight.direction) / MAX(link_load(&remote->link, &flight), 1);
     unsigned count = MIN(queue->length, fitting + 1);

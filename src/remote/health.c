@@ -45,7 +45,7 @@ static void set_state(struct remote *remote, enum remote_state state, usec_t now
     }
     remote->counters.outages += state == REMOTE_OFFLINE;
     remote->health.proven_at = 0;
-    remote->breaks++;
+    connections_break_all(remote);
     workers_drop_all(remote, now);
 
     g_autofree char *cause = login_failure_text(remote);
@@ -74,7 +74,6 @@ void health_connection_lost(struct remote *remote, usec_t now)
 {
     struct health *health = &remote->health;
 
-    remote->breaks++;
     growth_note_break(remote);
     if (!health->proven_at)
         return;

@@ -64,11 +64,16 @@ int job_prepare(const struct remote *remote, struct job *job)
     job->submitted_at = clock_now();
     request->error = 0;
     request->sent_at = 0;
+    request->connection = 0;
+    request->born = 0;
     if (request->op == REMOTE_READ)
         g_clear_pointer(&request->data, buffer_unref);
 
     bool needs_to = request->op == REMOTE_RENAME || request->op == REMOTE_COPY;
     if (job_bytes(job) > REMOTE_IO_MAX || (needs_to && !request->to))
+        return -EINVAL;
+    if (job_writes(job) && request->intent.steps & INTENT_ATTRIBUTE_STEPS &&
+        !(request->flags & REMOTE_ONCE))
         return -EINVAL;
 
     int error = locate(remote, request->path, &job->server_path);
@@ -95,20 +100,34 @@ bool job_uses_handle(const struct job *job)
 {
     enum remote_op op = job->request.op;
 
-    return op == REMOTE_OPEN || op == REMOTE_READ || op == REMOTE_WRITE || op == REMOTE_TRUNCATE;
+    return op == REMOTE_OPEN || op == REMOTE_READ || op == REMOTE_WRITE;
 }
 
 bool job_writes(const struct job *job)
 {
-    enum remote_op op = job->request.op;
+    return job->request.op == REMOTE_WRITE;
+}
 
-    return op == REMOTE_WRITE || op == REMOTE_TRUNCATE ||
-           (op == REMOTE_OPEN && job->request.flags & REMOTE_OPENS_TO_WRITE);
+static bool changes_file(const struct job *job)
+{
+    return job_writes(job) && intent_changes_file(&job->request.intent, job_bytes(job));
+}
+
+bool job_opens_anew(const struct job *job)
+{
+    return job->request.op == REMOTE_OPEN ||
+           (job_writes(job) && job->request.intent.steps & INTENT_CREATE);
+}
+
+bool job_fits_handle(const struct job *job, const struct handle *handle)
+{
+    return handle->path && handle->key == job->request.key && !handle->superseded &&
+           handle->writable == job_writes(job) && g_str_equal(handle->path, job->request.path);
 }
 
 bool job_is_exclusive(const struct job *job)
 {
-    return job->request.op == REMOTE_CLOSE || job->request.flags & REMOTE_EXCLUSIVE;
+    return job->request.flags & REMOTE_EXCLUSIVE;
 }
 
 bool job_can_repeat(const struct job *job)
@@ -116,7 +135,7 @@ bool job_can_repeat(const struct job *job)
     enum remote_op op = job->request.op;
 
     return op != REMOTE_MKDIR && op != REMOTE_RMDIR && op != REMOTE_UNLINK && op != REMOTE_RENAME &&
-           !(job_writes(job) && job->request.flags & REMOTE_MUST_CREATE);
+           !changes_file(job);
 }
 
 /* A try that only read has left no trace, so it does not count. */
@@ -124,7 +143,7 @@ bool job_can_cancel(const struct job *job)
 {
     enum remote_op op = job->request.op;
     bool only_reads = op == REMOTE_STAT || op == REMOTE_LIST || op == REMOTE_STATFS ||
-                      (job_uses_handle(job) && !job_writes(job));
+                      (job_uses_handle(job) && !changes_file(job));
 
     return job->queue && (!job->request.sent_at || only_reads);
 }
@@ -159,22 +178,10 @@ void job_admit(struct remote *remote, struct job *job, bool first)
 {
     int error = error_of_state(remote, job);
 
-    if (job->request.op != REMOTE_CLOSE) {
-        if (error)
-            job_finish(remote, job, error);
-        else
-            job_wait_in(job, &remote->queues[job->request.priority][job_lane(job)], first);
-    } else if (remote->stopping || remote->health.state != REMOTE_ONLINE) {
-        job_finish(remote, job, remote->stopping ? error : 0);
-    } else {
-        /* It needs no worker of its own, so it does not queue for one. */
-        struct job *barrier = barrier_blocking(remote, job);
-
-        if (barrier)
-            job_wait_in(job, &barrier->parked, false);
-        else
-            barrier_raise(remote, job);
-    }
+    if (error)
+        job_finish(remote, job, error);
+    else
+        job_wait_in(job, &remote->queues[job->request.priority][job_lane(job)], first);
 }
 
 void job_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner)

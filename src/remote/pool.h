@@ -11,6 +11,8 @@
  *   job.c       requests, their queues, and how they end
  *   dispatch.c  which job goes to which worker, and when handles close
  *   compounds.c which jobs go as one message
+ *   flight.c    how many round trips a job will take
+ *   connection.c which connections have broken
  *   barrier.c   exclusive requests
  *   worker.c    starting and losing workers
  *   replies.c   what they answer
@@ -66,7 +68,8 @@ struct handle {
     char *path; /* NULL while it is closed */
     uint64_t key;
     bool writable;
-    bool superseded; /* a later OPEN took its place */
+    bool superseded; /* a later request opened the file anew */
+    bool compound;   /* opened by a compound, and so closed by one */
     usec_t used_at;
 };
 
@@ -94,6 +97,8 @@ struct worker {
     struct channel channel;
     bool for_watch;
     enum loss loss;
+    uint64_t connection;     /* 0 until it has logged in */
+    uint64_t answered_epoch; /* the epoch at its last answer */
 
     uint32_t request_id;
     struct job *job;
@@ -144,7 +149,7 @@ struct compounds {
     bool offered; /* by the worker that answered last */
     bool proven[REMOTE_READ + 1];
     unsigned losses[REMOTE_READ + 1]; /* before that, and made good in steps */
-    uint64_t breaks_counted;
+    uint64_t epoch_counted;
 };
 
 struct watch {
@@ -202,7 +207,9 @@ struct remote {
     struct health health;
     struct crowding crowding;
     struct watch watch;
-    _Atomic uint64_t breaks;
+    _Atomic uint64_t epoch;
+    uint64_t connections_numbered;
+    uint64_t *last_broken; /* for each slot, the number of its last connection that broke */
     struct remote_status counters;
 };
 
@@ -218,6 +225,9 @@ enum lane job_lane(const struct job *job);
 uint64_t job_bytes(const struct job *job);
 bool job_uses_handle(const struct job *job);
 bool job_writes(const struct job *job);
+bool job_opens_anew(const struct job *job);
+/* Whether the job can run on a handle that is already open. */
+bool job_fits_handle(const struct job *job, const struct handle *handle);
 bool job_is_exclusive(const struct job *job);
 bool job_can_repeat(const struct job *job);
 bool job_can_cancel(const struct job *job);
@@ -241,7 +251,19 @@ void dispatch(struct remote *remote, usec_t now);
 /* Whether the window and bwlimit let a job of this kind start. */
 bool dispatch_allows(const struct remote *remote, const struct census *census,
                      enum remote_priority priority, enum lane lane, usec_t now);
-struct flight flight_of(const struct remote *remote, const struct job *job, bool opens);
+
+/* flight.c: `held` is the open handle on which the job would run, or NULL. */
+struct flight flight_of(const struct remote *remote, const struct job *job,
+                        const struct handle *held);
+
+/* connection.c */
+/* Gives the worker a connection number that has never been used. */
+void connection_number(struct remote *remote, struct worker *worker);
+/* These two raise the epoch. */
+void connection_break(struct remote *remote, const struct worker *worker);
+void connections_break_all(struct remote *remote);
+bool connection_is_broken(const struct remote *remote, uint64_t connection);
+bool connection_survived(const struct remote *remote, uint64_t connection);
 
 /* compounds.c */
 /* Whether the job, if it opens its file, is to go as one message. */
@@ -254,8 +276,16 @@ void barrier_raise(struct remote *remote, struct job *job);
 void barrier_lift(struct remote *remote, struct job *job);
 /* The oldest barrier that `job` must wait behind, or NULL. */
 struct job *barrier_blocking(const struct remote *remote, const struct job *job);
-/* The oldest barrier that waits for `handle` to close, or NULL. */
-struct job *barrier_closing(const struct remote *remote, const struct handle *handle);
+/* The oldest barrier over the path of `handle`, or NULL. */
+struct job *barrier_over(const struct remote *remote, const struct handle *handle);
+
+/* The one handle that a WRITE keeps open for its own use. Both are NULL if there is none. */
+struct spared {
+    struct worker *worker;
+    const struct handle *handle;
+};
+
+struct spared barrier_spared(const struct remote *remote, const struct job *barrier);
 bool barrier_is_clear(const struct remote *remote, const struct job *barrier);
 
 /* worker.c */

@@ -13,6 +13,7 @@ struct remote *remote_new(const struct config *config, const struct remote_event
     remote->wakeup = -1;
     remote->processors = g_get_num_processors();
     remote->workers = g_new0(struct worker, config->connections);
+    remote->last_broken = g_new0(uint64_t, config->connections);
     remote->notices = g_array_new(FALSE, FALSE, sizeof(struct notice));
     pthread_mutex_init(&remote->lock, NULL);
     pthread_cond_init(&remote->progress, NULL);
@@ -28,8 +29,8 @@ void remote_submit(struct remote *remote, struct remote_request *request)
     job->number = ++remote->submitted;
     if (request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA)
         remote->stream_direction = (enum direction)job_lane(job);
-    if (error) /* no handle can be open under a name that cannot exist */
-        job_finish(remote, job, request->op == REMOTE_CLOSE ? 0 : error);
+    if (error)
+        job_finish(remote, job, error);
     else
         job_admit(remote, job, false);
     pool_advance(remote);
@@ -76,13 +77,22 @@ void remote_free(struct remote *remote)
     pthread_cond_destroy(&remote->progress);
     pthread_mutex_destroy(&remote->lock);
     g_array_unref(remote->notices);
+    g_free(remote->last_broken);
     g_free(remote->workers);
     g_free(remote);
 }
 
-uint64_t remote_breaks(struct remote *remote)
+uint64_t remote_epoch(struct remote *remote)
 {
-    return remote->breaks;
+    return remote->epoch;
+}
+
+bool remote_connection_survived(struct remote *remote, uint64_t connection)
+{
+    pthread_mutex_lock(&remote->lock);
+    bool survived = connection_survived(remote, connection);
+    pthread_mutex_unlock(&remote->lock);
+    return survived;
 }
 
 struct remote_link remote_link(struct remote *remote)

@@ -5,7 +5,7 @@
 
 #include "pool.h"
 
-#define TRIPS_MAX 8
+#define TRIPS_MAX 32
 
 static void take_login(struct remote *remote, struct worker *worker, const struct wire_reply *reply,
                        usec_t now)
@@ -16,6 +16,7 @@ static void take_login(struct remote *remote, struct worker *worker, const struc
         return;
     }
     worker->worked_at = now;
+    connection_number(remote, worker);
     remote->share_is_direct = reply->flags & REPLY_SHARE_IS_DIRECT;
     if (worker->for_watch)
         watch_arm(remote, worker, now);
@@ -24,15 +25,21 @@ static void take_login(struct remote *remote, struct worker *worker, const struc
     health_login_succeeded(remote, now);
 }
 
+/* Other requests may have written through that handle, and learn of the loss in this way. */
+static void take_failed_close(struct remote *remote, struct worker *worker)
+{
+    connection_break(remote, worker);
+    connection_number(remote, worker);
+}
+
 static void take_close(struct remote *remote, struct worker *worker, int error)
 {
-    struct job *barrier = barrier_closing(remote, worker->handle);
+    struct job *barrier = barrier_over(remote, worker->handle);
 
     if (error && worker->handle->writable) {
         if (barrier && !barrier->close_error)
             barrier->close_error = error;
-        /* Whoever wrote may not be the one who waits, and learns of it in this way. */
-        remote->breaks++;
+        take_failed_close(remote, worker);
     }
     worker_forget_handle(worker, worker->handle);
 }
@@ -48,8 +55,12 @@ static void take_result(struct remote *remote, struct worker *worker,
         request->data = data ? buffer_ref(data) : NULL;
         error = data ? 0 : -ENOMEM;
     }
-    if (!error && request->op != REMOTE_SET_MTIME && request->op != REMOTE_SET_READONLY)
+    if ((!error && request->op != REMOTE_COPY) || error == -ESTALE || error == -REMOTE_ECHANGED)
         request->attr = reply->attr;
+    request->born = error ? 0 : reply->born;
+    request->connection = worker->connection;
+    if (reply->flags & REPLY_CLOSE_FAILED)
+        take_failed_close(remote, worker);
     if (!error && request->op == REMOTE_READ)
         remote->counters.bytes_read += bytes;
     if (!error && request->op == REMOTE_WRITE)
@@ -93,6 +104,7 @@ static bool take_answer(struct remote *remote, struct worker *worker, struct mes
         take_result(remote, worker, reply, data, now);
     else
         take_close(remote, worker, reply->error);
+    worker->answered_epoch = remote->epoch;
     worker->handle = NULL;
     worker_enter(worker, WORKER_IDLE, now);
     return true;

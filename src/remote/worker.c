@@ -109,8 +109,10 @@ void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, u
     worker_enter(worker, WORKER_DYING, now);
 
     remote->counters.workers_replaced += loss == LOSS_CRASHED || loss == LOSS_STALLED;
-    if (loss != LOSS_RETIRED && had_session)
+    if (loss != LOSS_RETIRED && had_session) {
+        connection_break(remote, worker);
         health_connection_lost(remote, now);
+    }
 }
 
 /* Why the job of a lost worker must not run again, or 0. */

@@ -11,6 +11,7 @@ void *smb2cli_tcon_send(void *memory, void *events, void *connection, uint32_t t
 bool smbXcli_tcon_is_dfs_share(void *tree);
 uint16_t smb2cli_conn_get_cur_credits(void *connection);
 uint32_t smb2cli_conn_max_read_size(void *connection);
+uint32_t smb2cli_conn_max_write_size(void *connection);
 uint32_t smb2cli_conn_max_trans_size(void *connection);
 bool smb2cli_conn_req_possible(void *connection, uint32_t *room);
 void *smb2cli_req_create(void *memory, void *events, void *connection, uint16_t command,
@@ -33,12 +34,14 @@ static struct {
 
 static void *event_loop;
 static bool enabled;
+static bool share_replaced; /* since the login, so the handles opened through chains are lost */
 
 /* After the login this would be for another share, and the library may then replace the first. */
 void *smb2cli_tcon_send(void *memory, void *events, void *connection, uint32_t timeout,
                         void *session, void *tree, uint16_t flags, const char *unc)
 {
     enabled = false;
+    share_replaced = event_loop;
     share.connection = connection;
     share.session = session;
     share.tree = g_str_has_suffix(unc, "\\IPC$") ? NULL : tree;
@@ -49,11 +52,11 @@ void *smb2cli_tcon_send(void *memory, void *events, void *connection, uint32_t t
 static bool library_is_complete(void)
 {
     return ORIGINAL(smbXcli_tcon_is_dfs_share) && ORIGINAL(smb2cli_conn_get_cur_credits) &&
-           ORIGINAL(smb2cli_conn_max_read_size) && ORIGINAL(smb2cli_conn_max_trans_size) &&
-           ORIGINAL(smb2cli_conn_req_possible) && ORIGINAL(smb2cli_req_create) &&
-           ORIGINAL(smb2cli_req_compound_submit) && ORIGINAL(smb2cli_req_recv) &&
-           ORIGINAL(tevent_context_init_byname) && ORIGINAL(tevent_req_poll) &&
-           ORIGINAL(talloc_unlink);
+           ORIGINAL(smb2cli_conn_max_read_size) && ORIGINAL(smb2cli_conn_max_write_size) &&
+           ORIGINAL(smb2cli_conn_max_trans_size) && ORIGINAL(smb2cli_conn_req_possible) &&
+           ORIGINAL(smb2cli_req_create) && ORIGINAL(smb2cli_req_compound_submit) &&
+           ORIGINAL(smb2cli_req_recv) && ORIGINAL(tevent_context_init_byname) &&
+           ORIGINAL(tevent_req_poll) && ORIGINAL(talloc_unlink);
 }
 
 /* Only the library can follow the links of a DFS share. SMB1 leaves no tree here. */
@@ -89,6 +92,24 @@ uint32_t chain_room(void)
     return MIN(room, MIN(read, query));
 }
 
+uint32_t chain_write_room(void)
+{
+    uint32_t room = 0;
+
+    if (share_replaced || !ORIGINAL(smb2cli_conn_req_possible)(share.connection, &room))
+        return 0;
+
+    uint32_t most = ORIGINAL(smb2cli_conn_max_write_size)(share.connection);
+    return MIN(room, most);
+}
+
+struct chain_link *chain_add(struct chain *chain, uint16_t command, struct bytes body,
+                             struct bytes tail, uint32_t room)
+{
+    chain->links[chain->count] = (struct chain_link){command, body, tail, .room = room};
+    return &chain->links[chain->count++];
+}
+
 static void receive(struct chain_link *link)
 {
     struct iovec *parts = NULL; /* header, body and tail */
@@ -106,6 +127,8 @@ void chain_run(struct chain *chain)
 {
     void *requests[CHAIN_LINKS_MAX];
 
+    if (share_replaced)
+        channel_report_loss();
     for (unsigned i = 0; i < chain->count; i++) {
         struct chain_link *link = &chain->links[i];
 

@@ -15,6 +15,8 @@ struct bytes {
     size_t length;
 };
 
+#define BYTES_OF(object) ((struct bytes){(const uint8_t *)&(object), sizeof(object)})
+
 struct chain_link {
     uint16_t command;
     struct bytes body;
@@ -41,6 +43,15 @@ bool chain_is_enabled(void);
 /* The largest `room` that one link of a chain can have now, if the others' are small. May be 0. */
 uint32_t chain_room(void);
 
+/* The most that a WRITE sent alone can carry now. May be 0. */
+uint32_t chain_write_room(void);
+
+/* Appends a link. The bytes must stay valid until chain_run() returns. */
+struct chain_link *chain_add(struct chain *chain, uint16_t command, struct bytes body,
+                             struct bytes tail, uint32_t room);
+
 /* Blocks until every link has its status. Does not return if the connection is lost. */
 void chain_run(struct chain *chain);
 void chain_clear(struct chain *chain);
+
+#define CHAIN(name) __attribute__((cleanup(chain_clear))) struct chain name = {0}

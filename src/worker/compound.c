@@ -3,14 +3,13 @@
  * message. They change nothing, so whatever is not a plain success is simply asked again through
  * libsmbclient, which alone decides on errors.
  */
+#include "compound.h"
+
 #include <endian.h>
 #include <errno.h>
 #include <string.h>
 
 #include "ntstatus.h"
-#include "smb2.h"
-#include "smb2_parse.h"
-#include "worker.h"
 
 /* About 18,000 entries. A longer listing is fetched again in steps. */
 #define LISTING_ROOM (UINT32_C(2) << 20)
@@ -19,37 +18,20 @@
 /* After this many in a row that the server would not take whole, it gets no more. */
 #define REFUSALS_MAX 3
 
-static const struct smb2_file_id OPENED_FILE = {{UINT64_MAX, UINT64_MAX}};
 static const uint8_t NO_TAIL[1]; /* a tail may not be empty */
 static const uint8_t EVERY_NAME[] = {'*', 0};
 
 static unsigned refusals;
 
-struct compound {
-    struct chain chain;
-    struct smb2_create create;
-    gunichar2 *path;
-};
-
-static void compound_clear(struct compound *compound)
+void compound_clear(struct compound *compound)
 {
     chain_clear(&compound->chain);
     g_free(compound->path);
 }
 
-#define COMPOUND(name) __attribute__((cleanup(compound_clear))) struct compound name = {0}
-#define BYTES_OF(object) ((struct bytes){(const uint8_t *)&(object), sizeof(object)})
-
-static struct chain_link *add(struct chain *chain, enum smb2_command command, struct bytes body,
-                              struct bytes tail, uint32_t room)
-{
-    chain->links[chain->count] = (struct chain_link){command, body, tail, .room = room};
-    return &chain->links[chain->count++];
-}
-
-/* False if the request is one for the library. To it, "@GMT-" in a path names a snapshot. */
-static bool begin(struct compound *compound, const struct call *call, uint32_t access,
-                  uint32_t options, uint32_t room)
+/* To the library, "@GMT-" in a path names a snapshot. */
+bool compound_begin(struct compound *compound, const struct call *call, uint32_t access,
+                    uint32_t options, uint32_t room)
 {
     glong count = 0;
 
@@ -73,42 +55,42 @@ static bool begin(struct compound *compound, const struct call *call, uint32_t a
         .name_offset = htole16(SMB2_HEADER_BYTES + sizeof(struct smb2_create)),
         .name_bytes = htole16(path_bytes),
     };
-    add(&compound->chain, SMB2_CREATE, BYTES_OF(compound->create),
-        (struct bytes){(const uint8_t *)compound->path, MAX(path_bytes, 1)}, 0);
+    chain_add(&compound->chain, SMB2_CREATE, BYTES_OF(compound->create),
+              (struct bytes){(const uint8_t *)compound->path, MAX(path_bytes, 1)}, 0);
     return true;
 }
 
 static uint32_t close_and_run(struct chain *chain, struct smb2_file_id file)
 {
     struct smb2_close request = {.structure_size = htole16(sizeof(request)), .file = file};
-    struct chain_link *link = add(chain, SMB2_CLOSE, BYTES_OF(request), (struct bytes){0}, 0);
+    struct chain_link *link = chain_add(chain, SMB2_CLOSE, BYTES_OF(request), (struct bytes){0}, 0);
 
     chain_run(chain);
     link->body = (struct bytes){0};
     return link->status;
 }
 
-/* A server may give up on the rest of a compound once a part has failed, the close included. */
-static void run(struct compound *compound)
+void compound_close_and_run(struct compound *compound)
 {
-    const struct bytes *opened = &compound->chain.links[0].reply_body;
-    struct smb2_create_reply reply;
-    struct chain alone = {0};
+    struct smb2_file_id file;
+    CHAIN(alone);
 
-    if (close_and_run(&compound->chain, OPENED_FILE) == 0 || opened->length < sizeof(reply))
-        return;
-    memcpy(&reply, opened->start, sizeof(reply));
-    close_and_run(&alone, reply.file);
-    chain_clear(&alone);
+    if (close_and_run(&compound->chain, OPENED_FILE) != 0 &&
+        parse_create_reply(&compound->chain.links[0], &file))
+        close_and_run(&alone, file);
 }
 
-/* How a server says that it cannot serve this within a compound. */
+bool compound_is_refusal(uint32_t status)
+{
+    return status == STATUS_INTERNAL_ERROR || status == STATUS_NOT_SUPPORTED ||
+           status == STATUS_INVALID_PARAMETER || status == STATUS_FILE_CLOSED;
+}
+
 static bool was_refused(const struct chain *chain)
 {
     for (const struct chain_link *link = chain->links; link < chain->links + chain->count; link++) {
         if (link->status)
-            return link->status == STATUS_INTERNAL_ERROR || link->status == STATUS_NOT_SUPPORTED ||
-                   link->status == STATUS_INVALID_PARAMETER || link->status == STATUS_FILE_CLOSED;
+            return compound_is_refusal(link->status);
     }
     return false;
 }
@@ -124,30 +106,40 @@ static bool conclude(const struct compound *compound, struct call *call, bool an
     return answered;
 }
 
-/* Ends the compound with a query of the file's attributes, and runs it. */
-static bool run_for_attr(struct compound *compound, struct attr *attr)
+struct chain_link *compound_add_query(struct chain *chain, struct smb2_query_info *query,
+                                      struct smb2_file_id file)
 {
-    struct smb2_query_info query = {
-        .structure_size = htole16(sizeof(query) + 1),
+    *query = (struct smb2_query_info){
+        .structure_size = htole16(sizeof(*query) + 1),
         .type = INFO_OF_FILE,
         .class = FILE_ALL_INFORMATION,
         .room = htole32(SMALL_ROOM),
-        .file = OPENED_FILE,
+        .file = file,
     };
-    struct chain_link *link =
-        add(&compound->chain, SMB2_QUERY_INFO, BYTES_OF(query), BYTES_OF(NO_TAIL), SMALL_ROOM);
+    return chain_add(chain, SMB2_QUERY_INFO, BYTES_OF(*query), BYTES_OF(NO_TAIL), SMALL_ROOM);
+}
+
+/* Ends the compound with a query of the file's attributes, and runs it. */
+static bool run_for_attr(struct compound *compound, struct attr *attr)
+{
+    struct smb2_query_info query;
+    struct chain_link *link = compound_add_query(&compound->chain, &query, OPENED_FILE);
+    struct file_facts facts;
     struct bytes data;
 
-    run(compound);
+    compound_close_and_run(compound);
     link->body = (struct bytes){0};
-    return parse_query_reply(link, &data) && parse_file_information(data, attr);
+    if (!parse_query_reply(link, &data) || !parse_file_information(data, &facts) || facts.odd_mtime)
+        return false;
+    *attr = facts.attr;
+    return true;
 }
 
 bool compound_stat(struct call *call, int *error)
 {
     COMPOUND(compound);
 
-    if (!begin(&compound, call, 0, 0, 0))
+    if (!compound_begin(&compound, call, 0, 0, 0))
         return false;
 
     bool found = run_for_attr(&compound, &call->reply.attr);
@@ -169,11 +161,11 @@ bool compound_read(struct call *call)
     struct bytes data;
     COMPOUND(compound);
 
-    if (!length || !begin(&compound, call, ACCESS_READ_DATA, MUST_BE_FILE, length))
+    if (!length || !compound_begin(&compound, call, ACCESS_READ_DATA, MUST_BE_FILE, length))
         return false;
 
     struct chain_link *read =
-        add(&compound.chain, SMB2_READ, BYTES_OF(request), BYTES_OF(NO_TAIL), length);
+        chain_add(&compound.chain, SMB2_READ, BYTES_OF(request), BYTES_OF(NO_TAIL), length);
     bool whole = run_for_attr(&compound, &call->reply.attr) && parse_read_reply(read, &data) &&
                  data.length == length;
     if (whole) {
@@ -208,15 +200,15 @@ bool compound_list(struct call *call, size_t *count)
     struct bytes data;
     COMPOUND(compound);
 
-    if (!begin(&compound, call, ACCESS_READ_DATA, MUST_BE_DIRECTORY, room))
+    if (!compound_begin(&compound, call, ACCESS_READ_DATA, MUST_BE_DIRECTORY, room))
         return false;
 
     struct chain *chain = &compound.chain;
     struct chain_link *all =
-        add(chain, SMB2_QUERY_DIRECTORY, BYTES_OF(queries[0]), BYTES_OF(EVERY_NAME), room);
-    struct chain_link *rest =
-        add(chain, SMB2_QUERY_DIRECTORY, BYTES_OF(queries[1]), BYTES_OF(EVERY_NAME), SMALL_ROOM);
-    run(&compound);
+        chain_add(chain, SMB2_QUERY_DIRECTORY, BYTES_OF(queries[0]), BYTES_OF(EVERY_NAME), room);
+    struct chain_link *rest = chain_add(chain, SMB2_QUERY_DIRECTORY, BYTES_OF(queries[1]),
+                                        BYTES_OF(EVERY_NAME), SMALL_ROOM);
+    compound_close_and_run(&compound);
 
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct remote_entry));
     g_array_set_clear_func(entries, clear_entry);

@@ -66,7 +66,7 @@ int faults_run(int (*operation)(struct call *call), struct call *call)
     (void)fprintf(stderr, "cifscache: injected SMB fault %s at request %" G_GUINT64_FORMAT "\n",
                   kind, number);
     if (g_str_equal(kind, "eio")) {
-        if (call->request.op == REMOTE_CLOSE)
+        if (call->request.op == WIRE_CLOSE)
             operation(call); /* a close that fails still ends the handle */
         return -EIO;
     }

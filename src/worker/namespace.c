@@ -21,17 +21,22 @@ static void commit(const struct call *call)
     shared->committed = call->request.id;
 }
 
-int name_stat(struct call *call)
+int name_describe(struct call *call, struct attr *attr)
 {
     struct stat status;
+    int error = stat_url(call->url, &status);
+
+    call->reply.trips += 3;
+    if (!error)
+        *attr = attr_from_stat(&status);
+    return error;
+}
+
+int name_stat(struct call *call)
+{
     int error;
 
-    if (compound_stat(call, &error))
-        return error;
-    error = stat_url(call->url, &status);
-    call->reply.attr = attr_from_stat(&status);
-    call->reply.trips += 3;
-    return error;
+    return compound_stat(call, &error) ? error : name_describe(call, &call->reply.attr);
 }
 
 /* The root of an empty Windows drive lacks even "." and "..", and the library says ENOENT. */
@@ -101,7 +106,7 @@ int name_statfs(struct call *call)
 
 static int set_mtime(const struct call *call)
 {
-    struct timespec mtime = ticks_to_timespec(call->request.attr.mtime);
+    struct timespec mtime = ticks_to_timespec(call->request.intent.mtime);
     struct timeval time = {mtime.tv_sec, mtime.tv_nsec / 1000};
 
     /* Samba takes a time of exactly zero to mean "leave it". */
@@ -117,7 +122,7 @@ int name_set_mtime(struct call *call)
     struct stat status;
     int error = set_mtime(call);
 
-    call->reply.trips = 3;
+    call->reply.trips += 3;
     if (error != -EREMOTE && error != -ENOENT)
         return error;
 
@@ -142,11 +147,15 @@ static int set_readonly(const char *url, const struct stat *status, bool readonl
 
 int name_set_readonly(struct call *call)
 {
-    bool readonly = call->request.attr.flags & ATTR_READONLY;
+    bool readonly = call->request.intent.readonly;
     struct stat status;
     int error = stat_url(call->url, &status);
 
-    return error ? error : set_readonly(call->url, &status, readonly);
+    call->reply.trips += 3;
+    if (error || readonly == !(status.st_mode & S_IWUSR))
+        return error;
+    call->reply.trips += 3;
+    return set_readonly(call->url, &status, readonly);
 }
 
 int name_mkdir(struct call *call)

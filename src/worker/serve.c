@@ -11,11 +11,10 @@ static int (*const operations[])(struct call *call) = {
     [REMOTE_STAT] = name_stat,           [REMOTE_LIST] = name_list,
     [REMOTE_STATFS] = name_statfs,       [REMOTE_OPEN] = file_open,
     [REMOTE_READ] = file_read,           [REMOTE_WRITE] = file_write,
-    [REMOTE_TRUNCATE] = file_truncate,   [REMOTE_CLOSE] = file_close,
-    [REMOTE_SET_MTIME] = name_set_mtime, [REMOTE_SET_READONLY] = name_set_readonly,
-    [REMOTE_MKDIR] = name_mkdir,         [REMOTE_RMDIR] = name_rmdir,
-    [REMOTE_UNLINK] = name_unlink,       [REMOTE_RENAME] = name_rename,
-    [REMOTE_COPY] = file_copy,           [WIRE_WATCH] = notify_watch,
+    [REMOTE_SET_MTIME] = name_set_mtime, [REMOTE_MKDIR] = name_mkdir,
+    [REMOTE_RMDIR] = name_rmdir,         [REMOTE_UNLINK] = name_unlink,
+    [REMOTE_RENAME] = name_rename,       [REMOTE_COPY] = file_copy,
+    [WIRE_CLOSE] = file_close,           [WIRE_WATCH] = notify_watch,
 };
 
 /* A connection that breaks while idle is noticed here, before a request is risked on it. */

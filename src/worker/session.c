@@ -198,6 +198,15 @@ int session_error(void)
     return error > 0 && error != EINVAL ? -error : -EIO;
 }
 
+int session_status_error(uint32_t status)
+{
+    if (!status)
+        return 0;
+    session_begin_call();
+    overrides.status = status;
+    return session_error();
+}
+
 struct attr attr_from_stat(const struct stat *status)
 {
     bool directory = S_ISDIR(status->st_mode);

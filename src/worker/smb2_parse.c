@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cifscache/path.h"
-#include "smb2.h"
 
 #define TICKS_BEFORE_1970 (UINT64_C(11644473600) * TICKS_PER_SECOND)
 #define TICKS_BEFORE_2500 (UINT64_C(28370000000) * TICKS_PER_SECOND)
@@ -45,14 +44,48 @@ bool parse_query_reply(const struct chain_link *link, struct bytes *data)
            locate(link, le16toh(reply.offset), le32toh(reply.length), data);
 }
 
-/* The version must be the one that the library reports, and it has its own ways with odd times. */
+bool parse_create_reply(const struct chain_link *link, struct smb2_file_id *file)
+{
+    struct smb2_create_reply reply;
+
+    if (!take(link->reply_body, &reply, sizeof(reply)))
+        return false;
+    *file = reply.file;
+    return true;
+}
+
+bool parse_write_reply(const struct chain_link *link, uint32_t sent, uint32_t *taken)
+{
+    struct smb2_write_reply reply;
+
+    if (!take(link->reply_body, &reply, sizeof(reply)) || !reply.length ||
+        le32toh(reply.length) > sent)
+        return false;
+    *taken = le32toh(reply.length);
+    return true;
+}
+
+/* 0 for an odd time. Versions must match the library's, which has its own rules for those. */
+static int64_t ticks_from_smb2_time(uint64_t time)
+{
+    if (time < TICKS_BEFORE_1970 + TICKS_PER_SECOND || time > TICKS_BEFORE_2500)
+        return 0;
+    return (int64_t)(time - TICKS_BEFORE_1970);
+}
+
+uint64_t smb2_time_from_ticks(int64_t ticks)
+{
+    uint64_t time = (uint64_t)ticks + TICKS_BEFORE_1970;
+
+    return ticks_from_smb2_time(time) ? time : 0;
+}
+
 static bool convert(uint64_t written, uint64_t size, uint64_t id, uint32_t dos, struct attr *attr)
 {
-    if (written < TICKS_BEFORE_1970 + TICKS_PER_SECOND || written > TICKS_BEFORE_2500 ||
-        size > INT64_MAX)
+    if (size > INT64_MAX)
         return false;
     *attr = (struct attr){
-        .mtime = (int64_t)(written - TICKS_BEFORE_1970),
+        .mtime = ticks_from_smb2_time(written),
         .size = dos & DOS_DIRECTORY ? 0 : size,
         .id = id == UINT64_MAX ? 0 : id,
         .flags = dos & DOS_DIRECTORY ? ATTR_DIRECTORY : 0,
@@ -61,13 +94,40 @@ static bool convert(uint64_t written, uint64_t size, uint64_t id, uint32_t dos, 
     return true;
 }
 
-bool parse_file_information(struct bytes data, struct attr *attr)
+static bool convert_facts(const struct file_all_information *file, struct file_facts *facts)
+{
+    uint32_t dos = le32toh(file->attributes);
+
+    if (!convert(le64toh(file->written), le64toh(file->size), le64toh(file->id), dos, &facts->attr))
+        return false;
+    facts->odd_mtime = !facts->attr.mtime;
+    facts->born = ticks_from_smb2_time(le64toh(file->created));
+    facts->dos = dos;
+    return true;
+}
+
+bool parse_file_information(struct bytes data, struct file_facts *facts)
 {
     struct file_all_information file;
 
-    return take(data, &file, sizeof(file)) &&
-           convert(le64toh(file.written), le64toh(file.size), le64toh(file.id),
-                   le32toh(file.attributes), attr);
+    return take(data, &file, sizeof(file)) && convert_facts(&file, facts);
+}
+
+bool parse_close_reply(const struct chain_link *link, struct file_facts *facts)
+{
+    struct smb2_close_reply reply;
+
+    if (!take(link->reply_body, &reply, sizeof(reply)) ||
+        !(le16toh(reply.flags) & CLOSE_WITH_ATTRIBUTES))
+        return false;
+
+    const struct file_all_information file = {
+        .created = reply.created,
+        .written = reply.written,
+        .attributes = reply.attributes,
+        .size = reply.size,
+    };
+    return convert_facts(&file, facts);
 }
 
 static char *parse_name(const uint8_t *bytes, size_t size)
@@ -99,6 +159,7 @@ bool parse_directory_information(struct bytes data, GArray *entries)
             le32toh(file.name_bytes) > length - sizeof(file) ||
             !convert(le64toh(file.written), le64toh(file.size),
                      dos & DOS_REPARSE_POINT ? 0 : le64toh(file.id), dos, &entry.attr) ||
+            !entry.attr.mtime ||
             !(entry.name = parse_name(data.start + sizeof(file), le32toh(file.name_bytes))))
             return false;
         g_array_append_val(entries, entry);

@@ -53,6 +53,8 @@ char *session_url(const char *path);
 void session_begin_call(void);
 /* Why the last call failed. Does not return if the reason is a lost connection. */
 int session_error(void);
+/* The same for the NT status of a request that went through chain.c. 0 stays 0. */
+int session_status_error(uint32_t status);
 bool is_network_error(int error);
 struct attr attr_from_stat(const struct stat *status);
 
@@ -72,7 +74,6 @@ bool file_is_open(unsigned handle);
 int file_open(struct call *call);
 int file_read(struct call *call);
 int file_write(struct call *call);
-int file_truncate(struct call *call);
 int file_close(struct call *call);
 int file_copy(struct call *call);
 int name_stat(struct call *call);
@@ -84,6 +85,8 @@ int name_mkdir(struct call *call);
 int name_rmdir(struct call *call);
 int name_unlink(struct call *call);
 int name_rename(struct call *call);
+/* A stat of the call's path through the library. It leaves call->reply.attr alone. */
+int name_describe(struct call *call, struct attr *attr);
 
 /* compound.c: each is false if the library is to be asked instead. */
 bool compound_stat(struct call *call, int *error);

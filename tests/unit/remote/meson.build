@@ -1,4 +1,4 @@
-foreach name : ['health', 'link', 'message', 'names', 'schedule']
+foreach name : ['health', 'intent', 'link', 'message', 'names', 'schedule']
   program = executable(
     'test-' + name,
     'test_' + name + '.c',

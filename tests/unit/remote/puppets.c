@@ -23,6 +23,7 @@ void puppet_join(struct puppet *puppet)
                                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     worker->channel.shared->alive_at = NEVER;
     worker->worked_at = clock_now();
+    connection_number(pool, worker);
     worker_enter(worker, WORKER_IDLE, clock_now());
     *puppet = (struct puppet){.worker = worker, .socket = ends[1]};
     health_login_succeeded(pool, clock_now());
@@ -95,19 +96,23 @@ static void say(struct puppet *puppet, struct wire_reply reply)
 
 void puppet_answer(struct puppet *puppet, int error)
 {
+    puppet_reply(puppet, (struct wire_reply){.error = error});
+}
+
+void puppet_reply(struct puppet *puppet, struct wire_reply reply)
+{
     assert_non_null(puppet);
     assert_int_not_equal(puppet_op(puppet), NO_REQUEST);
 
     const struct wire_request *request = &puppet->request;
-    bool keeps_handle = !error && request->op != REMOTE_CLOSE && !(request->flags & REMOTE_ONCE);
+    bool keeps_handle =
+        !reply.error && request->op != WIRE_CLOSE && !(request->flags & REMOTE_ONCE);
     puppet->has_request = false;
-    say(puppet, (struct wire_reply){
-                    .kind = WIRE_DONE,
-                    .id = request->id,
-                    .error = error,
-                    .value = request->op == REMOTE_READ && !error ? request->length : 0,
-                    .flags = keeps_handle ? REPLY_HANDLE_OPEN : 0,
-                });
+    reply.kind = WIRE_DONE;
+    reply.id = request->id;
+    reply.value = request->op == REMOTE_READ && !reply.error ? request->length : 0;
+    reply.flags |= keeps_handle ? REPLY_HANDLE_OPEN : 0;
+    say(puppet, reply);
     dispatch(pool, clock_now());
 }
 
@@ -150,6 +155,16 @@ struct remote_request *submit(enum remote_op op, const char *path, unsigned flag
 {
     struct remote_request *request = prepare(op, path, flags);
 
+    remote_submit(pool, request);
+    return request;
+}
+
+struct remote_request *submit_intent(const char *path, unsigned flags, struct remote_intent intent)
+{
+    struct remote_request *request = prepare(REMOTE_WRITE, path, flags);
+
+    g_clear_pointer(&request->data, buffer_unref);
+    request->intent = intent;
     remote_submit(pool, request);
     return request;
 }

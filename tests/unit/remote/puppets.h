@@ -36,6 +36,8 @@ int puppet_op(struct puppet *puppet);
 struct puppet *puppet_doing(int op, const char *path);
 unsigned puppets_busy(void);
 void puppet_answer(struct puppet *puppet, int error);
+/* Fills in the kind, the id, the count of bytes, and whether the handle stays open. */
+void puppet_reply(struct puppet *puppet, struct wire_reply reply);
 /* It holds the watch, which reports that something has changed. */
 void puppet_report_change(struct puppet *puppet);
 /* Its connection breaks. `committed` says whether the server may have acted. */
@@ -44,6 +46,8 @@ void puppet_lose(struct puppet *puppet, bool committed);
 /* The request stays the test's until puppets_stop(). */
 struct remote_request *prepare(enum remote_op op, const char *path, unsigned flags);
 struct remote_request *submit(enum remote_op op, const char *path, unsigned flags);
+/* A WRITE without data. */
+struct remote_request *submit_intent(const char *path, unsigned flags, struct remote_intent intent);
 struct remote_request *submit_read(const char *path, enum remote_priority priority,
                                    uint64_t length);
 bool is_finished(struct remote_request *request);

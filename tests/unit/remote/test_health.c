@@ -31,7 +31,7 @@ static unsigned logins_allowed(void)
 static void only_what_is_safe_is_repeated(void **state G_GNUC_UNUSED)
 {
     start(4);
-    submit(REMOTE_WRITE, "file", 0);
+    submit_intent("file", 0, (struct remote_intent){.steps = INTENT_IF_UNCHANGED});
     puppet_lose(puppet_doing(REMOTE_WRITE, "file"), true);
     puppet_answer(puppet_doing(REMOTE_WRITE, "file"), 0);
 
@@ -39,7 +39,7 @@ static void only_what_is_safe_is_repeated(void **state G_GNUC_UNUSED)
     puppet_lose(puppet_doing(REMOTE_MKDIR, "dir"), false);
     puppet_lose(puppet_doing(REMOTE_MKDIR, "dir"), true);
     assert_int_equal(mkdir->error, -ECONNRESET);
-    assert_int_equal(remote_breaks(pool), 3);
+    assert_int_equal(remote_epoch(pool), 3);
 }
 
 static void silence_is_probed_and_then_an_outage(void **state G_GNUC_UNUSED)
@@ -59,7 +59,6 @@ static void silence_is_probed_and_then_an_outage(void **state G_GNUC_UNUSED)
     struct remote_request *late = submit(REMOTE_STAT, "late", 0);
     assert_int_equal(late->error, -EHOSTDOWN);
     assert_int_equal(late->sent_at, 0);
-    assert_true(is_finished(submit(REMOTE_CLOSE, "late", 0)));
 }
 
 static void slow_is_not_silent(void **state G_GNUC_UNUSED)
@@ -71,7 +70,7 @@ static void slow_is_not_silent(void **state G_GNUC_UNUSED)
     puppet_answer(puppets, 0);
     assert_true(is_finished(read));
     assert_int_equal(read->error, 0);
-    assert_int_equal(remote_breaks(pool), 0);
+    assert_int_equal(remote_epoch(pool), 0);
 }
 
 static void a_lone_stall_is_replaced_with_twice_the_time(void **state G_GNUC_UNUSED)
@@ -173,7 +172,7 @@ static void a_full_server_is_left_some_room(void **state G_GNUC_UNUSED)
     health_login_failed(pool, LOGIN_CROWDED, -EINVAL, now);
     growth_shrink(pool, now);
     assert_int_equal(pool_census(pool).ready, 6);
-    assert_int_equal(remote_breaks(pool), 0);
+    assert_int_equal(remote_epoch(pool), 0);
 }
 
 int main(void)

@@ -72,9 +72,9 @@ static void a_write_goes_to_the_holder_of_its_handle(void **state G_GNUC_UNUSED)
 {
     puppets_start(3);
     submit(REMOTE_STAT, "other", 0);
-    submit(REMOTE_OPEN, "file", REMOTE_CREATE);
+    submit_intent("file", 0, (struct remote_intent){.steps = INTENT_CREATE});
 
-    struct puppet *holder = puppet_doing(REMOTE_OPEN, "file");
+    struct puppet *holder = puppet_doing(REMOTE_WRITE, "file");
     puppet_answer(holder, 0);
     puppet_answer(puppet_doing(REMOTE_STAT, "other"), 0);
     submit(REMOTE_WRITE, "file", 0);
@@ -94,28 +94,10 @@ static void a_rename_waits_for_handles_and_reads_wait_for_it(void **state G_GNUC
 
     puppet_answer(puppet_doing(REMOTE_READ, "dir/file"), 0);
     assert_null(puppet_doing(REMOTE_RENAME, NULL));
-    puppet_answer(puppet_doing(REMOTE_CLOSE, NULL), 0);
+    puppet_answer(puppet_doing(WIRE_CLOSE, NULL), 0);
     assert_null(puppet_doing(REMOTE_READ, NULL));
     puppet_answer(puppet_doing(REMOTE_RENAME, "DIR"), 0);
     assert_non_null(puppet_doing(REMOTE_READ, "dir/later"));
-}
-
-static void a_close_runs_on_all_holders_and_reports_a_failure(void **state G_GNUC_UNUSED)
-{
-    puppets_start(2);
-    assert_true(is_finished(submit(REMOTE_CLOSE, "file", 0)));
-    submit(REMOTE_WRITE, "file", 0);
-    submit(REMOTE_WRITE, "file", 0);
-    puppet_answer(&puppets[0], 0);
-    puppet_answer(&puppets[1], 0);
-
-    struct remote_request *close = submit(REMOTE_CLOSE, "file", 0);
-    assert_int_equal(puppets_busy(), 2);
-    puppet_answer(&puppets[0], -EDQUOT);
-    assert_false(is_finished(close));
-    puppet_answer(&puppets[1], 0);
-    assert_true(is_finished(close));
-    assert_int_equal(close->error, -EDQUOT);
 }
 
 static void a_failed_idle_close_of_a_written_file_is_a_break(void **state G_GNUC_UNUSED)
@@ -124,8 +106,8 @@ static void a_failed_idle_close_of_a_written_file_is_a_break(void **state G_GNUC
     submit(REMOTE_WRITE, "file", 0);
     puppet_answer(puppets, 0);
     dispatch(pool, clock_now() + SECOND);
-    puppet_answer(puppet_doing(REMOTE_CLOSE, NULL), -ENOSPC);
-    assert_int_equal(remote_breaks(pool), 1);
+    puppet_answer(puppet_doing(WIRE_CLOSE, NULL), -ENOSPC);
+    assert_int_equal(remote_epoch(pool), 1);
 }
 
 static void assert_exclusive_runs_alone(struct puppet *running)
@@ -155,7 +137,7 @@ static void random_requests_all_end(void **state G_GNUC_UNUSED)
 {
     static const char *const paths[] = {"", "a", "A/b", "a/b/c", "a/d", "e", "target"};
     static const enum remote_op ops[] = {REMOTE_READ,  REMOTE_READ, REMOTE_WRITE,  REMOTE_OPEN,
-                                         REMOTE_CLOSE, REMOTE_STAT, REMOTE_RENAME, REMOTE_LIST};
+                                         REMOTE_WRITE, REMOTE_STAT, REMOTE_RENAME, REMOTE_LIST};
     const unsigned count = 5000;
     const int workers = 4;
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -169,7 +151,7 @@ static void random_requests_all_end(void **state G_GNUC_UNUSED)
                     exclusive ? REMOTE_EXCLUSIVE : 0);
 
         request->priority = g_rand_int_range(random, 0, PRIORITY_COUNT);
-        request->key = g_rand_int_range(random, 0, 30);
+        request->key = g_rand_int_range(random, 0, i % 2 ? 30 : 1);
         request->length = KIB;
         remote_submit(pool, request);
         for (int steps = g_rand_int_range(random, 0, 6); steps; steps--)
@@ -191,7 +173,6 @@ int main(void)
         TEST(bwlimit_paces_only_bulk),
         TEST(a_write_goes_to_the_holder_of_its_handle),
         TEST(a_rename_waits_for_handles_and_reads_wait_for_it),
-        TEST(a_close_runs_on_all_holders_and_reports_a_failure),
         TEST(a_failed_idle_close_of_a_written_file_is_a_break),
         TEST(random_requests_all_end),
     };
