@@ -20,7 +20,7 @@ import traceback
 
 import pytest
 
-from rig import Mount, OrdinaryUser, Relay, Server, system
+from rig import Mount, OrdinaryUser, Program, Relay, Server, system
 
 TIME_LIMIT = 120
 FULL_TIME_LIMIT = 1800
@@ -148,13 +148,21 @@ def ordinary_user(tmp_path):
 
 
 @pytest.fixture
+def program():
+    """Another process, to hold files open while the test starts programs."""
+    program = Program()
+    yield program
+    program.end()
+
+
+@pytest.fixture
 def mount(request, share, relay, tmp_path):
     """mount(*options) gives a running Mount of `share` through `relay`, with a cache of its own.
 
     Keywords: share=, relay=, start=False, and those of Mount.
     """
-    if "ordinary_user" in request.fixturenames:
-        request.getfixturevalue("ordinary_user")  # so that it outlasts its mounts
+    for name in {"ordinary_user", "program"} & set(request.fixturenames):
+        request.getfixturevalue(name)  # so that it outlasts the mounts
     mounts = []
     relays = {relay}
 

@@ -76,6 +76,11 @@ bool is_unanswered(int error)
            error == -ESHUTDOWN || error == -EINTR;
 }
 
+bool is_missing(int error)
+{
+    return error == -ENOENT || error == -ENOTDIR || error == -ENAMETOOLONG || error == -EINVAL;
+}
+
 int public_error(int error)
 {
     switch (error) {
@@ -156,6 +161,16 @@ int ask_about(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned f
     if (!error && attr)
         *attr = request->attr;
     return error;
+}
+
+int set_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                        int64_t mtime)
+{
+    g_autoptr(Request) request = remote_request_new(REMOTE_SET_MTIME, path);
+
+    request->flags = flags;
+    request->intent.mtime = mtime;
+    return ask(fs, call, &request);
 }
 
 /* Whether a rename whose answer was lost took place. */

@@ -28,6 +28,7 @@ static void change_free(struct change *change)
     else
         journal_release(change->fs->journal, change->id);
     record_clear(&change->record);
+    record_clear(&change->on_server);
     g_array_unref(change->dependents);
     g_free(change);
 }
@@ -42,6 +43,7 @@ void changes_free(struct fs *fs)
     g_hash_table_unref(changes->by_id);
     g_hash_table_unref(changes->claims);
     g_tree_unref(changes->moves);
+    g_queue_clear_full(&changes->stand_ins, g_free);
     g_hash_table_unref(changes->inherited_asides);
     g_free(changes);
 }
@@ -70,7 +72,7 @@ bool change_is_within(const struct node *node)
     return false;
 }
 
-static bool places_node(const struct change *change)
+bool change_places_node(const struct change *change)
 {
     return change->record.kind == CHANGE_MKDIR || change->record.kind == CHANGE_RENAME ||
            change->record.flags & CHANGE_CREATES;
@@ -82,7 +84,7 @@ static struct node *hold(struct change *change, struct node *node)
         return NULL;
     node->pending++;
     if (node->ino) {
-        node->misplaced += places_node(change);
+        node->misplaced += change_places_node(change);
         g_queue_push_tail(&writing_of(node)->changes, change);
     }
     return node_ref(node);
@@ -109,6 +111,17 @@ static void supersede(struct change *unlink)
     change_consider(oldest);
 }
 
+/* A change that moves or removes the node may undo the one that the server has refused. */
+static void retry_refused(struct node *node)
+{
+    struct change *first = g_queue_peek_head(&node->writing->changes);
+
+    if (first->refusal && first->retry_at != NEVER) {
+        first->retry_at = 0;
+        change_consider(first);
+    }
+}
+
 struct change *change_add(struct fs *fs, uint64_t id, const struct change_record *record,
                           const struct change_progress *progress, const struct mutation *mutation,
                           struct node *absence)
@@ -133,7 +146,7 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     if (record->kind == CHANGE_FILE) {
         change->draft = draft_new(fs);
         change->draft->change_id = id;
-        g_queue_push_tail(&change->node->writing->drafts, draft_ref(change->draft));
+        writing_add_draft(change->node, draft_ref(change->draft));
         writing_override(change->node);
     }
     if (record->kind == CHANGE_MKDIR)
@@ -145,14 +158,17 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     order_add(change);
     if (record->kind == CHANGE_UNLINK)
         supersede(change);
+    if (record->kind == CHANGE_RENAME || record->kind == CHANGE_RMDIR ||
+        record->kind == CHANGE_UNLINK)
+        retry_refused(change->node);
     return change;
 }
 
 void change_apply_edit(struct change *change, const struct change_edit *edit)
 {
-    struct extent data = {edit->value, edit->length, SOURCE_JOURNAL, NULL, edit->position};
+    struct extent data = {edit->value, edit->length, SOURCE_JOURNAL, NULL, edit->position, NULL};
 
-    writing_apply(change->node, edit, &data);
+    writing_apply(change->node, edit, &data, false);
     change->fs->changes->bytes += edit->kind == EDIT_WRITE ? edit->length : 0;
     change->has_edits = true;
     change->mtime = edit->time;
@@ -199,11 +215,14 @@ static void let_go(struct change *change, struct node *node)
     if (!node->ino && !change->overruled)
         node->verified_at = node->altered_at;
     if (node->ino) {
-        node->misplaced -= places_node(change);
+        node->misplaced -= change_places_node(change);
         g_queue_remove(&node->writing->changes, change);
     }
+    if (node->directory && node->writing->diverted_at && node->writing->changes.length) {
+        origins_add_stand_in(node->writing->changes.head->data, node->writing->diverted_at);
+    }
     if (node->ino && !node->pending) {
-        if (node->writing->diverted_at && node->parent && !node->hidden)
+        if (node->writing->diverted_at > 0 && node->parent && !node->hidden)
             follow_diversion(fs, node);
         if (!node->hidden)
             node->writing->diverted_at = 0;
@@ -231,13 +250,13 @@ void change_remove(struct change *change)
         path_unclaim(fs, change->node);
         path_unclaim(fs, change->victim);
     }
+    origins_remove_stand_in(change);
     g_hash_table_remove(changes->by_id, &change->id);
     order_remove(change);
     changes->refused -= change->refusal != 0;
     if (change->draft) {
         changes->bytes -= change->draft->bytes;
-        if (g_queue_remove(&change->node->writing->drafts, change->draft))
-            draft_unref(change->draft);
+        writing_remove_draft(change->node, change->draft, false);
     }
     let_go(change, change->node);
     let_go(change, change->victim);
@@ -288,7 +307,7 @@ void change_consider(struct change *change)
     if (when <= clock_now()) {
         change->running = true;
         fs->changes->running++;
-        tasks_add(fs->changes->uploaders, upload_run, change);
+        tasks_add(fs->changes->uploaders, change_run, change);
     } else if (when != NEVER && (!change->timer_at || when < change->timer_at)) {
         change->timer_at = when;
         set_timer(fs, when, consider_again, change->node ? change->node : fs->root);

@@ -16,6 +16,7 @@ struct change {
     struct fs *fs;
     uint64_t id;
     struct change_record record;
+    struct change_record on_server; /* the same, with the paths that the server has while it runs */
     struct change_progress progress;
     struct node *node;
     struct node *victim;
@@ -27,7 +28,7 @@ struct change {
     bool readonly;
     bool sets_readonly;
     bool has_edits;
-    bool name_is_taken; /* by a file that is certainly not ours */
+    bool started; /* the server may have any part of it */
     usec_t began_at;
 
     unsigned blockers;
@@ -48,6 +49,7 @@ struct changes {
     GQueue all; /* the oldest first */
     GHashTable *by_id;
     GTree *moves;                 /* what the pending renames do */
+    GQueue stand_ins;             /* directories that the server has under a stand-in name */
     GHashTable *claims;           /* by folded path: what the next change there waits for */
     GHashTable *inherited_asides; /* the names that earlier runs chose for replaced targets */
     struct tasks *uploaders;
@@ -81,6 +83,9 @@ void change_remove(struct change *change);
 void change_consider(struct change *change);
 void changes_consider_all(struct fs *fs);
 
+/* Whether it gives its node a name: by creating it, or by a rename. */
+bool change_places_node(const struct change *change);
+
 /* The newest change to the node, or NULL. */
 struct change *change_latest(const struct node *node);
 
@@ -109,6 +114,13 @@ void origins_start(struct changes *changes);
 void origins_add(const struct change *change);
 void origins_remove(const struct change *change);
 
+/* The change is the next of a directory that the server has under a stand-in name, or no longer. */
+void origins_add_stand_in(const struct change *change, int64_t diverted_at);
+void origins_remove_stand_in(const struct change *change);
+
+/* Replaces the directories above `path` that have a stand-in name. Takes NULL. */
+char *origins_apply_stand_ins(struct fs *fs, const char *path);
+
 /* Where the server has the node now, while changes that move it are pending. */
 char *server_path(struct fs *fs, const struct node *node);
 
@@ -136,7 +148,7 @@ int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct c
 
 /* change_conflict.c */
 
-/* `path` itself if `diverted_at` is 0. */
+/* `path` itself if `diverted_at` is 0, a conflict name if it is above, and a stand-in if below. */
 char *conflict_path(const char *path, int64_t diverted_at);
 
 /* Finds a time whose conflict name is free on the server. Sleeps. */
@@ -165,10 +177,18 @@ int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bo
 /* Has every change start now, and sleeps until one ends. -ENOSPC if none can. */
 int changes_await_room(struct fs *fs, struct fs_call *call);
 
+/* change_refusal.c */
+
+/*
+ * The server has refused the change. If later ones undo it, prepares a way past it and returns
+ * -EAGAIN, or 0 if it can count as done. Otherwise returns `error`. Sleeps.
+ */
+int refusal_bypass(struct fs *fs, struct fs_call *call, struct change *change, int error);
+
 /* upload.c */
 
 /* A task that carries out one change. */
-void upload_run(void *argument);
+void change_run(void *argument);
 
 /* Marks it finished in the journal, and takes it out. The caller is recording. Sleeps. */
 int upload_finish(struct change *change);
@@ -176,19 +196,18 @@ int upload_finish(struct change *change);
 /* journal_sync(). Sleeps. */
 int upload_sync(struct fs *fs);
 
+/* Writes its progress to the journal, durably. Sleeps. */
+int change_save_progress(struct change *change);
+
 /* Makes the change's progress durable, before the server is touched. Sleeps. */
 int upload_checkpoint(struct change *change);
 
-/* upload_file.c, upload_resume.c: these sleep. */
+/* upload_file.c: these sleep. */
 
 int upload_file(struct fs *fs, struct fs_call *call, struct change *change);
 
 /* Creates the directories above `path`, which someone has removed. */
 int upload_make_parents(struct fs *fs, struct fs_call *call, const char *path);
-
-/* Whether the server's file holds nothing but the old version and parts of this change. */
-int upload_is_resumable(struct fs *fs, struct fs_call *call, struct change *change,
-                        const char *path, const struct attr *found, bool *resumable);
 
 /* replay.c: these sleep on the disk. */
 

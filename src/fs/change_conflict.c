@@ -1,19 +1,32 @@
 /* Conflicts: how they are told from our own changes, named and reported. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "change.h"
 
 #define CONFLICTS_LISTED 100
 #define HOST_CHARACTERS_MAX 32
+#define HINT_BYTES_MAX 48
 #define EXTENSION_BYTES_MAX 16
 /* Leaves room for the rest within the 255 bytes that most servers allow. */
 #define STEM_BYTES_MAX 170
 #define COARSEST_MTIME (2 * TICKS_PER_SECOND)
 
+/* It keeps nothing that a server might refuse: no dot, no unusual letter, no great length. */
+static char *stand_in_path(const char *path, int64_t diverted_at)
+{
+    const char *name = path_name(path);
+    g_autofree char *hint = g_strndup(name, HINT_BYTES_MAX);
+
+    g_strcanon(hint, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
+    return g_strdup_printf("%.*scifscache-%s-%" PRIx64, (int)(name - path), path, hint,
+                           -(uint64_t)diverted_at);
+}
+
 char *conflict_path(const char *path, int64_t diverted_at)
 {
-    if (!diverted_at)
-        return g_strdup(path);
+    if (diverted_at <= 0)
+        return diverted_at ? stand_in_path(path, diverted_at) : g_strdup(path);
 
     const char *name = path_name(path);
     const char *extension = strrchr(name, '.');

@@ -14,6 +14,13 @@ struct move {
     const char *spelling; /* of `to` */
 };
 
+/* A directory that the server has under a stand-in name. `path` is its own at the change `id`. */
+struct stand_in {
+    uint64_t id;
+    const char *path;
+    int64_t diverted_at;
+};
+
 static int compare_moves(const void *a, const void *b, void *context)
 {
     const struct move *first = a;
@@ -81,18 +88,72 @@ static const struct move *last_move(GTree *moves, const char *path, uint64_t bef
     return last;
 }
 
-char *server_path(struct fs *fs, const struct node *node)
+/* Undoes the pending renames that came before the change `before`. */
+static char *earlier_path(GTree *moves, const char *later, uint64_t before)
 {
-    GTree *moves = fs->changes->moves;
-    g_autofree char *path = node_path(node);
+    char *path = g_strdup(later);
 
-    for (const struct move *move = g_tree_nnodes(moves) ? last_move(moves, path, UINT64_MAX) : NULL;
+    for (const struct move *move = g_tree_nnodes(moves) ? last_move(moves, path, before) : NULL;
          move; move = last_move(moves, path, move->id)) {
         char *earlier = g_strconcat(move->from, path_below(path, move->spelling), NULL);
 
         g_free(path);
         path = earlier;
     }
+    return path;
+}
+
+void origins_add_stand_in(const struct change *change, int64_t diverted_at)
+{
+    struct stand_in *stand_in = g_new(struct stand_in, 1);
+
+    origins_remove_stand_in(change);
+    *stand_in = (struct stand_in){change->id, change->record.path, diverted_at};
+    g_queue_push_tail(&change->fs->changes->stand_ins, stand_in);
+}
+
+void origins_remove_stand_in(const struct change *change)
+{
+    GQueue *stand_ins = &change->fs->changes->stand_ins;
+
+    for (GList *link = stand_ins->head; link; link = link->next) {
+        if (((struct stand_in *)link->data)->id == change->id) {
+            g_free(link->data);
+            g_queue_delete_link(stand_ins, link);
+            return;
+        }
+    }
+}
+
+static int64_t stand_in_at(struct fs *fs, const char *path)
+{
+    for (GList *link = fs->changes->stand_ins.head; link; link = link->next) {
+        const struct stand_in *stand_in = link->data;
+        g_autofree char *present = earlier_path(fs->changes->moves, stand_in->path, stand_in->id);
+
+        if (name_equal_folded(present, path))
+            return stand_in->diverted_at;
+    }
+    return 0;
+}
+
+char *origins_apply_stand_ins(struct fs *fs, const char *path)
+{
+    if (!path || !fs->changes->stand_ins.length || !strchr(path, '/'))
+        return g_strdup(path);
+
+    g_autofree char *parent = path_parent(path);
+    g_autofree char *mapped = origins_apply_stand_ins(fs, parent);
+    g_autofree char *directory = conflict_path(mapped, stand_in_at(fs, parent));
+    return path_join(directory, path_name(path));
+}
+
+char *server_path(struct fs *fs, const struct node *node)
+{
+    g_autofree char *present = node_path(node);
+    g_autofree char *earlier = earlier_path(fs->changes->moves, present, UINT64_MAX);
+    g_autofree char *path = origins_apply_stand_ins(fs, earlier);
+
     return conflict_path(path, node->writing ? node->writing->diverted_at : 0);
 }
 

@@ -10,11 +10,6 @@ static void extent_free(void *pointer)
     g_free(pointer);
 }
 
-static uint64_t extent_end(const struct extent *extent)
-{
-    return extent->offset + extent->length;
-}
-
 /* The part of an extent that lies within a range which it overlaps. */
 static struct extent clip(const struct extent *extent, uint64_t start, uint64_t end)
 {
@@ -34,6 +29,7 @@ struct draft *draft_new(struct fs *fs)
     draft->references = 1;
     draft->extents = g_tree_new_full(compare_numbers, NULL, NULL, extent_free);
     draft->floor = NO_FLOOR;
+    draft->append_from = NO_APPEND;
     return draft;
 }
 
@@ -72,7 +68,7 @@ static void insert(struct draft *draft, const struct extent *extent)
     g_tree_insert(draft->extents, &copy->offset, copy);
 }
 
-static void erase(struct draft *draft, uint64_t start, uint64_t end)
+void draft_erase(struct draft *draft, uint64_t start, uint64_t end)
 {
     struct extent *extent;
 
@@ -93,7 +89,7 @@ void draft_write(struct draft *draft, const struct extent *extent)
 {
     if (!extent->length)
         return;
-    erase(draft, extent->offset, extent_end(extent));
+    draft_erase(draft, extent->offset, extent_end(extent));
     draft->end = MAX(draft->end, extent_end(extent));
     draft->bytes += extent->length;
 
@@ -109,7 +105,7 @@ void draft_write(struct draft *draft, const struct extent *extent)
 
 void draft_truncate(struct draft *draft, uint64_t size)
 {
-    erase(draft, size, UINT64_MAX);
+    draft_erase(draft, size, UINT64_MAX);
     draft->floor = MIN(draft->floor, size);
     draft->end = size;
 }
@@ -138,18 +134,62 @@ bool draft_covers(const struct draft *draft, uint64_t start, uint64_t end)
     return draft_run_end(draft, start, end) == end;
 }
 
-void draft_absorb(struct draft *draft, const struct draft *top, uint64_t start, uint64_t end)
+void draft_copy_range(struct draft *draft, const struct draft *top, uint64_t start, uint64_t end)
 {
-    if (top->floor != NO_FLOOR)
-        draft_truncate(draft, top->floor);
-    for (const struct extent *extent = draft_extent_after(top, start);
-         start < end && extent && extent->offset < end;
-         extent = draft_extent_after(top, extent_end(extent))) {
+    if (start >= end)
+        return;
+    FOR_EACH_EXTENT(extent, top, start, end)
+    {
         struct extent part = clip(extent, start, end);
 
         draft_write(draft, &part);
     }
+}
+
+void draft_absorb(struct draft *draft, const struct draft *top, uint64_t start, uint64_t end)
+{
+    if (top->floor != NO_FLOOR)
+        draft_truncate(draft, top->floor);
+    draft_copy_range(draft, top, start, end);
     draft->end = MAX(draft->end, top->end);
+}
+
+void draft_erase_owned(struct draft *draft, const struct draft *owner)
+{
+    FOR_EACH_EXTENT(written, owner, 0, UINT64_MAX)
+    {
+        const struct extent *extent;
+
+        for (uint64_t offset = written->offset; (extent = draft_extent_after(draft, offset)) &&
+                                                extent->offset < extent_end(written);) {
+            offset = extent_end(extent);
+            if (extent->owner == owner)
+                g_tree_remove(draft->extents, &extent->offset);
+        }
+    }
+}
+
+void draft_rebase(struct draft *draft, uint64_t base_size)
+{
+    if (!draft_appends(draft))
+        return;
+
+    g_autoptr(Draft) tail = draft_new(draft->fs);
+    uint64_t from = draft->append_from;
+
+    draft_copy_range(tail, draft, from, UINT64_MAX);
+    draft_erase(draft, from, UINT64_MAX);
+
+    GTreeNode *last = g_tree_node_last(draft->extents);
+    draft->append_from = MAX(base_size, last ? extent_end(g_tree_node_value(last)) : 0);
+    draft->end = draft->append_from + (draft->end - from);
+    FOR_EACH_EXTENT(extent, tail, 0, UINT64_MAX)
+    {
+        struct extent moved = *extent;
+
+        moved.offset = draft->append_from + (extent->offset - from);
+        insert(draft, &moved);
+    }
 }
 
 int draft_read(const struct draft *draft, struct node *node, uint64_t start, uint64_t end,
@@ -159,9 +199,8 @@ int draft_read(const struct draft *draft, struct node *node, uint64_t start, uin
     int error = 0;
 
     fs_unlock(fs);
-    for (const struct extent *extent = draft_extent_after(draft, start);
-         !error && extent && extent->offset < end;
-         extent = draft_extent_after(draft, extent_end(extent))) {
+    FOR_EACH_EXTENT(extent, draft, start, end)
+    {
         struct extent part = clip(extent, start, end);
         uint8_t *place = bytes + (part.offset - start);
 
@@ -173,6 +212,8 @@ int draft_read(const struct draft *draft, struct node *node, uint64_t start, uin
             LOCKED(fs);
             error = read_cached(fs, node, part.offset, extent_end(&part), place) ? 0 : -EIO;
         }
+        if (error)
+            break;
     }
     fs_lock(fs);
     return error;

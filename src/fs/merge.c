@@ -162,6 +162,16 @@ void merge_absence(struct fs *fs, struct node *node, usec_t asked_at)
     node_absence(fs, parent, node->name)->verified_at = asked_at;
 }
 
+void merge_displacement(struct fs *fs, struct node *node)
+{
+    struct node *parent = node->parent;
+
+    if (!parent || node_is_ours(node))
+        return;
+    vanish(fs, node);
+    name_doubt(fs, parent, node->name);
+}
+
 void merge_denial(struct fs *fs, struct node *node)
 {
     if (!node_is_live(node) || node_is_ours(node))

@@ -11,9 +11,11 @@ fs_lib = static_library(
   'change_order.c',
   'change_origin.c',
   'change_record.c',
+  'change_refusal.c',
   'change_wait.c',
   'draft.c',
   'fetch.c',
+  'flight.c',
   'fs.c',
   'housekeeping.c',
   'job.c',
@@ -48,7 +50,12 @@ fs_lib = static_library(
   'trust.c',
   'upload.c',
   'upload_file.c',
-  'upload_resume.c',
+  'uploader.c',
+  'uploader_compare.c',
+  'uploader_divert.c',
+  'uploader_examine.c',
+  'uploader_send.c',
+  'uploader_sent.c',
   'verify.c',
   'walk.c',
   'warm.c',
@@ -56,10 +63,11 @@ fs_lib = static_library(
   'write.c',
   'write_copy.c',
   'write_push.c',
-  'write_resend.c',
   'write_settle.c',
   'write_through.c',
-  'write_transfer.c',
-  dependencies: [store, remote, config],
+  dependencies: [store, config],
 )
 fs = declare_dependency(link_with: fs_lib, dependencies: [store, remote, config])
+
+# For tests that bring a remote layer of their own.
+fs_policy = declare_dependency(link_with: fs_lib, dependencies: [store, config])

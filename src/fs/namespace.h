@@ -13,7 +13,8 @@ typedef struct mutation {
     struct node *victim; /* what a rename replaces */
     char *keep_name;     /* the victim is open, and lives on under this hidden name */
     int64_t time;
-    bool exclusive; /* O_EXCL */
+    bool exclusive;                  /* O_EXCL */
+    struct upload_creation creation; /* of a file that goes to the server directly */
 } Mutation;
 
 /* namespace.c */

@@ -71,7 +71,10 @@ static void create(struct fs *fs, struct mutation *mutation)
 
     take_name(fs, mutation);
 
-    struct node *node = node_add_new(fs, mutation->parent, mutation->name, &attr);
+    struct node *node =
+        mutation->creation.ino
+            ? node_add(fs, mutation->parent, mutation->name, mutation->creation.ino, &attr)
+            : node_add_new(fs, mutation->parent, mutation->name, &attr);
     mark_altered(node);
     node->verified_at = node->altered_at;
     if (node->directory) {

@@ -16,13 +16,14 @@ struct errand {
     bool abandoned;
 };
 
-static int create_file(struct fs *fs, struct fs_call *call, const struct mutation *mutation,
+static int create_file(struct fs *fs, struct fs_call *call, struct mutation *mutation,
                        const char *path)
 {
     int error = -ECONNRESET;
 
+    mutation->creation.ino = store_new_number(fs->store);
     for (int attempt = 0; attempt < CREATE_ATTEMPTS && error == -ECONNRESET; attempt++) {
-        error = transfer_open(fs, call, path, through_flags(fs) | REMOTE_MUST_CREATE, NULL);
+        error = upload_create(fs, call, path, through_flags(fs), &mutation->creation);
         /* It may be the file of our lost request, or another client's: nobody can say who won. */
         if (attempt && error == -EEXIST && mutation->exclusive)
             return -EIO;
@@ -55,7 +56,7 @@ static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change
     return error;
 }
 
-static int carry_out(struct fs *fs, struct fs_call *call, const struct mutation *mutation)
+static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
     unsigned flags = through_flags(fs);
@@ -66,7 +67,7 @@ static int carry_out(struct fs *fs, struct fs_call *call, const struct mutation 
     case CHANGE_MKDIR:
         return act(fs, call, REMOTE_MKDIR, flags, record.path, NULL);
     case CHANGE_DIRTIME:
-        return transfer_directory_mtime(fs, call, record.path, flags, record.time);
+        return set_directory_mtime(fs, call, record.path, flags, record.time);
     case CHANGE_UNLINK:
         return act(fs, call, REMOTE_UNLINK, flags, record.path, NULL);
     case CHANGE_RMDIR:
@@ -93,8 +94,7 @@ static void record_success(struct fs *fs, struct mutation *mutation, struct node
         directory_save(fs, node);
     if (mutation->kind == CHANGE_FILE) {
         writing_override(node);
-        node->writing->unsettled = true;
-        node->writing->created = true;
+        upload_take_creation(node, &mutation->creation);
         through_count_edit(fs, node);
     }
 }

@@ -49,7 +49,7 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
     g_autofree char *path = server_path(fs, node);
     g_autoptr(Request) request = remote_request_new(REMOTE_OPEN, path);
     usec_t asked_at = clock_now();
-    request->flags = flags | REMOTE_WANT_ATTR;
+    request->flags = flags;
     request->key = flags & REMOTE_ONCE ? 0 : node_content(fs, node);
     error = ask(fs, call, &request);
     if (!is_unanswered(error) && node_moved_since(node, asked_at))

@@ -195,16 +195,16 @@ static void overlay_clear(struct overlay *overlay)
 static struct overlay overlay_of(struct fs *fs, const struct node *node, uint64_t start,
                                  uint64_t end)
 {
+    const struct draft *view = writing_view(node);
     struct overlay overlay = {0};
 
-    if (!node->writing || !node->writing->drafts.length)
+    if (!view)
         return overlay;
     overlay.view = draft_new(fs);
     overlay.drafts = g_ptr_array_new_with_free_func((GDestroyNotify)draft_unref);
-    for (GList *link = node->writing->drafts.head; link; link = link->next) {
-        draft_absorb(overlay.view, link->data, start, end);
-        g_ptr_array_add(overlay.drafts, draft_ref(link->data));
-    }
+    draft_copy_range(overlay.view, view, start, end);
+    FOR_EACH_EXTENT(extent, view, start, end)
+    g_ptr_array_add(overlay.drafts, draft_ref(extent->owner));
     return overlay;
 }
 

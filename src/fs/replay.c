@@ -49,8 +49,13 @@ struct node *replay_parent(struct fs *fs, const char *path)
 static struct node *subject_at(struct fs *fs, const char *path,
                                const struct change_subject *subject)
 {
-    if (attr_is_directory(&subject->base) || !*path)
-        return directory_at(fs, path);
+    if (attr_is_directory(&subject->base) || !*path) {
+        struct node *directory = directory_at(fs, path);
+
+        if (!directory->pending && subject->diverted_at)
+            writing_of(directory)->diverted_at = subject->diverted_at;
+        return directory;
+    }
 
     struct node *node = find_or_add(fs, replay_parent(fs, path), path_name(path), &subject->base);
     /* Only the first of a node's changes knows its version; the others are told later. */
@@ -101,8 +106,12 @@ static void replay_change(void *context, uint64_t id, const struct change_record
         change->retry_at = NEVER;
         fs->changes->refused++;
     }
+    if (change->node && change->node->directory && change->node->writing->diverted_at &&
+        change->node->writing->changes.length == 1)
+        origins_add_stand_in(change, change->node->writing->diverted_at);
     if (progress->state != CHANGE_STARTED)
         return;
+    change->started = true;
     if (record->kind == CHANGE_FILE && !progress->victim.diverted_at)
         change->node->writing->unsettled = true;
     if (record->kind == CHANGE_RENAME) {

@@ -163,11 +163,18 @@ int ask_about(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned f
 int act(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags, const char *path,
         const char *to);
 
+/* Sets the mtime of a directory. */
+int set_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                        int64_t mtime);
+
 /* Every callback of a request starts with this. */
 void note_answer(struct fs *fs, const struct remote_request *request);
 
 /* Whether the server was not heard, so that `error` says nothing about the file. */
 bool is_unanswered(int error);
+
+/* Whether `error` means that nothing has that name, which is so too if nothing can have it. */
+bool is_missing(int error);
 
 /* The error that a program should see. */
 int public_error(int error);

@@ -18,7 +18,7 @@ int upload_sync(struct fs *fs)
     return error;
 }
 
-static int save_progress(struct change *change)
+int change_save_progress(struct change *change)
 {
     struct fs *fs = change->fs;
     struct change_progress progress = change->progress;
@@ -32,7 +32,7 @@ static int save_progress(struct change *change)
 int upload_checkpoint(struct change *change)
 {
     change->progress.state = CHANGE_STARTED;
-    return save_progress(change);
+    return change_save_progress(change);
 }
 
 int upload_make_parents(struct fs *fs, struct fs_call *call, const char *path)
@@ -57,7 +57,8 @@ static int overrule(struct change *change, const char *path)
 
 static int upload_mkdir(struct fs *fs, struct fs_call *call, struct change *change)
 {
-    const char *path = change->record.path;
+    int64_t diverted_at = change->progress.victim.diverted_at;
+    g_autofree char *path = conflict_path(change->on_server.path, diverted_at);
     struct attr attr;
     int error = upload_checkpoint(change);
 
@@ -73,6 +74,7 @@ static int upload_mkdir(struct fs *fs, struct fs_call *call, struct change *chan
         return error;
 
     struct directory *directory = change->node->directory;
+    change->node->writing->diverted_at = diverted_at;
     directory->unborn = false;
     directory->listed_at = shared ? 0 : clock_now();
     listing_promise(fs, change->node);
@@ -82,10 +84,12 @@ static int upload_mkdir(struct fs *fs, struct fs_call *call, struct change *chan
 
 static int upload_dirtime(struct fs *fs, struct fs_call *call, struct change *change)
 {
+    g_autofree char *path =
+        conflict_path(change->on_server.path, change->progress.subject.diverted_at);
     int error = upload_checkpoint(change);
 
     if (!error)
-        error = transfer_directory_mtime(fs, call, change->record.path, 0, change->record.time);
+        error = set_directory_mtime(fs, call, path, 0, change->record.time);
     /* A directory's time is not worth a report, nor holding anything up for. */
     change->overruled = error && !is_unanswered(error);
     return change->overruled ? 0 : error;
@@ -94,7 +98,7 @@ static int upload_dirtime(struct fs *fs, struct fs_call *call, struct change *ch
 static int upload_removal(struct fs *fs, struct fs_call *call, struct change *change)
 {
     const struct change_subject *subject = &change->progress.subject;
-    g_autofree char *path = conflict_path(change->record.path, subject->diverted_at);
+    g_autofree char *path = conflict_path(change->on_server.path, subject->diverted_at);
     bool directory = change->record.kind == CHANGE_RMDIR;
     struct attr attr;
     int error = upload_checkpoint(change);
@@ -112,7 +116,7 @@ static int upload_removal(struct fs *fs, struct fs_call *call, struct change *ch
         return overrule(change, path);
     /* With our copy gone, the other side's file is what has the name. */
     change->overruled = subject->diverted_at;
-    return error == -ENOENT ? 0 : error;
+    return is_missing(error) ? 0 : error;
 }
 
 /* Decides whether the target is replaced, or keeps its place while ours takes a conflict name. */
@@ -120,7 +124,7 @@ static int examine_target(struct fs *fs, struct fs_call *call, struct change *ch
                           const char *from, bool *replaces)
 {
     struct change_subject *victim = &change->progress.victim;
-    g_autofree char *to = conflict_path(change->record.to, victim->diverted_at);
+    g_autofree char *to = conflict_path(change->on_server.to, victim->diverted_at);
     struct attr attr;
 
     *replaces = false;
@@ -136,7 +140,7 @@ static int examine_target(struct fs *fs, struct fs_call *call, struct change *ch
     /* The changes that follow name paths below a directory, so it cannot take another name. */
     if (change->node->directory)
         return -EEXIST;
-    error = conflict_choose(fs, call, change->record.to, &victim->diverted_at);
+    error = conflict_choose(fs, call, change->on_server.to, &victim->diverted_at);
     if (!error)
         conflict_report(fs, change_verb(change), change->record.to, victim->diverted_at);
     return error;
@@ -145,9 +149,9 @@ static int examine_target(struct fs *fs, struct fs_call *call, struct change *ch
 static int rename_now(struct fs *fs, struct fs_call *call, struct change *change)
 {
     struct change_progress *progress = &change->progress;
-    g_autofree char *from = conflict_path(change->record.path, progress->subject.diverted_at);
-    g_autofree char *first_to = conflict_path(change->record.to, progress->victim.diverted_at);
-    struct change_record record = change->record;
+    g_autofree char *from = conflict_path(change->on_server.path, progress->subject.diverted_at);
+    g_autofree char *first_to = conflict_path(change->on_server.to, progress->victim.diverted_at);
+    struct change_record record = change->on_server;
     bool resumed = progress->state == CHANGE_STARTED;
     bool hides = aside_is_unlinked(path_name(record.to)) && !aside_is_unlinked(path_name(from));
     bool replaces = false;
@@ -160,7 +164,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     if (error)
         return error;
     error = ask_about(fs, call, REMOTE_STAT, hides ? REMOTE_EXCLUSIVE : 0, from, &attr);
-    if (error == -ENOENT)
+    if (is_missing(error))
         return resumed ? 0 : overrule(change, from);
     /* Hiding an open file is the first half of deleting it, which spares another client's work. */
     if (!error && hides && !conflict_is_absent(&progress->subject.base, &attr))
@@ -172,7 +176,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     if (error)
         return error;
 
-    g_autofree char *to = conflict_path(change->record.to, progress->victim.diverted_at);
+    g_autofree char *to = conflict_path(change->on_server.to, progress->victim.diverted_at);
     record.to = to;
     record.aside = replaces ? record.aside : NULL;
     error = rename_on_server(fs, call, &record, 0, &settled);
@@ -209,8 +213,25 @@ static int upload_intent(struct fs *fs, struct fs_call *call, struct change *cha
     return error;
 }
 
+static void locate(struct fs *fs, struct change *change)
+{
+    const struct change_record *record = &change->record;
+
+    record_clear(&change->on_server);
+    change->on_server = (struct change_record){
+        .kind = record->kind,
+        .flags = record->flags,
+        .time = record->time,
+        .path = origins_apply_stand_ins(fs, record->path),
+        .to = origins_apply_stand_ins(fs, record->to),
+        .aside = origins_apply_stand_ins(fs, record->aside),
+        .keep = origins_apply_stand_ins(fs, record->keep),
+    };
+}
+
 static int carry_out(struct fs *fs, struct fs_call *call, struct change *change)
 {
+    locate(fs, change);
     switch (change->record.kind) {
     case CHANGE_FILE:
         return upload_file(fs, call, change);
@@ -234,17 +255,20 @@ static int hand_over_node(struct change *change, struct node *node, bool only_if
 {
     struct change *next = node ? g_queue_peek_nth(&node->writing->changes, 1) : NULL;
 
-    if (!next || node->directory || change->cancelled)
+    if (!next || change->cancelled)
         return 0;
 
     struct change_subject *subject =
         next->node == node ? &next->progress.subject : &next->progress.victim;
+    /* A directory has no version, so only its name can be news. */
+    if (node->directory && subject->diverted_at == node->writing->diverted_at)
+        return 0;
     if (only_if_new && attr_same_version(&subject->base, &node->attr) &&
         subject->base.flags == node->attr.flags &&
         subject->diverted_at == node->writing->diverted_at)
         return 0;
     *subject = (struct change_subject){node->attr, node->writing->diverted_at};
-    return save_progress(next);
+    return change_save_progress(next);
 }
 
 static int hand_over(struct change *change, bool only_if_new)
@@ -314,7 +338,7 @@ static int seal(struct fs *fs, struct fs_call *call, struct change *change)
     return error;
 }
 
-void upload_run(void *argument)
+void change_run(void *argument)
 {
     struct change *change = argument;
     struct fs *fs = change->fs;
@@ -329,6 +353,9 @@ void upload_run(void *argument)
         error = upload_sync(fs);
     for (int look = 0; !error && !change->cancelled && !change->carried_out; look++) {
         error = carry_out(fs, &call, change);
+        /* A name that a server hides can look like a missing directory, however often we look. */
+        if (error == -EAGAIN ? look == FRESH_LOOKS_MAX / 2 : error && !is_unanswered(error))
+            error = refusal_bypass(fs, &call, change, error);
         change->carried_out = !error;
         if (error == -EAGAIN && look < FRESH_LOOKS_MAX)
             error = 0;

@@ -56,6 +56,8 @@ void node_drop_data(struct fs *fs, struct node *node);
 /* Takes in what the server said about a node. Returns the node that now has its name. */
 struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at);
 void merge_absence(struct fs *fs, struct node *node, usec_t asked_at);
+/* The name no longer leads to this file, though it may lead to one with the same id. */
+void merge_displacement(struct fs *fs, struct node *node);
 void merge_denial(struct fs *fs, struct node *node);
 void merge_listing(struct fs *fs, struct node *node, GArray *entries, usec_t asked_at);
 

@@ -58,6 +58,17 @@ static bool is_recently_ours(const struct node *node)
     return node_is_ours(node) || (node->altered_at && clock_now() - node->altered_at < ECHO_WINDOW);
 }
 
+/* Writing to a file causes no report of its removal. Only a change of ours to that name does. */
+static bool may_have_removed(const struct node *parent, const char *name)
+{
+    for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
+        if (node->ino ? node->misplaced || node->moved_at > clock_now() - ECHO_WINDOW
+                      : is_recently_ours(node))
+            return true;
+    }
+    return false;
+}
+
 static bool take_as_echo(struct fs *fs, struct node *parent, const char *name)
 {
     struct node *node = node_find(parent, name);
@@ -105,7 +116,10 @@ static void doubt_below(struct fs *fs, struct node *node)
 static void apply_change(struct fs *fs, struct node *parent, const char *name,
                          enum remote_change change)
 {
-    if (!node_is_live(parent) || aside_is_hidden(fs, name) || take_as_echo(fs, parent, name))
+    if (!node_is_live(parent) || aside_is_hidden(fs, name))
+        return;
+    if ((change != CHANGED_REMOVED || may_have_removed(parent, name)) &&
+        take_as_echo(fs, parent, name))
         return;
 
     struct node *node = node_find(parent, name);

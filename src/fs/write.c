@@ -26,7 +26,9 @@ void writing_free(struct fs *fs, struct node *node)
         g_queue_unlink(&fs->written, &writing->link);
     g_queue_clear_full(&writing->drafts, (GDestroyNotify)draft_unref);
     g_queue_clear(&writing->changes);
-    draft_unref(writing->sent);
+    g_queue_clear(&writing->cuts);
+    draft_unref(writing->view);
+    sent_forget(&writing->sent);
     g_free(writing);
 }
 
@@ -39,16 +41,101 @@ void writing_tidy(struct fs *fs, struct node *node)
         writing_free(fs, node);
 }
 
+static void note_cut(struct writing *writing, struct draft *draft)
+{
+    const struct draft *last;
+
+    while ((last = g_queue_peek_tail(&writing->cuts)) && last->floor >= draft->floor)
+        g_queue_pop_tail(&writing->cuts);
+    g_queue_push_tail(&writing->cuts, draft);
+}
+
+static void forget_view(struct writing *writing)
+{
+    g_clear_pointer(&writing->view, draft_unref);
+    g_queue_clear(&writing->cuts);
+}
+
+const struct draft *writing_view(const struct node *node)
+{
+    struct writing *writing = node->writing;
+
+    if (!writing || !writing->drafts.length)
+        return NULL;
+    if (writing->view)
+        return writing->view;
+    writing->view = draft_new(((struct draft *)writing->drafts.head->data)->fs);
+    for (GList *link = writing->drafts.head; link; link = link->next) {
+        struct draft *draft = link->data;
+
+        draft_absorb(writing->view, draft, 0, UINT64_MAX);
+        if (draft->floor != NO_FLOOR)
+            note_cut(writing, draft);
+    }
+    return writing->view;
+}
+
+void writing_add_draft(struct node *node, struct draft *draft)
+{
+    draft->queued = true;
+    g_queue_push_tail(&writing_of(node)->drafts, draft);
+}
+
+void writing_remove_draft(struct node *node, struct draft *draft, bool committed)
+{
+    struct writing *writing = node->writing;
+
+    if (!draft->queued)
+        return;
+    draft->queued = false;
+    if (draft == g_queue_peek_tail(&writing->drafts))
+        g_queue_pop_tail(&writing->drafts);
+    else
+        g_queue_remove(&writing->drafts, draft);
+    if (committed && writing->view && writing->drafts.length) {
+        if (g_queue_peek_head(&writing->cuts) == draft)
+            g_queue_pop_head(&writing->cuts);
+
+        const struct draft *lowest = g_queue_peek_head(&writing->cuts);
+        writing->view->floor = lowest ? lowest->floor : NO_FLOOR;
+        draft_erase_owned(writing->view, draft);
+    } else {
+        forget_view(writing);
+    }
+    if (!draft->change_id)
+        draft->fs->dirty_bytes -= draft->bytes;
+    draft_unref(draft);
+}
+
+void writing_rebase(struct node *node)
+{
+    uint64_t size = node->attr.size;
+
+    for (GList *link = node->writing->drafts.head; link; link = link->next) {
+        draft_rebase(link->data, size);
+        size = draft_size(link->data, size);
+    }
+    forget_view(node->writing);
+}
+
+void writing_adopt_version(struct fs *fs, struct node *node, const struct attr *attr)
+{
+    node_drop_data(fs, node);
+    node->attr = *attr;
+    node->writing->unsettled = false;
+    writing_rebase(node);
+    node_save(fs, node);
+}
+
 struct attr node_view(const struct node *node)
 {
     const struct writing *writing = node->writing;
+    const struct draft *view = writing_view(node);
     struct attr attr = node->attr;
 
-    if (!writing)
-        return attr;
-    for (GList *link = writing->drafts.head; link; link = link->next)
-        attr.size = draft_size(link->data, attr.size);
-    if (writing->overrides) {
+    if (view)
+        attr.size = draft_size(view, attr.size);
+    if (writing && writing->overrides) {
         attr.mtime = writing->mtime;
         attr_set_readonly(&attr, writing->readonly);
     }
@@ -57,11 +144,16 @@ struct attr node_view(const struct node *node)
 
 uint64_t node_base_limit(const struct node *node)
 {
-    uint64_t limit = node->attr.size;
+    const struct draft *view = writing_view(node);
 
-    for (GList *link = node->writing ? node->writing->drafts.head : NULL; link; link = link->next)
-        limit = MIN(limit, ((struct draft *)link->data)->floor);
-    return limit;
+    return view ? MIN(node->attr.size, view->floor) : node->attr.size;
+}
+
+int64_t settable_mtime(int64_t mtime)
+{
+    const int64_t unit = TICKS_PER_SECOND / SECOND;
+
+    return mtime - (mtime % unit + unit) % unit;
 }
 
 void writing_override(struct node *node)
@@ -76,16 +168,41 @@ void writing_override(struct node *node)
     writing->readonly = node->attr.flags & ATTR_READONLY;
 }
 
-void writing_apply(struct node *node, const struct change_edit *edit, const struct extent *data)
+static void apply_write(struct writing *writing, struct draft *draft, const struct extent *data,
+                        bool append)
+{
+    struct extent extent = *data;
+
+    extent.owner = draft;
+    if (append && extent.length)
+        draft->append_from = MIN(draft->append_from, extent.offset);
+    else if (extent_end(&extent) > draft->append_from)
+        draft->append_from = NO_APPEND;
+    draft_write(draft, &extent);
+    if (writing->view)
+        draft_write(writing->view, &extent);
+}
+
+static void apply_truncation(struct writing *writing, struct draft *draft, uint64_t size)
+{
+    draft_truncate(draft, size);
+    if (writing->view) {
+        draft_truncate(writing->view, size);
+        note_cut(writing, draft);
+    }
+}
+
+void writing_apply(struct node *node, const struct change_edit *edit, const struct extent *data,
+                   bool append)
 {
     writing_override(node);
 
     struct writing *writing = node->writing;
     struct draft *draft = g_queue_peek_tail(&writing->drafts);
     if (edit->kind == EDIT_WRITE)
-        draft_write(draft, data);
+        apply_write(writing, draft, data, append);
     else if (edit->kind == EDIT_TRUNCATE)
-        draft_truncate(draft, edit->value);
+        apply_truncation(writing, draft, edit->value);
     if (edit->kind == EDIT_READONLY)
         writing->readonly = edit->value;
     else
@@ -127,7 +244,7 @@ int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool trun
 
     int error = await_old_pages(fs, call, node);
     if (!error && !fs->config->writeback)
-        error = through_open(fs, call, node);
+        error = through_open(fs, call, node, truncate);
     if (!error && truncate)
         error = edit_file(fs, call, node, &edit, NULL, false);
     return error;
@@ -192,7 +309,7 @@ static int flush(struct fs *fs, struct fs_call *call, struct node *node, struct 
         return error;
     take_error(handle);
     /* A restarted server may have lost the copy, and we do not have the bytes to send again. */
-    if (handle->copied_into && handle->breaks != remote_breaks(fs->remote))
+    if (handle->copied_into && handle->breaks != remote_epoch(fs->remote))
         handle->failure = -EIO;
     handle->copied_into = false;
     if (handle->failure)

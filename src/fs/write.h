@@ -7,13 +7,17 @@
 
 #include "draft.h"
 #include "read.h"
-
-/* The key of every handle that writes: no content has this number. */
-#define WRITE_KEY ROOT_INO
+#include "uploader.h"
+#include "uploader_sent.h"
 
 /* Exists while a file is open for writing, or differs from the server's. */
 struct writing {
-    GQueue drafts; /* the oldest first */
+    GQueue drafts;      /* the oldest first */
+    struct draft *view; /* all of them in one; NULL until it is needed */
+    GQueue cuts;        /* the drafts whose floor is below that of every later one */
+    enum upload_state state;
+    struct sent sent;
+    int64_t born; /* the file's time of birth, which tells a reused id; 0 if unknown */
     unsigned writers;
     bool overrides; /* programs see the next two, and not the server's */
     int64_t mtime;
@@ -30,17 +34,13 @@ struct writing {
     uint64_t wanted;    /* the count that someone waits for */
     uint64_t promised;  /* the count that a close or fsync has vouched for */
     usec_t burst_began; /* the first edit that is not finished */
-    usec_t checked_at;  /* when the server's version was last compared with ours */
     usec_t pushed_at;
     bool owes_mtime;
+    bool owes_readonly;
     unsigned waiters;
     bool pusher_running;
     bool timer_set;
     bool crowded; /* a writer waits for room */
-    bool created;
-    uint64_t sent_in_memory;
-    struct draft *sent; /* all since `promised`, in case the server loses it */
-    uint64_t breaks;    /* remote_breaks() when that began */
 
     /* With writeback. */
     GQueue changes;      /* the oldest first */
@@ -65,11 +65,28 @@ uint64_t node_base_limit(const struct node *node);
 void writing_override(struct node *node);
 
 /* Applies an edit to the newest draft. `data` says where the bytes of a write are. */
-void writing_apply(struct node *node, const struct change_edit *edit, const struct extent *data);
+void writing_apply(struct node *node, const struct change_edit *edit, const struct extent *data,
+                   bool append);
+
+/* Takes over `draft`, which is empty. */
+void writing_add_draft(struct node *node, struct draft *draft);
+
+/* Takes a draft out, if it is there. `committed` says that the node's version now includes it. */
+void writing_remove_draft(struct node *node, struct draft *draft, bool committed);
+
+/* All the drafts in one, or NULL if there are none. */
+const struct draft *writing_view(const struct node *node);
+
+/* Puts the drafts on top of another client's version. Appends move to its end. */
+void writing_adopt_version(struct fs *fs, struct node *node, const struct attr *attr);
+void writing_rebase(struct node *node);
 
 /* Records an edit in the mount's way. Sleeps. */
 int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
               const void *bytes, bool append);
+
+/* The server keeps no finer time than this returns. */
+int64_t settable_mtime(int64_t mtime);
 
 /* Prepares for a handle that can write. Sleeps. */
 int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate);
@@ -77,15 +94,12 @@ void write_release(struct fs *fs, struct node *node);
 
 /* write_through.c: those with a call sleep. */
 
-int through_open(struct fs *fs, struct fs_call *call, struct node *node);
+int through_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate);
 int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
                  const void *bytes, bool append);
 
 /* Counts an edit, be it only the file's creation. */
 void through_count_edit(struct fs *fs, struct node *node);
-
-/* Compares the server's version with ours, and adopts it. With REMOTE_OPEN, opens it to write. */
-int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum remote_op op);
 
 /* The flags of a request made for a program. */
 unsigned through_flags(const struct fs *fs);
@@ -99,37 +113,6 @@ int through_flush_all(struct fs *fs, struct fs_call *call);
 
 /* Starts sending if it is time to. */
 void push_consider(struct fs *fs, struct node *node);
-
-/* write_resend.c */
-
-/* Notes a draft that the server has accepted. */
-void resend_remember(struct writing *writing, const struct draft *draft);
-void resend_forget(struct writing *writing);
-
-/* Sends all that is remembered again, if a connection has broken since. Sleeps. */
-int resend_if_broken(struct fs *fs, struct fs_call *call, struct node *node, const char *path);
-
-/* write_transfer.c: these sleep. */
-
-struct transfer {
-    struct node *node;
-    const char *path;
-    unsigned flags; /* for every request */
-};
-
-int transfer_draft(struct fs *fs, struct fs_call *call, const struct transfer *transfer,
-                   const struct draft *draft);
-int transfer_open(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
-                  struct attr *attr);
-int transfer_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
-                   int64_t mtime);
-int transfer_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
-                             int64_t mtime);
-int transfer_readonly(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
-                      bool readonly);
-
-/* The server keeps no finer time than this returns. */
-int64_t settable_mtime(int64_t mtime);
 
 /* write_settle.c */
 

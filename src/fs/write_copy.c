@@ -18,11 +18,15 @@ static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from
     request->offset = offset;
     request->to_offset = to_offset;
     request->length = length;
+    request->attr = from->attr;
+    request->intent.expected = to->attr;
     to->pending++;
     int error = ask(fs, call, &request);
     if (!error)
         error =
             ask_about(fs, call, REMOTE_STAT, through_flags(fs) | REMOTE_EXCLUSIVE, to_path, &attr);
+    if (!error && !attr_same_file(&to->attr, &attr))
+        error = -ESTALE;
     to->pending--;
     to->altered_at = clock_now();
     node_drop_data(fs, to);
@@ -58,12 +62,12 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
     if (!error && count)
         error = through_flush(fs, call, target);
     if (!error && count && !(error = path_lease(fs, call, source, target))) {
-        uint64_t breaks = remote_breaks(fs->remote);
+        uint64_t breaks = remote_epoch(fs->remote);
 
         error = copy_on_server(fs, call, source, offset, target, to_offset, count);
         path_return(fs, source, target);
         /* Reading and writing may still work, and make good what a restarted server has lost. */
-        if (error ? !is_unanswered(error) : breaks != remote_breaks(fs->remote))
+        if (error ? !is_unanswered(error) : breaks != remote_epoch(fs->remote))
             error = -EOPNOTSUPP;
         if (!error && !to->copied_into) {
             to->copied_into = true;

@@ -10,7 +10,6 @@
 #define PUSH_DELAY (500 * MILLISECOND)
 /* Until a finish, nobody sees another client's change to the file. */
 #define BURST_MAX (10 * SECOND)
-#define CHECK_LIFETIME (500 * MILLISECOND)
 
 struct push {
     struct fs *fs;
@@ -19,9 +18,7 @@ struct push {
     uint64_t edits;
     uint64_t wanted;
     bool finishing;
-    bool owes_mtime;
-    int64_t mtime;
-    bool readonly;
+    bool displaced; /* its name has turned out to lead to another file, or to none */
 };
 
 static bool should_finish(const struct writing *writing)
@@ -45,88 +42,68 @@ static bool is_due(const struct writing *writing)
                       clock_now() - writing->pushed_at >= PUSH_DELAY));
 }
 
-static int set_readonly(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
-                        bool readonly)
+/* Programs on two machines may share a file, so their edits are merged, or the call fails. */
+static int resolve(struct upload_job *job, enum upload_conflict conflict,
+                   G_GNUC_UNUSED const struct attr *found)
 {
-    if (readonly == !!(node->attr.flags & ATTR_READONLY))
-        return 0;
+    struct push *push = job->owner;
 
-    int error = transfer_readonly(fs, call, path, through_flags(fs), readonly);
-    if (!error)
-        attr_set_readonly(&node->attr, readonly);
-    return error;
+    push->displaced = conflict == CONFLICT_GONE;
+    if (conflict == CONFLICT_CHANGED)
+        return RESOLVE_ADOPT;
+    return conflict == CONFLICT_GONE ? -ESTALE : -EIO;
 }
 
-static int send_draft(struct push *push, struct fs_call *call, const char *path,
-                      struct draft *draft)
+static const struct upload_policy write_through = {.merges = true, .resolve = resolve};
+
+static void begin_round(struct push *push)
+{
+    struct writing *writing = push->node->writing;
+
+    push->edits = writing->edits;
+    push->wanted = writing->wanted;
+    push->finishing = should_finish(writing);
+    push->displaced = false;
+    writing->crowded = false;
+    writing->pushed_at = clock_now();
+}
+
+static int run_job(struct push *push, struct fs_call *call)
 {
     struct fs *fs = push->fs;
     struct node *node = push->node;
     struct writing *writing = node->writing;
-    bool changes_data = draft_changes_data(draft);
-    int error = changes_data ? set_readonly(fs, call, node, path, false) : 0;
+    g_autofree char *path = node_path(node);
 
-    /* What is cached becomes part of our version, so it must not be of one that is already past. */
-    if (!error && !writing->unsettled && draft->floor && (changes_data || push->owes_mtime) &&
-        clock_now() - MAX(writing->checked_at, node->altered_at) > CHECK_LIFETIME)
-        error = through_check(fs, call, node, changes_data ? REMOTE_OPEN : REMOTE_STAT);
-    if (error)
-        return error;
-    if (changes_data) {
-        struct transfer transfer = {node, path, through_flags(fs)};
+    begin_round(push);
 
-        writing->unsettled = true;
-        error = transfer_draft(fs, call, &transfer, draft);
-        if (error)
-            return error;
-        resend_remember(writing, draft);
-    }
-    settle_draft(fs, node);
-    return 0;
-}
+    struct upload_job job = {
+        .policy = &write_through,
+        .owner = push,
+        .fs = fs,
+        .call = call,
+        .node = node,
+        .path = path,
+        .flags = through_flags(fs),
+        .closes = push->finishing,
+        .vouches = push->wanted > writing->promised,
+        .attribute_steps = (writing->owes_mtime ? INTENT_SET_MTIME : 0) |
+                           (writing->owes_readonly ? INTENT_SET_READONLY : 0),
+        .mtime = writing->mtime,
+        .readonly = writing->readonly,
+    };
+    if (!writing->drafts.length)
+        writing_add_draft(node, draft_new(fs));
+    ((struct draft *)writing->drafts.head->data)->sealed = true;
+    wake(fs, node);
+    node->pending++;
 
-/* Closes the handles, and learns the version: by setting the mtime if one is owed, or by asking. */
-static int conclude(struct push *push, struct fs_call *call, const char *path, struct attr *attr)
-{
-    struct fs *fs = push->fs;
-    unsigned flags = through_flags(fs);
-
-    *attr = push->node->attr;
-    if (push->owes_mtime) {
-        attr->mtime = push->mtime;
-        push->node->writing->unsettled = true;
-        return transfer_mtime(fs, call, path, flags, push->mtime);
-    }
-    if (!push->node->writing->unsettled)
-        return 0;
-    return ask_about(fs, call, REMOTE_STAT, flags | REMOTE_EXCLUSIVE, path, attr);
-}
-
-static int finish(struct push *push, struct fs_call *call, const char *path)
-{
-    struct fs *fs = push->fs;
-    struct node *node = push->node;
-    struct writing *writing = node->writing;
-    struct attr attr;
-    int error;
-
-    do {
-        if (writing->sent && writing->breaks != remote_breaks(fs->remote)) {
-            error = set_readonly(fs, call, node, path, false);
-            if (error)
-                return error;
-        }
-        error = resend_if_broken(fs, call, node, path);
-        if (!error)
-            error = conclude(push, call, path, &attr);
-    } while (!error && writing->breaks != remote_breaks(fs->remote));
-    if (error)
-        return error;
-    if (writing->unsettled)
-        settle_version(fs, node, &attr);
-    error = set_readonly(fs, call, node, path, push->readonly);
-    node->altered_at = clock_now();
-    node_save(fs, node);
+    int error = upload_run(&job);
+    node->pending--;
+    /* If the job has lifted the read-only flag, the close that follows puts it back. */
+    writing->owes_readonly |= job.attribute_steps & INTENT_SET_READONLY && !job.closes;
+    if (!error && job.closes)
+        node_save(fs, node);
     return error;
 }
 
@@ -135,30 +112,20 @@ static int push_round(struct push *push, struct fs_call *call)
     struct fs *fs = push->fs;
     struct node *node = push->node;
     struct writing *writing = node->writing;
-    int error = path_lease(fs, call, node, NULL);
 
+    /* The server has everything, so it no longer matters what has become of the file. */
+    if (writing->edits == writing->finished && !sent_is_in_doubt(fs, &writing->sent)) {
+        begin_round(push);
+        if (sent_take_blindness(&writing->sent, true))
+            node_drop_data(fs, node);
+        sent_forget(&writing->sent);
+        return 0;
+    }
+
+    int error = path_lease(fs, call, node, NULL);
     if (error)
         return error;
-
-    g_autofree char *path = node_path(node);
-    struct draft *draft = g_queue_peek_head(&writing->drafts);
-    *push = (struct push){fs,
-                          node,
-                          writing->edits,
-                          writing->wanted,
-                          should_finish(writing),
-                          writing->owes_mtime,
-                          writing->mtime,
-                          node_view(node).flags & ATTR_READONLY};
-    writing->crowded = false;
-    writing->pushed_at = clock_now();
-    if (draft) {
-        draft->sealed = true;
-        wake(fs, node);
-        error = send_draft(push, call, path, draft);
-    }
-    if (!error && push->finishing)
-        error = finish(push, call, path);
+    error = run_job(push, call);
     path_return(fs, node, NULL);
     return error;
 }
@@ -186,11 +153,12 @@ static void account(struct push *push, int error)
     writing->finished = push->edits;
     writing->burst_began = clock_now();
     writing->overrides = writing->edits > writing->finished;
-    if (error || push->wanted > writing->promised) {
+    if (error || push->wanted > writing->promised)
         writing->promised = push->edits;
-        writing->owes_mtime &= writing->overrides;
-        resend_forget(writing);
-    }
+    writing->owes_mtime &= writing->overrides;
+    writing->owes_readonly &= writing->overrides;
+    if (push->displaced)
+        merge_displacement(fs, node);
     wake(fs, &fs->written);
 }
 

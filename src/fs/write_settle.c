@@ -195,35 +195,28 @@ static void merge_into_cache(struct fs *fs, struct node *node, const struct draf
     install(&settlement);
 }
 
-static void pop_draft(struct fs *fs, struct writing *writing)
-{
-    struct draft *draft = g_queue_pop_head(&writing->drafts);
-
-    if (!draft->change_id)
-        fs->dirty_bytes -= draft->bytes;
-    draft_unref(draft);
-}
-
 void settle_draft(struct fs *fs, struct node *node)
 {
-    const struct draft *draft = g_queue_peek_head(&node->writing->drafts);
+    struct draft *draft = g_queue_peek_head(&node->writing->drafts);
 
     if (draft_changes_data(draft))
         merge_into_cache(fs, node, draft);
-    pop_draft(fs, node->writing);
+    writing_remove_draft(node, draft, true);
 }
 
 void settle_version(struct fs *fs, struct node *node, const struct attr *attr)
 {
     /* Another client has written at the same time. */
-    if (attr->size != node->attr.size || !attr_same_file(&node->attr, attr))
-        node_drop_data(fs, node);
+    if (attr->size != node->attr.size)
+        writing_adopt_version(fs, node, attr);
     node->attr = *attr;
     node->writing->unsettled = false;
     node->firsthand = true;
     node->marks &= ~MARK_RACY;
     node->altered_at = clock_now();
-    node->verified_at = node->altered_at;
+    /* A handle follows its file, so the answer does not end a doubt about the name. */
+    if (node->doubted_at < node->verified_at)
+        node->verified_at = node->altered_at;
     if (node->parent)
         pins_note_change(fs, node->parent, node->name);
 }
@@ -231,8 +224,10 @@ void settle_version(struct fs *fs, struct node *node, const struct attr *attr)
 void settle_failure(struct fs *fs, struct node *node)
 {
     while (node->writing->drafts.length)
-        pop_draft(fs, node->writing);
+        writing_remove_draft(node, g_queue_peek_head(&node->writing->drafts), false);
     node->writing->unsettled = false;
+    node->writing->state = UPLOAD_CLOSED;
+    sent_forget(&node->writing->sent);
     node->altered_at = clock_now();
     node_drop_data(fs, node);
     node_doubt(fs, node);

@@ -17,8 +17,6 @@ void through_count_edit(struct fs *fs, struct node *node)
 {
     struct writing *writing = writing_of(node);
 
-    if (writing->edits == writing->promised)
-        writing->breaks = remote_breaks(fs->remote);
     if (writing->edits++ == writing->finished) {
         writing->burst_began = clock_now();
         writing->pushed_at = writing->burst_began;
@@ -27,44 +25,52 @@ void through_count_edit(struct fs *fs, struct node *node)
     push_consider(fs, node);
 }
 
-int through_check(struct fs *fs, struct fs_call *call, struct node *node, enum remote_op op)
+static int check_on_server(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
 {
-    g_autofree char *path = node_path(node);
-    unsigned flags = through_flags(fs) | REMOTE_EXCLUSIVE;
     usec_t asked_at = clock_now();
     struct attr attr;
-    int error = op == REMOTE_OPEN ? transfer_open(fs, call, path, flags, &attr)
-                                  : ask_about(fs, call, op, flags, path, &attr);
-    struct writing *writing = node->writing;
+    int error = upload_probe(fs, call, node, through_flags(fs), truncate, &attr);
 
-    if (error == -ENOENT || (!error && !attr_same_file(&node->attr, &attr))) {
-        node_doubt(fs, node);
-        return -ESTALE;
-    }
-    if (error || writing->unsettled || asked_at < node->altered_at)
+    if (error == -ESTALE) {
+        merge_displacement(fs, node);
         return error;
-    if (!attr_same_version(&node->attr, &attr)) {
-        node_drop_data(fs, node);
-        /* Another client has written since: sending ours again would undo that. */
-        if (writing->breaks == remote_breaks(fs->remote))
-            resend_forget(writing);
     }
+    if (error || node_is_ours(node) || asked_at < node->altered_at)
+        return error;
+    if (!attr_same_version(&node->attr, &attr))
+        node_drop_data(fs, node);
     node->attr = attr;
     node_save(fs, node);
-    writing->checked_at = clock_now();
     return 0;
 }
 
-int through_open(struct fs *fs, struct fs_call *call, struct node *node)
+int through_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
 {
     int error = path_lease(fs, call, node, NULL);
 
     if (error)
         return error;
     if (!node_is_ours(node))
-        error = through_check(fs, call, node, REMOTE_OPEN);
+        error = check_on_server(fs, call, node, truncate);
     path_return(fs, node, NULL);
     return error;
+}
+
+/*
+ * The node has taken on another version since our last write, which nobody has vouched for yet. If
+ * that is what a restarted server has left, it is repaired before an edit builds on it.
+ */
+static int reconcile(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    struct sent *sent = node->writing ? &node->writing->sent : NULL;
+
+    if (!sent || !sent->closed || node_is_ours(node) ||
+        attr_same_version(&sent->version, &node->attr))
+        return 0;
+    if (sent_is_in_doubt(fs, sent))
+        return through_flush(fs, call, node);
+    sent_note_foreign_version(sent, &node->attr);
+    return 0;
 }
 
 static struct draft *open_draft(struct writing *writing)
@@ -100,7 +106,9 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
 
         error = changes_await_path(fs, call, path, true);
     }
-    while (!error && buffer && is_full(fs, node->writing)) {
+    if (!error)
+        error = reconcile(fs, call, node);
+    while (!error && buffer && is_full(fs, writing_of(node))) {
         node->writing->crowded = true;
         push_consider(fs, node);
         error = sleep_on(fs, call, node);
@@ -113,14 +121,16 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
     if (append)
         edit->value = size;
     if (!open_draft(writing))
-        g_queue_push_tail(&writing->drafts, draft_new(fs));
+        writing_add_draft(node, draft_new(fs));
     writing_apply(node, edit,
-                  &(struct extent){edit->value, edit->length, SOURCE_MEMORY, buffer, 0});
+                  &(struct extent){edit->value, edit->length, SOURCE_MEMORY, buffer, 0, NULL},
+                  append);
     fs->dirty_bytes += edit->length;
     /* A server leaves the mtime alone if a truncation changes nothing. */
     if (edit->kind != EDIT_READONLY)
         writing->owes_mtime =
             edit->kind == EDIT_MTIME || (edit->kind == EDIT_TRUNCATE && edit->value == size);
+    writing->owes_readonly |= edit->kind == EDIT_READONLY;
     through_count_edit(fs, node);
     return 0;
 }

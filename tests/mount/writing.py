@@ -1,6 +1,7 @@
 """What the tests of writing share."""
 
 import contextlib
+import itertools
 import os
 from pathlib import Path
 
@@ -8,7 +9,22 @@ import pytest
 
 from rig import wait_until
 
-both_modes = pytest.mark.parametrize("mode", ["", "writeback"], ids=["default", "writeback"])
+MODES = ["", "writeback"]
+both_modes = pytest.mark.parametrize("mode", MODES, ids=["default", "writeback"])
+
+
+def cases(quick, *axes):
+    """Every combination of the axes as parameters. Those not listed in `quick` are marked full."""
+    every = list(itertools.product(*axes))
+    assert set(quick) <= set(every)
+    return [
+        pytest.param(
+            *case,
+            id="-".join(str(value) or "default" for value in case),
+            marks=[pytest.mark.full] * (case not in quick),
+        )
+        for case in every
+    ]
 
 
 def snapshot(top):
@@ -29,6 +45,32 @@ def uploaded(mnt):
     if "writeback" in mnt.options:
         mnt.ctl("sync", mnt)
     return mnt.share.path
+
+
+def conflict_copies(top):
+    """The bytes of each conflict copy in a folder."""
+    return [path.read_bytes() for path in sorted(Path(top).glob("*.conflict-*"))]
+
+
+def holds(path, content):
+    return path.exists() and path.read_bytes() == content
+
+
+def wait_for_watch(mnt):
+    if "nowatch" not in ",".join(mnt.options):
+        wait_until(lambda: mnt.status()["watch"], what="the watch is live")
+    return mnt
+
+
+def errors_of(*calls):
+    """Makes each call, given as (function, *arguments), and returns the errno of all that fail."""
+    found = set()
+    for function, *arguments in calls:
+        try:
+            function(*arguments)
+        except OSError as error:
+            found.add(error.errno)
+    return found
 
 
 def assert_everywhere(mnt, expected):

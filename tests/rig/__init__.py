@@ -6,6 +6,7 @@ It needs root. CIFSCACHE_BUILD names the build directory; the default is build/ 
 from .data import KB, MB, make_tree, random_bytes, read_tree, write_file
 from .mount import Mount, MountError
 from .paths import BUILD, CTL, MOUNT, ROOT, WORKER
+from .program import Program
 from .relay import LINKS, Counts, Link, Relay
 from .server import PASSWORD, USERNAME, Server, Share
 from .system import Background, OrdinaryUser, run, wait_until
@@ -27,6 +28,7 @@ __all__ = [
     "Mount",
     "MountError",
     "OrdinaryUser",
+    "Program",
     "Relay",
     "Server",
     "Share",

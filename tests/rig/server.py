@@ -14,6 +14,8 @@ from .system import (
     accepts_connections,
     descendants,
     is_running,
+    is_stopped,
+    open_files,
     reserve_port,
     run,
     send_signal,
@@ -130,6 +132,11 @@ class Server:
         self._process.communicate()
         self._process = None
 
+    def freeze(self):
+        """Stops every process of the server where it is. Only kill() may follow."""
+        os.killpg(self.pid, signal.SIGSTOP)
+        wait_until(lambda: all(map(is_stopped, [self.pid, *descendants(self.pid)])))
+
     def kill(self):
         self.stop(signal.SIGKILL)
 
@@ -186,6 +193,19 @@ class Share:
             for _ in file["opens"]
         )
 
+    def holds_open(self, name):
+        """Much cheaper than handles()."""
+        return any(self / name in open_files(pid) for pid in descendants(self.server.pid))
+
+    def writers(self):
+        """The smbd processes that have each file open for writing. They may be stopped."""
+        found = {}
+        for pid in descendants(self.server.pid):
+            for path in open_files(pid, writable=True):
+                if path.is_relative_to(self.path):
+                    found.setdefault(str(path.relative_to(self.path)), set()).add(pid)
+        return found
+
     def client_command(self, port=None):
         return [
             *("smbclient", self.unc, "-s", self.server.conf_path),
@@ -198,6 +218,25 @@ class Share:
         output = result.stdout + result.stderr
         assert not check or "NT_STATUS_" not in output, output
         return output
+
+    def insist(self, command):
+        """Repeats one smbclient command while a mount's idle handle is in its way."""
+
+        def is_done():
+            output = self.client(command, check=False)
+            busy = "NT_STATUS_SHARING_VIOLATION" in output or "NT_STATUS_ACCESS_DENIED" in output
+            assert busy or "NT_STATUS_" not in output, output
+            return not busy
+
+        wait_until(is_done, what=command, interval=0.2)
+
+    def revert(self, name, content):
+        """Leaves a file as a crash of the server could: other bytes, but the same id and times."""
+        with open(self / name, "r+b", buffering=0) as file:
+            before = os.fstat(file.fileno())
+            file.write(content)
+            file.truncate()
+            os.utime(file.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def put(self, name, content):
         """Creates or overwrites a file as another client."""

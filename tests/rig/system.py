@@ -1,12 +1,14 @@
 """Processes, waiting, and the mount table."""
 
 import contextlib
+import ctypes
 import os
 import pwd
 import re
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import tempfile
 import threading
@@ -112,10 +114,33 @@ def is_running(pid):
     return bool(fields) and fields[0] != "Z"
 
 
+def is_stopped(pid):
+    """Whether a signal has stopped it, or it has ended."""
+    fields = process_fields(pid)
+    return not fields or fields[0] in "TZ"
+
+
+def open_files(pid, writable=False):
+    found = []
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if not writable or link.lstat().st_mode & stat.S_IWUSR:
+                    found.append(link.readlink())
+    return found
+
+
 def cpu_seconds(pid):
     """The CPU time of a process and all below it, those that it has reaped included."""
     every = filter(None, map(process_fields, [pid, *descendants(pid)]))
     return sum(int(ticks) for fields in every for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+
+
+def own_cpu_seconds(pid):
+    """The CPU time of one process with all its threads, to the nanosecond."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
 
 
 def pss_bytes(pid):

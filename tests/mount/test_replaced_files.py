@@ -1,0 +1,126 @@
+"""A descriptor never reads or writes another client's file that has taken its file's name."""
+
+import errno
+import os
+
+import pytest
+from outages import LONG
+from writing import MODES, cases, conflict_copies, errors_of, snapshot, uploaded, wait_for_watch
+
+from rig import KB, MB, random_bytes, wait_until, write_file
+
+FIRST, SECOND = b"our first line\n", b"our second line\n"
+THEIRS = b"a file of theirs, which is longer than ours\n"
+COMMANDS = {
+    "rotate": "rename log log.1; put {theirs} log",
+    "replace": "put {theirs} new; rename new log -f",
+    "recreate": "del log; put {theirs} log",  # the server may use the same id again
+    "remove": "del log",
+}
+
+
+def take_the_name(share, how, content):
+    source = share.path.parent / "theirs"
+    write_file(source, content)
+    for command in COMMANDS[how].format(theirs=source).split("; "):
+        share.insist(command)
+
+
+@pytest.mark.parametrize(
+    ("mode", "origin", "how", "call", "options"),
+    cases(
+        [
+            ("", "created", "rotate", "write", "rw"),
+            ("", "created", "replace", "ftruncate", "nowatch"),
+            ("", "created", "recreate", "write", "nowatch"),
+            ("", "found", "rotate", "append", "nowatch"),
+            ("", "found", "replace", "write", "nowatch,nocompound"),
+            ("", "found", "remove", "write", "nowatch"),
+            ("writeback", "created", "rotate", "write", "nowatch"),
+            ("writeback", "created", "rotate", "ftruncate", "rw"),
+            ("writeback", "created", "replace", "append", "rw"),
+            ("writeback", "created", "replace", "ftruncate", "nowatch,nocompound"),
+            ("writeback", "created", "recreate", "write", "nowatch"),
+        ],
+        MODES,
+        ["created", "found"],
+        COMMANDS,
+        ["write", "append", "ftruncate"],
+        ["rw", "nowatch", "nowatch,nocompound"],
+    ),
+)
+def test_a_writer_spares_the_file_that_took_the_name(
+    share, mount, program, mode, origin, how, call, options
+):
+    if how == "recreate" and "nocompound" in options:
+        pytest.skip("only a compound or the watch tells a reused id")
+    if origin == "found":
+        share.write("log", b"")
+    mnt = wait_for_watch(mount(mode, options, LONG))
+    fd = program.open(mnt / "log", os.O_RDWR | os.O_CREAT | os.O_APPEND * (call == "append"))
+    program.write(fd, FIRST)
+    program.fsync(fd)
+    uploaded(mnt)
+    take_the_name(share, how, THEIRS)
+    if mode:
+        # What the mount learns of their file must not become the version that our edit is based on.
+        mnt.ctl("refresh", mnt)
+        errors_of((program.fstat, fd))
+
+    edit = (program.ftruncate, fd, 3) if call == "ftruncate" else (program.write, fd, SECOND)
+    edited = FIRST[:3] if call == "ftruncate" else FIRST + SECOND
+    errors = errors_of(edit, (program.fsync, fd), (program.close, fd))
+    found = snapshot(uploaded(mnt))
+    assert found.pop("log", None) == (None if how == "remove" else THEIRS)
+    rotated = found.pop("log.1", None)
+    assert rotated in ([FIRST, edited] if how == "rotate" else [None])
+    if errors or rotated == edited:
+        assert errors <= {errno.ESTALE}
+        assert not found
+    else:
+        assert mode, "the edit is nowhere, and no call has said so"
+        (copy,) = conflict_copies(share)
+        assert len(found) == 1
+        # The rest of a copy is theirs if ours was no longer cached.
+        assert len(copy) == 3 if call == "ftruncate" else SECOND in copy
+
+
+@pytest.mark.parametrize(
+    ("mode", "how", "options"),
+    cases(
+        [
+            ("", "replace", "nowatch"),
+            ("writeback", "rotate", "nowatch"),
+            ("writeback", "replace", "rw"),
+            ("writeback", "replace", "nowatch,nocompound"),
+        ],
+        MODES,
+        ["rotate", "replace"],
+        ["rw", "nowatch", "nowatch,nocompound"],
+    ),
+)
+def test_a_reader_of_our_new_file_never_gets_theirs(share, mount, program, mode, how, options):
+    ours, theirs = random_bytes(MB, "ours"), random_bytes(MB, "theirs")
+    mnt = wait_for_watch(mount(mode, options, LONG))
+    fd = program.open(mnt / "log", os.O_RDWR | os.O_CREAT)
+    program.write(fd, ours)
+    program.fsync(fd)
+    uploaded(mnt)
+    assert program.pread(fd, 4 * KB, 0) == ours[: 4 * KB]
+    take_the_name(share, how, theirs)
+
+    def read_again():
+        program.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+        for offset in (MB // 2, 0):
+            try:
+                assert program.pread(fd, 4 * KB, offset) == ours[offset : offset + 4 * KB]
+            except OSError as error:
+                assert error.errno == errno.ESTALE
+
+    read_again()
+    mnt.ctl("evict", mnt)
+    read_again()
+    mnt.ctl("refresh", mnt)
+    wait_until(lambda: (mnt / "log").read_bytes() == theirs)
+    read_again()
+    assert (share / "log").read_bytes() == theirs

@@ -1,0 +1,53 @@
+"""A process that holds files open for a test.
+
+Each child of pytest closes its copies of pytest's descriptors, and on a mount every close is a
+flush. A Program's files stay untouched while the test runs smbclient or starts a server.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from functools import partial
+
+
+class Program:
+    """program.write(fd, data) is os.write(fd, data) over there, and so for all functions of os."""
+
+    def __init__(self):
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+
+    def __getattr__(self, function):
+        return partial(self._call, function)
+
+    def _call(self, function, *arguments):
+        arguments = [
+            os.fspath(each) if isinstance(each, os.PathLike) else each for each in arguments
+        ]
+        pickle.dump((function, arguments), self._process.stdin)
+        self._process.stdin.flush()
+        result = pickle.load(self._process.stdout)
+        if isinstance(result, OSError):
+            raise result
+        return result
+
+    def end(self):
+        self._process.kill()
+        self._process.communicate()
+
+
+def _serve():
+    while sys.stdin.buffer.peek(1):
+        function, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            result = getattr(os, function)(*arguments)
+        except OSError as error:
+            result = error
+        pickle.dump(result, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()
