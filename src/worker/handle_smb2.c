@@ -184,8 +184,11 @@ static void accept_close_reply(struct call *call, struct handle *handle,
     handle->facts_are_current = parse_close_reply(link, &facts) && !facts.odd_mtime;
     if (!handle->facts_are_current)
         return;
-    /* If Samba has stored no time of birth it derives one from the others, and a write moves it. */
-    if (handle->written && facts.born == handle->facts.born)
+    /*
+     * If Samba has stored no time of birth it reports the earliest of the other times, which the
+     * next read or write can move. Such a value would make the file look like another one.
+     */
+    if (handle->written && facts.born == handle->facts.born && !facts.born_may_be_derived)
         call->reply.born = facts.born;
     facts.attr.id = handle->facts.attr.id;
     handle->facts = facts;

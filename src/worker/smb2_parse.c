@@ -102,6 +102,8 @@ static bool convert_facts(const struct file_all_information *file, struct file_f
         return false;
     facts->odd_mtime = !facts->attr.mtime;
     facts->born = ticks_from_smb2_time(le64toh(file->created));
+    facts->born_may_be_derived = file->created == file->accessed ||
+                                 file->created == file->written || file->created == file->changed;
     facts->dos = dos;
     return true;
 }
@@ -123,7 +125,9 @@ bool parse_close_reply(const struct chain_link *link, struct file_facts *facts)
 
     const struct file_all_information file = {
         .created = reply.created,
+        .accessed = reply.accessed,
         .written = reply.written,
+        .changed = reply.changed,
         .attributes = reply.attributes,
         .size = reply.size,
     };
