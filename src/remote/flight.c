@@ -34,6 +34,9 @@ static unsigned write_trips(const struct job *job, bool opens, bool compound)
         trips++;
     if (closes)
         trips += compound ? sets_readonly : by_path;
+    /* The worker checks that the path still leads to the handle's file. */
+    if (!opens && !compound && (sets_readonly || sets_mtime))
+        trips += BY_PATH;
     return MAX(trips, 1);
 }
 

@@ -98,8 +98,21 @@ static int change_contents(struct call *call, struct handle *handle)
     return error;
 }
 
-/* Closes the handle, and then does by path whatever the close could not do. */
-static int close_and_describe(struct call *call, struct handle *handle)
+/* Describes the file that has the path now. -ESTALE if that is not the handle's file. */
+static int describe_by_path(struct call *call, const struct handle *handle)
+{
+    int error = name_describe(call, &call->reply.attr);
+
+    if (error)
+        return error;
+    return attr_same_file(&call->reply.attr, &handle->facts.attr) ? 0 : -ESTALE;
+}
+
+/*
+ * Closes the handle, and then does by path whatever the close could not do. If an earlier request
+ * opened the handle, another file may have taken the path since.
+ */
+static int close_and_describe(struct call *call, struct handle *handle, bool was_open)
 {
     const struct remote_intent *intent = &call->request.intent;
     unsigned steps = intent->steps & (INTENT_SET_READONLY | INTENT_SET_MTIME);
@@ -108,6 +121,8 @@ static int close_and_describe(struct call *call, struct handle *handle)
         steps &= ~INTENT_SET_READONLY;
 
     int error = handle->ops ? handle->ops->close(call, handle, &steps) : 0;
+    if (!error && steps && was_open)
+        error = describe_by_path(call, handle);
     if (!error && steps & INTENT_SET_READONLY)
         error = name_set_readonly(call);
     if (!error && steps & INTENT_SET_MTIME)
@@ -120,24 +135,21 @@ static int close_and_describe(struct call *call, struct handle *handle)
         return 0;
     /* The mtime has moved since the close, and a time of birth that Samba derived moves with it. */
     call->reply.born = 0;
-    error = name_describe(call, &call->reply.attr);
-    if (error)
-        return error;
-    return attr_same_file(&call->reply.attr, &handle->facts.attr) ? 0 : -ESTALE;
+    return describe_by_path(call, handle);
 }
 
 int intent_run(struct call *call, struct handle *handle)
 {
     const struct wire_request *request = &call->request;
     bool closes = request->flags & REMOTE_ONCE;
+    bool was_open = handle->ops;
 
     if (request->length > REMOTE_IO_MAX)
         return -EINVAL;
     if (intent_changes_file(&request->intent, request->length))
         shared->committed = request->id;
 
-    int error =
-        handle->ops ? identify_again_if_needed(call, handle) : open_and_identify(call, handle);
+    int error = was_open ? identify_again_if_needed(call, handle) : open_and_identify(call, handle);
     if (!error)
         error = check_expected(call, &handle->facts);
     if (error) {
@@ -147,5 +159,5 @@ int intent_run(struct call *call, struct handle *handle)
     error = change_contents(call, handle);
     if (error && closes)
         handle_close(call, handle);
-    return error || !closes ? error : close_and_describe(call, handle);
+    return error || !closes ? error : close_and_describe(call, handle, was_open);
 }
