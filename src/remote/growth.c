@@ -2,6 +2,8 @@
  * How many workers there should be. A login costs the server more than many requests do, so the
  * pool grows only for jobs that could start now, and only while more of them at once would help.
  */
+#include <string.h>
+
 #include "pool.h"
 
 #define RETIRE_AFTER (6 * SECOND)
@@ -15,19 +17,10 @@
 #define LONG_STREAM_WORKERS 8
 #define LONG_LINK_LOGINS 32
 #define STUCK_AFTER (250 * MILLISECOND)
-#define SESSIONS_LEFT_FREE 3
-#define LIMIT_HOLDS (300 * SECOND)
-#define GUESSED_LIMIT_HOLDS (15 * SECOND)
-
-unsigned growth_limit(const struct remote *remote, usec_t now)
-{
-    return now < remote->crowding.limit_until ? remote->crowding.limit
-                                              : remote->config->connections;
-}
 
 static unsigned data_limit(const struct remote *remote, usec_t now)
 {
-    unsigned limit = growth_limit(remote, now);
+    unsigned limit = logins_session_limit(remote, now);
 
     return limit - (limit > 1 && (remote->watch.worker || watch_is_wanted(remote, now)));
 }
@@ -112,48 +105,15 @@ unsigned growth_wanted(const struct remote *remote, const struct census *census,
     return wanted - MIN(wanted, present);
 }
 
-void growth_note_crowding(struct remote *remote, bool certain, usec_t now)
-{
-    struct crowding *crowding = &remote->crowding;
-
-    crowding->certain = certain || (crowding->certain && now < crowding->limit_until);
-    crowding->limit = growth_limit(remote, now);
-    crowding->limit_until =
-        MAX(crowding->limit_until, now + (certain ? LIMIT_HOLDS : GUESSED_LIMIT_HOLDS));
-    crowding->settling = true;
-}
-
-void growth_note_break(struct remote *remote)
-{
-    /* The login failed because the link or the server did, and not for lack of room. */
-    if (!remote->crowding.certain)
-        remote->crowding = (struct crowding){0};
-}
-
-static void settle_lower(struct remote *remote, unsigned sessions)
-{
-    struct crowding *crowding = &remote->crowding;
-
-    crowding->settling = false;
-    if (!sessions) {
-        crowding->limit_until = 0; /* the server went down, and was not full */
-        return;
-    }
-    crowding->limit = sessions - MIN(sessions / 4, SESSIONS_LEFT_FREE);
-    log_seldom("%s accepts no more connections, so this mount keeps to %u", remote->config->source,
-               crowding->limit);
-}
-
 void growth_shrink(struct remote *remote, usec_t now)
 {
     struct census census = pool_census(remote);
 
-    if (remote->crowding.settling && !census.logins)
-        settle_lower(remote, census.sessions);
+    logins_resolve_limit(remote, &census);
 
     unsigned limit = data_limit(remote, now);
     unsigned ready = census.ready;
-    if (remote->watch.worker && growth_limit(remote, now) == 1)
+    if (remote->watch.worker && logins_session_limit(remote, now) == 1)
         worker_kill(remote, remote->watch.worker, LOSS_RETIRED, now);
     for (unsigned slot = remote->config->connections; slot-- && ready > 1;) {
         struct worker *worker = &remote->workers[slot];
@@ -170,27 +130,51 @@ void growth_shrink(struct remote *remote, usec_t now)
 static bool needs_witness(const struct remote *remote, const struct census *census, usec_t now)
 {
     if (!census->ready)
-        return !remote->health.proven_at;
+        return !remote->logins.proven_at;
     return health_wants_probe(remote, now) && !census->idle && !census->joining;
+}
+
+/* NULL if it could not be started, which counts as a failed login. */
+static struct worker *start_worker(struct remote *remote, bool for_watch, usec_t now)
+{
+    FOR_EACH_WORKER(worker, remote) {
+        if (worker->state != WORKER_ABSENT)
+            continue;
+
+        struct wire_login login = remote->identity.login;
+        login.share_is_direct = remote->share_is_direct && remote->logins.proven_at;
+
+        int error =
+            spawner_spawn(&remote->spawner, worker - remote->workers, &login, &worker->channel);
+        explicit_bzero(&login, sizeof(login));
+        if (error) {
+            health_login_failed(remote, LOGIN_NO_WORKER, error, now);
+            return NULL;
+        }
+        worker->for_watch = for_watch;
+        worker_enter(worker, WORKER_LOGGING_IN, now);
+        return worker;
+    }
+    return NULL;
 }
 
 void growth_grow(struct remote *remote, usec_t now)
 {
     const struct census census = pool_census(remote);
-    unsigned allowed = remote->crowding.settling ? 0 : health_logins_allowed(remote, &census, now);
+    unsigned allowed = remote->crowding.settling ? 0 : logins_allowed(remote, &census, now);
     unsigned wanted = growth_wanted(remote, &census, now);
 
     unsigned at_once = link_is_long(&remote->link) ? LONG_LINK_LOGINS : SHORT_LINK_LOGINS;
     allowed = MIN(allowed, at_once - MIN(census.logins, at_once));
-    if (!wanted && census.sessions < growth_limit(remote, now) &&
+    if (!wanted && census.sessions < logins_session_limit(remote, now) &&
         needs_witness(remote, &census, now))
         wanted = 1;
 
     if (allowed && census.ready && !remote->watch.worker && watch_is_wanted(remote, now) &&
-        now >= remote->watch.after && census.sessions < growth_limit(remote, now)) {
-        remote->watch.worker = worker_spawn(remote, true, now);
+        now >= remote->watch.after && census.sessions < logins_session_limit(remote, now)) {
+        remote->watch.worker = start_worker(remote, true, now);
         allowed--;
     }
-    for (unsigned count = MIN(allowed, wanted); count && worker_spawn(remote, false, now); count--)
+    for (unsigned count = MIN(allowed, wanted); count && start_worker(remote, false, now); count--)
         continue;
 }

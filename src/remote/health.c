@@ -3,33 +3,15 @@
  *
  * It is offline once the pool has waited for `timeout` and heard nothing on any connection, or has
  * had no session but the watch's for that long. A worker that hears nothing while others do is
- * replaced. After any break, one login must succeed before a second starts. A refused login is not
- * repeated soon, since that would lock the account.
+ * replaced.
  */
 #include <errno.h>
 
 #include "pool.h"
 
-#define BACKOFF_FIRST (50 * MILLISECOND)
-#define BACKOFF_ONLINE_MAX SECOND
-#define BACKOFF_OFFLINE_MAX (5 * SECOND)
-#define QUICK_RETRIES 3 /* an outage begins no further up the backoff than this */
-#define IDLE_SPREAD (2 * SECOND)
-#define FAILURES_FORGOTTEN_AFTER (3 * SECOND)
-#define LOGIN_OVERTAKEN_AFTER (4 * SECOND)
-/* The password may have changed since an older login, so only a few try it at once. */
-#define PROOF_LASTS (2 * SECOND)
-#define LOGINS_ON_OLD_PROOF 2
-#define TICKET_RETRY (30 * SECOND)
-#define SOURCE_CHECK_EVERY (500 * MILLISECOND)
 #define STOPPED_AFTER_MIN (1500 * MILLISECOND) /* without a heartbeat */
 #define BIRTH_TAKES (10 * SECOND)
 #define STOPPED_AFTER_MAX (5 * SECOND)
-
-static usec_t random_below(usec_t limit)
-{
-    return (usec_t)(g_random_double() * (double)limit);
-}
 
 static void set_state(struct remote *remote, enum remote_state state, usec_t now)
 {
@@ -44,7 +26,7 @@ static void set_state(struct remote *remote, enum remote_state state, usec_t now
         return;
     }
     remote->counters.outages += state == REMOTE_OFFLINE;
-    remote->health.proven_at = 0;
+    remote->logins.proven_at = 0;
     connections_break_all(remote);
     workers_drop_all(remote, now);
 
@@ -53,124 +35,23 @@ static void set_state(struct remote *remote, enum remote_state state, usec_t now
         log_warning("%s is offline: %s", source, cause);
 }
 
-/* The jitter keeps a fleet that lost one server from coming back all at once. */
-static void back_off(struct remote *remote, usec_t now)
-{
-    struct health *health = &remote->health;
-    usec_t timeout = remote->config->timeout;
-    usec_t longest =
-        health->state == REMOTE_ONLINE ? MIN(BACKOFF_ONLINE_MAX, timeout / 8) : BACKOFF_OFFLINE_MAX;
-    usec_t delay = MIN(BACKOFF_FIRST << MIN(health->failures, 10), longest);
-
-    if (health->refused)
-        return;
-    health->login_after = now + (health->failures ? delay / 2 + random_below(delay / 2) : 0);
-    health->idle_login_after = now + random_below(MIN(IDLE_SPREAD, timeout / 4));
-    health->failures++;
-    health->failed_at = now;
-}
-
-void health_connection_lost(struct remote *remote, usec_t now)
-{
-    struct health *health = &remote->health;
-
-    growth_note_break(remote);
-    if (!health->proven_at)
-        return;
-    health->proven_at = 0;
-    if (now - health->failed_at > FAILURES_FORGOTTEN_AFTER)
-        health->failures = 0;
-    back_off(remote, now);
-}
-
 void health_login_succeeded(struct remote *remote, usec_t now)
 {
-    struct health *health = &remote->health;
-
-    if (health->state != REMOTE_ONLINE)
-        health->failures = 0;
-    health->proven_at = health->heard_at = now;
-    health->outcome = LOGIN_OK;
-    if (!health->refused)
-        health->login_after = health->idle_login_after = 0;
+    logins_note_success(remote, now);
+    remote->health.heard_at = now;
     set_state(remote, REMOTE_ONLINE, now);
-}
-
-static void note_refusal(struct remote *remote, usec_t now)
-{
-    struct health *health = &remote->health;
-    bool has_password = remote->config->security == SECURITY_NTLM;
-    g_autofree char *cause = login_failure_text(remote);
-
-    if (!remote->starting && !health->refused && health->state != REMOTE_REFUSED)
-        log_error("%s", cause);
-    health->refused = true;
-    health->proven_at = 0;
-    health->login_after = now + (has_password ? WIRE_PASSWORD_RETRY : TICKET_RETRY);
 }
 
 void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now)
 {
-    struct health *health = &remote->health;
     struct census census = pool_census(remote);
     bool has_session = census.sessions > census.logins;
-    bool is_news = outcome != health->outcome && health->state != REMOTE_ONLINE;
 
-    health->outcome = outcome;
-    health->outcome_error = error;
-    if (login_failure_error(outcome) == -EKEYREJECTED) {
-        note_refusal(remote, now);
-        return;
-    }
-    if (is_news && login_failure_error(outcome) != -EHOSTDOWN) {
-        g_autofree char *cause = login_failure_text(remote);
-
-        log_seldom("%s", cause);
-    }
-    /* Some servers that are full just hang up. */
-    bool hung_up = outcome == LOGIN_UNREACHABLE && error != -ETIMEDOUT && health->proven_at;
-    if (has_session && (outcome == LOGIN_CROWDED || hung_up))
-        growth_note_crowding(remote, outcome == LOGIN_CROWDED, now);
-    if (remote->starting && !has_session && outcome != LOGIN_CROWDED)
+    logins_note_failure(remote, outcome, error, now);
+    /* A mount that is starting does not wait for `timeout` to learn that the server is away. */
+    if (remote->starting && !has_session && outcome != LOGIN_CROWDED &&
+        login_failure_error(outcome) != -EKEYREJECTED)
         set_state(remote, REMOTE_OFFLINE, now);
-    if (!census.logins)
-        back_off(remote, now);
-}
-
-unsigned health_logins_allowed(const struct remote *remote, const struct census *census, usec_t now)
-{
-    const struct health *health = &remote->health;
-
-    if (health->refused || now < health->login_after ||
-        (now < health->idle_login_after && !jobs_queued(remote)))
-        return 0;
-    if (health->proven_at && now - health->proven_at < PROOF_LASTS)
-        return remote->config->connections;
-    if (health->proven_at)
-        return LOGINS_ON_OLD_PROOF - MIN(census->logins, LOGINS_ON_OLD_PROOF);
-
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state == WORKER_LOGGING_IN &&
-            (worker->heard_at || now - worker->since < LOGIN_OVERTAKEN_AFTER))
-            return 0;
-    }
-    return 1;
-}
-
-void health_check_login_source(struct remote *remote, usec_t now)
-{
-    struct health *health = &remote->health;
-
-    if (!health->refused || now - health->source_checked_at < SOURCE_CHECK_EVERY)
-        return;
-    health->source_checked_at = now;
-    pthread_mutex_unlock(&remote->lock);
-    bool changed = identity_refresh(&remote->identity, remote->config);
-    pthread_mutex_lock(&remote->lock);
-    if (changed || now >= health->login_after) {
-        health->refused = false;
-        health->login_after = health->idle_login_after = 0;
-    }
 }
 
 static usec_t quiet_for(const struct remote *remote, usec_t now)
@@ -278,7 +159,7 @@ static void check_server(struct remote *remote, usec_t now)
     struct health *health = &remote->health;
     struct census census = pool_census(remote);
 
-    if (health->refused && !census.ready && !census.joining)
+    if (remote->logins.refused && !census.ready && !census.joining)
         set_state(remote, REMOTE_REFUSED, now);
     if (health->state != REMOTE_ONLINE || (census.ready && census.ready == census.idle))
         health->waiting_since = 0;
@@ -287,11 +168,10 @@ static void check_server(struct remote *remote, usec_t now)
 
     if (quiet_for(remote, now) >= remote->config->timeout) {
         if (census.ready)
-            health->outcome = LOGIN_OK;
+            remote->logins.outcome = LOGIN_OK;
         set_state(remote, REMOTE_OFFLINE, now);
         health->waiting_since = 0;
-        health->failures = MIN(health->failures, QUICK_RETRIES);
-        back_off(remote, now);
+        logins_note_outage(remote, now);
     } else if (!health->probing && census.idle &&
                (health_wants_probe(remote, now) ||
                 (link_is_draining(&remote->link, now) && !remote->link.flights))) {

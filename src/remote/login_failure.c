@@ -41,10 +41,10 @@ static char *kerberos_text(const struct config *config)
 static char *unreachable_text(const struct remote *remote)
 {
     const struct wire_setup *setup = &remote->spawner.setup;
-    int error = -remote->health.outcome_error;
+    int error = -remote->logins.outcome_error;
     bool hung_up = error == ECONNABORTED || error == ENETRESET || error == EPIPE;
 
-    if (remote->health.outcome == LOGIN_OK)
+    if (remote->logins.outcome == LOGIN_OK)
         return g_strdup_printf("%s is unreachable: no answer for %g seconds", setup->address,
                                (double)remote->config->timeout / SECOND);
     return g_strdup_printf("%s is unreachable on port %u: %s", setup->address, setup->port,
@@ -59,7 +59,7 @@ char *login_failure_text(const struct remote *remote)
     const char *user =
         *remote->identity.login.username ? remote->identity.login.username : "a guest";
 
-    switch (remote->health.outcome) {
+    switch (remote->logins.outcome) {
     case LOGIN_UNKNOWN_HOST:
         return g_strdup_printf("unknown host %s; check the name, or give its address with ip=",
                                remote->spawner.setup.address);
@@ -86,12 +86,12 @@ char *login_failure_text(const struct remote *remote)
         return g_strdup_printf("%s does not offer %s the encryption that seal asks for", server,
                                user);
     case LOGIN_NO_WORKER:
-        if (remote->health.outcome_error == -ELIBBAD)
+        if (remote->logins.outcome_error == -ELIBBAD)
             return g_strdup("cannot use this build of libsmbclient; see LIMITS in cifscache(7)");
         return g_strdup_printf("cannot run %s: %s", remote->spawner.program,
-                               remote->health.outcome_error == -ECHILD
+                               remote->logins.outcome_error == -ECHILD
                                    ? "it ended at once"
-                                   : g_strerror(-remote->health.outcome_error));
+                                   : g_strerror(-remote->logins.outcome_error));
     default:
         return unreachable_text(remote);
     }

@@ -8,11 +8,6 @@
 
 #define TICK (50 * MILLISECOND) /* between looks at deadlines, while any is running */
 
-void pool_notify(struct remote *remote, struct notice notice)
-{
-    g_array_append_val(remote->notices, notice);
-}
-
 static void deliver_notice(const struct remote_events *events, const struct notice *notice)
 {
     if (notice->kind == NOTICE_STATE && events->state)
@@ -75,8 +70,8 @@ static usec_t next_look(const struct remote *remote, usec_t now)
         remote->link.drain_until,
         remote->link.flows[DOWNLOAD].next_departure,
         remote->link.flows[UPLOAD].next_departure,
-        remote->health.login_after,
-        remote->health.idle_login_after,
+        remote->logins.login_after,
+        remote->logins.idle_login_after,
         remote->watch.after,
         remote->health.waiting_since ? now + TICK : 0,
     };
@@ -123,7 +118,7 @@ static void *run(void *argument)
 
     pthread_mutex_lock(&remote->lock);
     while (!remote->stopping) {
-        health_check_login_source(remote, clock_now());
+        logins_check_source(remote, clock_now());
 
         usec_t now = clock_now();
         health_check(remote, now);
@@ -164,7 +159,7 @@ void pool_advance(struct remote *remote)
 
     struct census census = pool_census(remote);
     if (next_look(remote, now) < remote->sleeps_until - MILLISECOND ||
-        (growth_wanted(remote, &census, now) && health_logins_allowed(remote, &census, now)))
+        (growth_wanted(remote, &census, now) && logins_allowed(remote, &census, now)))
         wake(remote);
 }
 

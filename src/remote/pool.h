@@ -8,20 +8,23 @@
  * A submitted job is in exactly one place: a queue, the parking of a barrier, the list of barriers
  * (where it stays while it runs), a worker, or the list of those to hand back.
  *
- *   job.c       requests, their queues, and how they end
- *   dispatch.c  which job goes to which worker, and when handles close
- *   compounds.c which jobs go as one message
- *   flight.c    how many round trips a job will take
- *   connection.c which connections have broken
- *   barrier.c   exclusive requests
- *   worker.c    starting and losing workers
- *   replies.c   what they answer
- *   growth.c    how many there should be
- *   health.c    deadlines, outages, refusals and backoff
- *   watch.c     the worker that holds the change watch
- *   pool.c      the thread
- *   start.c     the first login
- *   remote.c    the calls of the layer above
+ * Each file calls only those above it in this list, except that the first two call each other.
+ *
+ *   job.c           requests, their queues, and how they end
+ *   barrier.c       exclusive requests
+ *   compounds.c     which jobs go as one message
+ *   flight.c        how many round trips a job will take
+ *   worker.c        the record of each worker, and the numbers of connections
+ *   login_failure.c why there is no session, in words
+ *   logins.c        when a login may start: backoff, refusals and the server's limit
+ *   watch.c         the worker that holds the change watch
+ *   loss.c          ending workers, and repeating or failing their jobs
+ *   health.c        deadlines and outages
+ *   dispatch.c      which job goes to which worker, and when handles close
+ *   growth.c        starting and retiring workers
+ *   replies.c       what workers answer
+ *   pool.c          the thread
+ *   remote.c        the calls of the layer above
  */
 #pragma once
 
@@ -120,24 +123,29 @@ struct census {
 
 struct health {
     enum remote_state state;
-    usec_t proven_at;                    /* the last good login; 0 after a break, until the next */
-    usec_t heard_at;                     /* from the server, on a session */
+    usec_t heard_at;                     /* when the server last sent anything on a session */
     usec_t waiting_since;                /* 0 while nothing is expected of the server */
-    usec_t answered_at[REMOTE_COPY + 1]; /* a job of each kind */
-    usec_t hangs_up_until; /* a job has failed for breaking every connection, and breaks go on */
+    usec_t answered_at[REMOTE_COPY + 1]; /* when a job of each kind was last answered */
+    /* Until then the server counts as one that breaks the connection at certain requests. */
+    usec_t hangs_up_until;
+    usec_t checked_at;
+    usec_t resumed_at; /* when checks resumed after a gap, as after a suspend */
+    bool probing;
+};
+
+struct logins {
+    usec_t proven_at; /* the last good login; 0 from a broken connection until the next one */
     usec_t login_after;
-    usec_t idle_login_after; /* later, for when no request waits */
+    usec_t idle_login_after; /* a later time, which applies while no request waits */
     usec_t failed_at;
     unsigned failures;
-    bool refused; /* the login was, and is not tried before login_after unless it changes */
+    bool refused; /* it is not tried again before login_after, unless the credentials change */
     usec_t source_checked_at;
-    usec_t checked_at;
-    usec_t resumed_at; /* after a gap between checks */
-    bool probing;
     enum wire_outcome outcome; /* of the last login that failed */
     int outcome_error;
 };
 
+/* What is known of the server's limit on sessions. */
 struct crowding {
     unsigned limit; /* on sessions, until limit_until */
     usec_t limit_until;
@@ -205,6 +213,7 @@ struct remote {
 
     struct link link;
     struct health health;
+    struct logins logins;
     struct crowding crowding;
     struct watch watch;
     _Atomic uint64_t epoch;
@@ -216,6 +225,12 @@ struct remote {
 #define FOR_EACH_WORKER(each, remote)                                                              \
     for (struct worker * (each) = (remote)->workers;                                               \
          (each) < (remote)->workers + (remote)->config->connections; (each)++)
+
+/* Queues it for the pool's thread, which delivers it without the lock. */
+static inline void pool_notify(struct remote *remote, struct notice notice)
+{
+    g_array_append_val(remote->notices, notice);
+}
 
 /* job.c */
 struct job *job_of(struct remote_request *request);
@@ -246,31 +261,6 @@ bool job_is_hopeless(const struct remote *remote, const struct job *job, usec_t 
 void jobs_end_hopeless(struct remote *remote, usec_t now);
 unsigned jobs_queued(const struct remote *remote);
 
-/* dispatch.c */
-void dispatch(struct remote *remote, usec_t now);
-/* Whether the window and bwlimit let a job of this kind start. */
-bool dispatch_allows(const struct remote *remote, const struct census *census,
-                     enum remote_priority priority, enum lane lane, usec_t now);
-
-/* flight.c: `held` is the open handle on which the job would run, or NULL. */
-struct flight flight_of(const struct remote *remote, const struct job *job,
-                        const struct handle *held);
-
-/* connection.c */
-/* Gives the worker a connection number that has never been used. */
-void connection_number(struct remote *remote, struct worker *worker);
-/* These two raise the epoch. */
-void connection_break(struct remote *remote, const struct worker *worker);
-void connections_break_all(struct remote *remote);
-bool connection_is_broken(const struct remote *remote, uint64_t connection);
-bool connection_survived(const struct remote *remote, uint64_t connection);
-
-/* compounds.c */
-/* Whether the job, if it opens its file, is to go as one message. */
-bool compounds_suit(const struct remote *remote, const struct job *job);
-void compounds_note_answer(struct remote *remote, const struct job *job,
-                           const struct wire_reply *reply);
-
 /* barrier.c */
 void barrier_raise(struct remote *remote, struct job *job);
 void barrier_lift(struct remote *remote, struct job *job);
@@ -288,60 +278,87 @@ struct spared {
 struct spared barrier_spared(const struct remote *remote, const struct job *barrier);
 bool barrier_is_clear(const struct remote *remote, const struct job *barrier);
 
+/* compounds.c */
+/* Whether the job, if it opens its file, is to go as one message. */
+bool compounds_suit(const struct remote *remote, const struct job *job);
+void compounds_note_answer(struct remote *remote, const struct job *job,
+                           const struct wire_reply *reply);
+
+/* flight.c: `held` is the open handle on which the job would run, or NULL. */
+struct flight flight_of(const struct remote *remote, const struct job *job,
+                        const struct handle *held);
+
 /* worker.c */
 struct census pool_census(const struct remote *remote);
 void worker_enter(struct worker *worker, enum worker_state state, usec_t now);
-/* NULL if it could not be started, which counts as a failed login. */
-struct worker *worker_spawn(struct remote *remote, bool for_watch, usec_t now);
 void worker_send(struct worker *worker, struct wire_request request, const char *path,
                  const char *to);
 void worker_forget_handle(struct worker *worker, struct handle *handle);
-/* Takes its job away, whose flight ends as in link_arrive(). */
+/* Takes the job from the worker, and passes `bytes` and `trips` to link_arrive(). */
 struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64_t bytes,
                             unsigned trips, usec_t now);
+/* Gives the worker a connection number that has never been used. */
+void connection_number(struct remote *remote, struct worker *worker);
+/* These two raise the connection epoch. */
+void connection_break(struct remote *remote, const struct worker *worker);
+void connections_break_all(struct remote *remote);
+bool connection_is_broken(const struct remote *remote, uint64_t connection);
+bool connection_survived(const struct remote *remote, uint64_t connection);
+
+/* login_failure.c */
+char *login_failure_text(const struct remote *remote);
+int login_failure_error(enum wire_outcome outcome);
+
+/* logins.c */
+/* How many logins may start now. */
+unsigned logins_allowed(const struct remote *remote, const struct census *census, usec_t now);
+unsigned logins_session_limit(const struct remote *remote, usec_t now);
+/* Lowers that limit after the server was found full, once no login is under way. */
+void logins_resolve_limit(struct remote *remote, const struct census *census);
+void logins_note_success(struct remote *remote, usec_t now);
+void logins_note_failure(struct remote *remote, enum wire_outcome outcome, int error, usec_t now);
+void logins_note_break(struct remote *remote, usec_t now);
+void logins_note_outage(struct remote *remote, usec_t now);
+/* After a refusal, looks whether the credentials have changed. Releases the lock meanwhile. */
+void logins_check_source(struct remote *remote, usec_t now);
+
+/* watch.c */
+bool watch_is_wanted(const struct remote *remote, usec_t now);
+void watch_arm(struct remote *remote, struct worker *worker, usec_t now);
+/* False for a message that a standing watch does not send. */
+bool watch_receive(struct remote *remote, struct message *message);
+void watch_ended(struct remote *remote, usec_t now);
+void watch_note_refusal(struct remote *remote, int error, usec_t now);
+
+/* loss.c */
 void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, usec_t now);
-/* Frees its slot, and repeats or fails its job. */
+/* Frees the slot of a killed worker, and repeats or fails its job. */
 void worker_bury(struct remote *remote, struct worker *worker, usec_t now);
 void workers_drop_all(struct remote *remote, usec_t now);
 
-/* replies.c: reads one message. Takes the lock itself. */
-void worker_receive(struct remote *remote, struct worker *worker);
+/* health.c */
+void health_check(struct remote *remote, usec_t now);
+void health_login_succeeded(struct remote *remote, usec_t now);
+void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now);
+/* Whether the server has been quiet for so long that another connection should test it. */
+bool health_wants_probe(const struct remote *remote, usec_t now);
+
+/* dispatch.c */
+void dispatch(struct remote *remote, usec_t now);
+/* Whether the window and bwlimit let a job of this kind start. */
+bool dispatch_allows(const struct remote *remote, const struct census *census,
+                     enum remote_priority priority, enum lane lane, usec_t now);
 
 /* growth.c */
 /* How many more workers the waiting jobs could use. */
 unsigned growth_wanted(const struct remote *remote, const struct census *census, usec_t now);
 void growth_grow(struct remote *remote, usec_t now);
 void growth_shrink(struct remote *remote, usec_t now);
-void growth_note_crowding(struct remote *remote, bool certain, usec_t now);
-void growth_note_break(struct remote *remote);
-unsigned growth_limit(const struct remote *remote, usec_t now);
 
-/* health.c */
-void health_check(struct remote *remote, usec_t now);
-/* How many logins may start now. */
-unsigned health_logins_allowed(const struct remote *remote, const struct census *census,
-                               usec_t now);
-void health_login_succeeded(struct remote *remote, usec_t now);
-void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now);
-void health_connection_lost(struct remote *remote, usec_t now);
-/* Whether the server has been quiet for so long that another connection should ask. */
-bool health_wants_probe(const struct remote *remote, usec_t now);
-/* Releases the lock meanwhile. */
-void health_check_login_source(struct remote *remote, usec_t now);
-
-/* login_failure.c */
-char *login_failure_text(const struct remote *remote);
-int login_failure_error(enum wire_outcome outcome);
-
-/* watch.c */
-bool watch_is_wanted(const struct remote *remote, usec_t now);
-void watch_arm(struct remote *remote, struct worker *worker, usec_t now);
-/* False for a message that a watch does not send. */
-bool watch_receive(struct remote *remote, struct message *message, usec_t now);
-void watch_ended(struct remote *remote, usec_t now);
+/* replies.c: reads one message. Takes the lock itself. */
+void worker_receive(struct remote *remote, struct worker *worker);
 
 /* pool.c */
 int pool_start(struct remote *remote);
-void pool_notify(struct remote *remote, struct notice notice);
-/* Starts what can start, and wakes the thread only if it has something to do sooner. */
+/* Starts the jobs that can start, and wakes the thread if it has work before its next wakeup. */
 void pool_advance(struct remote *remote);

@@ -110,6 +110,20 @@ static bool take_answer(struct remote *remote, struct worker *worker, struct mes
     return true;
 }
 
+/* A watch is answered only if the server refuses it, or ends it. */
+static bool take_watch_message(struct remote *remote, struct worker *worker,
+                               struct message *message, usec_t now)
+{
+    bool was_live = remote->watch.live;
+
+    if (message->reply.kind != WIRE_DONE)
+        return watch_receive(remote, message);
+    worker_kill(remote, worker, LOSS_RETIRED, now);
+    if (!was_live)
+        watch_note_refusal(remote, message->reply.error, now);
+    return true;
+}
+
 static bool take_message(struct remote *remote, struct worker *worker, struct message *message,
                          struct buffer *data, usec_t now)
 {
@@ -130,7 +144,7 @@ static bool take_message(struct remote *remote, struct worker *worker, struct me
     if (!worker->for_watch || pool_census(remote).ready)
         remote->health.heard_at = now;
     if (worker->state == WORKER_WATCHING)
-        return watch_receive(remote, message, now);
+        return take_watch_message(remote, worker, message, now);
     return worker->state == WORKER_BUSY && take_answer(remote, worker, message, data, now);
 }
 

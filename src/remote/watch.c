@@ -11,7 +11,7 @@
 
 bool watch_is_wanted(const struct remote *remote, usec_t now)
 {
-    return remote->config->watch && growth_limit(remote, now) > 1 &&
+    return remote->config->watch && logins_session_limit(remote, now) > 1 &&
            (!remote->watch.refused || now >= remote->watch.after);
 }
 
@@ -45,14 +45,10 @@ void watch_ended(struct remote *remote, usec_t now)
     set_live(remote, false);
 }
 
-static void take_refusal(struct remote *remote, int error, usec_t now)
+void watch_note_refusal(struct remote *remote, int error, usec_t now)
 {
     struct watch *watch = &remote->watch;
-    bool was_live = watch->live;
 
-    worker_kill(remote, watch->worker, LOSS_RETIRED, now);
-    if (was_live)
-        return;
     if (!watch->refused && error != -ENOENT)
         log_info("%s does not report changes (%s), so they show only after actimeo",
                  remote->config->source, g_strerror(-error));
@@ -60,7 +56,7 @@ static void take_refusal(struct remote *remote, int error, usec_t now)
     watch->after = now + RETRY_REFUSED;
 }
 
-bool watch_receive(struct remote *remote, struct message *message, usec_t now)
+bool watch_receive(struct remote *remote, struct message *message)
 {
     switch (message->reply.kind) {
     case WIRE_ARMED:
@@ -71,9 +67,6 @@ bool watch_receive(struct remote *remote, struct message *message, usec_t now)
         return true;
     case WIRE_CHANGES:
         pool_notify(remote, (struct notice){NOTICE_CHANGES, 0, g_steal_pointer(&message->changes)});
-        return true;
-    case WIRE_DONE:
-        take_refusal(remote, message->reply.error, now);
         return true;
     default:
         return false;

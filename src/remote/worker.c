@@ -1,14 +1,8 @@
-/* Starting workers, sending to them, and what becomes of a job whose worker is lost. */
-#include <errno.h>
+/* What the pool records of each worker: its state, its handles and its connection's number. */
 #include <string.h>
 #include <sys/socket.h>
 
 #include "pool.h"
-
-/* A job that does this to so many workers is itself the cause. */
-#define CRASHES_MAX 3
-#define STALLS_MAX 3
-#define LOSSES_MAX 5
 
 struct census pool_census(const struct remote *remote)
 {
@@ -38,29 +32,6 @@ void worker_enter(struct worker *worker, enum worker_state state, usec_t now)
 {
     worker->state = state;
     worker->since = now;
-}
-
-struct worker *worker_spawn(struct remote *remote, bool for_watch, usec_t now)
-{
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state != WORKER_ABSENT)
-            continue;
-
-        struct wire_login login = remote->identity.login;
-        login.share_is_direct = remote->share_is_direct && remote->health.proven_at;
-
-        int error =
-            spawner_spawn(&remote->spawner, worker - remote->workers, &login, &worker->channel);
-        explicit_bzero(&login, sizeof(login));
-        if (error) {
-            health_login_failed(remote, LOGIN_NO_WORKER, error, now);
-            return NULL;
-        }
-        worker->for_watch = for_watch;
-        worker_enter(worker, WORKER_LOGGING_IN, now);
-        return worker;
-    }
-    return NULL;
 }
 
 void worker_send(struct worker *worker, struct wire_request request, const char *path,
@@ -96,79 +67,49 @@ struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64
     return job;
 }
 
-void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, usec_t now)
+/*
+ * A connection's number is serial * slots + slot, so it names its slot, and the numbers of one slot
+ * rise. Only the last broken connection of each slot is recorded, and the slot's earlier ones count
+ * as broken with it. That errs on the safe side for one that was retired in good order.
+ */
+static uint64_t number_for(const struct remote *remote, unsigned slot)
 {
-    bool had_session = worker->state != WORKER_LOGGING_IN;
-
-    if (worker->state == WORKER_ABSENT || worker->state == WORKER_DYING)
-        return;
-    spawner_kill(&remote->spawner, worker - remote->workers);
-    worker->loss = loss;
-    if (worker == remote->watch.worker)
-        watch_ended(remote, now);
-    worker_enter(worker, WORKER_DYING, now);
-
-    remote->counters.workers_replaced += loss == LOSS_CRASHED || loss == LOSS_STALLED;
-    if (loss != LOSS_RETIRED && had_session) {
-        connection_break(remote, worker);
-        health_connection_lost(remote, now);
-    }
+    return remote->connections_numbered * remote->config->connections + slot;
 }
 
-/* Why the job of a lost worker must not run again, or 0. */
-static int reason_to_give_up(struct remote *remote, const struct worker *worker, struct job *job,
-                             usec_t now)
+static unsigned slot_of(const struct remote *remote, uint64_t connection)
 {
-    bool patient = job->request.flags & REMOTE_PATIENT;
-
-    if (remote->stopping)
-        return -ESHUTDOWN;
-    if (remote->health.state == REMOTE_OFFLINE && !patient)
-        return -EHOSTDOWN;
-    /* In an outage it has not been seen to die, and might yet commit. */
-    if (!job_can_repeat(job) &&
-        (worker->loss == LOSS_RETIRED || worker->channel.shared->committed == worker->request_id))
-        return -ECONNRESET;
-
-    job->crashes += worker->loss == LOSS_CRASHED;
-    job->stalls += worker->loss == LOSS_STALLED;
-    job->losses += worker->loss == LOSS_BROKEN;
-    if (!job->troubled_since)
-        job->troubled_since = now;
-    if (job->crashes > CRASHES_MAX || (job->stalls > STALLS_MAX && !patient))
-        return -EIO;
-
-    usec_t timeout = remote->config->timeout;
-    bool always_lost = job->losses > LOSSES_MAX && now - job->troubled_since > timeout;
-    if (always_lost || (worker->loss == LOSS_BROKEN && now < remote->health.hangs_up_until))
-        remote->health.hangs_up_until = now + timeout;
-    return (always_lost && !patient) || job_is_hopeless(remote, job, now) ? -EHOSTDOWN : 0;
+    return connection % remote->config->connections;
 }
 
-void worker_bury(struct remote *remote, struct worker *worker, usec_t now)
+void connection_number(struct remote *remote, struct worker *worker)
 {
-    if (worker->job) {
-        struct job *job = worker_take_job(remote, worker, 0, 0, now);
-        int error = reason_to_give_up(remote, worker, job, now);
-
-        if (error)
-            job_finish(remote, job, error);
-        else if (!job->is_barrier)
-            job_admit(remote, job, true);
-    }
-    for (unsigned i = 0; i < WIRE_HANDLES; i++)
-        worker_forget_handle(worker, &worker->handles[i]);
-    channel_close(&worker->channel);
-    *worker = (struct worker){.state = WORKER_ABSENT};
+    remote->connections_numbered++;
+    worker->connection = number_for(remote, worker - remote->workers);
 }
 
-void workers_drop_all(struct remote *remote, usec_t now)
+void connection_break(struct remote *remote, const struct worker *worker)
 {
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state == WORKER_ABSENT)
-            continue;
-        worker_kill(remote, worker, LOSS_RETIRED, now);
-        worker_bury(remote, worker, now);
-    }
-    jobs_readmit(remote);
+    remote->last_broken[worker - remote->workers] = worker->connection;
+    remote->epoch++;
+}
+
+void connections_break_all(struct remote *remote)
+{
+    for (unsigned slot = 0; slot < remote->config->connections; slot++)
+        remote->last_broken[slot] = number_for(remote, slot);
+    remote->epoch++;
+}
+
+bool connection_is_broken(const struct remote *remote, uint64_t connection)
+{
+    return connection && connection <= remote->last_broken[slot_of(remote, connection)];
+}
+
+bool connection_survived(const struct remote *remote, uint64_t connection)
+{
+    const struct worker *worker = &remote->workers[slot_of(remote, connection)];
+
+    return (worker->state == WORKER_IDLE || worker->state == WORKER_BUSY) &&
+           worker->connection == connection && worker->answered_epoch == remote->epoch;
 }

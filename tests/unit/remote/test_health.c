@@ -21,11 +21,11 @@ static void let_pass(usec_t duration, struct puppet *flowing)
     }
 }
 
-static unsigned logins_allowed(void)
+static unsigned allowed_logins(void)
 {
     struct census census = pool_census(pool);
 
-    return health_logins_allowed(pool, &census, now);
+    return logins_allowed(pool, &census, now);
 }
 
 static void only_what_is_safe_is_repeated(void **state G_GNUC_UNUSED)
@@ -138,19 +138,19 @@ static void hang_ups_fail_only_the_kinds_that_get_no_answer(void **state G_GNUC_
 static void after_a_break_one_login_goes_alone(void **state G_GNUC_UNUSED)
 {
     start(2);
-    assert_true(logins_allowed() > 1);
+    assert_true(allowed_logins() > 1);
     puppet_lose(&puppets[1], false);
     now = clock_now() + 5 * SECOND;
-    assert_int_equal(logins_allowed(), 1);
+    assert_int_equal(allowed_logins(), 1);
 }
 
 static void an_old_login_vouches_for_only_two(void **state G_GNUC_UNUSED)
 {
     start(1);
     now += 3 * SECOND;
-    assert_int_equal(logins_allowed(), 2);
+    assert_int_equal(allowed_logins(), 2);
     health_login_succeeded(pool, now);
-    assert_int_equal(logins_allowed(), pool->config->connections);
+    assert_int_equal(allowed_logins(), pool->config->connections);
 }
 
 static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUSED)
@@ -163,7 +163,7 @@ static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUS
     let_pass(600 * SECOND, NULL);
     assert_int_equal(pool->health.state, REMOTE_REFUSED);
     assert_int_equal(patient->error, -EKEYREJECTED);
-    assert_int_equal(logins_allowed(), 0);
+    assert_int_equal(allowed_logins(), 0);
 }
 
 static void a_full_server_is_left_some_room(void **state G_GNUC_UNUSED)
