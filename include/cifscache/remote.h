@@ -210,8 +210,8 @@ uint64_t remote_epoch(struct remote *remote);
 bool remote_connection_survived(struct remote *remote, uint64_t connection);
 
 struct remote_link {
-    uint64_t window; /* bytes in flight that keep the link full */
-    uint32_t piece;  /* the size for a request of a stream: a multiple of 64 KiB */
+    uint64_t window;       /* bytes in flight that keep the link full */
+    uint32_t request_size; /* the size for a request of a stream: a multiple of 64 KiB */
 };
 
 struct remote_link remote_link(struct remote *remote);

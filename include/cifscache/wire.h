@@ -58,7 +58,10 @@ enum wire_descriptor {
     WIRE_FD_COUNT,
 };
 
-/* Kills the worker in `slot`, if there is one. With the rest, starts another there. */
+/*
+ * Kills the worker in `slot`, if there is one. If `login` and the descriptors are sent too, it
+ * starts another there.
+ */
 struct wire_command {
     uint32_t slot;
     struct wire_login login;
@@ -108,7 +111,7 @@ enum wire_kind {
     WIRE_DONE,    /* `value` is the count of bytes read */
     WIRE_ENTRIES, /* records, with more to come */
     WIRE_CHANGES, /* records */
-    WIRE_ARMED,   /* the watch: for the first time, or after it lost events */
+    WIRE_ARMED,   /* the watch is armed: for the first time, or after it lost events */
     WIRE_LOST,    /* the connection is gone, and the worker ends */
     WIRE_KIND_COUNT,
 };

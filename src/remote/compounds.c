@@ -1,6 +1,7 @@
 /*
- * A server or a firewall may end the connection for a compound. So a job that has lost its worker
- * is repeated in steps, and a kind that has only ever worked that way is no longer tried.
+ * A server or a firewall may break the connection when it sees a compound. So a job that has lost
+ * its worker is repeated as separate requests. A kind of job that has only ever worked that way is
+ * no longer sent as a compound.
  */
 #include "pool.h"
 
@@ -15,9 +16,11 @@ static bool has_compound_form(const struct remote_request *request)
 
 bool compounds_suit(const struct remote *remote, const struct job *job)
 {
-    if (job->troubled_since)
+    if (job->first_lost_at)
         return false;
-    /* A write cannot be repeated in steps, so it is not the one to find out about the server. */
+    /*
+     * A write cannot be repeated, so it uses compounds only after a stat has shown that they work.
+     */
     if (job_writes(job))
         return remote->compounds.proven[REMOTE_STAT] && !(job->request.flags & REMOTE_IN_STEPS);
     return has_compound_form(&job->request) &&
@@ -36,7 +39,7 @@ void compounds_note_answer(struct remote *remote, const struct job *job,
         return;
     compounds->proven[op] |= !!(reply->flags & REPLY_WAS_COMPOUND);
     /* A restart of the server takes many jobs at once, and counts as one loss. */
-    if (compounds->proven[op] || !job->troubled_since || compounds->epoch_counted == remote->epoch)
+    if (compounds->proven[op] || !job->first_lost_at || compounds->epoch_counted == remote->epoch)
         return;
     compounds->epoch_counted = remote->epoch;
     if (++compounds->losses[op] == LOSSES_MAX)

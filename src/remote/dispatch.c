@@ -7,7 +7,8 @@
 #include "pool.h"
 
 #define HANDLE_IDLE (700 * MILLISECOND)
-#define HANDLE_OVERDUE SECOND /* now its close goes before demand too */
+/* A handle that has been idle for this long is closed even before demand is served. */
+#define HANDLE_OVERDUE SECOND
 #define BWLIMIT_BURST (200 * MILLISECOND)
 /* A smaller pool cannot afford to keep a worker idle for demand. */
 #define WORKERS_FOR_SPARE 4
@@ -38,8 +39,9 @@ static struct handle *add_handle(struct worker *worker, const struct job *job, b
 }
 
 /*
- * The holder of the job's handle, else one that holds none and so will not be missed by its own
- * file. The lowest slot wins a tie, which lets the others grow idle.
+ * Prefers the worker that holds the job's handle. Otherwise it takes the one with the fewest
+ * handles, since requests for those files will want that worker. The lowest slot wins a tie, so
+ * that the others stay idle and can be retired.
  */
 static struct worker *choose_worker(struct remote *remote, const struct job *job)
 {
@@ -90,7 +92,7 @@ static void start_job(struct remote *remote, struct worker *worker, struct job *
     if (request->op == REMOTE_LIST)
         request->listing = listing_new();
     if (job_lane(job) == LANE_UPLOAD)
-        memcpy(worker->channel.shared->data, request->data->bytes, request->data->length);
+        memcpy(worker->ipc.shared->data, request->data->bytes, request->data->length);
 
     struct wire_request message = {
         .op = request->op,
@@ -124,7 +126,10 @@ static struct handle *handle_to_close(struct remote *remote, struct worker *work
     return oldest && (full || oldest->used_at <= unused_since) ? oldest : NULL;
 }
 
-/* Closes what a barrier waits for, what has been idle that long, and makes room for one more. */
+/*
+ * Closes the handles that a barrier waits for, and those that have been unused for `idle`. A worker
+ * with no free handle closes its oldest.
+ */
 static void close_handles(struct remote *remote, usec_t idle, usec_t now)
 {
     FOR_EACH_WORKER(worker, remote) {
@@ -154,7 +159,7 @@ static void advance_barriers(struct remote *remote, usec_t now)
             continue;
         if (job->close_error || follows_broken_connection(remote, job)) {
             job_finish(remote, job, job->close_error ? job->close_error : -ECONNRESET);
-            node = remote->barriers.head; /* what it released may have joined the list */
+            node = remote->barriers.head; /* the jobs behind it may have changed the list */
             continue;
         }
         struct worker *holder = barrier_spared(remote, job).worker;
@@ -172,7 +177,7 @@ bool dispatch_allows(const struct remote *remote, const struct census *census,
     if (link_is_draining(&remote->link, now) ||
         (priority == PRIORITY_BULK && now < remote->bulk_after))
         return false;
-    /* With less than two, the link would stand idle between them however large they are. */
+    /* Two transfers may always run: with one, the link would stand idle between requests. */
     return census->transfers[lane] < 2 || link_room(&remote->link, (enum direction)lane) > 0;
 }
 

@@ -1,7 +1,7 @@
 /* How many round trips a job is expected to take. Its reply says how many it did take. */
 #include "pool.h"
 
-#define BY_PATH 3 /* libsmbclient opens the file, acts, and closes it */
+#define BY_PATH 3 /* round trips in which libsmbclient opens a file, changes it and closes it */
 
 static unsigned read_trips(const struct job *job, bool opens, bool compound)
 {

@@ -9,11 +9,12 @@
 #define RETIRE_AFTER (6 * SECOND)
 /* On a short link the work is bound by processors, at one end or the other. */
 #define SHORT_LINK_WORKERS 16
-#define WORKERS_PER_PROCESSOR 4 /* twice that without compounds, since they wait more */
+/* Twice as many are used without compounds, since each then waits longer for the server. */
+#define WORKERS_PER_PROCESSOR 4
 #define SHORT_LINK_LOGINS 4
 #define SHORT_STREAM_WORKERS 4
 #define CONGESTED_WORKERS 8
-/* A stream on a long link will need these before the window shows it, and a login takes long. */
+/* A stream on a long link gets this many workers at once, because logins there are slow. */
 #define LONG_STREAM_WORKERS 8
 #define LONG_LINK_LOGINS 32
 #define STUCK_AFTER (250 * MILLISECOND)
@@ -32,7 +33,9 @@ static unsigned short_link_workers(const struct remote *remote)
     return MIN(SHORT_LINK_WORKERS, each * MAX(remote->processors, 2));
 }
 
-/* Listings ahead of a program take processor time from it, and it can use only so many. */
+/*
+ * On a short link, prefetched listings compete with the program for processors, so few run at once.
+ */
 static unsigned listings_startable(const struct remote *remote, const struct census *census)
 {
     unsigned running = census->background - census->transfers[DOWNLOAD] - census->transfers[UPLOAD];
@@ -54,7 +57,7 @@ static unsigned startable(const struct remote *remote, const struct census *cens
     if (lane == LANE_METADATA)
         return MIN(queue->length, listings_startable(remote, census));
 
-    /* Pieces grow with the window, so the newest says how many will be needed. */
+    /* Requests grow with the window, so the newest one best predicts how many will fit. */
     const struct job *newest = queue->tail->data;
     const struct handle *held = newest->request.flags & REMOTE_ONCE ? NULL : &(struct handle){0};
     struct flight flight = flight_of(remote, newest, held);
@@ -126,8 +129,8 @@ void growth_shrink(struct remote *remote, usec_t now)
     }
 }
 
-/* Whether one more login should ask the server, because all that have asked it hang. */
-static bool needs_witness(const struct remote *remote, const struct census *census, usec_t now)
+/* Whether to test the server with one more login, because every existing connection hangs. */
+static bool needs_probe_login(const struct remote *remote, const struct census *census, usec_t now)
 {
     if (!census->ready)
         return !remote->logins.proven_at;
@@ -144,8 +147,7 @@ static struct worker *start_worker(struct remote *remote, bool for_watch, usec_t
         struct wire_login login = remote->identity.login;
         login.share_is_direct = remote->share_is_direct && remote->logins.proven_at;
 
-        int error =
-            spawner_spawn(&remote->spawner, worker - remote->workers, &login, &worker->channel);
+        int error = spawner_spawn(&remote->spawner, worker - remote->workers, &login, &worker->ipc);
         explicit_bzero(&login, sizeof(login));
         if (error) {
             health_login_failed(remote, LOGIN_NO_WORKER, error, now);
@@ -161,13 +163,13 @@ static struct worker *start_worker(struct remote *remote, bool for_watch, usec_t
 void growth_grow(struct remote *remote, usec_t now)
 {
     const struct census census = pool_census(remote);
-    unsigned allowed = remote->crowding.settling ? 0 : logins_allowed(remote, &census, now);
+    unsigned allowed = remote->crowding.limit_pending ? 0 : logins_allowed(remote, &census, now);
     unsigned wanted = growth_wanted(remote, &census, now);
 
     unsigned at_once = link_is_long(&remote->link) ? LONG_LINK_LOGINS : SHORT_LINK_LOGINS;
     allowed = MIN(allowed, at_once - MIN(census.logins, at_once));
     if (!wanted && census.sessions < logins_session_limit(remote, now) &&
-        needs_witness(remote, &census, now))
+        needs_probe_login(remote, &census, now))
         wanted = 1;
 
     if (allowed && census.ready && !remote->watch.worker && watch_is_wanted(remote, now) &&

@@ -10,7 +10,7 @@
 #include "pool.h"
 
 #define STOPPED_AFTER_MIN (1500 * MILLISECOND) /* without a heartbeat */
-#define BIRTH_TAKES (10 * SECOND)
+#define START_TAKES (10 * SECOND)
 #define STOPPED_AFTER_MAX (5 * SECOND)
 
 static void set_state(struct remote *remote, enum remote_state state, usec_t now)
@@ -20,7 +20,7 @@ static void set_state(struct remote *remote, enum remote_state state, usec_t now
     if (remote->health.state == state)
         return;
     remote->health.state = state;
-    pool_notify(remote, (struct notice){.kind = NOTICE_STATE, .value = state});
+    pool_queue_event(remote, (struct event){.kind = EVENT_STATE, .value = state});
     if (state == REMOTE_ONLINE) {
         log_info("%s is online again", source);
         return;
@@ -59,7 +59,7 @@ static usec_t quiet_for(const struct remote *remote, usec_t now)
     const struct health *health = &remote->health;
     usec_t since = MAX(health->heard_at, health->waiting_since);
 
-    /* A login that creeps along a thin link is a sign of life, until it fails. */
+    /* A slow login that still receives data shows that the server is alive. */
     FOR_EACH_WORKER(worker, remote) {
         if (worker->state == WORKER_LOGGING_IN)
             since = MAX(since, worker->heard_at);
@@ -82,25 +82,25 @@ static void probe_done(struct remote_request *request)
     remote_request_free(request);
 }
 
-static void listen_to(struct remote *remote, struct worker *worker, usec_t now)
+static void note_traffic(struct remote *remote, struct worker *worker, usec_t now)
 {
-    usec_t heard_at = worker->channel.shared->heard_at;
+    usec_t heard_at = worker->ipc.shared->heard_at;
 
     worker->heard_at = MAX(worker->heard_at, MIN(heard_at, now));
     if (worker->state == WORKER_BUSY)
         remote->health.heard_at = MAX(remote->health.heard_at, worker->heard_at);
 }
 
-/* A worker that will not die, or was never born, is the zygote's fault. */
+/* If a worker does not start, or does not die when killed, the zygote has stopped working. */
 static void replace_zygote(struct remote *remote, struct worker *worker, usec_t now)
 {
-    bool unborn = worker->state == WORKER_LOGGING_IN;
+    bool unstarted = worker->state == WORKER_LOGGING_IN;
 
     spawner_abandon(&remote->spawner);
     FOR_EACH_WORKER(each, remote)
         worker_kill(remote, each, LOSS_CRASHED, now);
-    worker_bury(remote, worker, now);
-    if (unborn)
+    worker_reap(remote, worker, now);
+    if (unstarted)
         health_login_failed(remote, LOGIN_NO_WORKER, -ETIMEDOUT, now);
 }
 
@@ -108,23 +108,23 @@ static void replace_zygote(struct remote *remote, struct worker *worker, usec_t 
 static bool check_process(struct remote *remote, struct worker *worker, usec_t now)
 {
     struct health *health = &remote->health;
-    usec_t patience = CLAMP(remote->config->timeout / 2, STOPPED_AFTER_MIN, STOPPED_AFTER_MAX);
-    usec_t alive_at = worker->channel.shared->alive_at;
+    usec_t silence_max = CLAMP(remote->config->timeout / 2, STOPPED_AFTER_MIN, STOPPED_AFTER_MAX);
+    usec_t alive_at = worker->ipc.shared->alive_at;
     bool dying = worker->state == WORKER_DYING;
-    bool unborn = !alive_at && worker->state == WORKER_LOGGING_IN;
+    bool unstarted = !alive_at && worker->state == WORKER_LOGGING_IN;
 
     /* The time that the zygote takes to load is not the server's silence. */
-    if (unborn && remote->starting)
+    if (unstarted && remote->starting)
         health->waiting_since = now;
 
     usec_t sign_of_life = dying || !alive_at ? worker->since : alive_at;
-    if (MAX(sign_of_life, health->resumed_at) > now - (unborn ? BIRTH_TAKES : patience))
-        return !dying && !unborn;
+    if (MAX(sign_of_life, health->resumed_at) > now - (unstarted ? START_TAKES : silence_max))
+        return !dying && !unstarted;
 
     log_seldom("a worker stopped running, and is replaced");
-    if (!unborn)
-        health->heard_at = now; /* nor was this */
-    if (dying || unborn)
+    if (!unstarted)
+        health->heard_at = now; /* the silence was the worker's, not the server's */
+    if (dying || unstarted)
         replace_zygote(remote, worker, now);
     else
         worker_kill(remote, worker, LOSS_CRASHED, now);
@@ -139,7 +139,10 @@ static void check_connection(struct remote *remote, struct worker *worker, usec_
     if (worker->state != WORKER_BUSY && !logging_in)
         return;
 
-    /* Its turn on a busy link may be long in coming, and the server may just be slow at it. */
+    /*
+     * The request may be queued behind others on the link, or be slow on the server. So the limit
+     * includes the link's backlog, and doubles each time that the job has stalled.
+     */
     usec_t allowance = timeout << MIN(worker->job ? worker->job->stalls : 0, 6);
     usec_t quiet_since = MAX(worker->since, worker->heard_at);
     if (now - quiet_since <= allowance + 2 * link_backlog(&remote->link))
@@ -184,19 +187,19 @@ void health_check(struct remote *remote, usec_t now)
 {
     struct health *health = &remote->health;
 
-    /* After the machine slept or the daemon was stopped, the silence says nothing of others. */
+    /* If the machine slept or the daemon was stopped, that time does not count as silence. */
     if (now - health->checked_at > 2 * POOL_SLEEP_MAX)
         health->resumed_at = health->waiting_since = now;
     health->checked_at = now;
 
     FOR_EACH_WORKER(worker, remote) {
         if (worker->state != WORKER_ABSENT)
-            listen_to(remote, worker, now);
+            note_traffic(remote, worker, now);
     }
     FOR_EACH_WORKER(worker, remote) {
         if (worker->state != WORKER_ABSENT && check_process(remote, worker, now))
             check_connection(remote, worker, now);
     }
     check_server(remote, now);
-    jobs_end_hopeless(remote, now);
+    jobs_end_timed_out(remote, now);
 }

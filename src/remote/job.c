@@ -138,7 +138,7 @@ bool job_can_repeat(const struct job *job)
            !changes_file(job);
 }
 
-/* A try that only read has left no trace, so it does not count. */
+/* A job that only reads can be cancelled even after a worker has tried it. */
 bool job_can_cancel(const struct job *job)
 {
     enum remote_op op = job->request.op;
@@ -225,7 +225,7 @@ void jobs_readmit(struct remote *remote)
     }
 }
 
-bool job_is_hopeless(const struct remote *remote, const struct job *job, usec_t now)
+bool job_has_timed_out(const struct remote *remote, const struct job *job, usec_t now)
 {
     const struct health *health = &remote->health;
     usec_t since = MAX(job->submitted_at, health->answered_at[job->request.op]);
@@ -234,7 +234,7 @@ bool job_is_hopeless(const struct remote *remote, const struct job *job, usec_t 
            !(job->request.flags & REMOTE_PATIENT);
 }
 
-void jobs_end_hopeless(struct remote *remote, usec_t now)
+void jobs_end_timed_out(struct remote *remote, usec_t now)
 {
     if (now >= remote->health.hangs_up_until)
         return;
@@ -243,7 +243,7 @@ void jobs_end_hopeless(struct remote *remote, usec_t now)
             struct job *job = node->data;
 
             node = node->next;
-            if (job_is_hopeless(remote, job, now)) {
+            if (job_has_timed_out(remote, job, now)) {
                 job_unqueue(job);
                 job_finish(remote, job, -EHOSTDOWN);
             }

@@ -1,11 +1,11 @@
 #include "link.h"
 
 #define KIB UINT64_C(1024)
-#define PIECE_MIN (64 * KIB)
-#define WINDOW_MIN (2 * PIECE_MIN)
+#define REQUEST_SIZE_MIN (64 * KIB)
+#define WINDOW_MIN (2 * REQUEST_SIZE_MIN)
 #define WINDOW_FIRST (512 * KIB)
 #define WINDOW_MAX (64 * KIB * KIB)
-#define PIECES_A_WINDOW 4
+#define REQUESTS_A_WINDOW 4
 /* Covers the time that the server, the workers and the pool take to turn a request round. */
 #define TURNAROUND (12 * MILLISECOND)
 #define LONG_TRIP (3 * MILLISECOND)
@@ -13,11 +13,11 @@
 #define DRAIN_EVERY SECOND
 #define TRIPS_BETWEEN_DRAINS 200
 #define DRAIN_TAKES SECOND
-#define PACE_SLACK (2 * MILLISECOND) /* timers are no finer */
+#define PACE_SLACK (2 * MILLISECOND) /* the resolution of the pool's timers */
 #define RATE_PERIOD (2 * SECOND)
-#define FLAT_STRETCHES_TO_SETTLE 2
-/* Answers come in bursts, so a rate holds only over several times what was in flight. */
-#define WINDOWS_A_STRETCH 4
+#define FLAT_SAMPLES_TO_END_RAMP 2
+/* Answers come in bursts, so a sample must cover several times the bytes that were in flight. */
+#define WINDOWS_A_SAMPLE 4
 
 static uint64_t rate_of(const struct flow *flow)
 {
@@ -26,7 +26,7 @@ static uint64_t rate_of(const struct flow *flow)
 
 static bool is_ramping(const struct flow *flow)
 {
-    return flow->flat_stretches < FLAT_STRETCHES_TO_SETTLE;
+    return flow->flat_samples < FLAT_SAMPLES_TO_END_RAMP;
 }
 
 static uint64_t window_of(const struct link *link, const struct flow *flow)
@@ -34,15 +34,15 @@ static uint64_t window_of(const struct link *link, const struct flow *flow)
     usec_t span = link->round_trip * (is_ramping(flow) ? 5 : 3) / 2 + TURNAROUND;
     uint64_t window = (uint64_t)((double)rate_of(flow) * (double)span / SECOND);
 
-    return CLAMP(window, flow->flat_stretches ? WINDOW_MIN : WINDOW_FIRST, WINDOW_MAX);
+    return CLAMP(window, flow->flat_samples ? WINDOW_MIN : WINDOW_FIRST, WINDOW_MAX);
 }
 
 struct remote_link link_advice(const struct link *link, enum direction direction)
 {
     uint64_t window = window_of(link, &link->flows[direction]);
-    uint64_t piece = window / PIECES_A_WINDOW / PIECE_MIN * PIECE_MIN;
+    uint64_t request_size = window / REQUESTS_A_WINDOW / REQUEST_SIZE_MIN * REQUEST_SIZE_MIN;
 
-    return (struct remote_link){window, CLAMP(piece, PIECE_MIN, REMOTE_IO_MAX)};
+    return (struct remote_link){window, CLAMP(request_size, REQUEST_SIZE_MIN, REMOTE_IO_MAX)};
 }
 
 uint64_t link_room(const struct link *link, enum direction direction)
@@ -67,7 +67,7 @@ uint64_t link_load(const struct link *link, const struct flight *flight)
 static void pass_time(struct flow *flow, usec_t now)
 {
     if (flow->bytes)
-        flow->stretch.busy += MAX(now - flow->changed_at, 0);
+        flow->sample.busy += MAX(now - flow->changed_at, 0);
     flow->changed_at = now;
 }
 
@@ -96,8 +96,8 @@ void link_depart(struct link *link, struct flight *flight, usec_t now)
     pass_time(flow, now);
     flow->bytes += flight->bytes;
     flow->load += flight->load;
-    flow->stretch.most_in_flight = MAX(flow->stretch.most_in_flight, flow->bytes);
-    flow->stretch.window_full |= flow->load >= window_of(link, flow) * 3 / 4;
+    flow->sample.most_in_flight = MAX(flow->sample.most_in_flight, flow->bytes);
+    flow->sample.window_full |= flow->load >= window_of(link, flow) * 3 / 4;
 }
 
 static void sample_trip(struct link *link, const struct flight *flight, usec_t trip, usec_t now)
@@ -135,19 +135,22 @@ static void consider_draining(struct link *link, const struct flow *flow, usec_t
     link->measured_at = link->drain_until;
 }
 
-/* A rate seen with the window half empty says what was asked for, not what the link can do. */
-static void end_stretch(struct flow *flow, usec_t now)
+/*
+ * Only a sample with a full window can end the ramp or lower the rate. Any other shows how much was
+ * requested, not how much the link can carry.
+ */
+static void end_sample(struct flow *flow, usec_t now)
 {
-    struct stretch stretch = flow->stretch;
-    uint64_t rate = stretch.delivered * SECOND / MAX(stretch.busy, 1);
+    struct rate_sample sample = flow->sample;
+    uint64_t rate = sample.delivered * SECOND / MAX(sample.busy, 1);
 
-    flow->stretch = (struct stretch){.most_in_flight = flow->bytes};
-    if (stretch.window_full && is_ramping(flow)) {
-        flow->flat_stretches = rate > rate_of(flow) * 5 / 4 ? 0 : flow->flat_stretches + 1;
-    } else if (stretch.window_full && rate > rate_of(flow) * 3 / 2) {
-        flow->flat_stretches = 0; /* the link has become faster */
-    } else if (stretch.window_full && now - flow->period_start > RATE_PERIOD) {
-        /* The ramp's short stretches overstate the rate, so the first long one replaces them. */
+    flow->sample = (struct rate_sample){.most_in_flight = flow->bytes};
+    if (sample.window_full && is_ramping(flow)) {
+        flow->flat_samples = rate > rate_of(flow) * 5 / 4 ? 0 : flow->flat_samples + 1;
+    } else if (sample.window_full && rate > rate_of(flow) * 3 / 2) {
+        flow->flat_samples = 0; /* the link has become faster */
+    } else if (sample.window_full && now - flow->period_start > RATE_PERIOD) {
+        /* The ramp's short samples overstate the rate, so the first long one replaces them. */
         flow->rates[1] = flow->period_start ? flow->rates[0] : 0;
         flow->rates[0] = 0;
         flow->period_start = now;
@@ -166,18 +169,18 @@ void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes,
     flow->load -= flight->load;
     if (!trips) {
         if (flight->bytes)
-            flow->stretch = (struct stretch){.most_in_flight = flow->bytes};
+            flow->sample = (struct rate_sample){.most_in_flight = flow->bytes};
         return;
     }
     sample_trip(link, flight, MAX((now - flight->sent_at) / trips, 1), now);
-    flow->stretch.delivered += bytes;
+    flow->sample.delivered += bytes;
 
-    uint64_t enough = flow->stretch.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_STRETCH);
-    if (!bytes || flow->stretch.delivered < enough || flow->stretch.busy < now - flight->sent_at)
+    uint64_t enough = flow->sample.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_SAMPLE);
+    if (!bytes || flow->sample.delivered < enough || flow->sample.busy < now - flight->sent_at)
         return;
-    if (flow->stretch.window_full)
+    if (flow->sample.window_full)
         consider_draining(link, flow, now);
-    end_stretch(flow, now);
+    end_sample(flow, now);
 }
 
 usec_t link_backlog(const struct link *link)

@@ -14,7 +14,7 @@ enum direction {
 };
 
 /* What has been delivered since the rate was last measured. */
-struct stretch {
+struct rate_sample {
     uint64_t delivered;
     uint64_t most_in_flight;
     usec_t busy; /* time with something in flight */
@@ -26,22 +26,26 @@ struct flow {
     uint64_t load;  /* the part of them that is on the wire at any one time */
     usec_t changed_at;
     usec_t next_departure; /* for background transfers */
-    struct stretch stretch;
+    struct rate_sample sample;
     uint64_t rates[2]; /* the highest of this period and of the last, in bytes a second */
     usec_t period_start;
-    unsigned flat_stretches; /* with a full window and no marked rise: a few end the ramp */
+    /*
+     * Samples in a row with a full window and no marked rise. A few of them end the ramp, which is
+     * the first phase, with a larger window.
+     */
+    unsigned flat_samples;
 };
 
 struct link {
     usec_t round_trip;  /* 0 until measured */
-    usec_t loaded_trip; /* what a round trip of a small request takes of late */
-    usec_t measured_at; /* on an idle link */
+    usec_t loaded_trip; /* a moving average of the round trips of small requests */
+    usec_t measured_at; /* when round_trip was last measured on an idle link */
     usec_t drain_until;
     unsigned flights;
     struct flow flows[DIRECTION_COUNT];
 };
 
-/* One request on its way. The caller sets the first three. */
+/* One request in flight. The caller sets the first three fields. */
 struct flight {
     enum direction direction;
     uint64_t bytes; /* 0 for metadata */

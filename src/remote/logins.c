@@ -3,7 +3,7 @@
  *
  * After any broken connection, one login must succeed before a second starts. Failed logins are
  * repeated with a growing delay. A refused one is not repeated soon, since that would lock the
- * account. This file only keeps the accounts: it neither starts nor ends a worker.
+ * account. This file only decides: it neither starts nor ends a worker.
  */
 #include <errno.h>
 
@@ -12,7 +12,8 @@
 #define BACKOFF_FIRST (50 * MILLISECOND)
 #define BACKOFF_ONLINE_MAX SECOND
 #define BACKOFF_OFFLINE_MAX (5 * SECOND)
-#define QUICK_RETRIES 3 /* an outage begins no further up the backoff than this */
+/* When an outage begins, at most this many earlier failures count towards the backoff. */
+#define QUICK_RETRIES 3
 #define IDLE_SPREAD (2 * SECOND)
 #define FAILURES_FORGOTTEN_AFTER (3 * SECOND)
 #define LOGIN_OVERTAKEN_AFTER (4 * SECOND)
@@ -44,16 +45,16 @@ static void note_crowding(struct remote *remote, bool certain, usec_t now)
     crowding->limit = logins_session_limit(remote, now);
     crowding->limit_until =
         MAX(crowding->limit_until, now + (certain ? LIMIT_HOLDS : GUESSED_LIMIT_HOLDS));
-    crowding->settling = true;
+    crowding->limit_pending = true;
 }
 
 void logins_resolve_limit(struct remote *remote, const struct census *census)
 {
     struct crowding *crowding = &remote->crowding;
 
-    if (!crowding->settling || census->logins)
+    if (!crowding->limit_pending || census->logins)
         return;
-    crowding->settling = false;
+    crowding->limit_pending = false;
     if (!census->sessions) {
         crowding->limit_until = 0; /* the server went down, and was not full */
         return;

@@ -3,7 +3,7 @@
 
 #include "pool.h"
 
-/* A job that does this to so many workers is itself the cause. */
+/* A job that crashes, stalls or disconnects this many workers is taken to be the cause. */
 #define CRASHES_MAX 3
 #define STALLS_MAX 3
 #define LOSSES_MAX 5
@@ -37,27 +37,27 @@ static int reason_to_give_up(struct remote *remote, const struct worker *worker,
         return -ESHUTDOWN;
     if (remote->health.state == REMOTE_OFFLINE && !patient)
         return -EHOSTDOWN;
-    /* In an outage it has not been seen to die, and might yet commit. */
+    /* A worker that was dropped in an outage may still be running, and may yet send the change. */
     if (!job_can_repeat(job) &&
-        (worker->loss == LOSS_RETIRED || worker->channel.shared->committed == worker->request_id))
+        (worker->loss == LOSS_RETIRED || worker->ipc.shared->committed == worker->request_id))
         return -ECONNRESET;
 
     job->crashes += worker->loss == LOSS_CRASHED;
     job->stalls += worker->loss == LOSS_STALLED;
     job->losses += worker->loss == LOSS_BROKEN;
-    if (!job->troubled_since)
-        job->troubled_since = now;
+    if (!job->first_lost_at)
+        job->first_lost_at = now;
     if (job->crashes > CRASHES_MAX || (job->stalls > STALLS_MAX && !patient))
         return -EIO;
 
     usec_t timeout = remote->config->timeout;
-    bool always_lost = job->losses > LOSSES_MAX && now - job->troubled_since > timeout;
+    bool always_lost = job->losses > LOSSES_MAX && now - job->first_lost_at > timeout;
     if (always_lost || (worker->loss == LOSS_BROKEN && now < remote->health.hangs_up_until))
         remote->health.hangs_up_until = now + timeout;
-    return (always_lost && !patient) || job_is_hopeless(remote, job, now) ? -EHOSTDOWN : 0;
+    return (always_lost && !patient) || job_has_timed_out(remote, job, now) ? -EHOSTDOWN : 0;
 }
 
-void worker_bury(struct remote *remote, struct worker *worker, usec_t now)
+void worker_reap(struct remote *remote, struct worker *worker, usec_t now)
 {
     if (worker->job) {
         struct job *job = worker_take_job(remote, worker, 0, 0, now);
@@ -70,7 +70,7 @@ void worker_bury(struct remote *remote, struct worker *worker, usec_t now)
     }
     for (unsigned i = 0; i < WIRE_HANDLES; i++)
         worker_forget_handle(worker, &worker->handles[i]);
-    channel_close(&worker->channel);
+    ipc_close(&worker->ipc);
     *worker = (struct worker){.state = WORKER_ABSENT};
 }
 
@@ -80,7 +80,7 @@ void workers_drop_all(struct remote *remote, usec_t now)
         if (worker->state == WORKER_ABSENT)
             continue;
         worker_kill(remote, worker, LOSS_RETIRED, now);
-        worker_bury(remote, worker, now);
+        worker_reap(remote, worker, now);
     }
     jobs_readmit(remote);
 }

@@ -1,4 +1,4 @@
-/* Reads what a worker sent, believing none of it. No state and no I/O. */
+/* Parses and validates what a worker sent. No state and no I/O. */
 #pragma once
 
 #include "cifscache/wire.h"
@@ -17,7 +17,7 @@ struct message {
     GArray *changes; /* WIRE_CHANGES: of struct change, likewise */
 };
 
-/* False for nonsense. Records whose names cannot be local ones are left out. */
+/* False for a malformed message. Records whose names are not valid locally are left out. */
 bool message_parse(const void *bytes, size_t size, enum name_mapping mapping,
                    struct message *message);
 void message_clear(struct message *message);

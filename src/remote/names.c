@@ -8,7 +8,10 @@
 #define PRIVATE_BASE 0xF000
 #define NAME_UNITS_MAX 255
 
-/* From U+F020 on. The backslash has a place, but the kernel client does not map it either. */
+/*
+ * These map to U+F020 and up. The backslash has a code there, but stays unmapped, as in the kernel
+ * client.
+ */
 static const char posix_order[] = "\"*:<>?\\| .";
 
 static gunichar map_character(enum name_mapping mapping, gunichar character, bool last)

@@ -8,34 +8,34 @@
 
 #define TICK (50 * MILLISECOND) /* between looks at deadlines, while any is running */
 
-static void deliver_notice(const struct remote_events *events, const struct notice *notice)
+static void deliver_event(const struct remote_events *events, const struct event *event)
 {
-    if (notice->kind == NOTICE_STATE && events->state)
-        events->state(events->context, notice->value);
-    if (notice->kind == NOTICE_WATCH && events->watch)
-        events->watch(events->context, notice->value);
-    if (notice->kind == NOTICE_MISSED && events->missed)
+    if (event->kind == EVENT_STATE && events->state)
+        events->state(events->context, event->value);
+    if (event->kind == EVENT_WATCH && events->watch)
+        events->watch(events->context, event->value);
+    if (event->kind == EVENT_MISSED && events->missed)
         events->missed(events->context);
-    if (notice->kind != NOTICE_CHANGES)
+    if (event->kind != EVENT_CHANGES)
         return;
-    for (unsigned i = 0; events->change && i < notice->changes->len; i++) {
-        const struct change *change = &g_array_index(notice->changes, struct change, i);
+    for (unsigned i = 0; events->change && i < event->changes->len; i++) {
+        const struct change *change = &g_array_index(event->changes, struct change, i);
 
         events->change(events->context, change->kind, change->path, change->to);
     }
-    g_array_unref(notice->changes);
+    g_array_unref(event->changes);
 }
 
 static bool has_deliveries(const struct remote *remote)
 {
-    return remote->notices->len || remote->finished.head;
+    return remote->pending_events->len || remote->finished.head;
 }
 
 /* Releases the lock meanwhile. */
 static void deliver(struct remote *remote)
 {
     gsize count;
-    g_autofree struct notice *notices = g_array_steal(remote->notices, &count);
+    g_autofree struct event *pending = g_array_steal(remote->pending_events, &count);
     GQueue finished = remote->finished;
     bool stopping = remote->stopping;
     GList *node;
@@ -44,7 +44,7 @@ static void deliver(struct remote *remote)
     remote->delivering = true;
     pthread_mutex_unlock(&remote->lock);
     for (gsize i = 0; i < count; i++)
-        deliver_notice(stopping ? &(struct remote_events){0} : &remote->events, &notices[i]);
+        deliver_event(stopping ? &(struct remote_events){0} : &remote->events, &pending[i]);
     while ((node = g_queue_pop_head_link(&finished))) {
         struct remote_request *request = node->data;
 
@@ -92,8 +92,8 @@ static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t u
     for (unsigned i = 0; i < count; i++) {
         const struct worker *worker = &remote->workers[i];
 
-        fds[i] = (struct pollfd){worker->state == WORKER_ABSENT ? -1 : worker->channel.socket,
-                                 POLLIN, 0};
+        fds[i] =
+            (struct pollfd){worker->state == WORKER_ABSENT ? -1 : worker->ipc.socket, POLLIN, 0};
     }
     fds[count] = (struct pollfd){remote->wakeup, POLLIN, 0};
     remote->sleeps_until = until;
@@ -103,8 +103,8 @@ static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t u
     if (fds[count].revents)
         eventfd_read(remote->wakeup, &ignored);
     for (unsigned i = 0; i < count; i++) {
-        /* One worker's message can end the others. Only this thread changes a channel. */
-        if (fds[i].revents && remote->workers[i].channel.shared)
+        /* One worker's message can end the others. Only this thread changes a ipc. */
+        if (fds[i].revents && remote->workers[i].ipc.shared)
             worker_receive(remote, &remote->workers[i]);
     }
     pthread_mutex_lock(&remote->lock);

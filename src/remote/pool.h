@@ -37,7 +37,7 @@
 
 #define POOL_SLEEP_MAX SECOND
 
-/* Within a priority, so that a full window in one direction holds up nothing else. */
+/* Each priority has a queue for each lane, so a full window in one direction blocks no other. */
 enum lane {
     LANE_DOWNLOAD = DOWNLOAD,
     LANE_UPLOAD = UPLOAD,
@@ -61,7 +61,7 @@ struct job {
 
     struct worker *worker;
     struct flight flight;
-    usec_t troubled_since; /* when it first lost a worker */
+    usec_t first_lost_at; /* when it first lost a worker */
     unsigned losses;
     unsigned crashes;
     unsigned stalls;
@@ -80,15 +80,16 @@ enum worker_state {
     WORKER_ABSENT,
     WORKER_LOGGING_IN,
     WORKER_IDLE,
-    WORKER_BUSY, /* with `job`; without one, it closes `handle` */
+    WORKER_BUSY, /* runs `job`, or closes `handle` if there is no job */
     WORKER_WATCHING,
-    WORKER_DYING, /* killed. Its job waits for its end, or two tries could overlap. */
+    /* Killed. Its job is held back until the process has ended, so that two tries never overlap. */
+    WORKER_DYING,
 };
 
 enum loss {
-    LOSS_BROKEN,  /* its connection */
+    LOSS_BROKEN,  /* its connection broke */
     LOSS_CRASHED, /* it died, stopped running or sent nonsense */
-    LOSS_STALLED, /* the server answers others, but not it */
+    LOSS_STALLED, /* the server answers other workers, but not this one */
     LOSS_RETIRED,
 };
 
@@ -97,11 +98,11 @@ struct worker {
     usec_t since;
     usec_t heard_at;
     usec_t worked_at; /* when it logged in, or last finished a job */
-    struct channel channel;
+    struct ipc ipc;
     bool for_watch;
     enum loss loss;
     uint64_t connection;     /* 0 until it has logged in */
-    uint64_t answered_epoch; /* the epoch at its last answer */
+    uint64_t answered_epoch; /* the connection epoch at its last answer */
 
     uint32_t request_id;
     struct job *job;
@@ -110,15 +111,15 @@ struct worker {
     unsigned open_handles;
 };
 
-/* The workers, counted. All but the first two leave out the watch. */
+/* Counts of workers. Only `sessions` and `logins` include the worker that holds the watch. */
 struct census {
     unsigned sessions; /* logged in, or about to be */
-    unsigned logins;   /* under way */
-    unsigned joining;  /* logging in */
+    unsigned logins;   /* logging in */
+    unsigned joining;  /* logging in to serve jobs */
     unsigned ready;    /* idle or busy */
     unsigned idle;
-    unsigned background;                 /* busy with a job that nobody waits for */
-    unsigned transfers[DIRECTION_COUNT]; /* those of them that move data */
+    unsigned background;                 /* busy with a job below PRIORITY_DEMAND */
+    unsigned transfers[DIRECTION_COUNT]; /* the background jobs that move data */
 };
 
 struct health {
@@ -149,15 +150,16 @@ struct logins {
 struct crowding {
     unsigned limit; /* on sessions, until limit_until */
     usec_t limit_until;
-    bool certain;  /* the server said that it is full */
-    bool settling; /* the limit is set once the logins under way have ended */
+    bool certain;       /* the server said that it is full */
+    bool limit_pending; /* the limit is set once the logins under way have ended */
 };
 
 struct compounds {
-    bool offered; /* by the worker that answered last */
-    bool proven[REMOTE_READ + 1];
-    unsigned losses[REMOTE_READ + 1]; /* before that, and made good in steps */
-    uint64_t epoch_counted;
+    bool offered;                 /* the worker that answered last can send them */
+    bool proven[REMOTE_READ + 1]; /* a job of this kind has been answered as a compound */
+    /* While a kind is unproven: how often it lost its connection and then worked in steps. */
+    unsigned losses[REMOTE_READ + 1];
+    uint64_t epoch_counted; /* the connection epoch in which the last loss was counted */
 };
 
 struct watch {
@@ -168,15 +170,15 @@ struct watch {
     usec_t backoff;
 };
 
-enum notice_kind {
-    NOTICE_STATE,
-    NOTICE_WATCH,
-    NOTICE_MISSED,
-    NOTICE_CHANGES,
+enum event_kind {
+    EVENT_STATE,
+    EVENT_WATCH,
+    EVENT_MISSED,
+    EVENT_CHANGES,
 };
 
-struct notice {
-    enum notice_kind kind;
+struct event {
+    enum event_kind kind;
     int value;
     GArray *changes; /* owned */
 };
@@ -191,7 +193,7 @@ struct remote {
     /* For the pool's thread alone. */
     struct spawner spawner;
     struct identity identity;
-    bool share_is_direct; /* by the last login */
+    bool share_is_direct; /* the last login found that the share is no DFS proxy */
 
     pthread_mutex_t lock;
     pthread_cond_t progress; /* for remote_start() */
@@ -205,10 +207,10 @@ struct remote {
     GQueue queues[PRIORITY_COUNT][LANE_COUNT];
     GQueue barriers; /* oldest first */
     GQueue finished;
-    GArray *notices; /* of struct notice, delivered before `finished` */
+    GArray *pending_events; /* of struct event, delivered before `finished` */
     uint64_t submitted;
     struct compounds compounds;
-    usec_t bulk_after; /* bwlimit */
+    usec_t bulk_after; /* bwlimit lets no bulk transfer start before this */
     enum direction stream_direction;
 
     struct link link;
@@ -227,9 +229,9 @@ struct remote {
          (each) < (remote)->workers + (remote)->config->connections; (each)++)
 
 /* Queues it for the pool's thread, which delivers it without the lock. */
-static inline void pool_notify(struct remote *remote, struct notice notice)
+static inline void pool_queue_event(struct remote *remote, struct event event)
 {
-    g_array_append_val(remote->notices, notice);
+    g_array_append_val(remote->pending_events, event);
 }
 
 /* job.c */
@@ -248,17 +250,20 @@ bool job_can_repeat(const struct job *job);
 bool job_can_cancel(const struct job *job);
 void job_wait_in(struct job *job, GQueue *queue, bool first);
 void job_unqueue(struct job *job);
-/* Queues it, or ends it if the state of the pool says so. */
+/* Queues the job. Fails it instead if the pool is stopping, offline or refused. */
 void job_admit(struct remote *remote, struct job *job, bool first);
 /* A stat of the root that goes before every other job. */
 void job_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner);
 void job_finish(struct remote *remote, struct job *job, int error);
 /* Submits every waiting job anew, after a change of state. No job may be running. */
 void jobs_readmit(struct remote *remote);
-/* Whether it has waited for `timeout` on a server that hangs up, and answers none of its kind. */
-bool job_is_hopeless(const struct remote *remote, const struct job *job, usec_t now);
-/* Ends the queued jobs that are, since their turn to find that out might come much later. */
-void jobs_end_hopeless(struct remote *remote, usec_t now);
+/*
+ * Whether the server keeps breaking connections, and has answered no job of this kind during the
+ * `timeout` that this one has waited.
+ */
+bool job_has_timed_out(const struct remote *remote, const struct job *job, usec_t now);
+/* Fails the queued jobs that have timed out, which might otherwise wait long for a worker. */
+void jobs_end_timed_out(struct remote *remote, usec_t now);
 unsigned jobs_queued(const struct remote *remote);
 
 /* barrier.c */
@@ -333,7 +338,7 @@ void watch_note_refusal(struct remote *remote, int error, usec_t now);
 /* loss.c */
 void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, usec_t now);
 /* Frees the slot of a killed worker, and repeats or fails its job. */
-void worker_bury(struct remote *remote, struct worker *worker, usec_t now);
+void worker_reap(struct remote *remote, struct worker *worker, usec_t now);
 void workers_drop_all(struct remote *remote, usec_t now);
 
 /* health.c */

@@ -18,7 +18,7 @@ struct remote *remote_new(const struct config *config, const struct remote_event
     remote->processors = g_get_num_processors();
     remote->workers = g_new0(struct worker, config->connections);
     remote->last_broken = g_new0(uint64_t, config->connections);
-    remote->notices = g_array_new(FALSE, FALSE, sizeof(struct notice));
+    remote->pending_events = g_array_new(FALSE, FALSE, sizeof(struct event));
     pthread_mutex_init(&remote->lock, NULL);
     pthread_cond_init(&remote->progress, NULL);
     return remote;
@@ -46,7 +46,7 @@ static void await_watch(struct remote *remote)
         bool awaited = watch_is_wanted(remote, now) && !remote->watch.live &&
                        remote->health.state == REMOTE_ONLINE && !remote->logins.refused;
 
-        if (!awaited && !remote->notices->len && !remote->delivering)
+        if (!awaited && !remote->pending_events->len && !remote->delivering)
             break;
         clock_wait(&remote->progress, &remote->lock, deadline);
     }
@@ -165,7 +165,7 @@ void remote_free(struct remote *remote)
     explicit_bzero(&remote->identity, sizeof(remote->identity));
     pthread_cond_destroy(&remote->progress);
     pthread_mutex_destroy(&remote->lock);
-    g_array_unref(remote->notices);
+    g_array_unref(remote->pending_events);
     g_free(remote->last_broken);
     g_free(remote->workers);
     g_free(remote);

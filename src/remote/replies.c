@@ -1,4 +1,4 @@
-/* What workers answer. One that says what its state does not allow is replaced. */
+/* Messages from workers. A worker that sends one that its state does not allow is replaced. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -25,7 +25,10 @@ static void take_login(struct remote *remote, struct worker *worker, const struc
     health_login_succeeded(remote, now);
 }
 
-/* Other requests may have written through that handle, and learn of the loss in this way. */
+/*
+ * Earlier requests may have written through that handle. Counting the connection as broken tells
+ * their callers that the data may be lost.
+ */
 static void take_failed_close(struct remote *remote, struct worker *worker)
 {
     connection_break(remote, worker);
@@ -140,7 +143,7 @@ static bool take_message(struct remote *remote, struct worker *worker, struct me
         return true;
     }
     worker->heard_at = now;
-    /* The watch serves no request, so by itself it must not keep them waiting. */
+    /* The watch serves no requests, so its traffic alone must not postpone an outage. */
     if (!worker->for_watch || pool_census(remote).ready)
         remote->health.heard_at = now;
     if (worker->state == WORKER_WATCHING)
@@ -163,9 +166,9 @@ static void replace(struct remote *remote, struct worker *worker, const char *wh
 void worker_receive(struct remote *remote, struct worker *worker)
 {
     char bytes[WIRE_MESSAGE_MAX];
-    ssize_t size = recv(worker->channel.socket, bytes, sizeof(bytes), MSG_DONTWAIT | MSG_TRUNC);
+    ssize_t size = recv(worker->ipc.socket, bytes, sizeof(bytes), MSG_DONTWAIT | MSG_TRUNC);
 
-    /* A worker that ends with a request unread causes one ECONNRESET, before its last words. */
+    /* If a worker exits with a request unread, one ECONNRESET comes before its last message. */
     if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
         return;
 
@@ -173,14 +176,14 @@ void worker_receive(struct remote *remote, struct worker *worker)
     g_autoptr(Buffer) data = NULL;
     bool sensible = size > 0 && message_parse(bytes, size, remote->config->mapping, &message);
     if (sensible && message.reply.kind == WIRE_DONE)
-        data = buffer_copy(worker->channel.shared->data, message.reply.value);
+        data = buffer_copy(worker->ipc.shared->data, message.reply.value);
 
     pthread_mutex_lock(&remote->lock);
     usec_t now = clock_now();
     if (size <= 0) {
         replace(remote, worker, "died", now);
         if (worker->state == WORKER_DYING)
-            worker_bury(remote, worker, now);
+            worker_reap(remote, worker, now);
     } else if (!sensible || !take_message(remote, worker, &message, data, now)) {
         replace(remote, worker, "sent nonsense", now);
     }

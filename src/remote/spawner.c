@@ -153,7 +153,7 @@ void spawner_abandon(struct spawner *spawner)
 {
     if (!spawner->pid)
         return;
-    /* Its whole group: a worker that has only just been forked is not yet tied to it. */
+    /* Kill the whole group: a newly forked worker has not yet set its parent-death signal. */
     kill(-spawner->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(spawner->pid, NULL, 0));
     close(spawner->socket);
@@ -203,10 +203,10 @@ void spawner_kill(struct spawner *spawner, unsigned slot)
         spawner_abandon(spawner);
 }
 
-/* Sealed, so that a worker cannot shrink it under the daemon's feet. */
-static int make_shared(struct channel *channel, int *fd)
+/* The size is fixed with memfd seals, since shrinking it would crash the daemon with SIGBUS. */
+static int make_shared(struct ipc *ipc, int *fd)
 {
-    const size_t size = sizeof(*channel->shared);
+    const size_t size = sizeof(*ipc->shared);
 
     *fd = memfd_create(WORKER_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*fd < 0 || ftruncate(*fd, size) < 0 ||
@@ -216,12 +216,12 @@ static int make_shared(struct channel *channel, int *fd)
     void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
     if (shared == MAP_FAILED)
         return -errno;
-    channel->shared = shared;
+    ipc->shared = shared;
     return 0;
 }
 
 int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_login *login,
-                  struct channel *channel)
+                  struct ipc *ipc)
 {
     int error = spawner->pid ? 0 : start_zygote(spawner);
     int ends[2];
@@ -233,11 +233,11 @@ int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_logi
 
     struct wire_command command = {.slot = slot, .login = *login};
     int fds[WIRE_FD_COUNT] = {ends[1], -1, -1};
-    *channel = (struct channel){.socket = ends[0]};
+    *ipc = (struct ipc){.socket = ends[0]};
     if (spawner->setup.copies_tickets)
         fds[WIRE_FD_TICKETS] = open(ticket_file(spawner->setup.ticket_cache),
                                     O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-    error = make_shared(channel, &fds[WIRE_FD_SHARED]);
+    error = make_shared(ipc, &fds[WIRE_FD_SHARED]);
     if (!error)
         error = send_command(spawner, &command, sizeof(command), fds,
                              fds[WIRE_FD_TICKETS] < 0 ? WIRE_FD_TICKETS : WIRE_FD_COUNT);
@@ -248,14 +248,14 @@ int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_logi
             close(fds[i]);
     }
     if (error)
-        channel_close(channel);
+        ipc_close(ipc);
     return error;
 }
 
-void channel_close(struct channel *channel)
+void ipc_close(struct ipc *ipc)
 {
-    close(channel->socket);
-    if (channel->shared)
-        munmap(channel->shared, sizeof(*channel->shared));
-    *channel = (struct channel){.socket = -1};
+    close(ipc->socket);
+    if (ipc->shared)
+        munmap(ipc->shared, sizeof(*ipc->shared));
+    *ipc = (struct ipc){.socket = -1};
 }

@@ -1,4 +1,7 @@
-/* The zygote, which forks and kills the workers. One thread makes all calls; none waits for it. */
+/*
+ * The zygote: the process that forks and kills workers. Only one thread calls these functions, and
+ * only spawner_stop() waits for the zygote to act.
+ */
 #pragma once
 
 #include "cifscache/wire.h"
@@ -11,8 +14,8 @@ struct spawner {
     int socket;
 };
 
-/* What the daemon holds of a worker. */
-struct channel {
+/* The daemon's end of the IPC with one worker. */
+struct ipc {
     int socket;
     struct wire_shared *shared;
 };
@@ -23,7 +26,7 @@ void spawner_clear(struct spawner *spawner);
 
 /* Starts the zygote if need be. The workers live no longer than the calling thread. */
 int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_login *login,
-                  struct channel *channel);
+                  struct ipc *ipc);
 void spawner_kill(struct spawner *spawner, unsigned slot);
 
 /* Kills the zygote, and so every worker. */
@@ -32,4 +35,4 @@ void spawner_abandon(struct spawner *spawner);
 /* Lets the zygote end and reap the workers. Blocks, for a second at most. */
 void spawner_stop(struct spawner *spawner);
 
-void channel_close(struct channel *channel);
+void ipc_close(struct ipc *ipc);

@@ -27,7 +27,7 @@ void watch_arm(struct remote *remote, struct worker *worker, usec_t now)
 static void set_live(struct remote *remote, bool live)
 {
     if (remote->watch.live != live)
-        pool_notify(remote, (struct notice){.kind = NOTICE_WATCH, .value = live});
+        pool_queue_event(remote, (struct event){.kind = EVENT_WATCH, .value = live});
     remote->watch.live = live;
 }
 
@@ -61,12 +61,13 @@ bool watch_receive(struct remote *remote, struct message *message)
     switch (message->reply.kind) {
     case WIRE_ARMED:
         if (remote->watch.live)
-            pool_notify(remote, (struct notice){.kind = NOTICE_MISSED});
+            pool_queue_event(remote, (struct event){.kind = EVENT_MISSED});
         remote->watch.refused = false;
         set_live(remote, true);
         return true;
     case WIRE_CHANGES:
-        pool_notify(remote, (struct notice){NOTICE_CHANGES, 0, g_steal_pointer(&message->changes)});
+        pool_queue_event(remote,
+                         (struct event){EVENT_CHANGES, 0, g_steal_pointer(&message->changes)});
         return true;
     default:
         return false;

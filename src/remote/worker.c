@@ -46,9 +46,9 @@ void worker_send(struct worker *worker, struct wire_request request, const char 
 
     request.id = ++worker->request_id;
     request.handle = worker->handle ? worker->handle - worker->handles : 0;
-    /* The pool's thread sees the hang-up, and takes the job back. */
-    if (sendmsg(worker->channel.socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-        shutdown(worker->channel.socket, SHUT_RDWR);
+    /* After a failure, the pool's thread sees the closed socket and takes the job back. */
+    if (sendmsg(worker->ipc.socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        shutdown(worker->ipc.socket, SHUT_RDWR);
 }
 
 void worker_forget_handle(struct worker *worker, struct handle *handle)

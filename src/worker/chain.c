@@ -1,4 +1,4 @@
-/* The functions that it looks up have the same parameters in Samba 4.17 and 4.22. */
+/* The private functions of Samba that are used here have the same parameters in 4.17 and 4.22. */
 #include "chain.h"
 
 #include <sys/uio.h>
@@ -34,9 +34,13 @@ static struct {
 
 static void *event_loop;
 static bool enabled;
-static bool share_replaced; /* since the login, so the handles opened through chains are lost */
+/* The library has connected to another share since the login, so our own handles are lost. */
+static bool share_replaced;
 
-/* After the login this would be for another share, and the library may then replace the first. */
+/*
+ * Records the tree connection. A call after the login is for another share, and the library may
+ * then drop the first one, so chains are disabled.
+ */
 void *smb2cli_tcon_send(void *memory, void *events, void *connection, uint32_t timeout,
                         void *session, void *tree, uint16_t flags, const char *unc)
 {
@@ -115,7 +119,7 @@ static void receive(struct chain_link *link)
     struct iovec *parts = NULL; /* header, body and tail */
 
     if (!ORIGINAL(tevent_req_poll)(link->request, event_loop))
-        channel_report_loss();
+        ipc_report_loss();
     link->status = ORIGINAL(smb2cli_req_recv)(link->request, link->request, &parts, NULL, 0);
     if (link->status || !parts)
         return;
@@ -128,7 +132,7 @@ void chain_run(struct chain *chain)
     void *requests[CHAIN_LINKS_MAX];
 
     if (share_replaced)
-        channel_report_loss();
+        ipc_report_loss();
     for (unsigned i = 0; i < chain->count; i++) {
         struct chain_link *link = &chain->links[i];
 
@@ -137,15 +141,15 @@ void chain_run(struct chain *chain)
             share.tree, share.session, link->body.start, link->body.length, link->tail.start,
             link->tail.length, link->room);
         if (!link->request)
-            channel_report_loss();
+            ipc_report_loss();
     }
     /* A failure here leaves message numbers used and unsent, which spoils the connection. */
     if (ORIGINAL(smb2cli_req_compound_submit)(requests, (int)chain->count))
-        channel_report_loss();
+        ipc_report_loss();
     for (unsigned i = 0; i < chain->count; i++)
         receive(&chain->links[i]);
     if (chain->links[chain->count - 1].status && sockets_broken())
-        channel_report_loss();
+        ipc_report_loss();
 }
 
 void chain_clear(struct chain *chain)

@@ -1,7 +1,7 @@
 /*
- * A stat, a listing or the read of a whole file in one round trip: open, ask and close go as one
- * message. They change nothing, so whatever is not a plain success is simply asked again through
- * libsmbclient, which alone decides on errors.
+ * A stat, a listing or the read of a whole file in one round trip: the open, the query and the
+ * close go as one message. They change nothing, so after anything but a plain success the request
+ * is repeated through libsmbclient, which then determines the error.
  */
 #include "compound.h"
 
@@ -15,7 +15,7 @@
 #define LISTING_ROOM (UINT32_C(2) << 20)
 #define SMALL_ROOM 16384
 #define PATH_UNITS_MAX 4096
-/* After this many in a row that the server would not take whole, it gets no more. */
+/* Compounds are disabled after the server has refused this many in a row. */
 #define REFUSALS_MAX 3
 
 static const uint8_t NO_TAIL[1]; /* a tail may not be empty */
@@ -95,7 +95,7 @@ static bool was_refused(const struct chain *chain)
     return false;
 }
 
-static bool conclude(const struct compound *compound, struct call *call, bool answered)
+static bool note_outcome(const struct compound *compound, struct call *call, bool answered)
 {
     call->reply.trips++;
     call->reply.flags |= REPLY_WAS_COMPOUND;
@@ -145,7 +145,7 @@ bool compound_stat(struct call *call, int *error)
     bool found = run_for_attr(&compound, &call->reply.attr);
     bool missing = compound.chain.links[0].status == STATUS_OBJECT_NAME_NOT_FOUND;
     *error = missing ? -ENOENT : 0;
-    return conclude(&compound, call, found || missing);
+    return note_outcome(&compound, call, found || missing);
 }
 
 /* The attributes come after the data, so that they show an edit that the data may hold. */
@@ -172,7 +172,7 @@ bool compound_read(struct call *call)
         memcpy(shared->data, data.start, length);
         call->reply.value = length;
     }
-    return conclude(&compound, call, whole);
+    return note_outcome(&compound, call, whole);
 }
 
 static struct smb2_query_directory directory_query(uint32_t room)
@@ -217,8 +217,8 @@ bool compound_list(struct call *call, size_t *count)
     for (unsigned i = 0; whole && i < entries->len; i++) {
         const struct remote_entry *entry = &g_array_index(entries, struct remote_entry, i);
 
-        channel_add_record(WIRE_ENTRIES, (struct wire_record){.attr = entry->attr}, entry->name);
+        ipc_add_record(WIRE_ENTRIES, (struct wire_record){.attr = entry->attr}, entry->name);
     }
     *count = whole ? entries->len : 0;
-    return conclude(&compound, call, whole);
+    return note_outcome(&compound, call, whole);
 }

@@ -46,7 +46,7 @@ static void add_hostile_names(void)
     static const char *const names[] = {"..", ".", "", "../escape", "a/b", "/etc", "a\\b", "\xff"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        channel_add_record(WIRE_ENTRIES, (struct wire_record){0}, names[i]);
+        ipc_add_record(WIRE_ENTRIES, (struct wire_record){0}, names[i]);
 }
 
 int faults_run(int (*operation)(struct call *call), struct call *call)
@@ -76,7 +76,7 @@ int faults_run(int (*operation)(struct call *call), struct call *call)
         uint8_t noise[sizeof(struct wire_reply) + 7];
 
         memset(noise, 0xa5, sizeof(noise));
-        send(channel_socket(), noise, sizeof(noise), MSG_NOSIGNAL);
+        send(ipc_socket(), noise, sizeof(noise), MSG_NOSIGNAL);
         for (;;)
             pause();
     }
@@ -84,5 +84,5 @@ int faults_run(int (*operation)(struct call *call), struct call *call)
         operation(call);
     else
         shared->committed = call->request.id;
-    channel_report_loss();
+    ipc_report_loss();
 }

@@ -18,9 +18,10 @@ struct handle {
     const struct handle_ops *ops; /* NULL while it is closed */
     SMBCFILE *file;               /* for the library */
     struct smb2_file_id smb2;
-    bool written;            /* it has created the file, or changed its data or size */
-    bool identified;         /* `facts` has been filled in */
-    bool facts_are_current;  /* they come from this request, which has changed nothing since */
+    bool written;    /* it has created the file, or changed its data or size */
+    bool identified; /* `facts` has been filled in */
+    /* `facts` was read during this request, which has not changed the file since. */
+    bool facts_are_current;
     struct file_facts facts; /* the library fills in only `attr` */
 };
 

@@ -76,7 +76,10 @@ static int open_file(struct call *call, struct handle *handle, enum handle_purpo
     else
         chain_run(&compound.chain);
 
-    /* The library's way tells a file that cannot be seen from an mtime that may not be set. */
+    /*
+     * If access is denied, the library's separate requests show whether the file cannot be opened
+     * at all, or only its mtime may not be set.
+     */
     if (compound_is_refusal(create->status) ||
         (create->status == STATUS_ACCESS_DENIED && purpose == OPEN_FOR_ATTRIBUTES))
         return HANDLE_USE_LIBRARY;
@@ -87,7 +90,7 @@ static int open_file(struct call *call, struct handle *handle, enum handle_purpo
 
     /* Only the end of the connection can close a handle whose id is unknown. */
     if (!parse_create_reply(create, &handle->smb2))
-        channel_report_loss();
+        ipc_report_loss();
     handle->ops = &smb2_handle_ops;
     handle->written = purpose == OPEN_TO_CREATE;
     return parse_facts(query, &facts) ? accept_facts(call, handle, facts) : identify(call, handle);
@@ -108,9 +111,9 @@ static int write_part(struct call *call, const struct handle *handle, uint32_t *
     uint32_t taken;
     CHAIN(chain);
 
-    /* No request is outstanding, so no credit can arrive any more. */
+    /* The server has granted no SMB credits, and none can come while no request is outstanding. */
     if (!room)
-        channel_report_loss();
+        ipc_report_loss();
 
     const struct chain_link *link = chain_add(&chain, SMB2_WRITE, BYTES_OF(body),
                                               (struct bytes){shared->data + *done, length}, 0);
@@ -259,7 +262,10 @@ static int close_file(struct call *call, struct handle *handle, unsigned *steps)
     int close_error = handle_note_close(call, handle, session_status_error(status));
 
     *steps &= ~INTENT_SET_READONLY;
-    /* An odd time, or one that was refused within a compound, is left to the library. */
+    /*
+     * A time that smb2_time_from_ticks() rejects, or that was refused in a compound, is left to the
+     * library.
+     */
     if (time && !compound_is_refusal(time_status)) {
         *steps &= ~INTENT_SET_MTIME;
         error = intent_mtime_error(intent, session_status_error(time_status));

@@ -1,9 +1,9 @@
 /*
- * Whether the Samba that was loaded can take the overrides. One that is passed by, or called with
- * other parameters, could cost a file, so no worker starts on such a library.
+ * Checks that the overrides work with the loaded Samba. An override that is bypassed, or called
+ * with other parameters, could destroy a file, so no worker starts on such a library.
  *
  * Only a call from one library to another is sure to reach an override: Ubuntu, for one, binds the
- * calls within a library when it links it. Nothing but speed may depend on those.
+ * calls within a library when it links it. Overrides of such calls may only affect speed.
  */
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /*
- * The one login of a worker. Its steps are overridden in the manner of overrides.c: to tell which
- * of them failed, to save six of its eleven round trips, and to make `seal` hold.
+ * The one login of a worker. Its steps are overridden as in overrides.c: to tell which of them
+ * failed, to save six of its eleven round trips, and to enforce the `seal` option.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -195,7 +195,10 @@ static enum wire_outcome judge_failure(int error)
 
 void login_perform(const struct wire_login *given, struct wire_reply *reply)
 {
-    /* The library logs in on its first call. This one then fails without another round trip. */
+    /*
+     * The library logs in on its first call. The path is not valid UTF-8, so the call then fails
+     * without another round trip.
+     */
     g_autofree char *impossible = session_url("\xff");
     struct stat status;
 

@@ -23,12 +23,12 @@ fault_args = get_option('faults') ? ['-DCIFSCACHE_FAULTS'] : []
 
 worker_sources = files(
   'chain.c',
-  'channel.c',
   'compound.c',
   'files.c',
   'handle_library.c',
   'handle_smb2.c',
   'intent.c',
+  'ipc.c',
   'library.c',
   'login.c',
   'namespace.c',

@@ -6,8 +6,9 @@
 #include "smb2.h"
 #include "worker.h"
 
-#define LONG_LISTING 100   /* entries, whose time tells of the server and not of the link */
-#define LARGE_LISTING 2000 /* entries, whose memory is worth giving back */
+#define LONG_LISTING 100 /* entries; a longer listing takes too long to measure the link by */
+/* entries; after a longer listing, free memory goes back to the system */
+#define LARGE_LISTING 2000
 
 static int stat_url(const char *url, struct stat *status)
 {
@@ -15,7 +16,7 @@ static int stat_url(const char *url, struct stat *status)
     return SMB(Stat, url, status) < 0 ? session_error() : 0;
 }
 
-/* From here on, a lost connection leaves it open whether the server acted. */
+/* From here on, the server may have made the change even if the connection is lost. */
 static void commit(const struct call *call)
 {
     shared->committed = call->request.id;
@@ -65,10 +66,10 @@ static int list_in_steps(struct call *call, size_t *count)
         /* A listing gives the id of a link, and a stat that of its target. */
         if (entry->attrs & DOS_REPARSE_POINT)
             record.attr.id = 0;
-        channel_add_record(WIRE_ENTRIES, record, entry->name);
+        ipc_add_record(WIRE_ENTRIES, record, entry->name);
         (*count)++;
     }
-    /* The end and a failure look alike, but only the end leaves no entry behind. */
+    /* ReaddirPlus2 returns NULL both at the end and on failure. Only a failure leaves entries. */
     bool complete = !SMB(ReaddirPlus, directory);
     SMB(Closedir, directory);
     call->reply.trips += 4;
@@ -165,7 +166,10 @@ int name_mkdir(struct call *call)
     return SMB(Mkdir, call->url, 0777) < 0 ? session_error() : 0;
 }
 
-/* A server deletes nothing that is marked read-only. If it still will not, the mark goes back. */
+/*
+ * A server deletes nothing that is marked read-only, so this clears the mark first. It restores the
+ * mark if the removal still fails.
+ */
 static int remove_marked(struct call *call, struct stat *status, int (*remove)(struct call *call))
 {
     bool readonly = !(status->st_mode & S_IWUSR);

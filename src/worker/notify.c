@@ -12,13 +12,13 @@
     (SMBC_NOTIFY_CHANGE_FILE_NAME | SMBC_NOTIFY_CHANGE_DIR_NAME | SMBC_NOTIFY_CHANGE_ATTRIBUTES |  \
      SMBC_NOTIFY_CHANGE_SIZE | SMBC_NOTIFY_CHANGE_LAST_WRITE | SMBC_NOTIFY_CHANGE_SECURITY)
 #define LOOK_EVERY (2 * MILLISECOND)
-/* SMB1 never says "pending": there, a request that stands this long has been accepted. */
-#define SILENT_CONSENT SECOND
+/* SMB1 sends no "pending" reply, so a request that is not refused for this long counts as armed. */
+#define ARMED_WITHOUT_REPLY_AFTER SECOND
 
 struct arming {
     struct traffic before;
     pthread_mutex_t lock;
-    bool decided; /* announced, or no longer to be */
+    bool decided; /* WIRE_ARMED has been sent, or will not be */
 };
 
 static bool is_decided(struct arming *arming)
@@ -33,7 +33,7 @@ static void decide(struct arming *arming, bool armed)
 {
     pthread_mutex_lock(&arming->lock);
     if (armed && !arming->decided)
-        channel_send(&(struct wire_reply){.kind = WIRE_ARMED});
+        ipc_send(&(struct wire_reply){.kind = WIRE_ARMED});
     arming->decided = true;
     pthread_mutex_unlock(&arming->lock);
 }
@@ -49,9 +49,9 @@ static void *await_arming(void *argument)
         uint32_t sent = now.segments_out - arming->before.segments_out;
         uint32_t received = now.segments_in - arming->before.segments_in;
 
-        standing = now.settled && received && sent > 1 ? standing + LOOK_EVERY : 0;
+        standing = now.drained && received && sent > 1 ? standing + LOOK_EVERY : 0;
         looks_pending = standing && sent == 2 && received >= 2 ? looks_pending + 1 : 0;
-        if (looks_pending > 2 || standing > SILENT_CONSENT)
+        if (looks_pending > 2 || standing > ARMED_WITHOUT_REPLY_AFTER)
             decide(arming, true);
         else
             g_usleep(LOOK_EVERY);
@@ -65,18 +65,18 @@ static int forward_changes(const struct smbc_notify_callback_action *actions, si
     decide(argument, true);
     /* An answer without changes is how some servers say that there were too many. */
     if (!count)
-        channel_send(&(struct wire_reply){.kind = WIRE_ARMED});
+        ipc_send(&(struct wire_reply){.kind = WIRE_ARMED});
     for (size_t i = 0; i < count; i++) {
         struct wire_record record = {.action = actions[i].action};
 
         if (record.action >= ACTION_ADDED && record.action <= ACTION_NEW_NAME)
-            channel_add_record(WIRE_CHANGES, record, actions[i].filename);
+            ipc_add_record(WIRE_CHANGES, record, actions[i].filename);
     }
-    channel_flush_records();
+    ipc_flush_records();
     return 0;
 }
 
-/* 0 after an overflow. */
+/* Runs one watch until it ends. Returns 0 if it ended by overflowing. */
 static int watch_once(SMBCFILE *directory)
 {
     struct arming arming = {.before = sockets_traffic(), .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -87,7 +87,7 @@ static int watch_once(SMBCFILE *directory)
         return error;
     SMB(Notify, directory, true, FILTER, 0, forward_changes, &arming);
 
-    /* In a storm it overflows before it is seen to stand, and that must be reported as well. */
+    /* With many changes the watch can overflow before it is seen to be armed. Report that too. */
     bool overflowed = overrides.status == STATUS_NOTIFY_ENUM_DIR;
     decide(&arming, overflowed);
     pthread_join(thread, NULL);

@@ -1,4 +1,6 @@
-/* The life of a worker: log in, then answer requests until either side goes away. */
+/*
+ * The main loop of a worker: log in, then answer requests until the daemon or the server hangs up.
+ */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -20,18 +22,18 @@ static int (*const operations[])(struct call *call) = {
 /* A connection that breaks while idle is noticed here, before a request is risked on it. */
 static void wait_for_request(void)
 {
-    struct pollfd fds[1 + SOCKETS_MAX] = {{.fd = channel_socket(), .events = POLLIN}};
-    unsigned count = 1 + sockets_settle(fds + 1);
+    struct pollfd fds[1 + SOCKETS_MAX] = {{.fd = ipc_socket(), .events = POLLIN}};
+    unsigned count = 1 + sockets_mark_established(fds + 1);
 
     if (sockets_broken() || TEMP_FAILURE_RETRY(poll(fds, count, -1)) != 1 || !fds[0].revents)
-        channel_report_loss();
+        ipc_report_loss();
 }
 
 static void receive_request(struct call *call)
 {
     static char message[WIRE_MESSAGE_MAX + 2];
     struct wire_request *request = &call->request;
-    ssize_t size = TEMP_FAILURE_RETRY(recv(channel_socket(), message, WIRE_MESSAGE_MAX, 0));
+    ssize_t size = TEMP_FAILURE_RETRY(recv(ipc_socket(), message, WIRE_MESSAGE_MAX, 0));
 
     if (size < (ssize_t)sizeof(*request))
         _exit(0);
@@ -53,7 +55,7 @@ void serve(const struct wire_login *login)
     greeting.error = sockets_start_monitor();
     if (!greeting.error)
         login_perform(login, &greeting);
-    channel_send(&greeting);
+    ipc_send(&greeting);
     if (greeting.value != LOGIN_OK)
         _exit(0);
 
@@ -65,8 +67,8 @@ void serve(const struct wire_login *login)
         call.reply.error = faults_run(operations[call.request.op], &call);
         call.reply.flags |= file_is_open(call.request.handle) ? REPLY_HANDLE_OPEN : 0;
         call.reply.flags |= chain_is_enabled() ? REPLY_COMPOUNDS : 0;
-        channel_flush_records();
-        channel_send(&call.reply);
+        ipc_flush_records();
+        ipc_send(&call.reply);
         g_free(call.url);
         g_free(call.to_url);
     }

@@ -14,7 +14,7 @@ SMBCCTX *smb;
 static const struct wire_setup *setup;
 static char *share_url;
 
-/* With these two the library sends no echoes, and never replaces its connection. */
+/* With these two callbacks the library sends no echoes, and never replaces its connection. */
 static int assume_alive(SMBCCTX *context G_GNUC_UNUSED, SMBCSRV *connection G_GNUC_UNUSED)
 {
     return 0;
@@ -156,7 +156,7 @@ static int errno_for_program(uint32_t status)
         break;
     }
     int error = errno_from_status(status);
-    if (error == ENOSYS) /* FUSE would take it to hold for every file, for good */
+    if (error == ENOSYS) /* FUSE would disable the operation for the whole mount */
         return EOPNOTSUPP;
     return error && error != EINVAL ? error : EIO;
 }
@@ -184,17 +184,17 @@ int session_error(void)
     int error = status ? errno_for_program(status) : errno;
 
     if (sockets_broken() || ends_session(status))
-        channel_report_loss();
+        ipc_report_loss();
     if (overrides.resolve_status && !is_about_path(status))
         return -EHOSTUNREACH;
     if (is_network_error(error))
-        channel_report_loss();
+        ipc_report_loss();
     if (status && error != EIO)
         return -error;
 
     /* The library made the errno up, or the status is a strange one. */
     if (!session_answers())
-        channel_report_loss();
+        ipc_report_loss();
     return error > 0 && error != EINVAL ? -error : -EIO;
 }
 

@@ -65,7 +65,10 @@ bool parse_write_reply(const struct chain_link *link, uint32_t sent, uint32_t *t
     return true;
 }
 
-/* 0 for an odd time. Versions must match the library's, which has its own rules for those. */
+/*
+ * Returns 0 for a time before 1970 or far in the future. The library has its own rules for those,
+ * and a file must have the same version whichever way it was read.
+ */
 static int64_t ticks_from_smb2_time(uint64_t time)
 {
     if (time < TICKS_BEFORE_1970 + TICKS_PER_SECOND || time > TICKS_BEFORE_2500)

@@ -16,7 +16,7 @@
 
 struct connection {
     int fd; /* -1 once the library has closed it */
-    bool settled;
+    bool established;
     uint64_t acknowledged;
     unsigned beats_sending;
 };
@@ -88,7 +88,7 @@ static void adopt(int fd)
     const struct linger discard = {.l_onoff = 1};
 
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &discard, sizeof(discard));
-    /* The watch sends nothing, so only these find out that its server is gone. */
+    /* The watch sends nothing, so only TCP keepalives can detect that its server is gone. */
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
@@ -115,20 +115,20 @@ int connect(int fd, __CONST_SOCKADDR_ARG target, socklen_t size)
 
     /* To follow a DFS link the library connects again, and forgets port=. */
     bool is_smb = ntohs(*port) == SMB_PORT;
-    in_port_t asked = *port;
+    in_port_t requested = *port;
     *port = htons(setup->port);
-    if (*port == asked) {
+    if (*port == requested) {
         is_smb = true;
         server_address = address;
     } else if (!is_smb || memcmp(&address, &server_address, size) != 0) {
-        *port = asked;
+        *port = requested;
     }
     if (is_smb)
         adopt(fd);
     return next(fd, &address, size);
 }
 
-unsigned sockets_settle(struct pollfd fds[SOCKETS_MAX])
+unsigned sockets_mark_established(struct pollfd fds[SOCKETS_MAX])
 {
     unsigned kept = 0;
 
@@ -136,9 +136,9 @@ unsigned sockets_settle(struct pollfd fds[SOCKETS_MAX])
     for (unsigned i = 0; i < connection_count; i++) {
         struct connection connection = connections[i];
 
-        if (!connection.settled && !is_open(&connection))
+        if (!connection.established && !is_open(&connection))
             continue;
-        connection.settled = true;
+        connection.established = true;
         fds[kept] = (struct pollfd){.fd = connection.fd, .events = POLLRDHUP};
         connections[kept++] = connection;
     }
@@ -155,7 +155,8 @@ bool sockets_broken(void)
     for (unsigned i = 0; i < connection_count && !broken; i++) {
         struct pollfd hangup = {.fd = connections[i].fd, .events = POLLRDHUP};
 
-        broken = connections[i].settled && (!is_open(&connections[i]) || poll(&hangup, 1, 0) > 0);
+        broken =
+            connections[i].established && (!is_open(&connections[i]) || poll(&hangup, 1, 0) > 0);
     }
     pthread_mutex_unlock(&lock);
     return broken;
@@ -179,7 +180,7 @@ static bool has_queued(const struct connection *connection, unsigned long queue)
 
 struct traffic sockets_traffic(void)
 {
-    struct traffic traffic = {.settled = true};
+    struct traffic traffic = {.drained = true};
     struct tcp_info info;
 
     pthread_mutex_lock(&lock);
@@ -189,7 +190,7 @@ struct traffic sockets_traffic(void)
             continue;
         traffic.segments_in += info.tcpi_data_segs_in;
         traffic.segments_out += info.tcpi_data_segs_out - info.tcpi_total_retrans;
-        traffic.settled &= !has_queued(each, SIOCINQ) && !has_queued(each, SIOCOUTQ);
+        traffic.drained &= !has_queued(each, SIOCINQ) && !has_queued(each, SIOCOUTQ);
     }
     pthread_mutex_unlock(&lock);
     return traffic;

@@ -34,14 +34,14 @@ struct call {
     struct wire_reply reply;
 };
 
-/* channel.c: the way to the daemon. Any thread may send; only the main one adds records. */
+/* ipc.c: messages to the daemon. Any thread may send; only the main one adds records. */
 extern struct wire_shared *shared;
-void channel_open(int socket, int memory);
-int channel_socket(void);
-void channel_send(const struct wire_reply *reply);
-void channel_add_record(enum wire_kind kind, struct wire_record record, const char *name);
-void channel_flush_records(void);
-noreturn void channel_report_loss(void);
+void ipc_open(int socket, int memory);
+int ipc_socket(void);
+void ipc_send(const struct wire_reply *reply);
+void ipc_add_record(enum wire_kind kind, struct wire_record record, const char *name);
+void ipc_flush_records(void);
+noreturn void ipc_report_loss(void);
 
 /* serve.c */
 noreturn void serve(const struct wire_login *login);
@@ -88,7 +88,7 @@ int name_rename(struct call *call);
 /* A stat of the call's path through the library. It leaves call->reply.attr alone. */
 int name_describe(struct call *call, struct attr *attr);
 
-/* compound.c: each is false if the library is to be asked instead. */
+/* compound.c: each is false if the request must go through libsmbclient instead. */
 bool compound_stat(struct call *call, int *error);
 bool compound_read(struct call *call);
 bool compound_list(struct call *call, size_t *count);
@@ -102,14 +102,17 @@ int notify_watch(struct call *call);
 struct traffic {
     uint32_t segments_in;
     uint32_t segments_out;
-    bool settled; /* nothing waits to be read or acknowledged */
+    bool drained; /* nothing waits to be read or acknowledged */
 };
 
 void sockets_prepare(const struct wire_setup *given);
 int sockets_start_monitor(void);
 bool sockets_host_unknown(void);
-/* Call between requests: the sockets that are open now must stay so. Lists them for poll(). */
-unsigned sockets_settle(struct pollfd fds[SOCKETS_MAX]);
+/*
+ * Call between requests. From then on, the loss of any socket that is open now counts as a broken
+ * connection. Lists those sockets for poll().
+ */
+unsigned sockets_mark_established(struct pollfd fds[SOCKETS_MAX]);
 bool sockets_broken(void);
 struct traffic sockets_traffic(void);
 

@@ -26,7 +26,7 @@ static struct wire_setup setup;
 static pid_t *workers; /* by slot. Only this process reaps them, so a number is never stale. */
 static int setup_error;
 
-/* Must follow any change of user, which cancels it. */
+/* Call this after any change of user, because that clears the parent-death signal. */
 static void die_with(pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
@@ -112,7 +112,7 @@ static void spawn(struct wire_command *command, const int fds[WIRE_FD_COUNT], in
     close(child_signals);
     if (fds[WIRE_FD_TICKETS] >= 0)
         copy_tickets(command->slot, fds[WIRE_FD_TICKETS]);
-    channel_open(fds[WIRE_FD_SOCKET], fds[WIRE_FD_SHARED]);
+    ipc_open(fds[WIRE_FD_SOCKET], fds[WIRE_FD_SHARED]);
     serve(&command->login);
 }
 

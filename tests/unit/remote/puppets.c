@@ -18,10 +18,10 @@ void puppet_join(struct puppet *puppet)
     int ends[2];
 
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
-    worker->channel.socket = ends[0];
-    worker->channel.shared = mmap(NULL, sizeof(struct wire_shared), PROT_READ | PROT_WRITE,
-                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    worker->channel.shared->alive_at = NEVER;
+    worker->ipc.socket = ends[0];
+    worker->ipc.shared = mmap(NULL, sizeof(struct wire_shared), PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    worker->ipc.shared->alive_at = NEVER;
     worker->worked_at = clock_now();
     connection_number(pool, worker);
     worker_enter(worker, WORKER_IDLE, clock_now());
@@ -125,7 +125,7 @@ void puppet_lose(struct puppet *puppet, bool committed)
 {
     assert_non_null(puppet);
     if (puppet_op(puppet) != NO_REQUEST && committed)
-        puppet->worker->channel.shared->committed = puppet->request.id;
+        puppet->worker->ipc.shared->committed = puppet->request.id;
     say(puppet, (struct wire_reply){.kind = WIRE_LOST});
     close(puppet->socket);
     worker_receive(pool, puppet->worker);

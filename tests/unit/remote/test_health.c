@@ -15,7 +15,7 @@ static void let_pass(usec_t duration, struct puppet *flowing)
 {
     for (usec_t end = now + duration; now < end; now += 100 * MILLISECOND) {
         if (flowing)
-            flowing->worker->channel.shared->heard_at = now;
+            flowing->worker->ipc.shared->heard_at = now;
         health_check(pool, now);
         dispatch(pool, now);
     }
@@ -81,7 +81,7 @@ static void a_lone_stall_is_replaced_with_twice_the_time(void **state G_GNUC_UNU
     let_pass(settings->timeout + SECOND / 2, &puppets[0]);
     assert_int_equal(puppets[1].worker->state, WORKER_DYING);
 
-    worker_bury(pool, puppets[1].worker, now);
+    worker_reap(pool, puppets[1].worker, now);
     let_pass(2 * settings->timeout - SECOND, &puppets[0]);
     assert_int_equal(puppets[2].worker->state, WORKER_BUSY);
     let_pass(2 * SECOND, &puppets[0]);

@@ -33,7 +33,7 @@ static void fill_window(struct simulation *run)
             (run->link.flights >= 2 && !link_room(&run->link, DOWNLOAD)))
             continue;
         each->flight =
-            (struct flight){.bytes = link_advice(&run->link, DOWNLOAD).piece, .trips = 1};
+            (struct flight){.bytes = link_advice(&run->link, DOWNLOAD).request_size, .trips = 1};
         each->left = (double)each->flight.bytes;
         link_depart(&run->link, &each->flight, run->now);
     }

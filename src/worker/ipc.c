@@ -13,7 +13,7 @@ static int daemon_socket;
 static uint8_t batch[WIRE_MESSAGE_MAX];
 static size_t batch_size;
 
-void channel_open(int socket, int memory)
+void ipc_open(int socket, int memory)
 {
     daemon_socket = socket;
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
@@ -22,7 +22,7 @@ void channel_open(int socket, int memory)
     close(memory);
 }
 
-int channel_socket(void)
+int ipc_socket(void)
 {
     return daemon_socket;
 }
@@ -33,7 +33,7 @@ static void send_or_exit(const void *message, size_t size)
         _exit(1);
 }
 
-void channel_send(const struct wire_reply *reply)
+void ipc_send(const struct wire_reply *reply)
 {
     send_or_exit(reply, sizeof(*reply));
 }
@@ -44,7 +44,7 @@ static void append(const void *bytes, size_t size)
     batch_size += size;
 }
 
-void channel_add_record(enum wire_kind kind, struct wire_record record, const char *name)
+void ipc_add_record(enum wire_kind kind, struct wire_record record, const char *name)
 {
     const struct wire_reply header = {.kind = kind};
     size_t name_size = strlen(name) + 1;
@@ -52,7 +52,7 @@ void channel_add_record(enum wire_kind kind, struct wire_record record, const ch
     if (sizeof(header) + sizeof(record) + name_size > sizeof(batch))
         return;
     if (batch_size + sizeof(record) + name_size > sizeof(batch))
-        channel_flush_records();
+        ipc_flush_records();
     if (!batch_size)
         append(&header, sizeof(header));
     record.name_size = name_size;
@@ -60,15 +60,15 @@ void channel_add_record(enum wire_kind kind, struct wire_record record, const ch
     append(name, name_size);
 }
 
-void channel_flush_records(void)
+void ipc_flush_records(void)
 {
     if (batch_size)
         send_or_exit(batch, batch_size);
     batch_size = 0;
 }
 
-void channel_report_loss(void)
+void ipc_report_loss(void)
 {
-    channel_send(&(struct wire_reply){.kind = WIRE_LOST});
+    ipc_send(&(struct wire_reply){.kind = WIRE_LOST});
     _exit(0);
 }
