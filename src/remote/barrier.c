@@ -27,12 +27,15 @@ static bool holds_up(const struct job *barrier, const struct job *job)
 
 void barrier_raise(struct remote *remote, struct job *job)
 {
+    ASSERT_POOL_LOCKED(remote);
+    INVARIANT(!job->queue && !job->is_barrier);
     job->is_barrier = true;
     g_queue_push_tail_link(&remote->barriers, &job->barrier_node);
 }
 
 void barrier_lift(struct remote *remote, struct job *job)
 {
+    ASSERT_POOL_LOCKED(remote);
     job->is_barrier = false;
     g_queue_unlink(&remote->barriers, &job->barrier_node);
     while (job->parked.tail) {

@@ -26,6 +26,7 @@ static struct handle *add_handle(struct worker *worker, const struct job *job, b
 {
     struct handle *handle = worker->handles;
 
+    INVARIANT(worker->open_handles < WIRE_HANDLES);
     while (handle->path)
         handle++;
     worker->open_handles++;
@@ -75,6 +76,8 @@ static void start_job(struct remote *remote, struct worker *worker, struct job *
     bool opens = job_uses_handle(job) && (!held || job_opens_anew(job));
     bool compound = compounds_suit(remote, job);
 
+    INVARIANT(worker->state == WORKER_IDLE && !job->queue && !job->worker);
+    INVARIANT(!connection_is_broken(remote, request->intent.follows));
     if (opens && held)
         held->superseded = true;
     worker->handle = opens ? add_handle(worker, job, compound && remote->compounds.offered) : held;
@@ -236,9 +239,11 @@ static void drain(struct remote *remote, enum remote_priority priority, usec_t n
 
 void dispatch(struct remote *remote, usec_t now)
 {
+    ASSERT_POOL_LOCKED(remote);
     advance_barriers(remote, now);
     drain(remote, PRIORITY_DEMAND, now);
     close_handles(remote, HANDLE_IDLE, now);
     drain(remote, PRIORITY_STREAM, now);
     drain(remote, PRIORITY_BULK, now);
+    pool_check_invariants(remote);
 }

@@ -166,6 +166,7 @@ void growth_grow(struct remote *remote, usec_t now)
     unsigned allowed = remote->crowding.limit_pending ? 0 : logins_allowed(remote, &census, now);
     unsigned wanted = growth_wanted(remote, &census, now);
 
+    ASSERT_POOL_LOCKED(remote);
     unsigned at_once = link_is_long(&remote->link) ? LONG_LINK_LOGINS : SHORT_LINK_LOGINS;
     allowed = MIN(allowed, at_once - MIN(census.logins, at_once));
     if (!wanted && census.sessions < logins_session_limit(remote, now) &&

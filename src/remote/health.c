@@ -37,6 +37,7 @@ static void set_state(struct remote *remote, enum remote_state state, usec_t now
 
 void health_login_succeeded(struct remote *remote, usec_t now)
 {
+    ASSERT_POOL_LOCKED(remote);
     logins_note_success(remote, now);
     remote->health.heard_at = now;
     set_state(remote, REMOTE_ONLINE, now);
@@ -76,9 +77,9 @@ static void probe_done(struct remote_request *request)
 {
     struct remote *remote = request->owner;
 
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     remote->health.probing = false;
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     remote_request_free(request);
 }
 
@@ -187,6 +188,7 @@ void health_check(struct remote *remote, usec_t now)
 {
     struct health *health = &remote->health;
 
+    ASSERT_POOL_LOCKED(remote);
     /* If the machine slept or the daemon was stopped, that time does not count as silence. */
     if (now - health->checked_at > 2 * POOL_SLEEP_MAX)
         health->resumed_at = health->waiting_since = now;

@@ -150,6 +150,7 @@ bool job_can_cancel(const struct job *job)
 
 void job_wait_in(struct job *job, GQueue *queue, bool first)
 {
+    INVARIANT(!job->queue && !job->worker && !job->is_barrier);
     job->queue = queue;
     if (first)
         g_queue_push_head_link(queue, &job->node);
@@ -178,6 +179,7 @@ void job_admit(struct remote *remote, struct job *job, bool first)
 {
     int error = error_of_state(remote, job);
 
+    ASSERT_POOL_LOCKED(remote);
     if (error)
         job_finish(remote, job, error);
     else
@@ -199,6 +201,8 @@ void job_probe(struct remote *remote, void (*done)(struct remote_request *reques
 
 void job_finish(struct remote *remote, struct job *job, int error)
 {
+    ASSERT_POOL_LOCKED(remote);
+    INVARIANT(!job->queue && !job->worker);
     job->request.error = error;
     if (error)
         g_clear_pointer(&job->request.listing, g_array_unref);
@@ -209,6 +213,7 @@ void job_finish(struct remote *remote, struct job *job, int error)
 
 void jobs_readmit(struct remote *remote)
 {
+    ASSERT_POOL_LOCKED(remote);
     while (remote->barriers.tail) {
         struct job *job = remote->barriers.tail->data;
 
@@ -236,6 +241,7 @@ bool job_has_timed_out(const struct remote *remote, const struct job *job, usec_
 
 void jobs_end_timed_out(struct remote *remote, usec_t now)
 {
+    ASSERT_POOL_LOCKED(remote);
     if (now >= remote->health.hangs_up_until)
         return;
     FOR_EACH_QUEUE(queue, remote) {

@@ -107,6 +107,7 @@ void logins_note_success(struct remote *remote, usec_t now)
 {
     struct logins *logins = &remote->logins;
 
+    ASSERT_POOL_LOCKED(remote);
     if (remote->health.state != REMOTE_ONLINE)
         logins->failures = 0;
     logins->proven_at = now;
@@ -135,6 +136,7 @@ void logins_note_failure(struct remote *remote, enum wire_outcome outcome, int e
     bool has_session = census.sessions > census.logins;
     bool is_news = outcome != logins->outcome && remote->health.state != REMOTE_ONLINE;
 
+    ASSERT_POOL_LOCKED(remote);
     logins->outcome = outcome;
     logins->outcome_error = error;
     if (login_failure_error(outcome) == -EKEYREJECTED) {
@@ -178,12 +180,13 @@ void logins_check_source(struct remote *remote, usec_t now)
 {
     struct logins *logins = &remote->logins;
 
+    ASSERT_POOL_LOCKED(remote);
     if (!logins->refused || now - logins->source_checked_at < SOURCE_CHECK_EVERY)
         return;
     logins->source_checked_at = now;
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     bool changed = identity_refresh(&remote->identity, remote->config);
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     if (changed || now >= logins->login_after) {
         logins->refused = false;
         logins->login_after = logins->idle_login_after = 0;

@@ -12,6 +12,7 @@ void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, u
 {
     bool had_session = worker->state != WORKER_LOGGING_IN;
 
+    ASSERT_POOL_LOCKED(remote);
     if (worker->state == WORKER_ABSENT || worker->state == WORKER_DYING)
         return;
     spawner_kill(&remote->spawner, worker - remote->workers);
@@ -59,6 +60,8 @@ static int reason_to_give_up(struct remote *remote, const struct worker *worker,
 
 void worker_reap(struct remote *remote, struct worker *worker, usec_t now)
 {
+    ASSERT_POOL_LOCKED(remote);
+    INVARIANT(worker->state == WORKER_DYING);
     if (worker->job) {
         struct job *job = worker_take_job(remote, worker, 0, 0, now);
         int error = reason_to_give_up(remote, worker, job, now);
@@ -76,6 +79,7 @@ void worker_reap(struct remote *remote, struct worker *worker, usec_t now)
 
 void workers_drop_all(struct remote *remote, usec_t now)
 {
+    ASSERT_POOL_LOCKED(remote);
     FOR_EACH_WORKER(worker, remote) {
         if (worker->state == WORKER_ABSENT)
             continue;

@@ -40,9 +40,10 @@ static void deliver(struct remote *remote)
     bool stopping = remote->stopping;
     GList *node;
 
+    ASSERT_POOL_LOCKED(remote);
     g_queue_init(&remote->finished);
     remote->delivering = true;
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     for (gsize i = 0; i < count; i++)
         deliver_event(stopping ? &(struct remote_events){0} : &remote->events, &pending[i]);
     while ((node = g_queue_pop_head_link(&finished))) {
@@ -50,7 +51,7 @@ static void deliver(struct remote *remote)
 
         request->done(request);
     }
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     remote->delivering = false;
 }
 
@@ -89,6 +90,7 @@ static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t u
     usec_t duration = MAX(until - clock_now(), 0);
     eventfd_t ignored;
 
+    ASSERT_POOL_LOCKED(remote);
     for (unsigned i = 0; i < count; i++) {
         const struct worker *worker = &remote->workers[i];
 
@@ -97,7 +99,7 @@ static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t u
     }
     fds[count] = (struct pollfd){remote->wakeup, POLLIN, 0};
     remote->sleeps_until = until;
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
 
     poll(fds, count + 1, (int)((duration + MILLISECOND - 1) / MILLISECOND));
     if (fds[count].revents)
@@ -107,7 +109,7 @@ static void wait_for_workers(struct remote *remote, struct pollfd *fds, usec_t u
         if (fds[i].revents && remote->workers[i].ipc.shared)
             worker_receive(remote, &remote->workers[i]);
     }
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     remote->sleeps_until = 0;
 }
 
@@ -116,7 +118,7 @@ static void *run(void *argument)
     struct remote *remote = argument;
     g_autofree struct pollfd *fds = g_new(struct pollfd, remote->config->connections + 1);
 
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     while (!remote->stopping) {
         logins_check_source(remote, clock_now());
 
@@ -135,7 +137,7 @@ static void *run(void *argument)
     workers_drop_all(remote, clock_now());
     while (has_deliveries(remote))
         deliver(remote);
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     spawner_stop(&remote->spawner);
     return NULL;
 }
@@ -151,6 +153,7 @@ void pool_advance(struct remote *remote)
 {
     usec_t now = clock_now();
 
+    ASSERT_POOL_LOCKED(remote);
     if (remote->stopping)
         return;
     dispatch(remote, now);
@@ -184,10 +187,12 @@ int pool_start(struct remote *remote)
 
 void remote_stop(struct remote *remote)
 {
-    pthread_mutex_lock(&remote->lock);
+    MAY_BLOCK();
+    INVARIANT(!remote->running || !pthread_equal(remote->thread, pthread_self()));
+    pool_lock(remote);
     remote->stopping = true;
     wake(remote);
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     if (remote->running)
         pthread_join(remote->thread, NULL);
     else

@@ -3,10 +3,26 @@
  *
  * One lock guards all of it, and every function here expects it held. Any thread may give a job to
  * an idle worker. Only the pool's thread reads from workers, starts and ends them, and takes a job
- * from one, so it may use a busy worker and its job with the lock released.
+ * from one, so it may use a busy worker and its job with the lock released. Callbacks run on that
+ * thread, without the lock.
  *
- * A submitted job is in exactly one place: a queue, the parking of a barrier, the list of barriers
- * (where it stays while it runs), a worker, or the list of those to hand back.
+ * A worker's slot goes through these states, and from any of the middle four to DYING:
+ *
+ *   ABSENT -> LOGGING_IN -> IDLE <-> BUSY        DYING -> ABSENT
+ *                        -> WATCHING
+ *
+ * Invariants. Test builds assert them as jobs move, and in pool_check_invariants().
+ *
+ *   1. A submitted job is in exactly one place: a queue, the `parked` queue of a barrier, the list
+ *      of barriers (where it stays while it runs), a worker, or `finished`.
+ *   2. A worker with a job is BUSY or DYING, and the two point at each other. The job leaves a lost
+ *      worker only when that is reaped. The link counts one flight for each such job.
+ *   3. A BUSY worker without a job is closing `handle`. `open_handles` counts the handles that have
+ *      a path.
+ *   4. The worker of the watch has no job and no handle. The watch is live only while it exists.
+ *   5. IDLE and BUSY workers exist only while the pool is online. Each has a connection number that
+ *      is not 0 and does not count as broken.
+ *   6. No job starts after the connection that it `follows` has broken.
  *
  * Each file calls only those above it in this list, except that the first two call each other.
  *
@@ -30,6 +46,7 @@
 
 #include <pthread.h>
 
+#include "cifscache/check.h"
 #include "identity.h"
 #include "link.h"
 #include "message.h"
@@ -196,6 +213,7 @@ struct remote {
     bool share_is_direct; /* the last login found that the share is no DFS proxy */
 
     pthread_mutex_t lock;
+    pthread_t lock_holder;   /* 0 while the lock is free */
     pthread_cond_t progress; /* for remote_start() */
     bool running;
     bool starting;
@@ -228,9 +246,34 @@ struct remote {
     for (struct worker * (each) = (remote)->workers;                                               \
          (each) < (remote)->workers + (remote)->config->connections; (each)++)
 
+#define ASSERT_POOL_LOCKED(remote) INVARIANT(pthread_equal((remote)->lock_holder, pthread_self()))
+
+static inline void pool_lock(struct remote *remote)
+{
+    pthread_mutex_lock(&remote->lock);
+    remote->lock_holder = pthread_self();
+}
+
+static inline void pool_unlock(struct remote *remote)
+{
+    ASSERT_POOL_LOCKED(remote);
+    remote->lock_holder = 0;
+    pthread_mutex_unlock(&remote->lock);
+}
+
+/* Releases the lock until the pool's thread signals `progress`, or until the deadline. */
+static inline void pool_wait_for_progress(struct remote *remote, usec_t deadline)
+{
+    ASSERT_POOL_LOCKED(remote);
+    remote->lock_holder = 0;
+    clock_wait(&remote->progress, &remote->lock, deadline);
+    remote->lock_holder = pthread_self();
+}
+
 /* Queues it for the pool's thread, which delivers it without the lock. */
 static inline void pool_queue_event(struct remote *remote, struct event event)
 {
+    ASSERT_POOL_LOCKED(remote);
     g_array_append_val(remote->pending_events, event);
 }
 
@@ -295,6 +338,7 @@ struct flight flight_of(const struct remote *remote, const struct job *job,
 
 /* worker.c */
 struct census pool_census(const struct remote *remote);
+void pool_check_invariants(const struct remote *remote);
 void worker_enter(struct worker *worker, enum worker_state state, usec_t now);
 void worker_send(struct worker *worker, struct wire_request request, const char *path,
                  const char *to);

@@ -33,9 +33,9 @@ static void take_first_answer(struct remote_request *request)
 {
     struct first_answer *answer = request->owner;
 
-    pthread_mutex_lock(&answer->remote->lock);
+    pool_lock(answer->remote);
     answer->request = request;
-    pthread_mutex_unlock(&answer->remote->lock);
+    pool_unlock(answer->remote);
 }
 
 static void await_watch(struct remote *remote)
@@ -48,7 +48,7 @@ static void await_watch(struct remote *remote)
 
         if (!awaited && !remote->pending_events->len && !remote->delivering)
             break;
-        clock_wait(&remote->progress, &remote->lock, deadline);
+        pool_wait_for_progress(remote, deadline);
     }
 }
 
@@ -74,6 +74,7 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
 {
     struct first_answer answer = {.remote = remote};
 
+    MAY_BLOCK();
     if (spawner_init(&remote->spawner, remote->config) ||
         identity_init(&remote->identity, remote->config)) {
         *cause = g_strdup_printf("the server's name, the user name, the password and the domain "
@@ -86,17 +87,17 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
         *cause = g_strdup("a guest has no key to sign or encrypt with: sign and seal need a login");
         return -EPROTONOSUPPORT;
     }
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     int error = pool_start(remote);
     if (error) {
-        pthread_mutex_unlock(&remote->lock);
+        pool_unlock(remote);
         *cause = g_strdup_printf("cannot start a thread: %s", g_strerror(-error));
         return error;
     }
     remote->starting = true;
     job_probe(remote, take_first_answer, &answer);
     while (!answer.request)
-        clock_wait(&remote->progress, &remote->lock, NEVER);
+        pool_wait_for_progress(remote, NEVER);
 
     error = judge_root(remote, answer.request, cause);
     if (!error) {
@@ -104,7 +105,7 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
         await_watch(remote);
     }
     remote->starting = false;
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     remote_request_free(answer.request);
     return error;
 }
@@ -114,7 +115,7 @@ void remote_submit(struct remote *remote, struct remote_request *request)
     struct job *job = job_of(request);
     int error = job_prepare(remote, job);
 
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     job->number = ++remote->submitted;
     if (request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA)
         remote->stream_direction = (enum direction)job_lane(job);
@@ -123,14 +124,14 @@ void remote_submit(struct remote *remote, struct remote_request *request)
     else
         job_admit(remote, job, false);
     pool_advance(remote);
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
 }
 
 void remote_promote(struct remote *remote, struct remote_request *request)
 {
     struct job *job = job_of(request);
 
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     if (job->queue && request->priority != PRIORITY_DEMAND) {
         job_unqueue(job);
         request->priority = PRIORITY_DEMAND;
@@ -140,16 +141,16 @@ void remote_promote(struct remote *remote, struct remote_request *request)
     } else if (job->worker || job->is_barrier) {
         request->priority = PRIORITY_DEMAND; /* in case it has to queue again */
     }
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
 }
 
 bool remote_cancel(struct remote *remote, struct remote_request *request)
 {
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     bool cancelled = job_can_cancel(job_of(request));
     if (cancelled)
         job_unqueue(job_of(request));
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     return cancelled;
 }
 
@@ -178,23 +179,23 @@ uint64_t remote_epoch(struct remote *remote)
 
 bool remote_connection_survived(struct remote *remote, uint64_t connection)
 {
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     bool survived = connection_survived(remote, connection);
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     return survived;
 }
 
 struct remote_link remote_link(struct remote *remote)
 {
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     struct remote_link advice = link_advice(&remote->link, remote->stream_direction);
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     return advice;
 }
 
 void remote_status(struct remote *remote, struct remote_status *status)
 {
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     struct census census = pool_census(remote);
 
     *status = remote->counters;
@@ -203,5 +204,5 @@ void remote_status(struct remote *remote, struct remote_status *status)
     status->connections = census.sessions - census.logins;
     status->queued = jobs_queued(remote);
     status->round_trip = remote->link.round_trip;
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
 }

@@ -178,7 +178,7 @@ void worker_receive(struct remote *remote, struct worker *worker)
     if (sensible && message.reply.kind == WIRE_DONE)
         data = buffer_copy(worker->ipc.shared->data, message.reply.value);
 
-    pthread_mutex_lock(&remote->lock);
+    pool_lock(remote);
     usec_t now = clock_now();
     if (size <= 0) {
         replace(remote, worker, "died", now);
@@ -187,6 +187,6 @@ void worker_receive(struct remote *remote, struct worker *worker)
     } else if (!sensible || !take_message(remote, worker, &message, data, now)) {
         replace(remote, worker, "sent nonsense", now);
     }
-    pthread_mutex_unlock(&remote->lock);
+    pool_unlock(remote);
     message_clear(&message);
 }

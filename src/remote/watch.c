@@ -35,6 +35,7 @@ void watch_ended(struct remote *remote, usec_t now)
 {
     struct watch *watch = &remote->watch;
 
+    ASSERT_POOL_LOCKED(remote);
     if (watch->worker->state == WORKER_WATCHING) {
         bool steady = now - watch->worker->since > STEADY_AFTER;
 

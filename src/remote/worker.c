@@ -8,6 +8,7 @@ struct census pool_census(const struct remote *remote)
 {
     struct census census = {0};
 
+    ASSERT_POOL_LOCKED(remote);
     FOR_EACH_WORKER(worker, remote) {
         const struct job *job = worker->job;
 
@@ -84,18 +85,21 @@ static unsigned slot_of(const struct remote *remote, uint64_t connection)
 
 void connection_number(struct remote *remote, struct worker *worker)
 {
+    ASSERT_POOL_LOCKED(remote);
     remote->connections_numbered++;
     worker->connection = number_for(remote, worker - remote->workers);
 }
 
 void connection_break(struct remote *remote, const struct worker *worker)
 {
+    ASSERT_POOL_LOCKED(remote);
     remote->last_broken[worker - remote->workers] = worker->connection;
     remote->epoch++;
 }
 
 void connections_break_all(struct remote *remote)
 {
+    ASSERT_POOL_LOCKED(remote);
     for (unsigned slot = 0; slot < remote->config->connections; slot++)
         remote->last_broken[slot] = number_for(remote, slot);
     remote->epoch++;
@@ -110,6 +114,39 @@ bool connection_survived(const struct remote *remote, uint64_t connection)
 {
     const struct worker *worker = &remote->workers[slot_of(remote, connection)];
 
+    ASSERT_POOL_LOCKED(remote);
     return (worker->state == WORKER_IDLE || worker->state == WORKER_BUSY) &&
            worker->connection == connection && worker->answered_epoch == remote->epoch;
+}
+
+static void check_worker(const struct remote *remote, const struct worker *worker)
+{
+    const struct job *job = worker->job;
+    bool serves = worker->state == WORKER_IDLE || worker->state == WORKER_BUSY;
+    unsigned open_handles = 0;
+
+    for (unsigned i = 0; i < WIRE_HANDLES; i++)
+        open_handles += worker->handles[i].path != NULL;
+    INVARIANT(open_handles == worker->open_handles);
+    INVARIANT(!job || (job->worker == worker && !job->queue));
+    INVARIANT(!job || worker->state == WORKER_BUSY || worker->state == WORKER_DYING);
+    INVARIANT(worker->state != WORKER_BUSY || job || worker->handle);
+    INVARIANT(!worker->for_watch || (!serves && !job && !open_handles));
+    INVARIANT(!serves || remote->health.state == REMOTE_ONLINE);
+    INVARIANT(!serves || (worker->connection && !connection_is_broken(remote, worker->connection)));
+}
+
+void pool_check_invariants(const struct remote *remote)
+{
+    unsigned running = 0;
+
+    if (!CHECKS_ENABLED)
+        return;
+    FOR_EACH_WORKER(worker, remote) {
+        check_worker(remote, worker);
+        running += worker->job != NULL;
+    }
+    INVARIANT(running == remote->link.flights);
+    INVARIANT(!remote->watch.live || remote->watch.worker);
+    INVARIANT(!remote->watch.worker || remote->watch.worker->for_watch);
 }

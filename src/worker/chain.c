@@ -110,6 +110,7 @@ uint32_t chain_write_room(void)
 struct chain_link *chain_add(struct chain *chain, uint16_t command, struct bytes body,
                              struct bytes tail, uint32_t room)
 {
+    INVARIANT(chain->count < CHAIN_LINKS_MAX);
     chain->links[chain->count] = (struct chain_link){command, body, tail, .room = room};
     return &chain->links[chain->count++];
 }
@@ -131,6 +132,7 @@ void chain_run(struct chain *chain)
 {
     void *requests[CHAIN_LINKS_MAX];
 
+    ASSERT_MAIN_THREAD();
     if (share_replaced)
         ipc_report_loss();
     for (unsigned i = 0; i < chain->count; i++) {

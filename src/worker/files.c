@@ -40,6 +40,7 @@ static int with_read_handle(struct call *call, int (*use)(struct call *call, str
     struct handle *handle = &handles[call->request.handle];
     int error = handle->ops ? 0 : library_open(call, handle, call->url, O_RDONLY);
 
+    INVARIANT(error || handle->ops == &library_handle_ops);
     if (!error)
         error = use(call, handle);
     if (call->request.flags & REMOTE_ONCE)

@@ -62,8 +62,15 @@ static int check_expected(struct call *call, const struct file_facts *found)
     return 0;
 }
 
-static void note_write(struct handle *handle)
+static void assert_may_change(const struct call *call, const struct handle *handle)
 {
+    INVARIANT(handle->identified);
+    INVARIANT(shared->committed == call->request.id);
+}
+
+static void note_write(const struct call *call, struct handle *handle)
+{
+    assert_may_change(call, handle);
     handle->written = true;
     handle->facts_are_current = false;
 }
@@ -74,7 +81,7 @@ static int set_size(struct call *call, struct handle *handle, uint64_t size)
         return -EFBIG;
     if (handle->facts_are_current && handle->facts.attr.size == size)
         return 0;
-    note_write(handle);
+    note_write(call, handle);
     return handle->ops->set_size(call, handle, size);
 }
 
@@ -82,7 +89,7 @@ static int write_data(struct call *call, struct handle *handle)
 {
     if (call->request.offset > INT64_MAX - call->request.length)
         return -EFBIG;
-    note_write(handle);
+    note_write(call, handle);
     return handle->ops->write(call, handle);
 }
 
@@ -119,6 +126,8 @@ static int close_and_describe(struct call *call, struct handle *handle, bool was
 
     if (intent->readonly == !!(handle->facts.attr.flags & ATTR_READONLY))
         steps &= ~INTENT_SET_READONLY;
+    if (steps)
+        assert_may_change(call, handle);
 
     int error = handle->ops ? handle->ops->close(call, handle, &steps) : 0;
     if (!error && steps && was_open)
@@ -159,5 +168,8 @@ int intent_run(struct call *call, struct handle *handle)
     error = change_contents(call, handle);
     if (error && closes)
         handle_close(call, handle);
-    return error || !closes ? error : close_and_describe(call, handle, was_open);
+    if (!error && closes)
+        error = close_and_describe(call, handle, was_open);
+    INVARIANT(!closes || !handle->ops);
+    return error;
 }

@@ -49,6 +49,7 @@ void ipc_add_record(enum wire_kind kind, struct wire_record record, const char *
     const struct wire_reply header = {.kind = kind};
     size_t name_size = strlen(name) + 1;
 
+    ASSERT_MAIN_THREAD();
     if (sizeof(header) + sizeof(record) + name_size > sizeof(batch))
         return;
     if (batch_size + sizeof(record) + name_size > sizeof(batch))

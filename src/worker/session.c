@@ -117,6 +117,7 @@ bool is_network_error(int error)
 
 void session_begin_call(void)
 {
+    ASSERT_MAIN_THREAD();
     overrides = (struct overrides){0};
     errno = 0;
 }

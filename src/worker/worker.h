@@ -1,8 +1,19 @@
 /*
- * One SMB connection in one process. Only the main thread calls libsmbclient.
+ * One SMB connection in one process, which serves one request at a time.
  *
  * A worker never reconnects: when its connection or session is gone it ends, and the daemon repeats
  * the request elsewhere. So every error that it does report is the server's own answer.
+ *
+ * Invariants, asserted in test builds:
+ *
+ *   1. Only the main thread calls libsmbclient, runs chains and adds records. The other threads
+ *      only look at the sockets and send single messages.
+ *   2. A WRITE changes a file only after it has identified that file.
+ *   3. Before a WRITE changes a file, shared->committed holds the id of the request. The daemon
+ *      repeats a lost request unless it finds that id there.
+ *   4. A WRITE with REMOTE_ONCE leaves its handle closed, even if it fails.
+ *   5. Reads use only handles of libsmbclient. Handles of our own SMB2 requests are for writing.
+ *   6. A chain holds at most CHAIN_LINKS_MAX requests.
  */
 #pragma once
 
@@ -10,8 +21,12 @@
 #include <libsmbclient.h>
 #include <poll.h>
 #include <stdnoreturn.h>
+#include <unistd.h>
 
+#include "cifscache/check.h"
 #include "cifscache/wire.h"
+
+#define ASSERT_MAIN_THREAD() INVARIANT(gettid() == getpid())
 
 /* Calls libsmbclient's function of that name on this process's context. */
 #define SMB(function, ...) (session_begin_call(), smbc_getFunction##function(smb)(smb, __VA_ARGS__))

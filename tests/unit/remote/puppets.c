@@ -23,11 +23,11 @@ void puppet_join(struct puppet *puppet)
                               MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     worker->ipc.shared->alive_at = NEVER;
     worker->worked_at = clock_now();
-    connection_number(pool, worker);
+    LOCKED(connection_number(pool, worker));
     worker_enter(worker, WORKER_IDLE, clock_now());
     *puppet = (struct puppet){.worker = worker, .socket = ends[1]};
-    health_login_succeeded(pool, clock_now());
-    dispatch(pool, clock_now());
+    LOCKED(health_login_succeeded(pool, clock_now()));
+    LOCKED(dispatch(pool, clock_now()));
 }
 
 void puppets_start(unsigned count)
@@ -113,7 +113,7 @@ void puppet_reply(struct puppet *puppet, struct wire_reply reply)
     reply.value = request->op == REMOTE_READ && !reply.error ? request->length : 0;
     reply.flags |= keeps_handle ? REPLY_HANDLE_OPEN : 0;
     say(puppet, reply);
-    dispatch(pool, clock_now());
+    LOCKED(dispatch(pool, clock_now()));
 }
 
 void puppet_report_change(struct puppet *puppet)
@@ -130,7 +130,7 @@ void puppet_lose(struct puppet *puppet, bool committed)
     close(puppet->socket);
     worker_receive(pool, puppet->worker);
     *puppet = (struct puppet){0};
-    dispatch(pool, clock_now());
+    LOCKED(dispatch(pool, clock_now()));
 }
 
 static void ignore(struct remote_request *request G_GNUC_UNUSED)

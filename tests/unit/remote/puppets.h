@@ -14,6 +14,9 @@
 #define PUPPETS_MAX 8
 #define NO_REQUEST (-1)
 
+/* For a call of the pool's own functions, which expect its lock held. */
+#define LOCKED(call) (pool_lock(pool), (call), pool_unlock(pool))
+
 struct puppet {
     struct worker *worker;
     int socket;

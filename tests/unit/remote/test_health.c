@@ -16,16 +16,26 @@ static void let_pass(usec_t duration, struct puppet *flowing)
     for (usec_t end = now + duration; now < end; now += 100 * MILLISECOND) {
         if (flowing)
             flowing->worker->ipc.shared->heard_at = now;
-        health_check(pool, now);
-        dispatch(pool, now);
+        LOCKED(health_check(pool, now));
+        LOCKED(dispatch(pool, now));
     }
+}
+
+static struct census count_workers(void)
+{
+    struct census census;
+
+    LOCKED(census = pool_census(pool));
+    return census;
 }
 
 static unsigned allowed_logins(void)
 {
-    struct census census = pool_census(pool);
+    struct census census = count_workers();
+    unsigned allowed;
 
-    return logins_allowed(pool, &census, now);
+    LOCKED(allowed = logins_allowed(pool, &census, now));
+    return allowed;
 }
 
 static void only_what_is_safe_is_repeated(void **state G_GNUC_UNUSED)
@@ -81,7 +91,7 @@ static void a_lone_stall_is_replaced_with_twice_the_time(void **state G_GNUC_UNU
     let_pass(settings->timeout + SECOND / 2, &puppets[0]);
     assert_int_equal(puppets[1].worker->state, WORKER_DYING);
 
-    worker_reap(pool, puppets[1].worker, now);
+    LOCKED(worker_reap(pool, puppets[1].worker, now));
     let_pass(2 * settings->timeout - SECOND, &puppets[0]);
     assert_int_equal(puppets[2].worker->state, WORKER_BUSY);
     let_pass(2 * SECOND, &puppets[0]);
@@ -96,14 +106,14 @@ static void a_lively_watch_alone_does_not_put_off_an_outage(void **state G_GNUC_
     settings->timeout = 300 * MILLISECOND;
     pool->watch.worker = puppets[1].worker;
     pool->watch.worker->for_watch = true;
-    watch_arm(pool, pool->watch.worker, now);
+    LOCKED(watch_arm(pool, pool->watch.worker, now));
     puppet_lose(&puppets[0], false);
     struct remote_request *waiting = submit(REMOTE_STAT, "file", 0);
 
     /* A message is stamped by the real clock. */
     while (pool->watch.worker && clock_now() < now + 10 * settings->timeout) {
         puppet_report_change(&puppets[1]);
-        health_check(pool, clock_now());
+        LOCKED(health_check(pool, clock_now()));
         g_usleep(10 * MILLISECOND);
     }
     assert_int_equal(pool->health.state, REMOTE_OFFLINE);
@@ -125,7 +135,7 @@ static void hang_ups_fail_only_the_kinds_that_get_no_answer(void **state G_GNUC_
         puppet_lose(puppet_doing(REMOTE_READ, "fatal"), false);
         now = clock_now();
         pool->health.heard_at = pool->health.answered_at[REMOTE_STAT] = now;
-        health_check(pool, now);
+        LOCKED(health_check(pool, now));
         puppet_join(puppets);
     }
     assert_int_equal(fatal->error, -EHOSTDOWN);
@@ -149,7 +159,7 @@ static void an_old_login_vouches_for_only_two(void **state G_GNUC_UNUSED)
     start(1);
     now += 3 * SECOND;
     assert_int_equal(allowed_logins(), 2);
-    health_login_succeeded(pool, now);
+    LOCKED(health_login_succeeded(pool, now));
     assert_int_equal(allowed_logins(), pool->config->connections);
 }
 
@@ -159,7 +169,7 @@ static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUS
     struct remote_request *patient = submit(REMOTE_STAT, "file", REMOTE_PATIENT);
 
     puppet_lose(puppets, false);
-    health_login_failed(pool, LOGIN_REFUSED, -EACCES, now);
+    LOCKED(health_login_failed(pool, LOGIN_REFUSED, -EACCES, now));
     let_pass(600 * SECOND, NULL);
     assert_int_equal(pool->health.state, REMOTE_REFUSED);
     assert_int_equal(patient->error, -EKEYREJECTED);
@@ -169,9 +179,9 @@ static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUS
 static void a_full_server_is_left_some_room(void **state G_GNUC_UNUSED)
 {
     start(8);
-    health_login_failed(pool, LOGIN_CROWDED, -EINVAL, now);
-    growth_shrink(pool, now);
-    assert_int_equal(pool_census(pool).ready, 6);
+    LOCKED(health_login_failed(pool, LOGIN_CROWDED, -EINVAL, now));
+    LOCKED(growth_shrink(pool, now));
+    assert_int_equal(count_workers().ready, 6);
     assert_int_equal(remote_epoch(pool), 0);
 }
 

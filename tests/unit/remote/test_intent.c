@@ -144,14 +144,14 @@ static void retirement_is_no_break_but_an_outage_is(void **state G_GNUC_UNUSED)
     puppets_start(2);
     uint64_t retired = puppets[1].worker->connection;
 
-    growth_shrink(pool, clock_now() + 60 * SECOND);
+    LOCKED(growth_shrink(pool, clock_now() + 60 * SECOND));
     assert_int_equal(puppets[1].worker->state, WORKER_DYING);
     assert_false(remote_connection_survived(pool, retired));
 
     struct remote_request *patient = follow(retired, REMOTE_PATIENT);
     assert_int_equal(puppet_op(&puppets[0]), REMOTE_WRITE);
     for (usec_t now = clock_now(); pool->health.state == REMOTE_ONLINE; now += SECOND)
-        health_check(pool, now);
+        LOCKED(health_check(pool, now));
     assert_false(is_finished(patient));
     puppet_join(&puppets[2]);
     assert_int_equal(patient->error, -ECONNRESET);

@@ -62,9 +62,9 @@ static void bwlimit_paces_only_bulk(void **state G_GNUC_UNUSED)
     submit_read("c", PRIORITY_STREAM, KIB);
     assert_non_null(puppet_doing(REMOTE_READ, "c"));
 
-    dispatch(pool, pool->workers[0].worked_at + 50 * SECOND);
+    LOCKED(dispatch(pool, pool->workers[0].worked_at + 50 * SECOND));
     assert_null(puppet_doing(REMOTE_READ, "b"));
-    dispatch(pool, clock_now() + 100 * SECOND);
+    LOCKED(dispatch(pool, clock_now() + 100 * SECOND));
     assert_non_null(puppet_doing(REMOTE_READ, "b"));
 }
 
@@ -105,7 +105,7 @@ static void a_failed_idle_close_of_a_written_file_is_a_break(void **state G_GNUC
     puppets_start(1);
     submit(REMOTE_WRITE, "file", 0);
     puppet_answer(puppets, 0);
-    dispatch(pool, clock_now() + SECOND);
+    LOCKED(dispatch(pool, clock_now() + SECOND));
     puppet_answer(puppet_doing(WIRE_CLOSE, NULL), -ENOSPC);
     assert_int_equal(remote_epoch(pool), 1);
 }
