@@ -20,7 +20,9 @@ def test_a_stream_has_several_reads_in_flight(film, relay, mount):
     counts = relay.counts()
     assert counts.peak_connections >= 4
     assert counts.read_bytes == len(film)
-    assert counts["READ"] <= len(film) // (128 * KB)
+    # Requests grow with the measured rate, which depends on the load of this machine. So only their
+    # least size is certain here; tests/unit/remote/test_link.c checks the growth.
+    assert counts["READ"] <= len(film) // (64 * KB)
 
 
 def test_a_stream_is_fetched_ahead_of_its_reader(film, relay, mount):

@@ -69,7 +69,7 @@ static unsigned stream(struct simulation *run, uint64_t rate, usec_t trip, usec_
     return busy * 100 / duration;
 }
 
-static void assert_settles(struct simulation *run, uint64_t rate, usec_t trip)
+static void assert_converges(struct simulation *run, uint64_t rate, usec_t trip)
 {
     uint64_t product = rate * trip / SECOND;
 
@@ -93,7 +93,7 @@ static void fills_each_link_with_a_short_queue(void **state G_GNUC_UNUSED)
         struct simulation run = {.now = SECOND};
 
         measure_trip(&run, links[i].trip);
-        assert_settles(&run, links[i].rate, links[i].trip);
+        assert_converges(&run, links[i].rate, links[i].trip);
     }
 }
 
@@ -104,6 +104,19 @@ static void ramps_up_within_a_few_round_trips(void **state G_GNUC_UNUSED)
     measure_trip(&run, 20 * MILLISECOND);
     stream(&run, 1000 * MBIT, 20 * MILLISECOND, 200 * MILLISECOND);
     assert_in_range(link_advice(&run.link, DOWNLOAD).window, 2500000, 16000000);
+    assert_in_range(link_advice(&run.link, DOWNLOAD).request_size, 512 * 1024, REMOTE_IO_MAX);
+}
+
+static void requests_grow_again_after_a_slow_spell(void **state G_GNUC_UNUSED)
+{
+    const usec_t trip = 40 * MILLISECOND;
+    struct simulation run = {.now = SECOND};
+
+    measure_trip(&run, trip);
+    stream(&run, 8 * MBIT, trip, 5 * SECOND);
+    assert_int_equal(link_advice(&run.link, DOWNLOAD).request_size, 64 * 1024);
+    stream(&run, 1000 * MBIT, trip, 2 * SECOND);
+    assert_int_equal(link_advice(&run.link, DOWNLOAD).request_size, REMOTE_IO_MAX);
 }
 
 static void follows_a_link_that_changes(void **state G_GNUC_UNUSED)
@@ -111,10 +124,10 @@ static void follows_a_link_that_changes(void **state G_GNUC_UNUSED)
     struct simulation run = {.now = SECOND};
 
     measure_trip(&run, 500);
-    assert_settles(&run, 1000 * MBIT, 500);
-    assert_settles(&run, 100 * MBIT, 50 * MILLISECOND);
-    assert_settles(&run, 20 * MBIT, 50 * MILLISECOND);
-    assert_settles(&run, 500 * MBIT, 50 * MILLISECOND);
+    assert_converges(&run, 1000 * MBIT, 500);
+    assert_converges(&run, 100 * MBIT, 50 * MILLISECOND);
+    assert_converges(&run, 20 * MBIT, 50 * MILLISECOND);
+    assert_converges(&run, 500 * MBIT, 50 * MILLISECOND);
 }
 
 static void answers_that_come_together_are_no_fast_link(void **state G_GNUC_UNUSED)
@@ -137,7 +150,7 @@ static void small_files_take_little_of_the_window(void **state G_GNUC_UNUSED)
     struct flight flights[TRANSFERS];
 
     measure_trip(&run, 20 * MILLISECOND);
-    assert_settles(&run, 100 * MBIT, 20 * MILLISECOND);
+    assert_converges(&run, 100 * MBIT, 20 * MILLISECOND);
     for (struct transfer *each = run.transfers; each < run.transfers + TRANSFERS; each++) {
         if (each->left > 0)
             link_arrive(&run.link, &each->flight, 0, 0, run.now);
@@ -154,6 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fills_each_link_with_a_short_queue),
         cmocka_unit_test(ramps_up_within_a_few_round_trips),
+        cmocka_unit_test(requests_grow_again_after_a_slow_spell),
         cmocka_unit_test(follows_a_link_that_changes),
         cmocka_unit_test(answers_that_come_together_are_no_fast_link),
         cmocka_unit_test(small_files_take_little_of_the_window),
