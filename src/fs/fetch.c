@@ -193,7 +193,7 @@ void fetch_range(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
     /* A file that fits one request needs one handle, not one for each piece. */
     bool small = node->attr.size <= SMALL_FILE_MAX;
     uint64_t step =
-        small || priority == PRIORITY_DEMAND ? REMOTE_IO_MAX : remote_link(fs->remote).piece;
+        small || priority == PRIORITY_DEMAND ? REMOTE_IO_MAX : remote_link(fs->remote).request_size;
 
     while (start < end && !node->gone && !fs->ending) {
         uint64_t stop = MIN(end, start + step);

@@ -75,7 +75,8 @@ void readahead_follow(struct fs *fs, struct node *node, uint64_t offset, uint64_
     if (to >= limit)
         to = MIN(block_ceiling(limit), node->attr.size);
     else if (to > from)
-        to -= (to - from) % MIN(link.piece, MAX(block_floor(fs->config->readahead), BLOCK_BYTES));
+        to -= (to - from) %
+              MIN(link.request_size, MAX(block_floor(fs->config->readahead), BLOCK_BYTES));
     if (to <= from)
         return;
 

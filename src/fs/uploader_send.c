@@ -154,7 +154,7 @@ static int unprotect(struct run *run)
 
 static uint64_t request_end(const struct run *run, uint64_t start)
 {
-    uint64_t most = MAX(remote_link(run->fs->remote).piece, SMALL_FILE_MAX);
+    uint64_t most = MAX(remote_link(run->fs->remote).request_size, SMALL_FILE_MAX);
 
     return draft_run_end(run->plan, start, start + most);
 }

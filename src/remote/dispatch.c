@@ -222,7 +222,11 @@ static void drain(struct remote *remote, enum remote_priority priority, usec_t n
 
     while ((job = next_job(remote, priority, now))) {
         struct job *barrier = barrier_blocking(remote, job);
+        struct worker *worker = choose_worker(remote, job);
 
+        /* An idle worker can have no free handle if barriers are sparing all that it has. */
+        if (!worker)
+            return;
         job_unqueue(job);
         if (barrier) {
             job_wait_in(job, &barrier->parked, false);
@@ -232,7 +236,7 @@ static void drain(struct remote *remote, enum remote_priority priority, usec_t n
         } else if (follows_broken_connection(remote, job)) {
             job_finish(remote, job, -ECONNRESET);
         } else {
-            start_job(remote, choose_worker(remote, job), job, now);
+            start_job(remote, worker, job, now);
         }
     }
 }
