@@ -47,7 +47,7 @@ bool aside_is_unlinked(const char *name)
 /* A replaced target that no change will see to stays in sight: it may be the only copy. */
 bool aside_is_hidden(struct fs *fs, const char *name)
 {
-    return aside_is_unlinked(name) ||
+    return aside_is_unlinked(name) || stand_in_is_hidden(fs, name) ||
            (g_str_has_prefix(name, REPLACED_PREFIX) &&
             (has_prefix(fs, name, ASIDE_REPLACED, true) ||
              g_hash_table_contains(fs->changes->inherited_asides, name)));

@@ -15,6 +15,7 @@ void changes_start(struct fs *fs)
 
     changes->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     changes->inherited_asides = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    changes->stand_in_times = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     changes->uploaders = tasks_new("upload", fs->config->connections);
     order_start(changes);
     origins_start(changes);
@@ -45,6 +46,7 @@ void changes_free(struct fs *fs)
     g_tree_unref(changes->moves);
     g_queue_clear_full(&changes->stand_ins, g_free);
     g_hash_table_unref(changes->inherited_asides);
+    g_hash_table_unref(changes->stand_in_times);
     g_free(changes);
 }
 
@@ -224,6 +226,10 @@ static void let_go(struct change *change, struct node *node)
     if (node->ino && !node->pending) {
         if (node->writing->diverted_at > 0 && node->parent && !node->hidden)
             follow_diversion(fs, node);
+        /* A discard has left it under its stand-in name, where its owner must be able to find it.
+         */
+        if (!change->carried_out)
+            stand_in_set_hidden(fs, node->writing->diverted_at, false);
         if (!node->hidden)
             node->writing->diverted_at = 0;
         node->writing->overrides = false;

@@ -51,6 +51,7 @@ struct changes {
     GTree *moves;                 /* what the pending renames do */
     GQueue stand_ins;             /* directories that the server has under a stand-in name */
     GHashTable *claims;           /* by folded path: what the next change there waits for */
+    GHashTable *stand_in_times;   /* that tell the stand-in names of this mount */
     GHashTable *inherited_asides; /* the names that earlier runs chose for replaced targets */
     struct tasks *uploaders;
     bool recording;
@@ -151,13 +152,19 @@ int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct c
 /* `path` itself if `diverted_at` is 0, a conflict name if it is above, and a stand-in if below. */
 char *conflict_path(const char *path, int64_t diverted_at);
 
+/* Whether listings leave out the stand-in name of this time. Any other time is ignored. */
+void stand_in_set_hidden(struct fs *fs, int64_t diverted_at, bool hidden);
+bool stand_in_is_hidden(struct fs *fs, const char *name);
+
 /* Finds a time whose conflict name is free on the server. Sleeps. */
 int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at);
 void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at);
 void problem_free(struct fs_problem *problem);
 
-/* Whether the server's file is still the one that a change started from. */
-bool conflict_is_absent(const struct attr *base, const struct attr *found);
+/* Whether the file at `path` is still `base`, the node's version that a change started from.
+ * Sleeps. */
+int conflict_check(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
+                   const struct attr *base, const struct attr *found, bool *unchanged);
 const char *change_verb(const struct change *change);
 
 /* status.c */

@@ -6,6 +6,7 @@
 
 #define CONFLICTS_LISTED 100
 #define HOST_CHARACTERS_MAX 32
+#define STAND_IN_PREFIX "cifscache-"
 #define HINT_BYTES_MAX 48
 #define EXTENSION_BYTES_MAX 16
 /* Leaves room for the rest within the 255 bytes that most servers allow. */
@@ -19,7 +20,7 @@ static char *stand_in_path(const char *path, int64_t diverted_at)
     g_autofree char *hint = g_strndup(name, HINT_BYTES_MAX);
 
     g_strcanon(hint, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
-    return g_strdup_printf("%.*scifscache-%s-%" PRIx64, (int)(name - path), path, hint,
+    return g_strdup_printf("%.*s" STAND_IN_PREFIX "%s-%" PRIx64, (int)(name - path), path, hint,
                            -(uint64_t)diverted_at);
 }
 
@@ -48,6 +49,23 @@ char *conflict_path(const char *path, int64_t diverted_at)
     strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", &date);
     return g_strdup_printf("%.*s.conflict-%s-%s%s", (int)(stem_end - path), path, host, stamp,
                            extension);
+}
+
+void stand_in_set_hidden(struct fs *fs, int64_t diverted_at, bool hidden)
+{
+    if (hidden && diverted_at < 0)
+        g_hash_table_add(fs->changes->stand_in_times, g_memdup2(&diverted_at, sizeof(diverted_at)));
+    else
+        g_hash_table_remove(fs->changes->stand_in_times, &diverted_at);
+}
+
+bool stand_in_is_hidden(struct fs *fs, const char *name)
+{
+    if (!g_str_has_prefix(name, STAND_IN_PREFIX))
+        return false;
+
+    int64_t diverted_at = (int64_t)-g_ascii_strtoull(strrchr(name, '-') + 1, NULL, 16);
+    return g_hash_table_contains(fs->changes->stand_in_times, &diverted_at);
 }
 
 int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at)
@@ -96,7 +114,7 @@ void conflict_report(struct fs *fs, const char *operation, const char *path, int
         problem_free(g_queue_pop_head(&fs->changes->conflicts));
 }
 
-bool conflict_is_absent(const struct attr *base, const struct attr *found)
+static bool is_same_version(const struct attr *base, const struct attr *found)
 {
     if (attr_is_directory(base) || attr_same_version(base, found))
         return attr_is_directory(base) == attr_is_directory(found);
@@ -105,6 +123,21 @@ bool conflict_is_absent(const struct attr *base, const struct attr *found)
            found->mtime % TICKS_PER_SECOND == 0 && base->mtime % TICKS_PER_SECOND != 0 &&
            found->mtime > base->mtime - COARSEST_MTIME &&
            found->mtime < base->mtime + COARSEST_MTIME;
+}
+
+/*
+ * The mtime can move with no change of the bytes: a server sets it when it closes a written handle,
+ * and that of a broken connection may close long after our upload has ended.
+ */
+int conflict_check(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
+                   const struct attr *base, const struct attr *found, bool *unchanged)
+{
+    struct upload_job job = {.fs = fs, .call = call, .node = node, .path = path};
+
+    *unchanged = is_same_version(base, found);
+    if (*unchanged || !attr_same_file(base, found) || !attr_same_version(base, &node->attr))
+        return 0;
+    return upload_matches_cache(&job, found, unchanged);
 }
 
 const char *change_verb(const struct change *change)

@@ -90,15 +90,16 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
     fs_unlock(fs);
     int error = journal_begin(fs->journal, &record, &progress, &id);
     fs_lock(fs);
+
+    bool possible = !error && mutation_is_possible(mutation);
+    struct node *absence = possible ? mutation_apply(fs, mutation) : NULL;
     nodes_add_pending(involved, G_N_ELEMENTS(involved), -1);
     if (error)
         return error;
-    if (!mutation_is_possible(mutation)) {
+    if (!possible) {
         record_withdraw(fs, id);
         return -ENOENT;
     }
-
-    struct node *absence = mutation_apply(fs, mutation);
     *begun = change_add(fs, id, &record, &progress, mutation, absence);
     return 0;
 }

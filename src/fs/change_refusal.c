@@ -75,6 +75,7 @@ int refusal_bypass(struct fs *fs, struct fs_call *call, struct change *change, i
         return error;
     if (!*diverted_at) {
         *diverted_at = -clock_date();
+        stand_in_set_hidden(fs, *diverted_at, true);
         return -EAGAIN;
     }
     *diverted_at = 0;

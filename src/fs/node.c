@@ -185,8 +185,10 @@ static void make_gone(struct fs *fs, struct node *node)
     if (!node->ino)
         return;
     g_queue_push_tail(&fs->loose, node);
-    /* Whoever has it open may go on reading the old bytes. */
-    if (node->content && !node->opens && !(fs->kernel.hides_opens && node->lookups)) {
+    /* Whoever has it open may go on reading the old bytes, and a pending change may compare them.
+     */
+    if (node->content && !node->opens && !node->pending &&
+        !(fs->kernel.hides_opens && node->lookups)) {
         pieces_detach(node);
         store_drop(fs->store, node->content);
         node->content = 0;

@@ -95,6 +95,8 @@ static void replay_change(void *context, uint64_t id, const struct change_record
 
     if (record->aside)
         g_hash_table_add(fs->changes->inherited_asides, g_strdup(path_name(record->aside)));
+    stand_in_set_hidden(fs, progress->subject.diverted_at, true);
+    stand_in_set_hidden(fs, progress->victim.diverted_at, true);
     if (record->kind != CHANGE_INTENT) {
         describe(fs, record, progress, &mutation);
         absence = mutation_apply(fs, &mutation);

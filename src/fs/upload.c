@@ -100,13 +100,16 @@ static int upload_removal(struct fs *fs, struct fs_call *call, struct change *ch
     const struct change_subject *subject = &change->progress.subject;
     g_autofree char *path = conflict_path(change->on_server.path, subject->diverted_at);
     bool directory = change->record.kind == CHANGE_RMDIR;
+    /* A hidden file was checked when it got that name. */
+    bool unchanged = aside_is_unlinked(path_name(path));
     struct attr attr;
     int error = upload_checkpoint(change);
 
     if (!error && !directory) {
         error = ask_about(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, path, &attr);
-        if (!error && !conflict_is_absent(&subject->base, &attr) &&
-            !aside_is_unlinked(path_name(path)))
+        if (!error && !unchanged)
+            error = conflict_check(fs, call, change->node, path, &subject->base, &attr, &unchanged);
+        if (!error && !unchanged)
             return overrule(change, path);
     }
     if (!error)
@@ -134,9 +137,10 @@ static int examine_target(struct fs *fs, struct fs_call *call, struct change *ch
     int error = ask_about(fs, call, REMOTE_STAT, change->victim ? REMOTE_EXCLUSIVE : 0, to, &attr);
     if (error)
         return error == -ENOENT ? 0 : error;
-    *replaces = change->record.flags & CHANGE_REPLACES && conflict_is_absent(&victim->base, &attr);
-    if (*replaces)
-        return 0;
+    if (change->victim)
+        error = conflict_check(fs, call, change->victim, to, &victim->base, &attr, replaces);
+    if (error || *replaces)
+        return error;
     /* The changes that follow name paths below a directory, so it cannot take another name. */
     if (change->node->directory)
         return -EEXIST;
@@ -154,6 +158,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     struct change_record record = change->on_server;
     bool resumed = progress->state == CHANGE_STARTED;
     bool hides = aside_is_unlinked(path_name(record.to)) && !aside_is_unlinked(path_name(from));
+    bool unchanged = true;
     bool replaces = false;
     bool settled;
     struct attr attr;
@@ -167,7 +172,10 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     if (is_missing(error))
         return resumed ? 0 : overrule(change, from);
     /* Hiding an open file is the first half of deleting it, which spares another client's work. */
-    if (!error && hides && !conflict_is_absent(&progress->subject.base, &attr))
+    if (!error && hides)
+        error = conflict_check(fs, call, change->node, from, &progress->subject.base, &attr,
+                               &unchanged);
+    if (!error && !unchanged)
         return overrule(change, from);
     if (!error)
         error = examine_target(fs, call, change, from, &replaces);

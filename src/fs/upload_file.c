@@ -36,28 +36,17 @@ static int checkpoint(struct upload_job *job)
     return upload_checkpoint(((struct file_upload *)job->owner)->change);
 }
 
-/*
- * The mtime can move with no change of the bytes: a server sets it when it closes a written handle,
- * and that of a broken connection may close long after our upload has ended.
- */
-static int has_same_bytes(struct upload_job *job, const struct attr *found, bool *same)
-{
-    const struct change *change = ((struct file_upload *)job->owner)->change;
-
-    *same = !job->started && conflict_is_absent(&job->node->attr, found);
-    if (*same || job->started || !draft_changes_data(change->draft))
-        return 0;
-    return upload_matches_cache(job, found, same);
-}
-
 static int resolve(struct upload_job *job, enum upload_conflict conflict, const struct attr *found)
 {
     struct file_upload *upload = job->owner;
     struct change *change = upload->change;
     int64_t *diverted_at = &change->progress.victim.diverted_at;
     bool same = false;
-    int error = conflict == CONFLICT_CHANGED ? has_same_bytes(job, found, &same) : 0;
+    int error = 0;
 
+    if (conflict == CONFLICT_CHANGED && !job->started)
+        error = conflict_check(job->fs, job->call, job->node, job->path, &job->node->attr, found,
+                               &same);
     if (error || same)
         return error ? error : RESOLVE_PROCEED;
     if (!job->creates && !draft_changes_data(change->draft))

@@ -30,14 +30,15 @@ def append_and_rename(mnt, rounds, reading):
 @pytest.mark.parametrize("reading", [False, True], ids=["writing", "reading"])
 @pytest.mark.parametrize("rounds", [5000, pytest.param(10_000, marks=pytest.mark.full)])
 def test_offline_appends_and_renames_take_linear_time(share, relay, mount, rounds, reading):
-    share.write("log0", LINE)
+    # The kernel reads ahead, and each append within its reach adds to the cost of that read.
+    start = share.write("log0", LINE * 40_000)
     mnt = mount("writeback", LONG)
     snapshot(mnt)
     restart_offline(mnt, relay)
     costs = [append_and_rename(mnt, 100, reading) for _ in range(rounds // 100)]
     # The cheapest of the last batches, since a busy machine only ever adds to one.
     assert min(costs[-8:]) < 2.5 * statistics.mean(costs[:3]), costs
-    assert (mnt / "log0").read_bytes() == LINE * (rounds + 1)
+    assert (mnt / "log0").read_bytes() == start + LINE * rounds
     mnt.kill()  # or it would upload all that
 
 
