@@ -65,9 +65,9 @@ fs_lib = static_library(
   'write_push.c',
   'write_settle.c',
   'write_through.c',
-  dependencies: [store, config],
+  dependencies: [cache, journal, config],
 )
-fs = declare_dependency(link_with: fs_lib, dependencies: [store, remote, config])
+fs = declare_dependency(link_with: fs_lib, dependencies: [cache, journal, remote, config])
 
 # For tests that bring a remote layer of their own.
-fs_policy = declare_dependency(link_with: fs_lib, dependencies: [store, config])
+fs_policy = declare_dependency(link_with: fs_lib, dependencies: [cache, journal, config])

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "../../src/store/journal_format.h"
+#include "../../src/journal/format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 fuzz_targets = {
   'control': [control],
   'credentials': [config],
-  'journal': [store],
+  'journal': [journal],
   'options': [config],
   'smb2_reply': [smb2_parser],
   'symlink': [fs],

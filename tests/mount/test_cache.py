@@ -427,7 +427,7 @@ def test_a_newer_format_is_refused_and_left_untouched(mount, files):
 @pytest.mark.plain
 @pytest.mark.parametrize(
     ("program", "settings"),
-    [("scale", {}), ("faults", {"STORE_EVERY_CALL": "1"}), ("model", {"STORE_ROUNDS": "300"})],
+    [("scale", {}), ("faults", {"CACHE_EVERY_CALL": "1"}), ("model", {"CACHE_ROUNDS": "300"})],
 )
 def test_the_long_runs_of_the_unit_tests(program, settings):
-    run(BUILD / f"tests/unit/store/test-store-{program}", env=os.environ | settings, timeout=1500)
+    run(BUILD / f"tests/unit/cache/test-cache-{program}", env=os.environ | settings, timeout=1500)

@@ -1,6 +1,6 @@
 """The daemon dies at a seeded point, and no acknowledged write is lost.
 
-The faults are those of src/store/disk_faults.h. A failing test's name holds its seed.
+The faults are those of src/disk/faults.h. A failing test's name holds its seed.
 """
 
 import contextlib

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../../../src/store/disk_faults.h"
+#include "../../../src/disk/faults.h"
 #include "scratch.h"
 
 #define STEPS 200

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "../../../src/store/journal_private.h"
+#include "../../../src/journal/private.h"
 #include "scratch.h"
 
 /* Where the second of three files lies in their segment. */

@@ -1,0 +1,174 @@
+/*
+ * Large contents out of the cache, for any thread. The index is locked only to fetch checksums. The
+ * store's thread may change the data meanwhile, which then merely fails its checksum.
+ */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cifscache/disk.h"
+#include "pack.h"
+#include "storage/checksum.h"
+
+#define PIECE_BLOCKS 64
+/* Reads well below the disk's read-ahead let the kernel keep it busy between them. */
+#define READ_STEP (2 * BLOCK_BYTES)
+
+static uint64_t block_length(uint64_t size, uint64_t block)
+{
+    return block * BLOCK_BYTES < size ? MIN(BLOCK_BYTES, size - block * BLOCK_BYTES) : 0;
+}
+
+/* Fills in `count` blocks from `first`. One of another length than `size` implies is not cached. */
+static void look_up(struct store *store, uint64_t content, uint64_t size, uint64_t first,
+                    size_t count, struct block *blocks)
+{
+    struct index *index = reader_begin(store);
+    struct unit unit;
+
+    memset(blocks, 0, count * sizeof(*blocks));
+    if (!index)
+        return;
+    uint64_t chunk_blocks = store->chunk_blocks;
+    for (uint64_t block = first; block < first + count;) {
+        uint64_t end = MIN(first + count, round_up(block + 1, chunk_blocks));
+        bool found = unit_find(index, (int64_t)content, (int64_t)(block / chunk_blocks), &unit);
+
+        for (; block < end; block++) {
+            if (found && unit.blocks[block % chunk_blocks].length == block_length(size, block))
+                blocks[block - first] = unit.blocks[block % chunk_blocks];
+        }
+    }
+    if (!reader_end(store))
+        memset(blocks, 0, count * sizeof(*blocks));
+}
+
+static uint64_t read_blocks(struct store *store, uint64_t content, uint64_t offset, uint64_t length,
+                            uint8_t *bytes)
+{
+    struct data_file *file;
+    ssize_t result = files_get(&store->files, (int64_t)content, false, &file);
+    uint64_t done = 0;
+
+    while (result >= 0 && done < length) {
+        uint64_t step = MIN(length - done, READ_STEP);
+
+        result = disk_read(DISK_CACHE, file->fd, bytes + done, step, offset + done);
+        done += MAX(result, 0);
+        if (result < (ssize_t)step)
+            break;
+    }
+    files_put(file);
+    if (result < 0 && result != -ENOENT)
+        report_disk_error(store, "read", (int)result);
+    return done;
+}
+
+static uint64_t read_piece(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+                           uint64_t length, uint8_t *bytes)
+{
+    struct block blocks[PIECE_BLOCKS];
+    size_t count = round_up(length, BLOCK_BYTES) / BLOCK_BYTES;
+    uint64_t cached = 0;
+    uint64_t sound = 0;
+
+    look_up(store, content, size, offset / BLOCK_BYTES, count, blocks);
+    for (size_t i = 0; i < count && blocks[i].length && cached + blocks[i].length <= length; i++)
+        cached += blocks[i].length;
+    if (!cached)
+        return 0;
+
+    uint64_t got = read_blocks(store, content, offset, cached, bytes);
+    for (const struct block *block = blocks; sound < cached; sound += block++->length) {
+        if (sound + block->length > got ||
+            checksum(bytes + sound, block->length, content) != block->sum) {
+            queue_add(&store->queue, &(struct job){.kind = JOB_CHECK_READ,
+                                                   .number = content,
+                                                   .offset = offset + sound,
+                                                   .length = cached - sound});
+            break;
+        }
+    }
+    return sound;
+}
+
+static uint64_t read_from_pack(struct store *store, uint64_t content, uint64_t size,
+                               uint64_t offset, uint64_t length, void *bytes)
+{
+    struct store_small_read read = {.content = content, .size = size};
+
+    store_read_small(store, &read, 1);
+    if (!read.data)
+        return 0;
+    memcpy(bytes, read.data->bytes + offset, length);
+    buffer_unref(read.data);
+    return length;
+}
+
+uint64_t store_read(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+                    uint64_t length, void *bytes)
+{
+    uint64_t done = 0;
+
+    if (offset >= size || offset % BLOCK_BYTES)
+        return 0;
+    length = MIN(length, size - offset);
+    if (size <= SMALL_FILE_MAX)
+        return read_from_pack(store, content, size, offset, length, bytes);
+    while (done < length) {
+        uint64_t piece = MIN(length - done, PIECE_BLOCKS * BLOCK_BYTES);
+        uint64_t sound =
+            read_piece(store, content, size, offset + done, piece, (uint8_t *)bytes + done);
+
+        done += sound;
+        if (sound < piece)
+            break;
+    }
+    return done;
+}
+
+/* Warming and pinning read nothing that the index has, and so would never notice a cleaner. */
+static bool has_its_file(struct store *store, uint64_t content, int64_t file)
+{
+    g_autofree char *path = files_path(&store->files, file);
+
+    if (access(path, F_OK) == 0)
+        return true;
+    queue_add(&store->queue,
+              &(struct job){.kind = JOB_CHECK_READ, .number = content, .length = UINT64_MAX});
+    return false;
+}
+
+static bool is_packed(struct store *store, uint64_t content, uint64_t size)
+{
+    struct index *index = reader_begin(store);
+    struct member member;
+
+    if (!index)
+        return false;
+    bool found = member_find(index, content, &member) && (uint64_t)member.size == size;
+    return reader_end(store) && found && has_its_file(store, content, member.pack);
+}
+
+void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t first,
+                  size_t count, bool *cached)
+{
+    struct block blocks[PIECE_BLOCKS];
+
+    if (size <= SMALL_FILE_MAX) {
+        bool packed = is_packed(store, content, size);
+
+        for (size_t i = 0; i < count; i++)
+            cached[i] = packed && block_length(size, first + i);
+        return;
+    }
+    for (size_t done = 0; done < count; done += PIECE_BLOCKS) {
+        size_t piece = MIN(count - done, PIECE_BLOCKS);
+
+        look_up(store, content, size, first + done, piece, blocks);
+        for (size_t i = 0; i < piece; i++)
+            cached[done + i] = blocks[i].length > 0;
+    }
+    if (memchr(cached, true, count) && !has_its_file(store, content, (int64_t)content))
+        memset(cached, false, count);
+}

@@ -1,0 +1,223 @@
+#include "seal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "chunk.h"
+#include "cifscache/disk.h"
+
+#define WAITING_MAX 1024
+
+#define COUNT_LIVE "SELECT sum(live) FROM units WHERE file = ?"
+
+struct candidate {
+    uint64_t content;
+    uint64_t size;
+};
+
+static int64_t mtime_of(const struct stat *status)
+{
+    return ticks_from_timespec(status->st_mtim);
+}
+
+/* Whether a chunk has exactly the blocks that `size` calls for, and all are sound. */
+static bool is_whole(struct store *store, int fd, const struct unit *unit, uint64_t size)
+{
+    uint64_t offset = unit->number * store->chunk_blocks * BLOCK_BYTES;
+
+    for (uint64_t i = 0; i < store->chunk_blocks; i++, offset += BLOCK_BYTES) {
+        if (unit->blocks[i].length != MIN(BLOCK_BYTES, size - MIN(offset, size)))
+            return false;
+    }
+    return !chunk_verify(store, fd, unit, chunk_cached(unit));
+}
+
+/* A file stays longer than its content after that has shrunk. Nothing is cached in that part. */
+static bool trim_and_sync(int fd, uint64_t size)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 &&
+           ((uint64_t)status.st_size == size || disk_truncate(DISK_CACHE, fd, size) == 0) &&
+           disk_sync(DISK_CACHE, fd) == 0;
+}
+
+static void record(struct batch *batch, uint64_t content, uint64_t size)
+{
+    struct data_file *file;
+    struct stat status;
+
+    if (index_value(batch->index, SQL(COUNT_LIVE, content)) != (int64_t)size ||
+        files_get(&batch->store->files, (int64_t)content, false, &file) < 0)
+        return;
+    if (trim_and_sync(file->fd, size) && fstat(file->fd, &status) == 0)
+        index_run(batch->index, SQL("REPLACE INTO seals VALUES(?, ?, ?, ?)", content, size,
+                                    status.st_ino, mtime_of(&status)));
+    files_put(file);
+}
+
+void seal_held(struct batch *batch, const struct job *seal)
+{
+    g_autofree char *path = files_path(&batch->store->files, (int64_t)seal->number);
+    struct stat status;
+
+    /* A change since it was verified would have replaced the file. */
+    batch_settle(batch, (int64_t)seal->number);
+    if (files_is_held(&batch->store->files, (int64_t)seal->number) && lstat(path, &status) == 0 &&
+        status.st_ino == seal->file_inode)
+        record(batch, seal->number, seal->size);
+}
+
+void sealer_init(struct sealer *sealer)
+{
+    *sealer = (struct sealer){.waiting = g_array_new(false, false, sizeof(struct candidate))};
+}
+
+void sealer_clear(struct sealer *sealer)
+{
+    g_array_unref(sealer->waiting);
+}
+
+void sealer_add(struct sealer *sealer, const struct job *put)
+{
+    struct candidate candidate = {put->number, put->size};
+
+    if (put->size <= SMALL_FILE_MAX)
+        return;
+    for (unsigned i = sealer->waiting->len; i-- > 0;) {
+        if (g_array_index(sealer->waiting, struct candidate, i).content == put->number) {
+            g_array_index(sealer->waiting, struct candidate, i) = candidate;
+            return;
+        }
+    }
+    if (sealer->waiting->len < WAITING_MAX)
+        g_array_append_val(sealer->waiting, candidate);
+}
+
+bool sealer_has_work(const struct sealer *sealer, const struct batch *batch)
+{
+    return batch->sealing || sealer->waiting->len;
+}
+
+static void start_next(struct sealer *sealer, struct batch *batch)
+{
+    struct candidate next = g_array_index(sealer->waiting, struct candidate, 0);
+
+    g_array_remove_index(sealer->waiting, 0);
+    if (index_value(batch->index, SQL(COUNT_LIVE, next.content)) == (int64_t)next.size) {
+        batch->sealing = next.content;
+        sealer->size = next.size;
+        sealer->verified = 0;
+    }
+}
+
+void sealer_step(struct sealer *sealer, struct batch *batch)
+{
+    uint64_t chunk_bytes = batch->meta.chunk_blocks * BLOCK_BYTES;
+    int64_t content = (int64_t)batch->sealing;
+    struct data_file *file = NULL;
+    struct unit unit;
+
+    if (!content) {
+        start_next(sealer, batch);
+    } else if (sealer->verified >= sealer->size) {
+        record(batch, content, sealer->size);
+        batch->sealing = 0;
+    } else if (unit_find(batch->index, content, (int64_t)(sealer->verified / chunk_bytes), &unit) &&
+               files_get(&batch->store->files, content, false, &file) == 0 &&
+               is_whole(batch->store, file->fd, &unit, sealer->size)) {
+        sealer->verified += chunk_bytes;
+    } else {
+        batch->sealing = 0;
+    }
+    files_put(file);
+}
+
+static int64_t read_value(struct store *store, const struct query *query)
+{
+    struct index *index = reader_begin(store);
+    int64_t value = index ? index_value(index, query) : 0;
+
+    return index && reader_end(store) ? value : 0;
+}
+
+static bool is_sealed(struct store *store, uint64_t content, uint64_t size, int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && (uint64_t)status.st_size == size &&
+           read_value(store, SQL("SELECT 1 FROM seals WHERE content = ? AND size = ? AND inode = ?"
+                                 " AND mtime = ?",
+                                 content, size, status.st_ino, mtime_of(&status)));
+}
+
+static bool verify(struct store *store, uint64_t content, uint64_t size, int fd)
+{
+    uint64_t chunk_bytes = store->chunk_blocks * BLOCK_BYTES;
+
+    for (uint64_t offset = 0; offset < size; offset += chunk_bytes) {
+        struct index *index = reader_begin(store);
+        struct unit unit;
+
+        if (!index)
+            return false;
+        bool found = unit_find(index, (int64_t)content, (int64_t)(offset / chunk_bytes), &unit);
+        if (!reader_end(store) || !found)
+            return false;
+        if (!is_whole(store, fd, &unit, size)) {
+            queue_add(&store->queue, &(struct job){.kind = JOB_CHECK_READ,
+                                                   .number = content,
+                                                   .offset = offset,
+                                                   .length = chunk_bytes});
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool run_job(struct store *store, const struct job *job)
+{
+    return queue_wait(&store->queue, queue_add(&store->queue, job)) == 0;
+}
+
+static bool make_sealed(struct store *store, uint64_t content, uint64_t size, int fd)
+{
+    struct job seal = {.kind = JOB_SEAL, .number = content, .size = size};
+    struct stat status;
+
+    /* A change that began before the hold must end first. */
+    if (!run_job(store, &(struct job){.kind = JOB_NOTHING}))
+        return false;
+    if (is_sealed(store, content, size, fd))
+        return true;
+    /* Syncing here spares the store's thread the wait. */
+    if (fstat(fd, &status) < 0 || !verify(store, content, size, fd) ||
+        disk_sync(DISK_CACHE, fd) < 0)
+        return false;
+    seal.file_inode = status.st_ino;
+    return run_job(store, &seal) && is_sealed(store, content, size, fd);
+}
+
+int store_open_whole(struct store *store, uint64_t content, uint64_t size)
+{
+    if (size <= SMALL_FILE_MAX || read_value(store, SQL(COUNT_LIVE, content)) != (int64_t)size)
+        return -ENODATA;
+
+    g_autofree char *path = files_path(&store->files, (int64_t)content);
+    int fd = disk_open(DISK_CACHE, path, O_RDONLY | O_NOATIME | O_NONBLOCK);
+    if (fd < 0)
+        return fd;
+    files_hold(&store->files, (int64_t)content, fd);
+    if (make_sealed(store, content, size, fd))
+        return fd;
+    store_close_whole(store, content, fd);
+    return -ENODATA;
+}
+
+void store_close_whole(struct store *store, uint64_t content, int fd)
+{
+    files_release(&store->files, fd);
+    close(fd);
+    queue_add(&store->queue, &(struct job){.kind = JOB_RELEASE, .number = content});
+}

@@ -1,0 +1,166 @@
+#include "format.h"
+
+#include <errno.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "cifscache/path.h"
+
+#define MAGIC "CIFSJRNL"
+#define MAGIC_BYTES 8
+#define SUM_BYTES 8
+#define PATHS 4
+
+static void put(uint8_t **cursor, uint64_t value, size_t width)
+{
+    uint64_t little = GUINT64_TO_LE(value);
+    memcpy(*cursor, &little, width);
+    *cursor += width;
+}
+
+static uint64_t take(const uint8_t **cursor, size_t width)
+{
+    uint64_t little = 0;
+    memcpy(&little, *cursor, width);
+    *cursor += width;
+    return GUINT64_FROM_LE(little);
+}
+
+static void seal(uint8_t *bytes, size_t length, uint64_t salt)
+{
+    uint8_t *sum = bytes + length - SUM_BYTES;
+    put(&sum, XXH3_64bits_withSeed(bytes, length - SUM_BYTES, salt), SUM_BYTES);
+}
+
+static bool is_sealed(const uint8_t *bytes, size_t length, uint64_t salt)
+{
+    const uint8_t *sum = bytes + length - SUM_BYTES;
+    return take(&sum, SUM_BYTES) == XXH3_64bits_withSeed(bytes, length - SUM_BYTES, salt);
+}
+
+uint64_t payload_sum(const void *bytes, size_t length)
+{
+    return XXH3_64bits(bytes, length);
+}
+
+void head_encode(const struct journal_head *head, uint8_t bytes[HEAD_BYTES])
+{
+    uint8_t *cursor = mempcpy(bytes, MAGIC, MAGIC_BYTES);
+    put(&cursor, JOURNAL_FORMAT, 8);
+    put(&cursor, head->identity, 8);
+    put(&cursor, head->synced, 8);
+    put(&cursor, head->kept, 8);
+    seal(bytes, HEAD_BYTES, 0);
+}
+
+int head_decode(const uint8_t bytes[HEAD_BYTES], struct journal_head *head)
+{
+    if (memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
+        return -EBADMSG;
+    const uint8_t *cursor = bytes + MAGIC_BYTES;
+    if (take(&cursor, 8) > JOURNAL_FORMAT)
+        return -EPROTONOSUPPORT;
+    if (!is_sealed(bytes, HEAD_BYTES, 0))
+        return -EBADMSG;
+    head->identity = take(&cursor, 8);
+    head->synced = take(&cursor, 8);
+    head->kept = take(&cursor, 8);
+    return 0;
+}
+
+static void put_subject(uint8_t **cursor, const struct change_subject *subject)
+{
+    put(cursor, (uint64_t)subject->base.mtime, 8);
+    put(cursor, subject->base.size, 8);
+    put(cursor, subject->base.id, 8);
+    put(cursor, subject->base.flags, 4);
+    put(cursor, (uint64_t)subject->diverted_at, 8);
+}
+
+static void take_subject(const uint8_t **cursor, struct change_subject *subject)
+{
+    subject->base.mtime = (int64_t)take(cursor, 8);
+    subject->base.size = take(cursor, 8);
+    subject->base.id = take(cursor, 8);
+    subject->base.flags = (uint32_t)take(cursor, 4);
+    subject->diverted_at = (int64_t)take(cursor, 8);
+}
+
+void header_encode(const struct record_header *header, uint64_t salt, uint8_t bytes[HEADER_BYTES])
+{
+    uint8_t *cursor = bytes;
+    put(&cursor, header->type, 1);
+    put(&cursor, header->kind, 1);
+    put(&cursor, header->progress.state, 1);
+    put(&cursor, header->finished, 1);
+    put(&cursor, header->flags, 4);
+    put(&cursor, header->length, 8);
+    put(&cursor, (uint64_t)header->time, 8);
+    put(&cursor, header->id, 8);
+    put(&cursor, header->value, 8);
+    put_subject(&cursor, &header->progress.subject);
+    put_subject(&cursor, &header->progress.victim);
+    put(&cursor, header->payload_sum, 8);
+    seal(bytes, HEADER_BYTES, salt);
+}
+
+bool header_is_valid(const struct record_header *header)
+{
+    switch (header->type) {
+    case RECORD_CHANGE:
+        return header->kind >= CHANGE_FILE && header->kind <= CHANGE_INTENT &&
+               header->length <= (uint64_t)PATHS * (PATH_BYTES_MAX + 2);
+    case RECORD_EDIT:
+        if (header->kind == EDIT_WRITE)
+            return header->length <= EDIT_BYTES_MAX && header->value <= INT64_MAX - header->length;
+        return header->kind >= EDIT_TRUNCATE && header->kind <= EDIT_READONLY &&
+               header->length == 0 && header->value <= INT64_MAX;
+    case RECORD_GAP:
+        return header->length <= INT64_MAX;
+    }
+    return false;
+}
+
+bool header_decode(const uint8_t bytes[HEADER_BYTES], uint64_t salt, struct record_header *header)
+{
+    const uint8_t *cursor = bytes;
+    header->type = (enum record_type)take(&cursor, 1);
+    header->kind = (unsigned)take(&cursor, 1);
+    header->progress.state = (enum change_state)take(&cursor, 1);
+    header->finished = take(&cursor, 1) != 0;
+    header->flags = (uint32_t)take(&cursor, 4);
+    header->length = take(&cursor, 8);
+    header->time = (int64_t)take(&cursor, 8);
+    header->id = take(&cursor, 8);
+    header->value = take(&cursor, 8);
+    take_subject(&cursor, &header->progress.subject);
+    take_subject(&cursor, &header->progress.victim);
+    header->payload_sum = take(&cursor, 8);
+    return header_is_valid(header) && is_sealed(bytes, HEADER_BYTES, salt);
+}
+
+GString *paths_encode(const struct change_record *record)
+{
+    const char *paths[PATHS] = {record->path, record->to, record->aside, record->keep};
+    GString *payload = g_string_new(NULL);
+    for (size_t i = 0; i < PATHS; i++) {
+        if (paths[i])
+            g_string_append(g_string_append_c(payload, '/'), paths[i]);
+        g_string_append_c(payload, '\0');
+    }
+    return payload;
+}
+
+bool paths_decode(char *payload, size_t length, struct change_record *record)
+{
+    char **paths[PATHS] = {&record->path, &record->to, &record->aside, &record->keep};
+    for (size_t i = 0; i < PATHS; i++) {
+        size_t used = length ? strnlen(payload, length) : 0;
+        if (used == length || (used > 0 && (payload[0] != '/' || !path_is_valid(payload + 1))))
+            return false;
+        *paths[i] = used > 0 ? payload + 1 : NULL;
+        payload += used + 1;
+        length -= used + 1;
+    }
+    return length == 0 && record->path;
+}

@@ -1,0 +1,242 @@
+/* Damage, cleaners and crashes cost cached data, and never give a wrong byte. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "../../../src/cache/storage/folder.h"
+#include "model.h"
+
+static void assert_works(struct store *store)
+{
+    settle(store);
+    assert_soon(!status_of(store).failing);
+
+    uint64_t content = put_file(store, MIB);
+    uint64_t directory = save_listing(store, ROOT_INO, 3);
+    settle(store);
+    assert_int_equal(readable(store, content, MIB), MIB);
+    assert_int_equal(listed(store, directory), 3);
+}
+
+static char *only_pack(const struct cache *cache)
+{
+    g_autofree char *data = cache_path(cache, "data");
+    g_autoptr(GDir) directory = g_dir_open(data, 0, NULL);
+    const char *name = g_dir_read_name(directory);
+
+    while (name[0] != 'p')
+        name = g_dir_read_name(directory);
+    return g_build_filename(data, name, NULL);
+}
+
+static void a_flipped_byte_costs_its_block(void **state)
+{
+    struct store *store = cache_open(*state);
+    uint64_t large = put_file(store, MIB);
+    uint64_t first = put_file(store, 1000);
+    uint64_t second = put_file(store, 1000);
+
+    settle(store);
+    g_autofree char *path = content_path(*state, large);
+    g_autofree char *pack = only_pack(*state);
+    flip_byte(path, 3 * BLOCK_BYTES + 5);
+    flip_byte(pack, 1500);
+    assert_int_equal(readable(store, large, MIB), MIB - BLOCK_BYTES);
+    assert_int_equal(readable(store, first, 1000), 1000);
+    assert_int_equal(readable(store, second, 1000), 0);
+    settle(store);
+    assert_int_equal(indexed_blocks(store, large, MIB), MIB / BLOCK_BYTES - 1);
+    assert_int_equal(indexed_blocks(store, second, 1000), 0);
+    assert_int_equal(status_of(store).damaged_blocks, 2);
+}
+
+static void late_news_of_damage_spares_a_newer_block(void **state)
+{
+    struct store *store = cache_open(*state);
+    uint64_t content = put_file(store, MIB);
+    g_autofree char *path = content_path(*state, content);
+
+    settle(store);
+    flip_byte(path, 0);
+    put_range(store, content, MIB, 0, BLOCK_BYTES, content);
+    readable(store, content, MIB);
+    settle(store);
+    assert_int_equal(readable(store, content, MIB), MIB);
+    assert_int_equal(status_of(store).damaged_blocks, 0);
+}
+
+static void deleted_and_shortened_files_are_misses(void **state)
+{
+    struct store *store = cache_open(*state);
+    uint64_t deleted = put_file(store, 3 * MIB);
+    uint64_t shortened = put_file(store, MIB);
+    uint64_t small = put_file(store, 1000);
+
+    settle(store);
+    g_autofree char *deleted_path = content_path(*state, deleted);
+    g_autofree char *shortened_path = content_path(*state, shortened);
+    g_autofree char *pack = only_pack(*state);
+    assert_int_equal(unlink(deleted_path) + unlink(pack), 0);
+    assert_int_equal(truncate(shortened_path, BLOCK_BYTES + 9), 0);
+    assert_int_equal(readable(store, deleted, 3 * MIB) + readable(store, small, 1000), 0);
+    assert_int_equal(readable(store, shortened, MIB), BLOCK_BYTES);
+    settle(store);
+    assert_int_equal(status_of(store).live, BLOCK_BYTES);
+
+    put_range(store, deleted, 3 * MIB, 0, 3 * MIB, deleted);
+    assert_int_equal(readable(cache_open(*state), deleted, 3 * MIB), 3 * MIB);
+}
+
+static void a_deleted_file_is_not_reported_as_cached(void **state)
+{
+    struct store *store = cache_open(*state);
+    uint64_t large = put_file(store, 3 * MIB);
+    uint64_t small = put_file(store, 1000);
+
+    settle(store);
+    g_autofree char *path = content_path(*state, large);
+    g_autofree char *pack = only_pack(*state);
+    assert_int_equal(unlink(path) + unlink(pack), 0);
+    assert_int_equal(indexed_blocks(store, large, MIB) + indexed_blocks(store, small, 1000), 0);
+    settle(store);
+    assert_int_equal(status_of(store).live, 0);
+}
+
+static void losing_a_part_of_the_folder_resets_the_cache(void **state)
+{
+    static const char *const parts[] = {"index", "index-wal", "data", ""};
+    struct store *store = cache_open(*state);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        g_autofree char *path = cache_path(*state, parts[i]);
+        uint64_t generation = store_generation(store);
+        uint64_t content = put_file(store, 4 * MIB);
+
+        settle(store);
+        assert_int_equal(remove_tree(path), 0);
+        assert_works(store);
+        assert_true(store_generation(store) > generation);
+        assert_true(store_new_number(store) > content);
+        assert_int_equal(readable(store, content, 4 * MIB), 0);
+        assert_true(cache_du(*state) < 3 * MIB);
+    }
+}
+
+static void data_without_an_index_is_removed(void **state)
+{
+    g_autofree char *index = cache_path(*state, "index");
+
+    put_file(cache_open(*state), 4 * MIB);
+    cache_close(*state);
+    assert_int_equal(unlink(index), 0);
+    assert_works(cache_open(*state));
+    assert_true(cache_du(*state) < 3 * MIB);
+}
+
+static void damage_to_any_page_of_the_index_is_noticed(void **state)
+{
+    g_autofree char *path = cache_path(*state, "index");
+    g_autofree char *sound = NULL;
+    gsize length = 0;
+    struct model model;
+
+    model_init(&model, 5);
+    cache_open_sized(*state, 4 * MIB);
+    for (int i = 0; i < 60; i++)
+        model_change(&model, ((struct cache *)*state)->store);
+    cache_close(*state);
+    assert_true(g_file_get_contents(path, &sound, &length, NULL));
+    for (gsize end = 4096; end <= length; end += 4096) {
+        assert_true(g_file_set_contents_full(path, sound, (gssize)length, 0, 0600, NULL));
+        flip_byte(path, end - 9 - end / 4096 % 30); /* rows lie at the end of a page */
+        model_check(&model, cache_open(*state));
+        cache_close(*state);
+    }
+    model_clear(&model);
+}
+
+static void an_index_that_is_cut_short_while_open_resets_the_cache(void **state)
+{
+    g_autofree char *path = cache_path(*state, "index");
+    uint64_t directory = save_listing(cache_open(*state), ROOT_INO, 500);
+    struct store *store = cache_open(*state);
+
+    assert_int_equal(truncate(path, 5000), 0);
+    assert_int_equal(listed(store, directory), -1);
+    assert_soon(store_generation(store) > 0);
+    assert_works(store);
+}
+
+static void store_and_wait(struct store *store)
+{
+    put_range(store, 100, MIB, 0, MIB, 100);
+    put_range(store, 101, 8 * MIB, 0, MIB, 101);
+    put_range(store, 102, 1000, 0, 1000, 102);
+    settle(store);
+}
+
+/* A power cut can take the last commits, and leave the data that was written after them. */
+static void a_sweep_follows_a_crash(void **state)
+{
+    g_autoptr(Buffer) junk = pattern(101, 0, 8 * MIB);
+    g_autofree char *overgrown = content_path(*state, 101);
+    g_autofree char *unknown = content_path(*state, 999);
+
+    cache_crash(*state, store_and_wait);
+    assert_true(g_file_set_contents(overgrown, (char *)junk->bytes, 8 * MIB, NULL));
+    assert_true(g_file_set_contents(unknown, (char *)junk->bytes, 8 * MIB, NULL));
+
+    struct store *store = cache_open(*state);
+    assert_soon(cache_du(*state) < 2 * MIB);
+    assert_int_equal(readable(store, 100, MIB) + readable(store, 102, 1000), MIB + 1000);
+}
+
+static void churn_for_a_moment(struct store *store)
+{
+    for (int i = 0; i < 120; i++) {
+        store_touch(store, put_file(store, i % 4 ? 50 * KIB : 300 * KIB), 0, i % 3 ? 0 : MIB);
+        save_listing(store, ROOT_INO, 20);
+        if (i == 10)
+            settle(store);
+    }
+    g_usleep(store_new_number(store) % 20 * MILLISECOND);
+}
+
+static void the_limit_holds_across_kills(void **state)
+{
+    struct cache *cache = *state;
+
+    cache->config.cache_size = 4 * MIB;
+    for (int i = 0; i < 12; i++) {
+        cache_crash(cache, churn_for_a_moment);
+        assert_true(cache_du(cache) <= 4 * MIB);
+    }
+
+    struct store *store = cache_open(cache);
+    for (uint64_t number = store_new_number(store); number > ROOT_INO; number--) {
+        int entries = listed(store, number);
+
+        assert_true(entries == -1 || entries == 20);
+        readable(store, number, 50 * KIB);
+        readable(store, number, 300 * KIB);
+    }
+    assert_int_equal(store_generation(store), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cache_test(a_flipped_byte_costs_its_block),
+        cache_test(late_news_of_damage_spares_a_newer_block),
+        cache_test(deleted_and_shortened_files_are_misses),
+        cache_test(a_deleted_file_is_not_reported_as_cached),
+        cache_test(losing_a_part_of_the_folder_resets_the_cache),
+        cache_test(data_without_an_index_is_removed),
+        cache_test(damage_to_any_page_of_the_index_is_noticed),
+        cache_test(an_index_that_is_cut_short_while_open_resets_the_cache),
+        cache_test(a_sweep_follows_a_crash),
+        cache_test(the_limit_holds_across_kills),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,177 @@
+/* A cache disk that fails or is slow. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "../../../src/disk/faults.h"
+#include "cifscache/log.h"
+#include "model.h"
+
+/* The faults strike while the file "armed" exists. The store must be closed. */
+static void plan_faults(const struct cache *cache, const char *settings)
+{
+    g_autofree char *text = g_strdup_printf("%s,while=%s/armed,report=%s/struck", settings,
+                                            cache->scratch, cache->scratch);
+
+    disk_faults_set(text);
+}
+
+static void arm(const struct cache *cache)
+{
+    g_autofree char *path = g_build_filename(cache->scratch, "armed", NULL);
+
+    assert_true(g_file_set_contents_full(path, "", 0, 0, 0600, NULL));
+}
+
+/* Gives whether a fault has struck. */
+static bool disarm(const struct cache *cache)
+{
+    g_autofree char *armed = g_build_filename(cache->scratch, "armed", NULL);
+    g_autofree char *struck = g_build_filename(cache->scratch, "struck", NULL);
+
+    unlink(armed);
+    return unlink(struck) == 0;
+}
+
+static bool run_with_failing_call(struct cache *cache, unsigned call)
+{
+    g_autofree char *settings = g_strdup_printf("fail=%u", call);
+    g_autofree char *index = cache_path(cache, "index");
+    struct model model;
+
+    unlink(index);
+    plan_faults(cache, settings);
+    arm(cache);
+    model_init(&model, 3);
+    for (int round = 0; round < 2; round++) {
+        struct store *store = cache_open_sized(cache, MIB);
+
+        /* A cache that was lost gives the model's numbers out again. */
+        while (store_new_number(store) < 10000U * round)
+            continue;
+        for (int i = 0; i < 45; i++)
+            model_change(&model, store);
+        model_check(&model, store);
+        assert_true(cache_du(cache) <= MIB);
+    }
+    cache_close(cache);
+    model_clear(&model);
+    return disarm(cache);
+}
+
+static void any_one_call_may_fail(void **state)
+{
+    unsigned step = g_getenv("CACHE_EVERY_CALL") ? 1 : 17;
+    unsigned call = 1;
+
+    while (run_with_failing_call(*state, call))
+        call += step;
+    assert_true(call > 300);
+}
+
+static void a_disk_that_often_fails_recovers(void **state)
+{
+    static const char *const plans[] = {"every=10", "every=53", "from=1,writes,errno=28", "from=1"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(plans); i++) {
+        struct model model;
+
+        plan_faults(*state, plans[i]);
+        struct store *store = cache_open_sized(*state, 4 * MIB);
+        model_init(&model, i);
+        for (int step = 0; step < 400; step++) {
+            model_change(&model, store);
+            if (step == 100) {
+                settle(store);
+                arm(*state);
+            } else if (step % 20 == 0) {
+                store_wait(store, store_drop(store, ROOT_INO));
+                assert_true(cache_du(*state) <= 4 * MIB);
+            }
+        }
+        assert_true(disarm(*state));
+        model_check(&model, store);
+        assert_true(status_of(store).disk_errors > 0);
+        assert_int_equal(store_generation(store), 0);
+        cache_close(*state);
+        model_clear(&model);
+    }
+}
+
+static void a_failing_store_keeps_invalidations_and_drops_data(void **state)
+{
+    plan_faults(*state, "from=1,writes");
+    struct store *store = cache_open(*state);
+    uint64_t content = put_file(store, MIB);
+
+    settle(store);
+    arm(*state);
+    ticket_t put = put_range(store, content, MIB, 0, BLOCK_BYTES, 99);
+    uint64_t directory = save_listing(store, ROOT_INO, 4);
+    ticket_t drop = store_drop_range(store, content, MIB - 1, 1);
+    assert_true(store_wait(store, drop) < 0);
+    assert_false(store_is_done(store, put));
+    assert_true(status_of(store).failing);
+    assert_int_equal(put_range(store, content, MIB, BLOCK_BYTES, BLOCK_BYTES, 99), 0);
+    assert_false(store_is_behind(store));
+
+    disarm(*state);
+    assert_soon(store_is_done(store, drop));
+    assert_int_equal(store_wait(store, drop), 0);
+    assert_true(store_wait(store, put) < 0);
+    assert_int_equal(readable(store, content, MIB), MIB - 2 * BLOCK_BYTES);
+    assert_int_equal(listed(store, directory), 4);
+    assert_false(status_of(store).failing);
+}
+
+static void an_endless_backlog_resets_the_cache(void **state)
+{
+    g_autofree char *link = g_strnfill(16000, 'x');
+
+    plan_faults(*state, "from=1,writes");
+    struct store *store = cache_open(*state);
+    uint64_t directory = save_listing(store, ROOT_INO, 4);
+    settle(store);
+    arm(*state);
+    for (int i = 0; i < 7000; i++) {
+        store_save_entry(store, &(struct store_entry){
+                                    .ino = 99, .parent = directory, .name = "link", .link = link});
+    }
+    assert_soon(store_generation(store) > 0);
+    assert_soon(store_is_done(store, store_drop(store, 99)));
+    disarm(*state);
+    assert_soon(!status_of(store).failing);
+    assert_int_equal(listed(store, directory), -1);
+}
+
+static void a_slow_disk_refuses_puts_and_blocks_nobody(void **state)
+{
+    g_autoptr(Buffer) data = pattern(1, 0, MIB);
+    uint64_t offset = 0;
+
+    plan_faults(*state, "slow=300");
+    struct store *store = cache_open(*state);
+    arm(*state);
+    assert_false(store_is_behind(store));
+    while (offset < 100 * MIB && store_put(store, 7, 100 * MIB, offset, data))
+        offset += MIB;
+    assert_in_range(offset, 40 * MIB, 64 * MIB);
+    assert_true(store_is_behind(store));
+    disarm(*state);
+    settle(store);
+    assert_false(store_is_behind(store));
+    assert_int_equal(indexed_blocks(store, 7, 100 * MIB), offset / BLOCK_BYTES);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cache_test(any_one_call_may_fail),
+        cache_test(a_disk_that_often_fails_recovers),
+        cache_test(a_failing_store_keeps_invalidations_and_drops_data),
+        cache_test(an_endless_backlog_resets_the_cache),
+        cache_test(a_slow_disk_refuses_puts_and_blocks_nobody),
+    };
+
+    log_set_level(LEVEL_ERROR);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,59 @@
+/* Seeded random changes. CACHE_SEED and CACHE_ROUNDS choose another run, or a longer one. */
+#include <stdlib.h>
+
+#include "model.h"
+
+static unsigned setting(const char *name, unsigned usual)
+{
+    return g_getenv(name) ? strtoul(g_getenv(name), NULL, 10) : usual;
+}
+
+static void run_model(struct cache *cache, uint64_t limit, bool loses_nothing)
+{
+    struct store *store = cache_open_sized(cache, limit);
+    struct model model;
+
+    print_message("CACHE_SEED=%u\n", setting("CACHE_SEED", 1));
+    model_init(&model, setting("CACHE_SEED", 1));
+    model.loses_nothing = loses_nothing;
+    for (unsigned round = 0; round < setting("CACHE_ROUNDS", 16); round++) {
+        for (int i = g_rand_int_range(model.random, 1, 150); i > 0; i--)
+            model_change(&model, store);
+        assert_peak_within_limit(cache);
+        uint64_t bytes = model_check(&model, store);
+
+        struct store_status status = status_of(store);
+        assert_int_equal(status.live, bytes);
+        assert_true(status.used <= limit);
+        assert_int_equal(status.damaged_blocks + status.disk_errors + store_generation(store), 0);
+        if (round % 7 == 6)
+            store = cache_open(cache);
+    }
+    model_clear(&model);
+}
+
+static void a_roomy_cache_loses_nothing(void **state)
+{
+    run_model(*state, 256 * MIB, true);
+}
+
+static void a_tight_cache_only_misses(void **state)
+{
+    run_model(*state, 4 * MIB, false);
+}
+
+static void the_smallest_cache_only_misses(void **state)
+{
+    run_model(*state, MIB, false);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cache_test(a_roomy_cache_loses_nothing),
+        cache_test(a_tight_cache_only_misses),
+        cache_test(the_smallest_cache_only_misses),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

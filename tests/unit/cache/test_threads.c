@@ -1,0 +1,120 @@
+/* Readers against the store's thread, which evicts, copies and resets under them. */
+#include <unistd.h>
+
+#include "../../../src/cache/storage/folder.h"
+#include "cache.h"
+
+#define READERS 3
+#define PINNED 24
+#define CHURNED 48
+
+struct crowd {
+    struct store *store;
+    bool pins_must_hit;
+    atomic_bool stop;
+    atomic_uint seeds;
+    atomic_uint hits;
+};
+
+/* Contents count from 100, and the first are pinned. */
+static uint64_t size_of(uint64_t content)
+{
+    return content % 8 ? content * 211 : 4 * BLOCK_BYTES + content;
+}
+
+static void *read_at_random(void *argument)
+{
+    struct crowd *crowd = argument;
+    struct store *store = crowd->store;
+    g_autoptr(GRand) random = g_rand_new_with_seed(crowd->seeds++);
+
+    while (!crowd->stop) {
+        uint64_t content = 100 + g_rand_int_range(random, 0, PINNED + CHURNED);
+        uint64_t size = size_of(content);
+        bool whole = readable(store, content, size) == size;
+        int entries = listed(store, ROOT_INO);
+
+        assert_true(whole || content >= 100 + PINNED || !crowd->pins_must_hit);
+        assert_true(entries == -1 || entries == 2);
+        crowd->hits += whole;
+        if (content % 3 == 0)
+            store_touch(store, content, 0, size);
+        int fd = content % 16 == 8 ? store_open_whole(store, content, size) : -1;
+        if (fd >= 0)
+            store_close_whole(store, content, fd);
+        status_of(store);
+        g_usleep(50);
+    }
+    return NULL;
+}
+
+static void put(struct store *store, uint64_t content)
+{
+    put_range(store, content, size_of(content), 0, size_of(content), content);
+}
+
+static void churn(struct cache *cache, bool with_cleaner)
+{
+    struct crowd crowd = {.store = cache_open_sized(cache, 4 * MIB),
+                          .pins_must_hit = !with_cleaner};
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    struct store *store = crowd.store;
+    pthread_t readers[READERS];
+
+    while (store_new_number(store) < 1000)
+        continue;
+    for (uint64_t i = 0; i < PINNED; i++) {
+        store_pin(store, 100 + i, true);
+        put(store, 100 + i);
+        put(store, 100 + PINNED + i);
+    }
+    settle(store);
+    for (size_t i = 0; i < READERS; i++)
+        pthread_create(&readers[i], NULL, read_at_random, &crowd);
+    for (int step = 1; step <= 600 || crowd.hits < 100; step++) {
+        put(store, 100 + PINNED + g_rand_int_range(random, 0, CHURNED));
+        store_drop(store, 100 + PINNED + g_rand_int_range(random, 0, CHURNED));
+        put_file(store, 30 * KIB);
+        store_begin_listing(store, ROOT_INO);
+        save_file(store, ROOT_INO, "one", 0);
+        save_file(store, ROOT_INO, "two", 0);
+        ticket_t ticket = store_end_listing(store, ROOT_INO);
+        if (step % 4 == 0)
+            store_wait(store, ticket);
+        if (with_cleaner && step % 100 == 0)
+            remove_tree(cache->config.cache_dir);
+    }
+    crowd.stop = true;
+    for (size_t i = 0; i < READERS; i++)
+        pthread_join(readers[i], NULL);
+    settle(store);
+}
+
+static void a_race_is_no_damage_and_hides_no_pinned_file(void **state)
+{
+    struct cache *cache = *state;
+
+    churn(cache, false);
+    assert_int_equal(status_of(cache->store).damaged_blocks, 0);
+    assert_true(status_of(cache->store).evicted_bytes > 0);
+}
+
+static void readers_outlast_resets(void **state)
+{
+    struct cache *cache = *state;
+
+    churn(cache, true);
+    assert_true(store_generation(cache->store) > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cache_test(a_race_is_no_damage_and_hides_no_pinned_file),
+        cache_test(readers_outlast_resets),
+    };
+
+    /* An assertion cannot jump out of another thread. */
+    g_setenv("CMOCKA_TEST_ABORT", "1", true);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
