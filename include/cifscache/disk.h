@@ -1,5 +1,5 @@
 /*
- * All disk I/O of the cache and the journal, and the seam where tests make it fail.
+ * All disk I/O of the cache and the journal, in one place so that tests can make it fail.
  *
  * Batches of reads go through io_uring, or through pread where io_uring is forbidden or
  * CIFSCACHE_IO_ENGINE is "pread". A single transfer is always a plain system call, which is faster.

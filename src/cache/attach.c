@@ -7,7 +7,7 @@
 
 #define OPEN_ATTEMPTS 3
 
-/* A larger number in the header is damage, and not a release to come. */
+/* A version above this is taken for damage, not for a future release. */
 #define FORMAT_VERSION_MAX 0xffff
 
 static bool is_newer(int64_t version)
@@ -42,7 +42,7 @@ static int start(struct batch *batch, struct meta meta)
     batch_checkpoint(batch);
     if (batch_ok(batch))
         index_fail(batch->index, folder_watch(&store->folder));
-    space_survey(batch);
+    space_measure_disk(batch);
     space_tidy(batch);
     batch_commit(batch);
     if (!batch_ok(batch))

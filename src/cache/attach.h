@@ -1,15 +1,16 @@
-/* Opening and closing what lies in the cache folder. For the store's thread. */
+/* Opens and closes the cache folder and its index. For the writer thread only. */
 #pragma once
 
 #include "batch.h"
 
 /*
- * Locks the folder and opens its index for `batch` and for readers. It starts empty if the index is
- * of no use, and always unless this is the `first` time. `*unclean` calls for a sweep.
+ * Locks the folder and opens its index for `batch` and for readers. An existing index is kept only
+ * if it is usable and `first` is true; otherwise the cache starts empty. Sets `*unclean` if the
+ * last daemon did not exit cleanly, in which case the caller must sweep.
  *
- * Gives -EBUSY or -EPERM as folder_lock() does, and -EPROTO for a newer format.
+ * Returns -EBUSY or -EPERM as folder_lock() does, and -EPROTO for a newer format.
  */
 int attach(struct batch *batch, bool first, bool *unclean);
 
-/* Writes nothing. Afterwards every read misses. */
+/* Closes the index without writing to it. Afterwards every read misses. */
 void detach(struct batch *batch);

@@ -5,7 +5,7 @@
 
 #include "cifscache/disk.h"
 
-/* More than a changed row dirties on average. Half of the log is left for a bad guess. */
+/* A high estimate of the log space that one changed row needs. */
 #define LOG_BYTES_A_STEP (UINT64_C(4) * PAGE_BYTES)
 
 #define PARTS_MAX 256
@@ -70,7 +70,7 @@ void batch_write(struct batch *batch, const struct pending_write *write)
         g_array_append_vals(batch->writes, write, 1);
 }
 
-/* Writes that lie end to end in one file. */
+/* Does several writes to adjacent ranges of one file in one call. */
 static int write_run(struct store *store, const struct pending_write *run, size_t count)
 {
     struct iovec parts[PARTS_MAX];
@@ -108,6 +108,8 @@ static void write_pending(struct batch *batch)
 {
     const struct pending_write *writes = (struct pending_write *)batch->writes->data;
 
+    /* The rows for this data are committed. */
+    INVARIANT(sqlite3_get_autocommit(batch->index->connection));
     for (size_t first = 0, end = 1; first < batch->writes->len; first = end++) {
         while (end < batch->writes->len && end - first < PARTS_MAX &&
                writes[end].file == writes[first].file &&
@@ -168,7 +170,7 @@ void batch_pace(struct batch *batch)
         batch_commit(batch);
 }
 
-void batch_settle(struct batch *batch, int64_t file)
+void batch_flush_file(struct batch *batch, int64_t file)
 {
     for (unsigned i = batch->writes->len; i-- > 0;) {
         if (g_array_index(batch->writes, struct pending_write, i).file == file) {

@@ -16,12 +16,13 @@ static bool has(uint64_t blocks, unsigned block)
     return block < CHUNK_BLOCKS_MAX && (blocks >> block & 1);
 }
 
-static uint64_t position_of(const struct store *store, const struct unit *unit, unsigned block)
+static uint64_t position_of(const struct store *store, const struct eviction_unit *unit,
+                            unsigned block)
 {
     return (unit->number * store->chunk_blocks + block) * BLOCK_BYTES;
 }
 
-uint64_t chunk_cached(const struct unit *unit)
+uint64_t chunk_cached(const struct eviction_unit *unit)
 {
     uint64_t blocks = 0;
 
@@ -44,8 +45,9 @@ bool chunk_walk_next(struct batch *batch, struct chunk_walk *walk)
 
     batch_pace(batch);
     if (walk->first >= walk->end ||
-        !unit_find_from(batch->index, walk->content, MAX(walk->next, (int64_t)(walk->first / size)),
-                        (int64_t)((walk->end - 1) / size), &walk->unit))
+        !eviction_unit_find_from(batch->index, walk->content,
+                                 MAX(walk->next, (int64_t)(walk->first / size)),
+                                 (int64_t)((walk->end - 1) / size), &walk->unit))
         return false;
 
     uint64_t start = walk->unit.number * size;
@@ -55,7 +57,7 @@ bool chunk_walk_next(struct batch *batch, struct chunk_walk *walk)
     return true;
 }
 
-static void save(struct batch *batch, struct unit *unit)
+static void save(struct batch *batch, struct eviction_unit *unit)
 {
     unit->usage.bytes = 0;
     unit->usage.live = 0;
@@ -64,15 +66,15 @@ static void save(struct batch *batch, struct unit *unit)
         unit->usage.live += unit->blocks[i].length;
     }
     if (unit->usage.live)
-        unit_save(batch, unit);
+        eviction_unit_save(batch, unit);
     else
-        unit_delete(batch, unit);
+        eviction_unit_delete(batch, unit);
 }
 
-static void unseal(struct batch *batch, uint64_t content)
+static void mark_unverified(struct batch *batch, uint64_t content)
 {
-    if (batch->sealing == content)
-        batch->sealing = 0;
+    if (batch->verifying == content)
+        batch->verifying = 0;
     index_run(batch->index, SQL("DELETE FROM seals WHERE content = ?", content));
 }
 
@@ -82,14 +84,14 @@ void chunks_drop(struct batch *batch, uint64_t content)
 
     if (!index_value(batch->index, SQL("SELECT 1 FROM units WHERE file = ?", content)))
         return;
-    unit_remove_file(batch, (int64_t)content);
-    unseal(batch, content);
+    eviction_unit_remove_file(batch, (int64_t)content);
+    mark_unverified(batch, content);
     chunk_walk_start(&walk, content, 0, UINT64_MAX);
     while (chunk_walk_next(batch, &walk))
-        unit_delete(batch, &walk.unit);
+        eviction_unit_delete(batch, &walk.unit);
 }
 
-static int punch(struct store *store, const struct unit *unit, uint64_t blocks)
+static int punch(struct store *store, const struct eviction_unit *unit, uint64_t blocks)
 {
     struct data_file *file;
     int error = files_get(&store->files, unit->file, false, &file);
@@ -106,17 +108,17 @@ static int punch(struct store *store, const struct unit *unit, uint64_t blocks)
     return error;
 }
 
-static bool is_only_chunk(struct batch *batch, const struct unit *unit)
+static bool is_only_chunk(struct batch *batch, const struct eviction_unit *unit)
 {
     return !index_value(batch->index, SQL("SELECT 1 FROM units WHERE file = ? AND number <> ?",
                                           unit->file, unit->number));
 }
 
-void chunk_forget(struct batch *batch, struct unit *unit, uint64_t blocks)
+void chunk_forget(struct batch *batch, struct eviction_unit *unit, uint64_t blocks)
 {
     if (!blocks)
         return;
-    batch_settle(batch, unit->file);
+    batch_flush_file(batch, unit->file);
     if (!batch_ok(batch))
         return;
     /* Punching fails on a full disk, and on filesystems that have no holes. Removal does not. */
@@ -129,7 +131,7 @@ void chunk_forget(struct batch *batch, struct unit *unit, uint64_t blocks)
         if (has(blocks, i))
             unit->blocks[i] = (struct block){0};
     }
-    unseal(batch, unit->file);
+    mark_unverified(batch, unit->file);
     save(batch, unit);
 }
 
@@ -142,15 +144,15 @@ void chunks_drop_range(struct batch *batch, uint64_t content, uint64_t offset, u
         chunk_forget(batch, &walk.unit, walk.blocks);
 }
 
-/* A shorter block would leave the end of the old one on disk, uncounted. */
+/* Drops a last block that a shorter one will replace, or its end would stay on disk uncounted. */
 static void forget_longer_tail(struct batch *batch, uint64_t content, uint64_t end)
 {
     uint64_t block = end / BLOCK_BYTES;
     uint64_t size = batch->meta.chunk_blocks;
-    struct unit unit;
+    struct eviction_unit unit;
 
     if (end % BLOCK_BYTES &&
-        unit_find(batch->index, (int64_t)content, (int64_t)(block / size), &unit) &&
+        eviction_unit_find(batch->index, (int64_t)content, (int64_t)(block / size), &unit) &&
         unit.blocks[block % size].length > end % BLOCK_BYTES)
         chunk_forget(batch, &unit, UINT64_C(1) << block % size);
 }
@@ -162,27 +164,30 @@ void chunk_put(struct batch *batch, const struct job *put, uint64_t offset, uint
     int64_t number = (int64_t)(offset / BLOCK_BYTES / batch->meta.chunk_blocks);
     uint64_t first = offset / BLOCK_BYTES % batch->meta.chunk_blocks;
     uint64_t count = round_up(length, BLOCK_BYTES) / BLOCK_BYTES;
-    struct unit unit;
+    struct eviction_unit unit;
 
+    INVARIANT(first + count <= (uint64_t)batch->meta.chunk_blocks);
     if (files_is_held(&batch->store->files, content))
         chunks_drop(batch, content);
     forget_longer_tail(batch, content, offset + length);
-    if (!unit_find(batch->index, content, number, &unit))
-        unit_init(batch, content, number,
-                  ghost_choose_line(batch, content, number, bits(first, first + count)), &unit);
+    if (!eviction_unit_find(batch->index, content, number, &unit))
+        eviction_unit_init(batch, content, number,
+                           ghost_choose_fifo(batch, content, number, bits(first, first + count)),
+                           &unit);
     for (uint64_t i = 0; i < count; i++) {
         struct block *block = &unit.blocks[first + i];
 
         block->length = MIN(BLOCK_BYTES, length - i * BLOCK_BYTES);
         block->sum = checksum(bytes + i * BLOCK_BYTES, block->length, content);
     }
-    unseal(batch, content);
+    mark_unverified(batch, content);
     save(batch, &unit);
     batch_write(batch, &(struct pending_write){content, put->size, offset, bytes, length, content,
                                                put->ticket});
 }
 
-uint64_t chunk_verify(struct store *store, int fd, const struct unit *unit, uint64_t blocks)
+uint64_t chunk_verify(struct store *store, int fd, const struct eviction_unit *unit,
+                      uint64_t blocks)
 {
     g_autofree uint8_t *bytes = g_malloc(BLOCK_BYTES);
     uint64_t unsound = 0;
@@ -203,7 +208,7 @@ uint64_t chunks_check(struct batch *batch, uint64_t content, uint64_t offset, ui
     struct chunk_walk walk;
     uint64_t damaged = 0;
 
-    batch_settle(batch, (int64_t)content);
+    batch_flush_file(batch, (int64_t)content);
     chunk_walk_start(&walk, content, offset, length);
     while (chunk_walk_next(batch, &walk)) {
         struct data_file *file;

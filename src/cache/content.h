@@ -11,7 +11,7 @@ void content_pin(struct batch *batch, const struct job *pin);
 void content_unpin(struct batch *batch, uint64_t content);
 
 /*
- * A reader cannot tell damage from a change that overtook it, so it only asks for this check, which
- * runs when no change is under way.
+ * Reads a range again, and drops what is damaged. A reader cannot tell damage from a concurrent
+ * change, so it queues this job, which runs when no change is under way.
  */
 void content_check(struct batch *batch, const struct job *check);

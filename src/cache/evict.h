@@ -1,18 +1,19 @@
 /*
- * Which data goes: S3-FIFO over units. New data waits on probation, and leaves from there unless it
- * is touched. So a scan, which touches nothing, never reaches the main line.
+ * Chooses the data to evict, by S3-FIFO over eviction units. New data enters the probation FIFO,
+ * and is evicted from there unless it is used again. A scan uses each byte once, so it never
+ * displaces the main FIFO.
  */
 #pragma once
 
 #include "batch.h"
 
-/* Takes one step towards less data: it evicts, moves or compacts a unit. False if it cannot. */
+/* Evicts, requeues or compacts one unit. Returns false if there is none to work on. */
 bool evict_step(struct batch *batch);
 
-/* The last resort, for a limit that has become too small for what is pinned. */
+/* Evicts one pinned unit. This is the last resort, when the pins alone exceed the limit. */
 bool evict_pinned(struct batch *batch);
 
 bool is_pinned(struct batch *batch, uint64_t content);
 
-/* Lets eviction look again at a content that it had set aside. */
+/* Makes a content evictable again, unless it is still pinned. */
 void evict_reconsider(struct batch *batch, uint64_t content);

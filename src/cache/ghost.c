@@ -25,7 +25,7 @@ void ghost_add(struct batch *batch, int64_t content, int64_t chunk, uint64_t blo
     }
 }
 
-enum line ghost_choose_line(struct batch *batch, int64_t content, int64_t chunk, uint64_t blocks)
+enum fifo ghost_choose_fifo(struct batch *batch, int64_t content, int64_t chunk, uint64_t blocks)
 {
     uint64_t evicted =
         index_value(batch->index, SQL("SELECT blocks FROM ghosts WHERE content = ? AND number = ?",
@@ -33,7 +33,7 @@ enum line ghost_choose_line(struct batch *batch, int64_t content, int64_t chunk,
 
     /* The rest of a chunk that was evicted while it was being filled has not been used twice. */
     if (!(evicted & blocks))
-        return LINE_PROBATION;
+        return FIFO_PROBATION;
     forget(batch, content, chunk);
-    return LINE_MAIN;
+    return FIFO_MAIN;
 }

@@ -1,6 +1,7 @@
 /*
- * Ghosts remember what was evicted on probation, for about as many bytes as the cache holds. Data
- * that comes back within that time has been used twice, and goes straight to the main line.
+ * A ghost is the record of data that was evicted from probation. It lasts until as many bytes as
+ * the cache holds have been evicted after it. Data that is stored again while it has a ghost has
+ * been used twice, and goes straight to the main FIFO.
  */
 #pragma once
 
@@ -9,5 +10,5 @@
 /* `blocks` has a bit for each block of the chunk; a small content is block 0 of chunk 0. */
 void ghost_add(struct batch *batch, int64_t content, int64_t chunk, uint64_t blocks, int64_t bytes);
 
-/* The line for blocks that are new in the cache. */
-enum line ghost_choose_line(struct batch *batch, int64_t content, int64_t chunk, uint64_t blocks);
+/* The FIFO that newly stored blocks enter. */
+enum fifo ghost_choose_fifo(struct batch *batch, int64_t content, int64_t chunk, uint64_t blocks);

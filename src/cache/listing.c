@@ -171,7 +171,10 @@ void listing_end(struct batch *batch, const struct job *end)
 
     if (!begun)
         return;
-    /* What was not saved again has left. Its data and entries stay, for a pending rename. */
+    /*
+     * Entries that were not saved again have left the directory. Their data and children stay,
+     * because a rename may be about to save them elsewhere.
+     */
     while (index_row(batch->index,
                      SQL("SELECT ino, key FROM entries WHERE parent = ? AND key >= ? AND saved <= ?"
                          " ORDER BY key",
@@ -206,7 +209,7 @@ static bool has_reused_data(struct batch *batch, uint64_t directory)
             "  AND (hits > 0 OR +queue = ?2)) OR"
             " EXISTS(SELECT 1 FROM packed CROSS JOIN units ON file = pack"
             "  WHERE packed.content = entries.content AND (packed.hits > 0 OR +queue = ?2)))",
-            directory, LINE_MAIN));
+            directory, FIFO_MAIN));
 }
 
 bool listing_evict(struct batch *batch, uint64_t directory, bool spare_reused)

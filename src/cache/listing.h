@@ -1,6 +1,6 @@
 /*
- * The jobs on entries. Every directory that has entries has a row in "listings". A listing stops
- * being complete before the store takes any entry from it of its own accord.
+ * The jobs on directory entries. Every directory that has entries has a row in "listings", which
+ * says whether they are complete.
  */
 #pragma once
 
@@ -26,7 +26,8 @@ void listing_use(struct batch *batch, uint64_t directory);
 uint64_t listing_oldest(struct batch *batch, int64_t turn);
 
 /*
- * Evicts a directory's entries and their data, unless it has a listing below it, a pinned file, or
- * with `spare_reused` a file that was used again. Then it counts as used now.
+ * Evicts a directory's entries and their data. It spares a directory that has a cached subdirectory
+ * or a pinned file, and with `spare_reused` one with a file that was used again. A spared directory
+ * is marked as just used, and the result is false.
  */
 bool listing_evict(struct batch *batch, uint64_t directory, bool spare_reused);

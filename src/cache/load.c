@@ -1,4 +1,4 @@
-/* Entries out of the index, for any thread. */
+/* Loads directory entries from the index, on any thread. */
 #include <errno.h>
 
 #include "cifscache/path.h"
@@ -65,11 +65,13 @@ static GArray *load(struct store *store, uint64_t directory, const struct query 
 
 GArray *store_load_directory(struct store *store, uint64_t directory, bool *complete)
 {
+    MAY_BLOCK();
     return load(store, directory, SQL(SELECT_ENTRY "WHERE parent = ?", directory), complete);
 }
 
 GArray *store_load_name(struct store *store, uint64_t directory, const char *name)
 {
+    MAY_BLOCK();
     bool complete;
 
     return load(store, directory,

@@ -4,6 +4,7 @@ cache_sources = files(
   'chunk.c',
   'content.c',
   'evict.c',
+  'eviction_unit.c',
   'ghost.c',
   'listing.c',
   'load.c',
@@ -11,7 +12,6 @@ cache_sources = files(
   'queue.c',
   'read.c',
   'read_small.c',
-  'seal.c',
   'space.c',
   'state.c',
   'storage/files.c',
@@ -20,7 +20,7 @@ cache_sources = files(
   'storage/index_vfs.c',
   'store.c',
   'sweep.c',
-  'unit.c',
+  'verify.c',
   'writer.c',
 )
 cache_args = []

@@ -43,7 +43,7 @@ bool member_is_sound(const struct member *member, const void *bytes)
     return checksum(bytes, member->size, member->content) == (uint64_t)member->sum;
 }
 
-GArray *pack_members(struct batch *batch, const struct unit *pack)
+GArray *pack_members(struct batch *batch, const struct eviction_unit *pack)
 {
     GArray *members = g_array_new(false, false, sizeof(struct member));
     struct member member = {0};
@@ -60,17 +60,17 @@ static void save_row(struct batch *batch, const struct member *member)
                   member->position, member->size, member->sum, member->hits));
 }
 
-/* Gives the bytes that are live then. */
+/* Adds to a pack's count of live bytes, and returns the new count. */
 static int64_t add_live(struct batch *batch, int64_t file, int64_t bytes)
 {
-    struct unit pack;
+    struct eviction_unit pack;
 
-    if (!unit_find(batch->index, file, 0, &pack)) {
+    if (!eviction_unit_find(batch->index, file, 0, &pack)) {
         index_fail(batch->index, -EUCLEAN);
         return 0;
     }
     pack.usage.live += bytes;
-    unit_save(batch, &pack);
+    eviction_unit_save(batch, &pack);
     return pack.usage.live;
 }
 
@@ -79,23 +79,23 @@ static void delete_row(struct batch *batch, const struct member *member)
     index_run(batch->index, SQL("DELETE FROM packed WHERE content = ?", member->content));
 }
 
-void pack_close(struct batch *batch, const struct unit *pack)
+void pack_close(struct batch *batch, const struct eviction_unit *pack)
 {
-    if (batch->packs[pack->usage.line].file == pack->file)
-        batch->packs[pack->usage.line].file = 0;
+    if (batch->packs[pack->usage.fifo].file == pack->file)
+        batch->packs[pack->usage.fifo].file = 0;
 }
 
 /* Gives `member` its place in an open pack, which the caller has yet to save. */
-static void append(struct batch *batch, enum line line, struct member *member, const void *bytes,
-                   ticket_t ticket, struct unit *pack)
+static void append(struct batch *batch, enum fifo fifo, struct member *member, const void *bytes,
+                   ticket_t ticket, struct eviction_unit *pack)
 {
-    struct open_pack *open = &batch->packs[line];
+    struct open_pack *open = &batch->packs[fifo];
 
     if (!open->file || open->members == MEMBERS_MAX ||
-        !unit_find(batch->index, open->file, 0, pack) ||
+        !eviction_unit_find(batch->index, open->file, 0, pack) ||
         pack->usage.bytes + member->size > batch->meta.pack_bytes) {
         *open = (struct open_pack){.file = -batch_turn(batch)};
-        unit_init(batch, open->file, 0, line, pack);
+        eviction_unit_init(batch, open->file, 0, fifo, pack);
     }
     open->members++;
     member->pack = pack->file;
@@ -109,30 +109,31 @@ static void append(struct batch *batch, enum line line, struct member *member, c
 void member_put(struct batch *batch, const struct job *put)
 {
     struct member member = {.content = (int64_t)put->number, .size = (int64_t)put->size};
-    struct unit pack;
+    struct eviction_unit pack;
 
+    INVARIANT(put->size <= SMALL_FILE_MAX && put->data->length == put->size);
     member.sum = (int64_t)checksum(put->data->bytes, put->size, put->number);
-    append(batch, ghost_choose_line(batch, member.content, 0, 1), &member, put->data->bytes,
+    append(batch, ghost_choose_fifo(batch, member.content, 0, 1), &member, put->data->bytes,
            put->ticket, &pack);
     pack.usage.live += member.size;
-    unit_save(batch, &pack);
+    eviction_unit_save(batch, &pack);
     save_row(batch, &member);
 }
 
 void pack_remove(struct batch *batch, int64_t file)
 {
     struct member member;
-    struct unit pack;
+    struct eviction_unit pack;
 
-    unit_remove_file(batch, file);
+    eviction_unit_remove_file(batch, file);
     while (find_from(batch, file, 0, &member)) {
         delete_row(batch, &member);
         add_live(batch, file, -member.size);
         batch_pace(batch);
     }
-    if (unit_find(batch->index, file, 0, &pack)) {
+    if (eviction_unit_find(batch->index, file, 0, &pack)) {
         pack_close(batch, &pack);
-        unit_delete(batch, &pack);
+        eviction_unit_delete(batch, &pack);
     }
 }
 
@@ -150,7 +151,7 @@ static int read_pack(struct batch *batch, int64_t pack, int64_t position, int64_
     struct data_file *file;
 
     *bytes = g_malloc0(length);
-    batch_settle(batch, pack);
+    batch_flush_file(batch, pack);
     ssize_t result = files_get(&batch->store->files, pack, false, &file);
     if (result == 0)
         result = disk_read(DISK_CACHE, file->fd, *bytes, length, position);
@@ -174,16 +175,16 @@ bool member_check(struct batch *batch, const struct member *member)
     return true;
 }
 
-static void copy_members(struct batch *batch, const struct unit *pack, GArray *members,
-                         const enum line *lines)
+static void copy_members(struct batch *batch, const struct eviction_unit *pack, GArray *members,
+                         const enum fifo *fifos)
 {
     g_autofree uint8_t *bytes = NULL;
 
     for (unsigned i = 0; i < members->len && batch_ok(batch); i++) {
         struct member *member = &g_array_index(members, struct member, i);
-        struct unit target;
+        struct eviction_unit target;
 
-        if (lines[i] == LINES || member->position + member->size > pack->usage.bytes)
+        if (fifos[i] == FIFOS || member->position + member->size > pack->usage.bytes)
             continue;
         if (!bytes)
             read_pack(batch, pack->file, 0, pack->usage.bytes, &bytes);
@@ -191,20 +192,21 @@ static void copy_members(struct batch *batch, const struct unit *pack, GArray *m
             batch->store->damaged_blocks++;
             continue;
         }
-        append(batch, lines[i], member, bytes + member->position, 0, &target);
-        unit_save(batch, &target);
+        append(batch, fifos[i], member, bytes + member->position, 0, &target);
+        eviction_unit_save(batch, &target);
         batch_pace(batch);
     }
     if (bytes)
         batch_commit(batch);
 }
 
-void pack_dissolve(struct batch *batch, struct unit *pack, GArray *members, const enum line *lines)
+void pack_dissolve(struct batch *batch, struct eviction_unit *pack, GArray *members,
+                   const enum fifo *fifos)
 {
     bool moved = false;
 
     pack_close(batch, pack);
-    copy_members(batch, pack, members, lines);
+    copy_members(batch, pack, members, fifos);
     for (unsigned i = 0; i < members->len; i++) {
         const struct member *member = &g_array_index(members, struct member, i);
 

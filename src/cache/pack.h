@@ -1,10 +1,11 @@
 /*
- * Small contents lie end to end in packs, in the order in which they were stored. Each line has one
- * open pack, which only grows. A member that is dropped leaves dead bytes until its pack goes.
+ * A pack is a file that holds small contents, its "members", end to end in the order in which they
+ * were stored. Each FIFO has one open pack, to which members are appended. The bytes of a dropped
+ * member are dead, and are freed only with the whole pack.
  */
 #pragma once
 
-#include "unit.h"
+#include "eviction_unit.h"
 
 /* A row of the table "packed". */
 struct member {
@@ -23,19 +24,20 @@ bool member_is_sound(const struct member *member, const void *bytes);
 void member_put(struct batch *batch, const struct job *put);
 void member_drop(struct batch *batch, const struct member *member);
 
-/* Drops a member that is not sound, and says so. */
+/* Reads a member. If it is damaged, drops it and returns true. */
 bool member_check(struct batch *batch, const struct member *member);
 
 /* An array of struct member, in stored order. */
-GArray *pack_members(struct batch *batch, const struct unit *pack);
+GArray *pack_members(struct batch *batch, const struct eviction_unit *pack);
 
-/* Adds nothing more to a pack. */
-void pack_close(struct batch *batch, const struct unit *pack);
+/* Stops appending to a pack. */
+void pack_close(struct batch *batch, const struct eviction_unit *pack);
 
 /*
- * Copies each member to the open pack of lines[i], unless that is LINES, and removes the pack. A
- * member that is copied stays readable throughout. There must be room for the copies.
+ * Copies member i to the open pack of fifos[i], or evicts it if that is FIFOS, and then removes the
+ * pack. A member that is copied stays readable throughout. There must be room for the copies.
  */
-void pack_dissolve(struct batch *batch, struct unit *pack, GArray *members, const enum line *lines);
+void pack_dissolve(struct batch *batch, struct eviction_unit *pack, GArray *members,
+                   const enum fifo *fifos);
 
 void pack_remove(struct batch *batch, int64_t file);

@@ -2,9 +2,14 @@
 
 #include <errno.h>
 
+#include "cifscache/check.h"
+
 #define BATCH_DELAY (100 * MILLISECOND)
 
-/* When a batch starts early, when the store is behind, and the most that may be queued. */
+/*
+ * Limits on queued data and on the memory of queued jobs. Above HURRY a batch starts at once, above
+ * BEHIND callers are told to slow down, and MAX is the most that may be queued.
+ */
 #define DATA_HURRY (UINT64_C(4) << 20)
 #define DATA_BEHIND (UINT64_C(20) << 20)
 #define DATA_MAX (UINT64_C(48) << 20)
@@ -36,7 +41,7 @@ void queue_clear(struct queue *queue)
     pthread_cond_destroy(&queue->progress);
 }
 
-/* The oldest ranges merge when there are too many: calling a change lost is always safe. */
+/* If there are too many ranges, the oldest two merge. Reporting a stored change as lost is safe. */
 static void mark_lost(struct queue *queue, ticket_t ticket)
 {
     struct ticket_range *ranges = (struct ticket_range *)queue->lost->data;
@@ -80,7 +85,7 @@ static uint64_t data_length(const struct job *job)
     return job->data ? job->data->length : 0;
 }
 
-/* A put without data still makes the store forget what its blocks held. */
+/* The job itself stays, because the old contents of its blocks must still be dropped. */
 static void drop_data(struct queue *queue, struct job *job)
 {
     queue->data_bytes -= data_length(job);
@@ -100,7 +105,10 @@ static void free_jobs(GQueue *jobs)
     }
 }
 
-/* Jobs that only advise eviction, or that the next read would ask for again. */
+/*
+ * Whether a job can be skipped. Hints for eviction and checks that the next read would repeat are
+ * skipped when the queue is long, or when they repeat the last job.
+ */
 static bool is_needless(const struct queue *queue, const struct job *job)
 {
     const struct job *last = queue->jobs.tail ? queue->jobs.tail->data : NULL;
@@ -112,7 +120,9 @@ static bool is_needless(const struct queue *queue, const struct job *job)
             last->offset == job->offset && last->length == job->length);
 }
 
-/* A caller keeps its data until the ticket is done, which a failing store may put off for good. */
+/*
+ * A failing cache refuses data, since the caller would have to keep it in memory until the retry.
+ */
 static bool has_room(const struct queue *queue, const struct job *job)
 {
     return !job->data || (queue->state == QUEUE_WORKING &&
@@ -133,7 +143,7 @@ static void append(struct queue *queue, const struct job *model)
     g_queue_push_tail_link(&queue->jobs, &job->link);
 
     queue->hurried |= queue->data_bytes > DATA_HURRY || queue->job_bytes > JOBS_HURRY;
-    /* Until it has run, the index goes on claiming a damaged block. */
+    /* Until the check has run, the index still lists the damaged block. */
     queue->hurried |= job->kind == JOB_CHECK_READ;
     queue->needs_reset |= queue->job_bytes > JOBS_MAX;
     if (queue->jobs.length == 1)
@@ -180,7 +190,7 @@ int queue_wait(struct queue *queue, ticket_t ticket)
 bool queue_is_behind(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    /* Waiting for a store that fails would never end. */
+    /* Waiting for a cache that fails would never end. */
     bool behind = queue->state == QUEUE_WORKING &&
                   (queue->data_bytes > DATA_BEHIND || queue->job_bytes > JOBS_BEHIND);
     pthread_mutex_unlock(&queue->lock);
@@ -195,7 +205,7 @@ bool queue_is_working(struct queue *queue)
     return working;
 }
 
-void queue_ask_reset(struct queue *queue)
+void queue_request_reset(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
     queue->needs_reset = queue->state != QUEUE_OFF;
@@ -242,6 +252,7 @@ void queue_finish(struct queue *queue, GQueue *jobs)
     for (const GList *link = jobs->head; link; link = link->next) {
         const struct job *job = link->data;
 
+        INVARIANT(job->ticket > last);
         last = job->ticket;
         data_bytes += data_length(job);
         job_bytes += job->weight;
@@ -249,6 +260,8 @@ void queue_finish(struct queue *queue, GQueue *jobs)
     free_jobs(jobs);
 
     pthread_mutex_lock(&queue->lock);
+    INVARIANT(!last || (queue->done < last && last <= queue->last));
+    INVARIANT(data_bytes <= queue->data_bytes && job_bytes <= queue->job_bytes);
     queue->done = MAX(queue->done, last);
     queue->data_bytes -= data_bytes;
     queue->job_bytes -= job_bytes;

@@ -1,5 +1,5 @@
 /*
- * The changes that wait for the store's thread, and the state of their tickets. Jobs are finished
+ * The changes that wait for the writer thread, and the state of their tickets. Jobs are finished
  * in the order in which they were added. Any thread may call; the lock inside is a leaf.
  */
 #pragma once
@@ -24,8 +24,8 @@ enum job_kind {
     JOB_UNPIN,
     JOB_CHECK_READ,  /* a range did not read back: forget what is really damaged */
     JOB_CHECK_WRITE, /* the same after a failed write, which is not counted as damage */
-    JOB_SEAL,
-    JOB_RELEASE, /* a hold has ended */
+    JOB_MARK_VERIFIED,
+    JOB_RELEASE, /* passthrough no longer holds this content */
     JOB_NOTHING,
 };
 
@@ -37,7 +37,7 @@ struct job {
     uint64_t size;
     union {
         uint64_t offset;
-        uint64_t file_inode; /* JOB_SEAL: of the data file that was verified */
+        uint64_t file_inode; /* JOB_MARK_VERIFIED: of the data file that was verified */
     };
     uint64_t length;
     struct buffer *data;
@@ -77,17 +77,20 @@ ticket_t queue_add(struct queue *queue, const struct job *job);
 int queue_wait(struct queue *queue, ticket_t ticket);
 bool queue_is_behind(struct queue *queue);
 bool queue_is_working(struct queue *queue);
-void queue_ask_reset(struct queue *queue);
+void queue_request_reset(struct queue *queue);
 void queue_close(struct queue *queue);
 
-/* The rest is for the store's thread. */
+/* The rest is for the writer thread. */
 
 struct queue_news {
     bool closing;
     bool needs_reset;
 };
 
-/* Waits for a batch, or until `deadline`. While the queue is not working, only the time counts. */
+/*
+ * Takes the queued jobs once a batch is due, or at `deadline`. A failing queue always waits for
+ * `deadline`, unless it is closed or needs a reset.
+ */
 struct queue_news queue_take(struct queue *queue, usec_t deadline, GQueue *jobs);
 
 /* Frees `jobs`, which are the oldest, and makes their tickets done. The queue then works. */
@@ -98,5 +101,8 @@ void queue_return(struct queue *queue, GQueue *jobs);
 
 void queue_lose(struct queue *queue, ticket_t ticket);
 
-/* Loses every change so far, and those to come until the next queue_finish(). None may be taken. */
+/*
+ * Marks all changes as lost, and new ones too until the next queue_finish(). The writer thread must
+ * not be holding any jobs.
+ */
 void queue_turn_off(struct queue *queue);

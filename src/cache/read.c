@@ -1,6 +1,6 @@
 /*
- * Large contents out of the cache, for any thread. The index is locked only to fetch checksums. The
- * store's thread may change the data meanwhile, which then merely fails its checksum.
+ * Reads large contents, on any thread. The index is locked only while checksums are fetched. If the
+ * writer thread changes the data meanwhile, the checksum fails and the read is a miss.
  */
 #include <errno.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "pack.h"
 #include "storage/checksum.h"
 
-#define PIECE_BLOCKS 64
+#define LOOKUP_BLOCKS 64
 /* Reads well below the disk's read-ahead let the kernel keep it busy between them. */
 #define READ_STEP (2 * BLOCK_BYTES)
 
@@ -19,12 +19,12 @@ static uint64_t block_length(uint64_t size, uint64_t block)
     return block * BLOCK_BYTES < size ? MIN(BLOCK_BYTES, size - block * BLOCK_BYTES) : 0;
 }
 
-/* Fills in `count` blocks from `first`. One of another length than `size` implies is not cached. */
+/* Fills in `count` blocks from `first`. A block whose length does not fit `size` is not cached. */
 static void look_up(struct store *store, uint64_t content, uint64_t size, uint64_t first,
                     size_t count, struct block *blocks)
 {
     struct index *index = reader_begin(store);
-    struct unit unit;
+    struct eviction_unit unit;
 
     memset(blocks, 0, count * sizeof(*blocks));
     if (!index)
@@ -32,7 +32,8 @@ static void look_up(struct store *store, uint64_t content, uint64_t size, uint64
     uint64_t chunk_blocks = store->chunk_blocks;
     for (uint64_t block = first; block < first + count;) {
         uint64_t end = MIN(first + count, round_up(block + 1, chunk_blocks));
-        bool found = unit_find(index, (int64_t)content, (int64_t)(block / chunk_blocks), &unit);
+        bool found =
+            eviction_unit_find(index, (int64_t)content, (int64_t)(block / chunk_blocks), &unit);
 
         for (; block < end; block++) {
             if (found && unit.blocks[block % chunk_blocks].length == block_length(size, block))
@@ -64,10 +65,10 @@ static uint64_t read_blocks(struct store *store, uint64_t content, uint64_t offs
     return done;
 }
 
-static uint64_t read_piece(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
-                           uint64_t length, uint8_t *bytes)
+static uint64_t read_part(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+                          uint64_t length, uint8_t *bytes)
 {
-    struct block blocks[PIECE_BLOCKS];
+    struct block blocks[LOOKUP_BLOCKS];
     size_t count = round_up(length, BLOCK_BYTES) / BLOCK_BYTES;
     uint64_t cached = 0;
     uint64_t sound = 0;
@@ -108,6 +109,7 @@ static uint64_t read_from_pack(struct store *store, uint64_t content, uint64_t s
 uint64_t store_read(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
                     uint64_t length, void *bytes)
 {
+    MAY_BLOCK();
     uint64_t done = 0;
 
     if (offset >= size || offset % BLOCK_BYTES)
@@ -116,18 +118,21 @@ uint64_t store_read(struct store *store, uint64_t content, uint64_t size, uint64
     if (size <= SMALL_FILE_MAX)
         return read_from_pack(store, content, size, offset, length, bytes);
     while (done < length) {
-        uint64_t piece = MIN(length - done, PIECE_BLOCKS * BLOCK_BYTES);
+        uint64_t part = MIN(length - done, LOOKUP_BLOCKS * BLOCK_BYTES);
         uint64_t sound =
-            read_piece(store, content, size, offset + done, piece, (uint8_t *)bytes + done);
+            read_part(store, content, size, offset + done, part, (uint8_t *)bytes + done);
 
         done += sound;
-        if (sound < piece)
+        if (sound < part)
             break;
     }
     return done;
 }
 
-/* Warming and pinning read nothing that the index has, and so would never notice a cleaner. */
+/*
+ * Checks that a data file still exists. Warming and pinning skip what the index lists, so they
+ * would otherwise never notice that another program has deleted it.
+ */
 static bool has_its_file(struct store *store, uint64_t content, int64_t file)
 {
     g_autofree char *path = files_path(&store->files, file);
@@ -153,7 +158,8 @@ static bool is_packed(struct store *store, uint64_t content, uint64_t size)
 void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t first,
                   size_t count, bool *cached)
 {
-    struct block blocks[PIECE_BLOCKS];
+    MAY_BLOCK();
+    struct block blocks[LOOKUP_BLOCKS];
 
     if (size <= SMALL_FILE_MAX) {
         bool packed = is_packed(store, content, size);
@@ -162,11 +168,11 @@ void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t
             cached[i] = packed && block_length(size, first + i);
         return;
     }
-    for (size_t done = 0; done < count; done += PIECE_BLOCKS) {
-        size_t piece = MIN(count - done, PIECE_BLOCKS);
+    for (size_t done = 0; done < count; done += LOOKUP_BLOCKS) {
+        size_t part = MIN(count - done, LOOKUP_BLOCKS);
 
-        look_up(store, content, size, first + done, piece, blocks);
-        for (size_t i = 0; i < piece; i++)
+        look_up(store, content, size, first + done, part, blocks);
+        for (size_t i = 0; i < part; i++)
             cached[done + i] = blocks[i].length > 0;
     }
     if (memchr(cached, true, count) && !has_its_file(store, content, (int64_t)content))

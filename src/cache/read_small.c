@@ -1,4 +1,4 @@
-/* Small contents out of their packs, for any thread: neighbours come in one read. */
+/* Reads small contents, on any thread. Neighbours in a pack are fetched with one read. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -31,7 +31,7 @@ static int compare_places(const void *left, const void *right)
     return (a->position > b->position) - (a->position < b->position);
 }
 
-/* Keeps those that the index has, in stored order, and gives their number. */
+/* Reduces `wanted` to those that the index has, in stored order. Returns their number. */
 static size_t look_up(struct store *store, struct wanted *wanted, size_t count)
 {
     struct index *index = count ? reader_begin(store) : NULL;
@@ -89,7 +89,7 @@ static bool prepare(struct store *store, struct run *run, struct disk_request *r
     return true;
 }
 
-/* Slices keep all of the run in memory, its gaps included. */
+/* Whether slices are better than copies: a slice keeps the whole run in memory, gaps included. */
 static bool is_dense(const struct run *run)
 {
     uint64_t wanted = 0;
@@ -120,7 +120,7 @@ static void deliver(struct store *store, const struct run *run, ssize_t result)
     files_put(run->file);
 }
 
-/* Keeps those that could not be read, and gives their number. */
+/* Reads them all, and reduces `wanted` to those that failed. Returns their number. */
 static size_t read_all(struct store *store, struct wanted *wanted, size_t count)
 {
     const struct wanted *end = wanted + count;
@@ -149,6 +149,7 @@ static size_t read_all(struct store *store, struct wanted *wanted, size_t count)
 
 void store_read_small(struct store *store, struct store_small_read *reads, size_t count)
 {
+    MAY_BLOCK();
     g_autofree struct wanted *wanted = g_new(struct wanted, count);
 
     for (size_t i = 0; i < count; i++) {

@@ -4,8 +4,8 @@
 
 #include "cifscache/log.h"
 #include "evict.h"
+#include "eviction_unit.h"
 #include "listing.h"
-#include "unit.h"
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
@@ -17,7 +17,7 @@ static uint64_t less(uint64_t value, uint64_t by)
     return value > by ? value - by : 0;
 }
 
-/* On a disk that is smaller than the limit, what is set aside goes by the size of the disk. */
+/* The size of which the reserves are a share: the limit, or the disk if that is smaller. */
 static uint64_t scale(const struct store *store, struct statvfs *disk)
 {
     *disk = (struct statvfs){0};
@@ -70,10 +70,10 @@ static uint64_t overhead(const struct batch *batch)
     return log_cap + log_cap / 4 + batch->folder_bytes;
 }
 
-/* Copies may go to a new pack in each line. */
+/* Copies may go to a new pack in each FIFO. */
 static uint64_t copy_room(const struct batch *batch, uint64_t bytes)
 {
-    return bytes + LINES * unit_charge(batch, 1);
+    return bytes + FIFOS * eviction_unit_charge(batch, 1);
 }
 
 static uint64_t reserve(const struct batch *batch)
@@ -86,7 +86,7 @@ static uint64_t own_ceiling(const struct batch *batch)
     return less(batch->store->limit, reserve(batch));
 }
 
-/* The index's file follows its pages only at a checkpoint. */
+/* The index's file changes size only at a checkpoint, so the larger of both sizes counts. */
 static uint64_t taken(const struct batch *batch)
 {
     return batch_data_bytes(batch) + MAX(batch->index_bytes, batch->store->vfs.index_bytes);
@@ -104,8 +104,9 @@ static void measure(struct batch *batch)
     batch->index_free_bytes = index_value(batch->index, SQL("PRAGMA freelist_count")) * PAGE_BYTES;
 }
 
-void space_survey(struct batch *batch)
+void space_measure_disk(struct batch *batch)
 {
+    INVARIANT(batch->writes->len == 0);
     struct store *store = batch->store;
     struct statvfs disk;
 
@@ -158,7 +159,7 @@ bool space_make_room(struct batch *batch, uint64_t bytes)
     return false;
 }
 
-/* Gives whether it evicted any. */
+/* Evicts directories, oldest first, until the index is down to `goal`. True if it evicted any. */
 static bool evict_listings(struct batch *batch, uint64_t goal, bool spare_reused)
 {
     int64_t round = batch->meta.next_turn;

@@ -29,7 +29,7 @@ bool reader_end(struct store *store)
         index_roll_back(store->reader);
     /* Under the lock, so that it cannot hit the index that replaces this one. */
     if (error == -EUCLEAN)
-        queue_ask_reset(&store->queue);
+        queue_request_reset(&store->queue);
     pthread_mutex_unlock(&store->reader_lock);
     if (error && error != -EUCLEAN)
         report_disk_error(store, "read", error);

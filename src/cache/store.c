@@ -1,4 +1,4 @@
-/* Opening and closing the store, and the calls that only queue a job. */
+/* Opening and closing the cache, and the calls that only queue a job. */
 #include <errno.h>
 #include <string.h>
 
@@ -90,6 +90,7 @@ bool store_is_done(struct store *store, ticket_t ticket)
 
 int store_wait(struct store *store, ticket_t ticket)
 {
+    MAY_BLOCK();
     return queue_wait(&store->queue, ticket);
 }
 

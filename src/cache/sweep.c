@@ -40,6 +40,7 @@ static void sweep_file(struct batch *batch, DIR *directory, const char *name)
 
 bool sweep_step(struct batch *batch, DIR *directory)
 {
+    INVARIANT(batch->writes->len == 0);
     for (int i = 0; i < FILES_A_STEP && batch_ok(batch); i++) {
         const struct dirent *entry = readdir(directory);
 

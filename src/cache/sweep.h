@@ -1,4 +1,4 @@
-/* Removes the files that the index does not count: after a power cut it may be older than they. */
+/* Removes data files that the index does not count. A power cut can leave such files behind. */
 #pragma once
 
 #include <dirent.h>

@@ -8,26 +8,28 @@
 #include "content.h"
 #include "evict.h"
 #include "listing.h"
-#include "seal.h"
 #include "space.h"
 #include "sweep.h"
+#include "verify.h"
 
-#define IDLE_CHECK (2 * SECOND) /* for min_free, and for a cleaner's work */
-#define SEAL_DELAY (500 * MILLISECOND)
-#define SEALING_AT_EXIT (3 * SECOND)
+#define IDLE_CHECK (2 * SECOND) /* how often to check min_free and look for deleted files */
+#define VERIFY_DELAY (500 * MILLISECOND)
+#define VERIFYING_AT_EXIT (3 * SECOND)
 #define RETRY_MIN (20 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
 #define RETRIES_AT_EXIT 3
 #define RETRIES_ON_EIO 36 /* about a minute; a new index may well avoid a bad sector */
 #define REATTACH_DELAY (30 * SECOND)
 
-/* A cleaner that is still at work spoils the first attempts. */
+/*
+ * A program that is still deleting the cache makes the first attempts fail, so they come quickly.
+ */
 #define QUICK_REATTACHES 4
 
 struct writer {
     pthread_t thread;
-    struct batch batch; /* its index is NULL while the store keeps nothing */
-    struct sealer sealer;
+    struct batch batch; /* its index is NULL while the cache is off */
+    struct verifier verifier;
     DIR *sweep;
     unsigned failures; /* in a row */
     usec_t last_put;
@@ -56,7 +58,7 @@ static void apply(struct writer *writer, const struct job *job)
     case JOB_PUT:
         content_put(batch, job);
         if (batch->store->passthrough) {
-            sealer_add(&writer->sealer, job);
+            verifier_add(&writer->verifier, job);
             writer->last_put = clock_now();
         }
         break;
@@ -79,8 +81,8 @@ static void apply(struct writer *writer, const struct job *job)
     case JOB_CHECK_WRITE:
         content_check(batch, job);
         break;
-    case JOB_SEAL:
-        seal_held(batch, job);
+    case JOB_MARK_VERIFIED:
+        verify_mark_held(batch, job);
         break;
     case JOB_RELEASE:
         evict_reconsider(batch, job->number);
@@ -97,17 +99,18 @@ static void end_sweep(struct writer *writer)
     writer->sweep = NULL;
 }
 
-static usec_t sealing_time(const struct writer *writer)
+static usec_t verifying_time(const struct writer *writer)
 {
-    return sealer_has_work(&writer->sealer, &writer->batch) ? writer->last_put + SEAL_DELAY : NEVER;
+    return verifier_has_work(&writer->verifier, &writer->batch) ? writer->last_put + VERIFY_DELAY
+                                                                : NEVER;
 }
 
 static void do_chores(struct writer *writer)
 {
     if (writer->sweep && !sweep_step(&writer->batch, writer->sweep) && batch_ok(&writer->batch))
         end_sweep(writer);
-    if (sealing_time(writer) <= clock_now())
-        sealer_step(&writer->sealer, &writer->batch);
+    if (verifying_time(writer) <= clock_now())
+        verifier_step(&writer->verifier, &writer->batch);
 }
 
 /* Leaves in `jobs` those that were not finished. */
@@ -118,7 +121,7 @@ static void run_batch(struct writer *writer, GQueue *jobs)
 
     if (writer->failures)
         batch_restart(batch);
-    space_survey(batch);
+    space_measure_disk(batch);
     do_chores(writer);
     space_make_room(batch, 0);
     while (batch_ok(batch) && jobs->head) {
@@ -220,16 +223,16 @@ static usec_t next_round(const struct writer *writer)
         return now + (writer->failures <= QUICK_REATTACHES ? 4 * backoff : REATTACH_DELAY);
     if (writer->failures)
         return now + MIN(backoff, RETRY_MAX);
-    return writer->sweep ? now : MIN(now + IDLE_CHECK, sealing_time(writer));
+    return writer->sweep ? now : MIN(now + IDLE_CHECK, verifying_time(writer));
 }
 
 static void finish(struct writer *writer)
 {
     struct batch *batch = &writer->batch;
-    usec_t deadline = clock_now() + SEALING_AT_EXIT;
+    usec_t deadline = clock_now() + VERIFYING_AT_EXIT;
 
-    while (batch_ok(batch) && sealing_time(writer) != NEVER && clock_now() < deadline) {
-        sealer_step(&writer->sealer, batch);
+    while (batch_ok(batch) && verifying_time(writer) != NEVER && clock_now() < deadline) {
+        verifier_step(&writer->verifier, batch);
         batch_pace(batch);
     }
     batch->meta.clean = !writer->sweep;
@@ -267,7 +270,7 @@ static void free_writer(struct writer *writer)
     end_sweep(writer);
     detach(&writer->batch);
     g_array_unref(writer->batch.writes);
-    sealer_clear(&writer->sealer);
+    verifier_clear(&writer->verifier);
     g_free(writer);
 }
 
@@ -291,7 +294,7 @@ int writer_start(struct store *store)
 
     writer->batch.store = store;
     writer->batch.writes = g_array_new(false, false, sizeof(struct pending_write));
-    sealer_init(&writer->sealer);
+    verifier_init(&writer->verifier);
 
     int error = attach(&writer->batch, true, &unclean);
     if (error != -EBUSY && error != -EPERM && error != -EPROTO) {

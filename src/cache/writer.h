@@ -1,9 +1,9 @@
 /*
- * The store's thread, which alone changes the cache.
+ * The writer thread, which applies the queued jobs in batches.
  *
- * A batch that fails is undone and tried again, without the data of its puts. Damage to the index,
- * a folder that has vanished or too long a backlog make the cache start empty. If that fails too,
- * the store keeps nothing until a later attempt succeeds.
+ * A batch that fails is rolled back and tried again, without the data of its puts. The cache starts
+ * empty if the index is damaged, its files are removed, or too many jobs wait. If that fails too,
+ * the cache is off until a later attempt succeeds.
  */
 #pragma once
 

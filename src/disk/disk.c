@@ -1,6 +1,11 @@
 /*
- * A ring belongs to one thread for the length of one batch, and is empty in between. Whatever a
- * ring leaves undone is done again by a plain system call, which alone decides on errors.
+ * Disk I/O for the cache and the journal.
+ *
+ * Invariants:
+ * 1. Each call passes disk_faults_enter() first, so tests can fail any of them.
+ * 2. An io_uring belongs to one thread for one batch, and is empty between batches.
+ * 3. Only plain system calls report errors. A read that a ring fails or leaves short is completed
+ *    with pread.
  */
 #include "cifscache/disk.h"
 
@@ -11,6 +16,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "cifscache/check.h"
 #include "cifscache/log.h"
 #include "faults.h"
 
@@ -132,7 +138,7 @@ static int system_call(const struct disk_call *call, int open_flags)
     }
 }
 
-/* Any call but a read. */
+/* Carries out any call but a read. */
 static int perform(struct disk_call call, int open_flags)
 {
     int result = disk_faults_enter(&call);
@@ -153,17 +159,20 @@ static int perform(struct disk_call call, int open_flags)
 
 int disk_open(enum disk_area area, const char *path, int flags)
 {
+    MAY_BLOCK();
     enum disk_action action = flags & O_CREAT ? DISK_CREATE : DISK_OPEN;
     return perform((struct disk_call){.area = area, .action = action, .path = path}, flags);
 }
 
 int disk_unlink(enum disk_area area, const char *path)
 {
+    MAY_BLOCK();
     return perform((struct disk_call){.area = area, .action = DISK_UNLINK, .path = path}, 0);
 }
 
 ssize_t disk_read(enum disk_area area, int fd, void *bytes, size_t length, uint64_t offset)
 {
+    MAY_BLOCK();
     struct disk_call call = {.area = area, .action = DISK_READ};
     ssize_t result = disk_faults_enter(&call);
     if (result < 0)
@@ -176,6 +185,7 @@ ssize_t disk_read(enum disk_area area, int fd, void *bytes, size_t length, uint6
 int disk_writev(enum disk_area area, int fd, const struct iovec *parts, size_t count,
                 uint64_t offset)
 {
+    MAY_BLOCK();
     struct disk_call call = {.area = area, .action = DISK_WRITE, .fd = fd, .offset = offset};
     call.parts = parts;
     call.count = count;
@@ -186,17 +196,20 @@ int disk_writev(enum disk_area area, int fd, const struct iovec *parts, size_t c
 
 int disk_write(enum disk_area area, int fd, const void *bytes, size_t length, uint64_t offset)
 {
+    MAY_BLOCK();
     return disk_writev(area, fd, &(struct iovec){(void *)bytes, length}, 1, offset);
 }
 
 int disk_truncate(enum disk_area area, int fd, uint64_t size)
 {
+    MAY_BLOCK();
     struct disk_call call = {.area = area, .action = DISK_TRUNCATE, .fd = fd, .offset = size};
     return perform(call, 0);
 }
 
 int disk_punch(enum disk_area area, int fd, uint64_t offset, uint64_t length)
 {
+    MAY_BLOCK();
     struct disk_call call = {.area = area, .action = DISK_PUNCH, .fd = fd, .offset = offset};
     call.length = length;
     return perform(call, 0);
@@ -204,11 +217,13 @@ int disk_punch(enum disk_area area, int fd, uint64_t offset, uint64_t length)
 
 int disk_sync(enum disk_area area, int fd)
 {
+    MAY_BLOCK();
     return perform((struct disk_call){.area = area, .action = DISK_SYNC, .fd = fd}, 0);
 }
 
 int disk_sync_directory(enum disk_area area, const char *path)
 {
+    MAY_BLOCK();
     struct disk_call call = {.area = area, .action = DISK_SYNC_DIRECTORY, .path = path};
     return perform(call, 0);
 }
@@ -221,6 +236,7 @@ int disk_injected_error(enum disk_area area, enum disk_action action)
 /* Leaves in each `result` the number of bytes that the ring moved. Skips those that have failed. */
 static void read_on_ring(struct ring *ring, struct disk_request *requests, size_t count)
 {
+    INVARIANT(!io_uring_sq_ready(&ring->queue) && !io_uring_cq_ready(&ring->queue));
     int queued = 0;
     for (struct disk_request *request = requests; request < requests + count; request++) {
         if (request->result < 0)
@@ -247,6 +263,7 @@ static void read_on_ring(struct ring *ring, struct disk_request *requests, size_
 
 void disk_read_batch(enum disk_area area, struct disk_request *requests, size_t count)
 {
+    MAY_BLOCK();
     for (struct disk_request *request = requests; request < requests + count; request++) {
         struct disk_call call = {.area = area, .action = DISK_READ};
         request->result = disk_faults_enter(&call);

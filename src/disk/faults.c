@@ -28,7 +28,9 @@ static pthread_once_t trigger_watched = PTHREAD_ONCE_INIT;
 static _Atomic uint64_t failable_calls;
 static _Atomic uint64_t journal_calls;
 
-/* Held through each call for the journal while a power cut can come, so that it sees them whole. */
+/*
+ * Held during each journal call while power cuts are enabled, so that a cut never races with one.
+ */
 static pthread_mutex_t power = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *setting(const char *name)
@@ -184,7 +186,7 @@ int disk_faults_enter(struct disk_call *call)
 void disk_faults_leave(const struct disk_call *call, bool succeeded)
 {
     if (power_can_fail(call) && succeeded)
-        power_settle(call);
+        power_commit(call);
     if (call->is_last)
         die();
     if (power_can_fail(call))

@@ -1,5 +1,5 @@
 /*
- * Faults at the disk seam, compiled in only with -Dfaults=true. CIFSCACHE_DISK_FAULTS holds
+ * Injected disk faults, compiled in only with -Dfaults=true. CIFSCACHE_DISK_FAULTS holds
  * settings with commas between them. Calls are counted from 1, and each request of a batch is one.
  *
  *   area=cache|journal     whose calls fail (default: cache)

@@ -83,7 +83,7 @@ void power_note(const struct disk_call *call)
     }
 }
 
-static void settle_name(void *data, void *directory)
+static void commit_name(void *data, void *directory)
 {
     struct old_name *name = data;
     g_autofree char *parent = g_path_get_dirname(name->path);
@@ -94,7 +94,7 @@ static void settle_name(void *data, void *directory)
     g_free(name);
 }
 
-void power_settle(const struct disk_call *call)
+void power_commit(const struct disk_call *call)
 {
     if (call->action == DISK_SYNC) {
         struct file *file = file_of(call->fd);
@@ -102,7 +102,7 @@ void power_settle(const struct disk_call *call)
         g_array_set_size(file->sizes, 0);
     }
     if (call->action == DISK_SYNC_DIRECTORY)
-        g_queue_foreach(&names, settle_name, (void *)call->path);
+        g_queue_foreach(&names, commit_name, (void *)call->path);
 }
 
 static void cut_file(const struct file *file, GRand *random)

@@ -9,7 +9,7 @@
 void power_note(const struct disk_call *call);
 
 /* After a call that succeeded: what it has synced can no longer be lost. */
-void power_settle(const struct disk_call *call);
+void power_commit(const struct disk_call *call);
 
 /* Undoes some of what is not synced. The process must not touch those files again. */
 void power_cut(uint32_t seed);

@@ -26,13 +26,13 @@ static uint64_t take(const uint8_t **cursor, size_t width)
     return GUINT64_FROM_LE(little);
 }
 
-static void seal(uint8_t *bytes, size_t length, uint64_t salt)
+static void put_checksum(uint8_t *bytes, size_t length, uint64_t salt)
 {
     uint8_t *sum = bytes + length - SUM_BYTES;
     put(&sum, XXH3_64bits_withSeed(bytes, length - SUM_BYTES, salt), SUM_BYTES);
 }
 
-static bool is_sealed(const uint8_t *bytes, size_t length, uint64_t salt)
+static bool has_valid_checksum(const uint8_t *bytes, size_t length, uint64_t salt)
 {
     const uint8_t *sum = bytes + length - SUM_BYTES;
     return take(&sum, SUM_BYTES) == XXH3_64bits_withSeed(bytes, length - SUM_BYTES, salt);
@@ -50,7 +50,7 @@ void head_encode(const struct journal_head *head, uint8_t bytes[HEAD_BYTES])
     put(&cursor, head->identity, 8);
     put(&cursor, head->synced, 8);
     put(&cursor, head->kept, 8);
-    seal(bytes, HEAD_BYTES, 0);
+    put_checksum(bytes, HEAD_BYTES, 0);
 }
 
 int head_decode(const uint8_t bytes[HEAD_BYTES], struct journal_head *head)
@@ -60,7 +60,7 @@ int head_decode(const uint8_t bytes[HEAD_BYTES], struct journal_head *head)
     const uint8_t *cursor = bytes + MAGIC_BYTES;
     if (take(&cursor, 8) > JOURNAL_FORMAT)
         return -EPROTONOSUPPORT;
-    if (!is_sealed(bytes, HEAD_BYTES, 0))
+    if (!has_valid_checksum(bytes, HEAD_BYTES, 0))
         return -EBADMSG;
     head->identity = take(&cursor, 8);
     head->synced = take(&cursor, 8);
@@ -101,7 +101,7 @@ void header_encode(const struct record_header *header, uint64_t salt, uint8_t by
     put_subject(&cursor, &header->progress.subject);
     put_subject(&cursor, &header->progress.victim);
     put(&cursor, header->payload_sum, 8);
-    seal(bytes, HEADER_BYTES, salt);
+    put_checksum(bytes, HEADER_BYTES, salt);
 }
 
 bool header_is_valid(const struct record_header *header)
@@ -136,7 +136,7 @@ bool header_decode(const uint8_t bytes[HEADER_BYTES], uint64_t salt, struct reco
     take_subject(&cursor, &header->progress.subject);
     take_subject(&cursor, &header->progress.victim);
     header->payload_sum = take(&cursor, 8);
-    return header_is_valid(header) && is_sealed(bytes, HEADER_BYTES, salt);
+    return header_is_valid(header) && has_valid_checksum(bytes, HEADER_BYTES, salt);
 }
 
 GString *paths_encode(const struct change_record *record)

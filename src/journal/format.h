@@ -53,7 +53,10 @@ uint64_t payload_sum(const void *bytes, size_t length);
 
 bool header_is_valid(const struct record_header *header);
 
-/* `salt` ties a header to one place in one journal: file data that looks like one never passes. */
+/*
+ * `salt` goes into the checksum, and depends on the journal and the position. File data that looks
+ * like a header is therefore never taken for one.
+ */
 void header_encode(const struct record_header *header, uint64_t salt, uint8_t bytes[HEADER_BYTES]);
 bool header_decode(const uint8_t bytes[HEADER_BYTES], uint64_t salt, struct record_header *header);
 

@@ -22,7 +22,7 @@ static int trim_active(struct journal *journal)
 
 static int make_room(struct journal *journal, const struct record_header *header)
 {
-    /* Data leaves room for the deletion that may be the only way to get rid of it. */
+    /* An edit must leave room for a deletion, which may be the only way to free a full journal. */
     uint64_t size = record_size(header) + (header->type == RECORD_EDIT ? journal->limit / 64 : 0);
     int error = trim_active(journal);
     if (error < 0)
@@ -117,6 +117,7 @@ static int append(struct journal *journal, struct record_header *header, const v
 int journal_begin(struct journal *journal, const struct change_record *record,
                   const struct change_progress *progress, uint64_t *id)
 {
+    MAY_BLOCK();
     g_autoptr(GString) paths = paths_encode(record);
     if (!paths_decode(paths->str, paths->len, &(struct change_record){0}))
         return -EINVAL;
@@ -133,6 +134,7 @@ int journal_begin(struct journal *journal, const struct change_record *record,
 
 int journal_edit(struct journal *journal, uint64_t id, struct change_edit *edit, const void *data)
 {
+    MAY_BLOCK();
     struct record_header header = {
         .type = RECORD_EDIT,
         .kind = edit->kind,
@@ -172,6 +174,7 @@ static int rewrite_change(struct journal *journal, uint64_t id,
 
 int journal_update(struct journal *journal, uint64_t id, const struct change_progress *progress)
 {
+    MAY_BLOCK();
     pthread_mutex_lock(&journal->writing);
     int error = rewrite_change(journal, id, progress);
     pthread_mutex_unlock(&journal->writing);
@@ -180,6 +183,7 @@ int journal_update(struct journal *journal, uint64_t id, const struct change_pro
 
 int journal_finish(struct journal *journal, uint64_t id)
 {
+    MAY_BLOCK();
     return journal_update(journal, id, NULL);
 }
 
@@ -203,6 +207,7 @@ static int compare_to_segment(const void *key, const void *member)
 
 int journal_read(struct journal *journal, uint64_t position, size_t length, void *bytes)
 {
+    MAY_BLOCK();
     if (length == 0)
         return 0;
     for (unsigned i = 0; i < journal->unreadable->len; i++) {

@@ -1,6 +1,6 @@
 /*
- * Reading a journal at mount. A torn tail is cut off. Damage to what was synced costs only the
- * records that it hit: their segments are first copied aside, and each file that may have lost an
+ * Reads a journal at mount. A torn tail is cut off. Damage below `synced` loses only the records
+ * that it hit. Their segments are first copied for salvage, and each file that may have lost an
  * edit is marked, so that it is not uploaded as if it were whole.
  */
 #include <errno.h>
@@ -133,7 +133,7 @@ static int load_record(struct loader *loader, struct segment *segment, uint64_t 
     return error;
 }
 
-/* Gives up the place of one header. The next record may start right behind it. */
+/* Skips one header of damaged bytes. The next record may start right after it. */
 static void skip_damage(struct loader *loader, struct segment *segment)
 {
     struct loss loss = {segment,
@@ -191,7 +191,7 @@ static int load_segment(struct loader *loader, uint64_t start, uint64_t next_sta
     return disk_unlink(DISK_JOURNAL, path);
 }
 
-static int copy_aside(struct loader *loader, const struct segment *segment)
+static int copy_for_salvage(struct loader *loader, const struct segment *segment)
 {
     g_autofree char *original = segment_path(loader->journal->directory, segment->start);
     g_autofree char *path =
@@ -210,7 +210,7 @@ static int copy_aside(struct loader *loader, const struct segment *segment)
     return error;
 }
 
-/* The traces of the damage go only once the copies and the marks are durable. */
+/* Damaged ranges become gaps only after the salvage copies and the marks are durable. */
 static int contain_damage(struct loader *loader)
 {
     struct journal *journal = loader->journal;
@@ -220,7 +220,7 @@ static int contain_damage(struct loader *loader)
     int error = 0;
     for (unsigned i = 0; error == 0 && i < journal->segments->len; i++) {
         if (g_hash_table_contains(loader->salvage, journal->segments->pdata[i]))
-            error = copy_aside(loader, journal->segments->pdata[i]);
+            error = copy_for_salvage(loader, journal->segments->pdata[i]);
     }
     for (unsigned i = 0; error == 0 && i < journal->found->len; i++) {
         const struct found *found = &g_array_index(journal->found, struct found, i);

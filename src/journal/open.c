@@ -1,6 +1,6 @@
 /*
- * Finding and holding a journal. Each lives in a numbered folder, on which its mount holds an
- * exclusive flock. Whoever only looks inside holds a shared one, briefly.
+ * Finds and locks a journal. Each lives in a numbered folder, its "slot", on which its mount holds
+ * an exclusive flock. A mount that only inspects a slot holds a shared flock, briefly.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -52,6 +52,7 @@ static void find_strays(const char *state_dir, GPtrArray *strays)
 
 void journal_report_strays(const struct config *config)
 {
+    MAY_BLOCK();
     g_autofree char *parent = g_path_get_dirname(config->state_dir);
     g_autoptr(GDir) listing = g_dir_open(parent, 0, NULL);
     g_autoptr(GPtrArray) strays = g_ptr_array_new_with_free_func(g_free);

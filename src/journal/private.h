@@ -1,20 +1,29 @@
 /*
- * The journal is one log, cut into segment files, each named for the position of its first byte.
- * A change's id is the position of its record.
+ * The journal: changes that the server does not have yet. It is one log, cut into segment files,
+ * each named for the position of its first byte. A change's id is the position of its record.
+ * docs/journal-format.md describes what is stored.
  *
- * - Records are appended. Only a header is ever rewritten, and it lies within one sector, so a
- *   crash leaves the old one or the new one.
- * - Below the head's `synced` a bad record is damage. From there on the log has no break, and the
- *   first bad record or missing segment is its end.
- * - Nothing of a change is freed until its finished mark is durable, or it could come back with
- *   part of its edits. No range is freed until a gap, or the head, that accounts for it is durable.
+ * Invariants:
+ * 1. Records are appended, at multiples of HEADER_BYTES. Only a header is ever changed in place. It
+ *    lies within one sector, so a crash leaves the old header or the new one.
+ * 2. synced <= end, and synced_writes <= writes.
+ * 3. A bad record below `synced` is damage. At or above `synced`, the first bad record or missing
+ *    segment is the end of the log.
+ * 4. A change keeps its space until it is both finished and released. A segment is removed only
+ *    when no such change has a record in it.
+ * 5. Nothing of a change is freed until its finished mark is durable. Otherwise it could come back
+ *    after a crash with only some of its edits.
+ * 6. No range is freed until the gap record or the head that accounts for it is durable.
+ * 7. One thread flushes at a time, and no segment is freed during a flush.
  *
- * Lock order: reclaiming, the turn to flush, writing, lock. Only `lock` is never held over I/O.
+ * Lock order: `reclaiming`, the flush lock (`flushing`), `writing`, `lock`. All but `lock` may be
+ * held during I/O.
  */
 #pragma once
 
 #include <pthread.h>
 
+#include "cifscache/check.h"
 #include "cifscache/disk.h"
 #include "format.h"
 
@@ -24,7 +33,7 @@
 #define HEAD_NAME "head"
 #define HEAD_OFFSET DISK_BLOCK
 
-/* Neighbouring records of one change, or of none. */
+/* A run of adjacent records that belong to one change, or to none. */
 struct extent {
     uint64_t position;
     uint64_t size;
@@ -37,9 +46,9 @@ struct segment {
     uint64_t size;
     int fd;
     GArray *extents;  /* of struct extent; they cover the segment */
-    uint64_t freed;   /* their sum */
+    uint64_t freed;   /* the sum of `freed` over the extents */
     unsigned holders; /* changes that have records here */
-    bool has_waste;   /* a holder has gone since the last reclaim */
+    bool has_waste;   /* a change was retired since the last reclaim */
     bool doomed;      /* about to be removed */
     bool dirty;
     bool sync_failed; /* the kernel may have marked pages clean that it never wrote */
@@ -90,7 +99,7 @@ struct journal {
     uint64_t writes;
     uint64_t synced_writes;
     bool directory_dirty;
-    bool flushing; /* someone has the turn, without which no segment is removed */
+    bool flushing; /* the flush lock; see journal_lock_flush() */
     bool reclaim_queued;
     bool closing;
 };
@@ -121,9 +130,9 @@ int segment_write_header(struct journal *journal, struct segment *segment, uint6
                          const struct record_header *header);
 int segment_write_gap(struct journal *journal, struct segment *segment, const struct extent *gap);
 
-/* sync.c */
-void journal_take_turn(struct journal *journal);
-void journal_end_turn(struct journal *journal);
+/* sync.c. The flush lock is a flag, so that those who wait for it can share one flush. */
+void journal_lock_flush(struct journal *journal);
+void journal_unlock_flush(struct journal *journal);
 /* Like journal_sync(), and the head that says so is durable too. */
 int journal_checkpoint(struct journal *journal);
 

@@ -1,7 +1,7 @@
 /*
- * Giving back the space of finished changes. A segment that nobody holds is removed. In the others,
- * each run of dead records becomes one gap and is punched out, so that a change which is stuck for
- * weeks holds little more than its own bytes.
+ * Frees the space of finished changes. A segment with no live record is removed. In the others,
+ * each run of dead records is replaced by one gap record and punched out. A change that is stuck
+ * for weeks therefore takes little more than its own bytes.
  */
 #include <errno.h>
 
@@ -9,7 +9,7 @@
 #include "cifscache/tasks.h"
 #include "private.h"
 
-/* A round costs two syncs, so it waits for more to do. A writer who needs the space does not. */
+/* Reclaiming costs two syncs, so it is delayed to gather work, unless a writer needs the space. */
 #define RECLAIM_DELAY (250 * MILLISECOND)
 
 struct hole {
@@ -115,13 +115,14 @@ static int remove_segment(struct journal *journal, struct segment *segment)
     int error = disk_unlink(DISK_JOURNAL, path);
     if (error < 0 && error != -ENOENT)
         return error;
-    journal_take_turn(journal);
+    journal_lock_flush(journal);
     pthread_mutex_lock(&journal->lock);
+    INVARIANT(segment->holders == 0 && journal->used >= segment_footprint(segment));
     journal->used -= segment_footprint(segment);
     journal->directory_dirty = true;
     g_ptr_array_remove(journal->segments, segment);
     pthread_mutex_unlock(&journal->lock);
-    journal_end_turn(journal);
+    journal_unlock_flush(journal);
     segment_free(segment);
     return 0;
 }
@@ -186,8 +187,10 @@ static void reclaim_later(void *argument)
 
 void journal_retire(struct journal *journal, struct entry *entry)
 {
+    INVARIANT(entry->header.finished);
     for (unsigned i = 0; i < entry->segments->len; i++) {
         struct segment *segment = entry->segments->pdata[i];
+        INVARIANT(segment->holders > 0);
         segment->holders--;
         segment->has_waste = true;
     }

@@ -41,6 +41,7 @@ void segment_touch(struct journal *journal, struct segment *segment)
 void segment_extend(struct journal *journal, struct segment *segment, struct entry *entry,
                     uint64_t size)
 {
+    INVARIANT(size % HEADER_BYTES == 0 && !segment->doomed);
     struct extent added = {segment->start + segment->size, size, entry ? entry->id : 0, 0};
     GArray *extents = segment->extents;
     if (extents->len > 0 && g_array_index(extents, struct extent, extents->len - 1).id == added.id)
@@ -135,6 +136,7 @@ int segment_read_payload(const struct segment *segment, uint64_t position,
 int segment_write_header(struct journal *journal, struct segment *segment, uint64_t position,
                          const struct record_header *header)
 {
+    INVARIANT((position - segment->start) % HEADER_BYTES == 0);
     uint8_t bytes[HEADER_BYTES];
     header_encode(header, journal->identity + position, bytes);
     int error =

@@ -31,8 +31,8 @@ static int rewrite_record(struct journal *journal, struct segment *segment, uint
 }
 
 /*
- * After a failed sync the next one succeeds without writing anything. So everything that it could
- * have missed is checked, in case the kernel has dropped it, and written again.
+ * After a failed sync the kernel marks the pages clean, so the next sync succeeds without writing
+ * them. This checks everything that may have been missed, and writes it again.
  */
 static int rewrite_unsynced(struct journal *journal, struct segment *segment)
 {
@@ -57,11 +57,15 @@ static int sync_segment(struct journal *journal, struct segment *segment)
     return error;
 }
 
-/* Needs the turn. The head is only written: a stale one claims less, which is safe. */
+/*
+ * Needs the flush lock. The head is written but not synced: an old head claims less, which is safe.
+ */
 static int flush(struct journal *journal)
 {
     g_autoptr(GPtrArray) dirty = g_ptr_array_new();
     pthread_mutex_lock(&journal->lock);
+    INVARIANT(journal->flushing);
+    INVARIANT(journal->synced <= journal->end && journal->synced_writes <= journal->writes);
     struct journal_head head = {.identity = journal->identity, .synced = journal->end};
     uint64_t writes = journal->writes;
     bool directory_dirty = journal->directory_dirty;
@@ -99,7 +103,7 @@ static int flush(struct journal *journal)
     return error;
 }
 
-void journal_take_turn(struct journal *journal)
+void journal_lock_flush(struct journal *journal)
 {
     pthread_mutex_lock(&journal->lock);
     while (journal->flushing)
@@ -108,7 +112,7 @@ void journal_take_turn(struct journal *journal)
     pthread_mutex_unlock(&journal->lock);
 }
 
-void journal_end_turn(struct journal *journal)
+void journal_unlock_flush(struct journal *journal)
 {
     pthread_mutex_lock(&journal->lock);
     journal->flushing = false;
@@ -118,6 +122,7 @@ void journal_end_turn(struct journal *journal)
 
 int journal_sync(struct journal *journal)
 {
+    MAY_BLOCK();
     pthread_mutex_lock(&journal->lock);
     uint64_t wanted = journal->writes;
     while (journal->flushing && journal->synced_writes < wanted)
@@ -128,14 +133,14 @@ int journal_sync(struct journal *journal)
     if (covered)
         return 0;
     int error = flush(journal);
-    journal_end_turn(journal);
+    journal_unlock_flush(journal);
     return error;
 }
 
 int journal_checkpoint(struct journal *journal)
 {
-    journal_take_turn(journal);
+    journal_lock_flush(journal);
     int error = flush(journal);
-    journal_end_turn(journal);
+    journal_unlock_flush(journal);
     return error < 0 ? error : disk_sync(DISK_JOURNAL, journal->head_fd);
 }

@@ -8,7 +8,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* A fuzzer would never find the checksum, and so never get past it. */
-static void copy_sealed(uint8_t *to, const uint8_t *from, size_t length)
+static void copy_with_checksum(uint8_t *to, const uint8_t *from, size_t length)
 {
     uint64_t sum = GUINT64_TO_LE(XXH3_64bits(from, length - sizeof(sum)));
     memcpy(mempcpy(to, from, length - sizeof(sum)), &sum, sizeof(sum));
@@ -19,11 +19,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size < HEADER_BYTES)
         return 0;
     uint8_t bytes[HEADER_BYTES];
-    copy_sealed(bytes, data, HEAD_BYTES);
+    copy_with_checksum(bytes, data, HEAD_BYTES);
     head_decode(bytes, &(struct journal_head){0});
 
     struct record_header header;
-    copy_sealed(bytes, data, HEADER_BYTES);
+    copy_with_checksum(bytes, data, HEADER_BYTES);
     if (header_decode(bytes, 0, &header)) {
         uint64_t length = header.length;
         header_encode(&header, 1, bytes);

@@ -7,7 +7,7 @@
 #include <xxh_x86dispatch.h> /* the same values, with the widest instructions that the CPU has */
 #endif
 
-/* Adding `owner` makes sound bytes fail in a place where they do not belong. */
+/* `owner` is added so that intact bytes which belong elsewhere fail the check. */
 static inline uint64_t checksum(const void *bytes, size_t length, uint64_t owner)
 {
     return XXH3_64bits(bytes, length) + owner;

@@ -67,7 +67,7 @@ static struct data_file *unlist(struct files *files, int64_t number)
     return NULL;
 }
 
-/* Gives the file that fell off the end. */
+/* Puts a file first in the list. Returns the one that this pushes out, or NULL. */
 static struct data_file *list_first(struct files *files, struct data_file *file)
 {
     struct data_file *last = files->open[OPEN_FILES - 1];

@@ -1,7 +1,7 @@
 /*
- * The data files, and a few descriptors that are kept open for them. A file's number is that of its
- * content, or below zero for a pack. The kernel's read-ahead belongs to a descriptor, and so lasts
- * from one read to the next. Any thread may call; the lock inside is a leaf.
+ * The data files. A file's number is that of its content, or negative for a pack. Recently used
+ * descriptors stay open, because the kernel keeps its read-ahead state in them. Any thread may
+ * call, and no other lock is taken while the one here is held.
  */
 #pragma once
 
@@ -43,7 +43,7 @@ int files_remove(struct files *files, int64_t number);
 
 void files_close_idle(struct files *files);
 
-/* A file that is held may be removed, but not changed. `fd` tells one hold from another. */
+/* Holds a file for passthrough: it may be removed, but not changed. `fd` identifies the hold. */
 void files_hold(struct files *files, int64_t number, int fd);
 void files_release(struct files *files, int fd);
 void files_release_all(struct files *files);

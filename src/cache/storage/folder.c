@@ -12,7 +12,7 @@
 #include "cifscache/clock.h"
 #include "cifscache/disk.h"
 
-/* umount returns before the daemon has heard of it. */
+/* How long to wait for the holder to announce its exit: umount returns before it does. */
 #define ANNOUNCEMENT_DELAY (2 * SECOND)
 #define LOCK_POLL (5 * MILLISECOND)
 
@@ -87,7 +87,7 @@ static int take_lock(int fd, bool wait)
     return 0;
 }
 
-/* -EPERM is kept for a folder that is not ours. */
+/* -errno, but never -EPERM, which is reserved for a folder of another user. */
 static int system_error(void)
 {
     return errno == EPERM ? -EACCES : -errno;

@@ -1,8 +1,9 @@
 /*
- * The cache folder: who may use it, and whether it is still there.
+ * The cache folder: locking it, and noticing when its files are removed.
  *
- * Its user holds one lock on the folder itself, and one on the file "running" until it announces
- * its exit. All calls but folder_announce_exit() are for one thread at a time.
+ * The daemon holds an flock on the folder for as long as it uses it. It holds a second one on the
+ * file "running" until it starts to exit, so that the next mount knows whether to wait. All calls
+ * but folder_announce_exit() are for one thread at a time.
  */
 #pragma once
 
@@ -35,7 +36,7 @@ int folder_lock(struct folder *folder, bool wait);
 void folder_announce_running(struct folder *folder);
 void folder_announce_exit(struct folder *folder);
 
-/* Leaves an index of no bytes, and no data. */
+/* Removes all data, and replaces the index with an empty file. */
 int folder_empty(struct folder *folder);
 
 /* Notes the files of an open index. From then on, folder_is_intact() tells whether they remain. */

@@ -33,10 +33,10 @@ struct query {
 /* The format of the index at `path`, or 0 if there is none. No connection may have it open. */
 uint32_t index_peek_version(const char *path);
 
-/* Always gives a connection, which may have failed already. */
+/* Never returns NULL. A failure to open is left in `error`. */
 struct index *index_open(const char *path, struct index_vfs *vfs, bool writable);
 
-/* Writes nothing. */
+/* Closes without committing or checkpointing. */
 void index_close(struct index *index);
 
 void index_create_tables(struct index *index);

@@ -13,7 +13,7 @@
 
 #define PAGE_BODY (PAGE_BYTES - PAGE_SUM_BYTES)
 
-/* Lies behind the system's own state for a file, whose methods it replaces. */
+/* Our state for one file. It is stored after the system VFS's state, and overrides its methods. */
 struct shim {
     sqlite3_io_methods methods;
     const sqlite3_io_methods *system;

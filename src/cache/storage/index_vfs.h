@@ -1,9 +1,10 @@
 /*
- * What lies between SQLite and its files. It adds three things:
- *  - a checksum at the end of every page, because SQLite believes a flipped bit in a row;
- *  - a cap on the log, so that no transaction can break the cache's limit;
- *  - the faults of the disk seam.
- * The log's own index is kept in memory. A mapped file would kill us when someone truncated it.
+ * A SQLite VFS that wraps the system's own. It adds three things:
+ * - a checksum at the end of every page, because SQLite does not detect a flipped bit in a row;
+ * - a cap on the size of the log, so that no transaction can exceed the cache's limit;
+ * - the disk faults that tests inject.
+ * The log's own index is kept in memory. If it were a mapped file, truncating it would crash the
+ * daemon.
  */
 #pragma once
 

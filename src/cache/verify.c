@@ -1,4 +1,4 @@
-#include "seal.h"
+#include "verify.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +22,7 @@ static int64_t mtime_of(const struct stat *status)
 }
 
 /* Whether a chunk has exactly the blocks that `size` calls for, and all are sound. */
-static bool is_whole(struct store *store, int fd, const struct unit *unit, uint64_t size)
+static bool is_whole(struct store *store, int fd, const struct eviction_unit *unit, uint64_t size)
 {
     uint64_t offset = unit->number * store->chunk_blocks * BLOCK_BYTES;
 
@@ -33,7 +33,7 @@ static bool is_whole(struct store *store, int fd, const struct unit *unit, uint6
     return !chunk_verify(store, fd, unit, chunk_cached(unit));
 }
 
-/* A file stays longer than its content after that has shrunk. Nothing is cached in that part. */
+/* Cuts off the unused end that a file keeps when its content shrinks, and syncs the file. */
 static bool trim_and_sync(int fd, uint64_t size)
 {
     struct stat status;
@@ -57,79 +57,81 @@ static void record(struct batch *batch, uint64_t content, uint64_t size)
     files_put(file);
 }
 
-void seal_held(struct batch *batch, const struct job *seal)
+void verify_mark_held(struct batch *batch, const struct job *mark)
 {
-    g_autofree char *path = files_path(&batch->store->files, (int64_t)seal->number);
+    g_autofree char *path = files_path(&batch->store->files, (int64_t)mark->number);
     struct stat status;
 
     /* A change since it was verified would have replaced the file. */
-    batch_settle(batch, (int64_t)seal->number);
-    if (files_is_held(&batch->store->files, (int64_t)seal->number) && lstat(path, &status) == 0 &&
-        status.st_ino == seal->file_inode)
-        record(batch, seal->number, seal->size);
+    batch_flush_file(batch, (int64_t)mark->number);
+    if (files_is_held(&batch->store->files, (int64_t)mark->number) && lstat(path, &status) == 0 &&
+        status.st_ino == mark->file_inode)
+        record(batch, mark->number, mark->size);
 }
 
-void sealer_init(struct sealer *sealer)
+void verifier_init(struct verifier *verifier)
 {
-    *sealer = (struct sealer){.waiting = g_array_new(false, false, sizeof(struct candidate))};
+    *verifier = (struct verifier){.waiting = g_array_new(false, false, sizeof(struct candidate))};
 }
 
-void sealer_clear(struct sealer *sealer)
+void verifier_clear(struct verifier *verifier)
 {
-    g_array_unref(sealer->waiting);
+    g_array_unref(verifier->waiting);
 }
 
-void sealer_add(struct sealer *sealer, const struct job *put)
+void verifier_add(struct verifier *verifier, const struct job *put)
 {
     struct candidate candidate = {put->number, put->size};
 
     if (put->size <= SMALL_FILE_MAX)
         return;
-    for (unsigned i = sealer->waiting->len; i-- > 0;) {
-        if (g_array_index(sealer->waiting, struct candidate, i).content == put->number) {
-            g_array_index(sealer->waiting, struct candidate, i) = candidate;
+    for (unsigned i = verifier->waiting->len; i-- > 0;) {
+        if (g_array_index(verifier->waiting, struct candidate, i).content == put->number) {
+            g_array_index(verifier->waiting, struct candidate, i) = candidate;
             return;
         }
     }
-    if (sealer->waiting->len < WAITING_MAX)
-        g_array_append_val(sealer->waiting, candidate);
+    if (verifier->waiting->len < WAITING_MAX)
+        g_array_append_val(verifier->waiting, candidate);
 }
 
-bool sealer_has_work(const struct sealer *sealer, const struct batch *batch)
+bool verifier_has_work(const struct verifier *verifier, const struct batch *batch)
 {
-    return batch->sealing || sealer->waiting->len;
+    return batch->verifying || verifier->waiting->len;
 }
 
-static void start_next(struct sealer *sealer, struct batch *batch)
+static void start_next(struct verifier *verifier, struct batch *batch)
 {
-    struct candidate next = g_array_index(sealer->waiting, struct candidate, 0);
+    struct candidate next = g_array_index(verifier->waiting, struct candidate, 0);
 
-    g_array_remove_index(sealer->waiting, 0);
+    g_array_remove_index(verifier->waiting, 0);
     if (index_value(batch->index, SQL(COUNT_LIVE, next.content)) == (int64_t)next.size) {
-        batch->sealing = next.content;
-        sealer->size = next.size;
-        sealer->verified = 0;
+        batch->verifying = next.content;
+        verifier->size = next.size;
+        verifier->verified = 0;
     }
 }
 
-void sealer_step(struct sealer *sealer, struct batch *batch)
+void verifier_step(struct verifier *verifier, struct batch *batch)
 {
+    INVARIANT(batch->writes->len == 0);
     uint64_t chunk_bytes = batch->meta.chunk_blocks * BLOCK_BYTES;
-    int64_t content = (int64_t)batch->sealing;
+    int64_t content = (int64_t)batch->verifying;
     struct data_file *file = NULL;
-    struct unit unit;
+    struct eviction_unit unit;
 
     if (!content) {
-        start_next(sealer, batch);
-    } else if (sealer->verified >= sealer->size) {
-        record(batch, content, sealer->size);
-        batch->sealing = 0;
-    } else if (unit_find(batch->index, content, (int64_t)(sealer->verified / chunk_bytes), &unit) &&
+        start_next(verifier, batch);
+    } else if (verifier->verified >= verifier->size) {
+        record(batch, content, verifier->size);
+        batch->verifying = 0;
+    } else if (eviction_unit_find(batch->index, content,
+                                  (int64_t)(verifier->verified / chunk_bytes), &unit) &&
                files_get(&batch->store->files, content, false, &file) == 0 &&
-               is_whole(batch->store, file->fd, &unit, sealer->size)) {
-        sealer->verified += chunk_bytes;
+               is_whole(batch->store, file->fd, &unit, verifier->size)) {
+        verifier->verified += chunk_bytes;
     } else {
-        batch->sealing = 0;
+        batch->verifying = 0;
     }
     files_put(file);
 }
@@ -142,7 +144,7 @@ static int64_t read_value(struct store *store, const struct query *query)
     return index && reader_end(store) ? value : 0;
 }
 
-static bool is_sealed(struct store *store, uint64_t content, uint64_t size, int fd)
+static bool is_verified(struct store *store, uint64_t content, uint64_t size, int fd)
 {
     struct stat status;
 
@@ -158,11 +160,12 @@ static bool verify(struct store *store, uint64_t content, uint64_t size, int fd)
 
     for (uint64_t offset = 0; offset < size; offset += chunk_bytes) {
         struct index *index = reader_begin(store);
-        struct unit unit;
+        struct eviction_unit unit;
 
         if (!index)
             return false;
-        bool found = unit_find(index, (int64_t)content, (int64_t)(offset / chunk_bytes), &unit);
+        bool found =
+            eviction_unit_find(index, (int64_t)content, (int64_t)(offset / chunk_bytes), &unit);
         if (!reader_end(store) || !found)
             return false;
         if (!is_whole(store, fd, &unit, size)) {
@@ -181,26 +184,27 @@ static bool run_job(struct store *store, const struct job *job)
     return queue_wait(&store->queue, queue_add(&store->queue, job)) == 0;
 }
 
-static bool make_sealed(struct store *store, uint64_t content, uint64_t size, int fd)
+static bool ensure_verified(struct store *store, uint64_t content, uint64_t size, int fd)
 {
-    struct job seal = {.kind = JOB_SEAL, .number = content, .size = size};
+    struct job mark = {.kind = JOB_MARK_VERIFIED, .number = content, .size = size};
     struct stat status;
 
     /* A change that began before the hold must end first. */
     if (!run_job(store, &(struct job){.kind = JOB_NOTHING}))
         return false;
-    if (is_sealed(store, content, size, fd))
+    if (is_verified(store, content, size, fd))
         return true;
-    /* Syncing here spares the store's thread the wait. */
+    /* Syncing on this thread keeps the writer thread from waiting for it. */
     if (fstat(fd, &status) < 0 || !verify(store, content, size, fd) ||
         disk_sync(DISK_CACHE, fd) < 0)
         return false;
-    seal.file_inode = status.st_ino;
-    return run_job(store, &seal) && is_sealed(store, content, size, fd);
+    mark.file_inode = status.st_ino;
+    return run_job(store, &mark) && is_verified(store, content, size, fd);
 }
 
 int store_open_whole(struct store *store, uint64_t content, uint64_t size)
 {
+    MAY_BLOCK();
     if (size <= SMALL_FILE_MAX || read_value(store, SQL(COUNT_LIVE, content)) != (int64_t)size)
         return -ENODATA;
 
@@ -209,7 +213,7 @@ int store_open_whole(struct store *store, uint64_t content, uint64_t size)
     if (fd < 0)
         return fd;
     files_hold(&store->files, (int64_t)content, fd);
-    if (make_sealed(store, content, size, fd))
+    if (ensure_verified(store, content, size, fd))
         return fd;
     store_close_whole(store, content, fd);
     return -ENODATA;
@@ -217,6 +221,7 @@ int store_open_whole(struct store *store, uint64_t content, uint64_t size)
 
 void store_close_whole(struct store *store, uint64_t content, int fd)
 {
+    MAY_BLOCK();
     files_release(&store->files, fd);
     close(fd);
     queue_add(&store->queue, &(struct job){.kind = JOB_RELEASE, .number = content});

@@ -1,4 +1,4 @@
-#include "unit.h"
+#include "eviction_unit.h"
 
 #include <errno.h>
 #include <string.h>
@@ -10,7 +10,8 @@ struct stored_block {
     uint32_t length;
 } __attribute__((packed));
 
-static bool decode_blocks(const struct stored_block *stored, size_t length, struct unit *unit)
+static bool decode_blocks(const struct stored_block *stored, size_t length,
+                          struct eviction_unit *unit)
 {
     if (length % sizeof(*stored) || length / sizeof(*stored) > CHUNK_BLOCKS_MAX)
         return false;
@@ -23,13 +24,13 @@ static bool decode_blocks(const struct stored_block *stored, size_t length, stru
     return true;
 }
 
-static bool find(struct index *index, const struct query *query, struct unit *unit)
+static bool find(struct index *index, const struct query *query, struct eviction_unit *unit)
 {
     sqlite3_stmt *row = index_prepare(index, query);
 
     if (!index_step(index, row))
         return false;
-    *unit = (struct unit){
+    *unit = (struct eviction_unit){
         .file = sqlite3_column_int64(row, 0),
         .number = sqlite3_column_int64(row, 1),
         .turn = sqlite3_column_int64(row, 2),
@@ -41,7 +42,7 @@ static bool find(struct index *index, const struct query *query, struct unit *un
 
     const void *blocks = sqlite3_column_blob(row, 7);
     bool valid = decode_blocks(blocks, sqlite3_column_bytes(row, 7), unit) &&
-                 unit->usage.line < LINES && unit->usage.bytes > 0 &&
+                 unit->usage.fifo < FIFOS && unit->usage.bytes > 0 &&
                  unit->usage.bytes <= (int64_t)(CHUNK_BLOCKS_MAX * BLOCK_BYTES);
     sqlite3_reset(row);
     if (!valid)
@@ -49,8 +50,8 @@ static bool find(struct index *index, const struct query *query, struct unit *un
     return valid;
 }
 
-bool unit_find_from(struct index *index, int64_t file, int64_t first, int64_t last,
-                    struct unit *unit)
+bool eviction_unit_find_from(struct index *index, int64_t file, int64_t first, int64_t last,
+                             struct eviction_unit *unit)
 {
     return find(index,
                 SQL(SELECT_UNIT "WHERE file = ? AND number BETWEEN ? AND ? ORDER BY number", file,
@@ -58,17 +59,18 @@ bool unit_find_from(struct index *index, int64_t file, int64_t first, int64_t la
                 unit);
 }
 
-bool unit_find(struct index *index, int64_t file, int64_t number, struct unit *unit)
+bool eviction_unit_find(struct index *index, int64_t file, int64_t number,
+                        struct eviction_unit *unit)
 {
     return find(index, SQL(SELECT_UNIT "WHERE file = ? AND number = ?", file, number), unit);
 }
 
-bool unit_find_oldest(struct index *index, enum line line, struct unit *unit)
+bool eviction_unit_find_oldest(struct index *index, enum fifo fifo, struct eviction_unit *unit)
 {
-    return find(index, SQL(SELECT_UNIT "WHERE queue = ? ORDER BY turn", line), unit);
+    return find(index, SQL(SELECT_UNIT "WHERE queue = ? ORDER BY turn", fifo), unit);
 }
 
-bool unit_find_emptiest_pack(struct index *index, struct unit *unit)
+bool eviction_unit_find_emptiest_pack(struct index *index, struct eviction_unit *unit)
 {
     return find(
         index,
@@ -76,29 +78,30 @@ bool unit_find_emptiest_pack(struct index *index, struct unit *unit)
         unit);
 }
 
-void unit_init(struct batch *batch, int64_t file, int64_t number, enum line line, struct unit *unit)
+void eviction_unit_init(struct batch *batch, int64_t file, int64_t number, enum fifo fifo,
+                        struct eviction_unit *unit)
 {
-    *unit = (struct unit){.file = file, .number = number, .turn = batch_turn(batch)};
-    unit->usage.line = line;
+    *unit = (struct eviction_unit){.file = file, .number = number, .turn = batch_turn(batch)};
+    unit->usage.fifo = fifo;
 }
 
 /* One grain more than the data, for the filesystem's map of the file and for its name. */
-int64_t unit_charge(const struct batch *batch, int64_t bytes)
+int64_t eviction_unit_charge(const struct batch *batch, int64_t bytes)
 {
     return bytes ? (int64_t)round_up(bytes, batch->meta.grain) + batch->meta.grain : 0;
 }
 
-static void count(struct batch *batch, const struct unit *unit, int sign)
+static void count(struct batch *batch, const struct eviction_unit *unit, int sign)
 {
     const struct usage *usage = &unit->counted;
 
-    batch->meta.line_bytes[usage->line] += sign * unit_charge(batch, usage->bytes);
+    batch->meta.fifo_bytes[usage->fifo] += sign * eviction_unit_charge(batch, usage->bytes);
     batch->meta.live_bytes += sign * usage->live;
-    if (unit_is_pack(unit))
+    if (eviction_unit_is_pack(unit))
         batch->meta.dead_bytes += sign * (usage->bytes - usage->live);
 }
 
-static int encode_blocks(const struct unit *unit, struct stored_block *stored)
+static int encode_blocks(const struct eviction_unit *unit, struct stored_block *stored)
 {
     int blocks = CHUNK_BLOCKS_MAX;
 
@@ -111,14 +114,14 @@ static int encode_blocks(const struct unit *unit, struct stored_block *stored)
     return blocks * (int)sizeof(*stored);
 }
 
-void unit_save(struct batch *batch, struct unit *unit)
+void eviction_unit_save(struct batch *batch, struct eviction_unit *unit)
 {
     struct stored_block stored[CHUNK_BLOCKS_MAX];
     sqlite3_stmt *statement = index_prepare(
         batch->index,
         SQL("INSERT INTO units VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT(turn)"
             " DO UPDATE SET hits = ?5, bytes = ?6, live = ?7, blocks = ?8",
-            unit->turn, unit->file, unit->number, unit->usage.line, unit->hits, unit->usage.bytes,
+            unit->turn, unit->file, unit->number, unit->usage.fifo, unit->hits, unit->usage.bytes,
             unit->usage.live));
 
     if (!statement)
@@ -130,24 +133,24 @@ void unit_save(struct batch *batch, struct unit *unit)
     count(batch, unit, 1);
 }
 
-void unit_delete(struct batch *batch, struct unit *unit)
+void eviction_unit_delete(struct batch *batch, struct eviction_unit *unit)
 {
     index_run(batch->index, SQL("DELETE FROM units WHERE turn = ?", unit->turn));
     count(batch, unit, -1);
     unit->counted = (struct usage){0};
 }
 
-void unit_requeue(struct batch *batch, struct unit *unit, enum line line)
+void eviction_unit_requeue(struct batch *batch, struct eviction_unit *unit, enum fifo fifo)
 {
-    unit_delete(batch, unit);
+    eviction_unit_delete(batch, unit);
     unit->turn = batch_turn(batch);
-    unit->usage.line = line;
-    unit_save(batch, unit);
+    unit->usage.fifo = fifo;
+    eviction_unit_save(batch, unit);
 }
 
-void unit_remove_file(struct batch *batch, int64_t file)
+void eviction_unit_remove_file(struct batch *batch, int64_t file)
 {
-    batch_settle(batch, file);
+    batch_flush_file(batch, file);
     if (batch_ok(batch))
         index_fail(batch->index, files_remove(&batch->store->files, file));
 }
