@@ -1,4 +1,4 @@
-cache_rig = static_library('cache-rig', 'cache.c', 'model.c', dependencies: [cache, cmocka])
+cache_rig = static_library('cache-rig', 'fixture.c', 'model.c', dependencies: [cache, cmocka])
 cache_tests = {}
 cache_names = ['data', 'entries', 'eviction', 'model', 'damage', 'folder', 'threads', 'scale']
 foreach name : cache_names + (get_option('faults') ? ['faults'] : [])

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cache.h"
+#include "fixture.h"
 
 #define MODEL_FILES 40
 #define MODEL_BLOCKS 24

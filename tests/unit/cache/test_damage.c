@@ -18,9 +18,9 @@ static void assert_works(struct store *store)
     assert_int_equal(listed(store, directory), 3);
 }
 
-static char *only_pack(const struct cache *cache)
+static char *only_pack(const struct fixture *fixture)
 {
-    g_autofree char *data = cache_path(cache, "data");
+    g_autofree char *data = fixture_path(fixture, "data");
     g_autoptr(GDir) directory = g_dir_open(data, 0, NULL);
     const char *name = g_dir_read_name(directory);
 
@@ -31,7 +31,7 @@ static char *only_pack(const struct cache *cache)
 
 static void a_flipped_byte_costs_its_block(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t large = put_file(store, MIB);
     uint64_t first = put_file(store, 1000);
     uint64_t second = put_file(store, 1000);
@@ -52,7 +52,7 @@ static void a_flipped_byte_costs_its_block(void **state)
 
 static void late_news_of_damage_spares_a_newer_block(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t content = put_file(store, MIB);
     g_autofree char *path = content_path(*state, content);
 
@@ -67,7 +67,7 @@ static void late_news_of_damage_spares_a_newer_block(void **state)
 
 static void deleted_and_shortened_files_are_misses(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t deleted = put_file(store, 3 * MIB);
     uint64_t shortened = put_file(store, MIB);
     uint64_t small = put_file(store, 1000);
@@ -84,12 +84,12 @@ static void deleted_and_shortened_files_are_misses(void **state)
     assert_int_equal(status_of(store).live, BLOCK_BYTES);
 
     put_range(store, deleted, 3 * MIB, 0, 3 * MIB, deleted);
-    assert_int_equal(readable(cache_open(*state), deleted, 3 * MIB), 3 * MIB);
+    assert_int_equal(readable(fixture_open(*state), deleted, 3 * MIB), 3 * MIB);
 }
 
 static void a_deleted_file_is_not_reported_as_cached(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t large = put_file(store, 3 * MIB);
     uint64_t small = put_file(store, 1000);
 
@@ -105,10 +105,10 @@ static void a_deleted_file_is_not_reported_as_cached(void **state)
 static void losing_a_part_of_the_folder_resets_the_cache(void **state)
 {
     static const char *const parts[] = {"index", "index-wal", "data", ""};
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
 
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-        g_autofree char *path = cache_path(*state, parts[i]);
+        g_autofree char *path = fixture_path(*state, parts[i]);
         uint64_t generation = store_generation(store);
         uint64_t content = put_file(store, 4 * MIB);
 
@@ -118,48 +118,48 @@ static void losing_a_part_of_the_folder_resets_the_cache(void **state)
         assert_true(store_generation(store) > generation);
         assert_true(store_new_number(store) > content);
         assert_int_equal(readable(store, content, 4 * MIB), 0);
-        assert_true(cache_du(*state) < 3 * MIB);
+        assert_true(fixture_du(*state) < 3 * MIB);
     }
 }
 
 static void data_without_an_index_is_removed(void **state)
 {
-    g_autofree char *index = cache_path(*state, "index");
+    g_autofree char *index = fixture_path(*state, "index");
 
-    put_file(cache_open(*state), 4 * MIB);
-    cache_close(*state);
+    put_file(fixture_open(*state), 4 * MIB);
+    fixture_close(*state);
     assert_int_equal(unlink(index), 0);
-    assert_works(cache_open(*state));
-    assert_true(cache_du(*state) < 3 * MIB);
+    assert_works(fixture_open(*state));
+    assert_true(fixture_du(*state) < 3 * MIB);
 }
 
 static void damage_to_any_page_of_the_index_is_noticed(void **state)
 {
-    g_autofree char *path = cache_path(*state, "index");
+    g_autofree char *path = fixture_path(*state, "index");
     g_autofree char *sound = NULL;
     gsize length = 0;
     struct model model;
 
     model_init(&model, 5);
-    cache_open_sized(*state, 4 * MIB);
+    fixture_open_sized(*state, 4 * MIB);
     for (int i = 0; i < 60; i++)
-        model_change(&model, ((struct cache *)*state)->store);
-    cache_close(*state);
+        model_change(&model, ((struct fixture *)*state)->store);
+    fixture_close(*state);
     assert_true(g_file_get_contents(path, &sound, &length, NULL));
     for (gsize end = 4096; end <= length; end += 4096) {
         assert_true(g_file_set_contents_full(path, sound, (gssize)length, 0, 0600, NULL));
         flip_byte(path, end - 9 - end / 4096 % 30); /* rows lie at the end of a page */
-        model_check(&model, cache_open(*state));
-        cache_close(*state);
+        model_check(&model, fixture_open(*state));
+        fixture_close(*state);
     }
     model_clear(&model);
 }
 
 static void an_index_that_is_cut_short_while_open_resets_the_cache(void **state)
 {
-    g_autofree char *path = cache_path(*state, "index");
-    uint64_t directory = save_listing(cache_open(*state), ROOT_INO, 500);
-    struct store *store = cache_open(*state);
+    g_autofree char *path = fixture_path(*state, "index");
+    uint64_t directory = save_listing(fixture_open(*state), ROOT_INO, 500);
+    struct store *store = fixture_open(*state);
 
     assert_int_equal(truncate(path, 5000), 0);
     assert_int_equal(listed(store, directory), -1);
@@ -182,12 +182,12 @@ static void a_sweep_follows_a_crash(void **state)
     g_autofree char *overgrown = content_path(*state, 101);
     g_autofree char *unknown = content_path(*state, 999);
 
-    cache_crash(*state, store_and_wait);
+    fixture_crash(*state, store_and_wait);
     assert_true(g_file_set_contents(overgrown, (char *)junk->bytes, 8 * MIB, NULL));
     assert_true(g_file_set_contents(unknown, (char *)junk->bytes, 8 * MIB, NULL));
 
-    struct store *store = cache_open(*state);
-    assert_soon(cache_du(*state) < 2 * MIB);
+    struct store *store = fixture_open(*state);
+    assert_soon(fixture_du(*state) < 2 * MIB);
     assert_int_equal(readable(store, 100, MIB) + readable(store, 102, 1000), MIB + 1000);
 }
 
@@ -204,15 +204,15 @@ static void churn_for_a_moment(struct store *store)
 
 static void the_limit_holds_across_kills(void **state)
 {
-    struct cache *cache = *state;
+    struct fixture *fixture = *state;
 
-    cache->config.cache_size = 4 * MIB;
+    fixture->config.cache_size = 4 * MIB;
     for (int i = 0; i < 12; i++) {
-        cache_crash(cache, churn_for_a_moment);
-        assert_true(cache_du(cache) <= 4 * MIB);
+        fixture_crash(fixture, churn_for_a_moment);
+        assert_true(fixture_du(fixture) <= 4 * MIB);
     }
 
-    struct store *store = cache_open(cache);
+    struct store *store = fixture_open(fixture);
     for (uint64_t number = store_new_number(store); number > ROOT_INO; number--) {
         int entries = listed(store, number);
 
@@ -226,16 +226,16 @@ static void the_limit_holds_across_kills(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(a_flipped_byte_costs_its_block),
-        cache_test(late_news_of_damage_spares_a_newer_block),
-        cache_test(deleted_and_shortened_files_are_misses),
-        cache_test(a_deleted_file_is_not_reported_as_cached),
-        cache_test(losing_a_part_of_the_folder_resets_the_cache),
-        cache_test(data_without_an_index_is_removed),
-        cache_test(damage_to_any_page_of_the_index_is_noticed),
-        cache_test(an_index_that_is_cut_short_while_open_resets_the_cache),
-        cache_test(a_sweep_follows_a_crash),
-        cache_test(the_limit_holds_across_kills),
+        fixture_test(a_flipped_byte_costs_its_block),
+        fixture_test(late_news_of_damage_spares_a_newer_block),
+        fixture_test(deleted_and_shortened_files_are_misses),
+        fixture_test(a_deleted_file_is_not_reported_as_cached),
+        fixture_test(losing_a_part_of_the_folder_resets_the_cache),
+        fixture_test(data_without_an_index_is_removed),
+        fixture_test(damage_to_any_page_of_the_index_is_noticed),
+        fixture_test(an_index_that_is_cut_short_while_open_resets_the_cache),
+        fixture_test(a_sweep_follows_a_crash),
+        fixture_test(the_limit_holds_across_kills),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache.h"
+#include "fixture.h"
 
 static void files_of_every_size_survive_a_reopening(void **state)
 {
@@ -11,24 +11,24 @@ static void files_of_every_size_survive_a_reopening(void **state)
         1, 4097, BLOCK_BYTES, SMALL_FILE_MAX, SMALL_FILE_MAX + 1, MIB, 5 * MIB + 7,
     };
     uint64_t contents[G_N_ELEMENTS(sizes)];
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t total = 0;
 
     for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++)
         contents[i] = put_file(store, sizes[i]);
-    store = cache_open(*state);
+    store = fixture_open(*state);
     for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
         assert_int_equal(readable(store, contents[i], sizes[i]), sizes[i]);
         assert_true(store_new_number(store) > contents[i]);
         total += sizes[i];
     }
     assert_int_equal(status_of(store).live, total);
-    assert_in_range(status_of(store).used, cache_du(*state), cache_du(*state) + 64 * KIB);
+    assert_in_range(status_of(store).used, fixture_du(*state), fixture_du(*state) + 64 * KIB);
 }
 
 static void a_far_block_takes_only_its_own_space(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t size = 100 * MIB * KIB;
     uint64_t offset = size - 2 * BLOCK_BYTES;
     g_autoptr(Buffer) expected = pattern(7, offset, BLOCK_BYTES);
@@ -38,30 +38,30 @@ static void a_far_block_takes_only_its_own_space(void **state)
     assert_int_equal(store_read(store, 7, size, offset, 2 * BLOCK_BYTES, bytes), BLOCK_BYTES);
     assert_memory_equal(bytes, expected->bytes, BLOCK_BYTES);
     assert_int_equal(store_read(store, 7, size, offset - BLOCK_BYTES, 2 * BLOCK_BYTES, bytes), 0);
-    assert_true(cache_du(*state) < MIB);
+    assert_true(fixture_du(*state) < MIB);
 }
 
 static void dropping_frees_the_disk(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t large = put_file(store, 8 * MIB);
     uint64_t small = put_file(store, 100 * KIB);
 
     store_wait(store, store_drop_range(store, large, MIB + 1, 6 * MIB - 2));
     assert_int_equal(readable(store, large, 8 * MIB), 2 * MIB);
-    assert_true(cache_du(*state) < 3 * MIB);
+    assert_true(fixture_du(*state) < 3 * MIB);
     store_drop(store, small);
     store_wait(store, store_drop_range(store, large, 0, UINT64_MAX));
     assert_int_equal(status_of(store).live, 0);
 
-    g_autofree char *data = cache_path(*state, "data");
-    cache_close(*state);
+    g_autofree char *data = fixture_path(*state, "data");
+    fixture_close(*state);
     assert_int_equal(rmdir(data), 0);
 }
 
 static void a_block_of_another_length_is_a_miss_and_no_damage(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t large = put_file(store, MIB + 100);
     uint64_t small = put_file(store, 100);
 
@@ -76,7 +76,7 @@ static void a_block_of_another_length_is_a_miss_and_no_damage(void **state)
 
 static void a_put_that_is_not_whole_only_forgets(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t content = put_file(store, SMALL_FILE_MAX);
 
     ticket_t ticket = put_range(store, content, SMALL_FILE_MAX, 0, BLOCK_BYTES, 99);
@@ -87,7 +87,7 @@ static void a_put_that_is_not_whole_only_forgets(void **state)
 
 static void small_files_come_in_batches(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     struct store_small_read reads[600];
 
     for (size_t i = 0; i < G_N_ELEMENTS(reads); i++) {
@@ -112,18 +112,18 @@ static void small_files_come_in_batches(void **state)
 
 static void cache_none_keeps_entries_and_no_data(void **state)
 {
-    struct cache *cache = *state;
-    uint64_t old = put_file(cache_open(cache), MIB);
+    struct fixture *fixture = *state;
+    uint64_t old = put_file(fixture_open(fixture), MIB);
 
-    store_pin(cache->store, old, true);
-    cache->config.cache = CACHE_NONE;
-    struct store *store = cache_open(cache);
+    store_pin(fixture->store, old, true);
+    fixture->config.cache = CACHE_NONE;
+    struct store *store = fixture_open(fixture);
     uint64_t new = put_file(store, MIB);
     uint64_t directory = save_listing(store, ROOT_INO, 3);
     settle(store);
     assert_int_equal(readable(store, old, MIB) + readable(store, new, MIB), 0);
     assert_int_equal(listed(store, directory), 3);
-    assert_true(cache_du(cache) < MIB / 2);
+    assert_true(fixture_du(fixture) < MIB / 2);
 }
 
 static void assert_holds_pattern(int fd, uint64_t seed, uint64_t size)
@@ -137,7 +137,7 @@ static void assert_holds_pattern(int fd, uint64_t seed, uint64_t size)
 
 static void only_a_whole_and_sound_file_opens(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t content = put_file(store, 3 * MIB);
     g_autofree char *path = content_path(*state, content);
 
@@ -156,7 +156,7 @@ static void only_a_whole_and_sound_file_opens(void **state)
 
 static void an_open_file_is_neither_changed_nor_evicted(void **state)
 {
-    struct store *store = cache_open_sized(*state, 8 * MIB);
+    struct store *store = fixture_open_sized(*state, 8 * MIB);
     uint64_t changed = put_file(store, MIB);
     uint64_t held = put_file(store, MIB);
 
@@ -187,11 +187,11 @@ static uint64_t bytes_read_so_far(void)
 
 static void passthrough_verifies_a_file_ahead_of_its_opening(void **state)
 {
-    struct cache *cache = *state;
+    struct fixture *fixture = *state;
 
-    cache->config.passthrough = true;
-    uint64_t content = put_file(cache_open(cache), 8 * MIB + 5);
-    struct store *store = cache_open(cache);
+    fixture->config.passthrough = true;
+    uint64_t content = put_file(fixture_open(fixture), 8 * MIB + 5);
+    struct store *store = fixture_open(fixture);
     uint64_t before = bytes_read_so_far();
     int fd = store_open_whole(store, content, 8 * MIB + 5);
     assert_true(bytes_read_so_far() - before < MIB);
@@ -202,16 +202,16 @@ static void passthrough_verifies_a_file_ahead_of_its_opening(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(files_of_every_size_survive_a_reopening),
-        cache_test(a_far_block_takes_only_its_own_space),
-        cache_test(dropping_frees_the_disk),
-        cache_test(a_block_of_another_length_is_a_miss_and_no_damage),
-        cache_test(a_put_that_is_not_whole_only_forgets),
-        cache_test(small_files_come_in_batches),
-        cache_test(cache_none_keeps_entries_and_no_data),
-        cache_test(only_a_whole_and_sound_file_opens),
-        cache_test(an_open_file_is_neither_changed_nor_evicted),
-        cache_test(passthrough_verifies_a_file_ahead_of_its_opening),
+        fixture_test(files_of_every_size_survive_a_reopening),
+        fixture_test(a_far_block_takes_only_its_own_space),
+        fixture_test(dropping_frees_the_disk),
+        fixture_test(a_block_of_another_length_is_a_miss_and_no_damage),
+        fixture_test(a_put_that_is_not_whole_only_forgets),
+        fixture_test(small_files_come_in_batches),
+        fixture_test(cache_none_keeps_entries_and_no_data),
+        fixture_test(only_a_whole_and_sound_file_opens),
+        fixture_test(an_open_file_is_neither_changed_nor_evicted),
+        fixture_test(passthrough_verifies_a_file_ahead_of_its_opening),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

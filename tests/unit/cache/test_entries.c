@@ -1,5 +1,5 @@
 /* Entries and listings, and their eviction. */
-#include "cache.h"
+#include "fixture.h"
 
 static uint64_t ino_of(struct store *store, uint64_t directory, const char *name)
 {
@@ -22,11 +22,11 @@ static void an_entry_comes_back_as_it_was_saved(void **state)
         .used_at = INT64_MIN,
         .link = "0123",
     };
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
 
     store_save_entry(store, &saved);
     store_save_entry(store, &(struct store_entry){.ino = ROOT_INO, .name = ""});
-    store = cache_open(*state);
+    store = fixture_open(*state);
 
     g_autoptr(GArray) entries = store_load_name(store, ROOT_INO, "äRGER'; drop table ENTRIES; --");
     assert_int_equal(entries->len, 1);
@@ -43,7 +43,7 @@ static void an_entry_comes_back_as_it_was_saved(void **state)
 
 static void a_save_replaces_by_number_and_by_exact_name(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t moved = save_file(store, ROOT_INO, "old", 0);
 
     save_file(store, ROOT_INO, "new", 0);
@@ -60,7 +60,7 @@ static void a_save_replaces_by_number_and_by_exact_name(void **state)
 
 static void a_listing_is_complete_from_its_end(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
 
     save_file(store, ROOT_INO, "gone from the server", 0);
     store_wait(store, store_end_listing(store, ROOT_INO));
@@ -82,7 +82,7 @@ static void a_listing_is_complete_from_its_end(void **state)
 
 static void an_invalid_name_is_refused_and_spoils_its_listing(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t directory = save_listing(store, ROOT_INO, 2);
 
     save_file(store, directory, "../escape", 0);
@@ -93,7 +93,7 @@ static void an_invalid_name_is_refused_and_spoils_its_listing(void **state)
 
 static void removing_a_directory_takes_all_below_it(void **state)
 {
-    struct store *store = cache_open_sized(*state, 4 * MIB);
+    struct store *store = fixture_open_sized(*state, 4 * MIB);
     uint64_t top = save_listing(store, ROOT_INO, 3000);
     uint64_t deep = top;
     uint64_t below = put_file(store, MIB);
@@ -113,7 +113,7 @@ static void removing_a_directory_takes_all_below_it(void **state)
 
 static void removing_a_directory_that_lies_below_itself_ends(void **state)
 {
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     struct store_entry outer = {.ino = save_directory(store, ROOT_INO, "outer"), .name = "outer"};
 
     outer.parent = save_directory(store, outer.ino, "inner");
@@ -134,7 +134,7 @@ static uint64_t directory_with_file(struct store *store, uint64_t parent, uint64
 
 static void the_oldest_listings_go_with_their_data(void **state)
 {
-    struct store *store = cache_open_sized(*state, 2 * MIB);
+    struct store *store = fixture_open_sized(*state, 2 * MIB);
     uint64_t pinned;
     uint64_t touched;
     uint64_t unused;
@@ -165,8 +165,8 @@ static void the_oldest_listings_go_with_their_data(void **state)
 
 static void a_listing_too_large_for_the_cache_is_never_complete(void **state)
 {
-    struct cache *cache = *state;
-    struct store *store = cache_open_sized(cache, MIB);
+    struct fixture *fixture = *state;
+    struct store *store = fixture_open_sized(fixture, MIB);
     uint64_t evictable = save_listing(store, ROOT_INO, 8000);
     uint64_t pinned = save_directory(store, ROOT_INO, "pinned");
 
@@ -179,7 +179,7 @@ static void a_listing_too_large_for_the_cache_is_never_complete(void **state)
         save_file(store, pinned, name, content);
     }
     store_end_listing(store, pinned);
-    assert_peak_within_limit(cache);
+    assert_peak_within_limit(fixture);
     assert_int_equal(listed(store, evictable), -1);
     assert_int_equal(listed(store, pinned), -1);
     assert_int_equal(store_generation(store), 0);
@@ -188,14 +188,14 @@ static void a_listing_too_large_for_the_cache_is_never_complete(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(an_entry_comes_back_as_it_was_saved),
-        cache_test(a_save_replaces_by_number_and_by_exact_name),
-        cache_test(a_listing_is_complete_from_its_end),
-        cache_test(an_invalid_name_is_refused_and_spoils_its_listing),
-        cache_test(removing_a_directory_takes_all_below_it),
-        cache_test(removing_a_directory_that_lies_below_itself_ends),
-        cache_test(the_oldest_listings_go_with_their_data),
-        cache_test(a_listing_too_large_for_the_cache_is_never_complete),
+        fixture_test(an_entry_comes_back_as_it_was_saved),
+        fixture_test(a_save_replaces_by_number_and_by_exact_name),
+        fixture_test(a_listing_is_complete_from_its_end),
+        fixture_test(an_invalid_name_is_refused_and_spoils_its_listing),
+        fixture_test(removing_a_directory_takes_all_below_it),
+        fixture_test(removing_a_directory_that_lies_below_itself_ends),
+        fixture_test(the_oldest_listings_go_with_their_data),
+        fixture_test(a_listing_too_large_for_the_cache_is_never_complete),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 /* What stays in a full cache, and that it never takes more than its limit. */
-#include "cache.h"
+#include "fixture.h"
 
 #define SMALL (20 * KIB)
 
@@ -31,20 +31,20 @@ static unsigned whole_files(struct store *store, const struct shelf *shelf, unsi
     return whole;
 }
 
-static void scan(struct cache *cache, uint64_t bytes)
+static void scan(struct fixture *fixture, uint64_t bytes)
 {
     for (uint64_t done = 0; done < bytes; done += 2 * MIB) {
-        put_file(cache->store, MIB);
+        put_file(fixture->store, MIB);
         for (uint64_t i = 0; i < MIB / SMALL; i++)
-            put_file(cache->store, SMALL);
-        settle(cache->store);
-        assert_true(cache_du(cache) <= cache->config.cache_size);
+            put_file(fixture->store, SMALL);
+        settle(fixture->store);
+        assert_true(fixture_du(fixture) <= fixture->config.cache_size);
     }
 }
 
 static void a_scan_spares_what_was_touched(void **state)
 {
-    struct store *store = cache_open_sized(*state, 16 * MIB);
+    struct store *store = fixture_open_sized(*state, 16 * MIB);
     struct shelf large;
     struct shelf small;
 
@@ -62,7 +62,7 @@ static void a_scan_spares_what_was_touched(void **state)
 
 static void what_returns_soon_after_its_eviction_stays(void **state)
 {
-    struct store *store = cache_open_sized(*state, 8 * MIB);
+    struct store *store = fixture_open_sized(*state, 8 * MIB);
     uint64_t large = put_file(store, MIB);
     uint64_t small = put_file(store, SMALL);
 
@@ -76,7 +76,7 @@ static void what_returns_soon_after_its_eviction_stays(void **state)
 
 static void a_new_working_set_displaces_an_old_one(void **state)
 {
-    struct store *store = cache_open_sized(*state, 8 * MIB);
+    struct store *store = fixture_open_sized(*state, 8 * MIB);
     struct shelf shelf;
 
     for (int set = 0; set < 2; set++) {
@@ -97,7 +97,7 @@ static void a_new_working_set_displaces_an_old_one(void **state)
 
 static void pins_hold_until_they_are_lifted(void **state)
 {
-    struct store *store = cache_open_sized(*state, 8 * MIB);
+    struct store *store = fixture_open_sized(*state, 8 * MIB);
     uint64_t size = status_of(store).pinnable - 50 * SMALL;
     uint64_t large = store_new_number(store);
     struct shelf small;
@@ -107,7 +107,7 @@ static void pins_hold_until_they_are_lifted(void **state)
     for (unsigned i = 0; i < small.count; i += 2)
         store_pin(store, small.contents[i], true);
     put_range(store, large, size, 0, size, large);
-    store = cache_open(*state);
+    store = fixture_open(*state);
     scan(*state, 16 * MIB);
     assert_int_equal(readable(store, large, size), size);
     assert_int_equal(whole_files(store, &small, 2), 50);
@@ -121,18 +121,18 @@ static void pins_hold_until_they_are_lifted(void **state)
 
 static void a_put_beyond_the_room_for_pins_is_lost(void **state)
 {
-    struct store *store = cache_open_sized(*state, 4 * MIB);
+    struct store *store = fixture_open_sized(*state, 4 * MIB);
 
     store_pin(store, 7, true);
     assert_true(store_wait(store, put_range(store, 7, 8 * MIB, 0, 8 * MIB, 7)) < 0);
     assert_in_range(readable(store, 7, 8 * MIB), 3 * MIB, 4 * MIB);
-    assert_true(cache_du(*state) <= 4 * MIB);
+    assert_true(fixture_du(*state) <= 4 * MIB);
     assert_false(status_of(store).failing);
 }
 
 static void most_of_the_cache_is_live_after_churn(void **state)
 {
-    struct store *store = cache_open_sized(*state, 16 * MIB);
+    struct store *store = fixture_open_sized(*state, 16 * MIB);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     struct store_small_read files[1600] = {0};
     uint64_t live = 0;
@@ -151,12 +151,12 @@ static void most_of_the_cache_is_live_after_churn(void **state)
         live += readable(store, files[i].content, files[i].size);
     assert_int_equal(status_of(store).live, live);
     assert_in_range(live, 16 * MIB / 10 * 7, 16 * MIB);
-    assert_true(cache_du(*state) <= 16 * MIB);
+    assert_true(fixture_du(*state) <= 16 * MIB);
 }
 
 static void a_smaller_limit_shrinks_the_cache_at_once(void **state)
 {
-    struct store *store = cache_open_sized(*state, 32 * MIB);
+    struct store *store = fixture_open_sized(*state, 32 * MIB);
     uint64_t touched = put_file(store, MIB);
     uint64_t pinned = put_file(store, 6 * MIB);
 
@@ -166,16 +166,16 @@ static void a_smaller_limit_shrinks_the_cache_at_once(void **state)
         save_listing(store, ROOT_INO, 100);
     scan(*state, 20 * MIB);
 
-    store = cache_open_sized(*state, 16 * MIB);
-    assert_true(cache_du(*state) <= 16 * MIB);
+    store = fixture_open_sized(*state, 16 * MIB);
+    assert_true(fixture_du(*state) <= 16 * MIB);
     assert_int_equal(readable(store, touched, MIB) + readable(store, pinned, 6 * MIB), 7 * MIB);
 
-    store = cache_open_sized(*state, 4 * MIB);
-    assert_true(cache_du(*state) <= 4 * MIB);
+    store = fixture_open_sized(*state, 4 * MIB);
+    assert_true(fixture_du(*state) <= 4 * MIB);
     assert_true(readable(store, pinned, 6 * MIB) >= MIB);
 
-    store = cache_open_sized(*state, MIB);
-    assert_true(cache_du(*state) <= MIB);
+    store = fixture_open_sized(*state, MIB);
+    assert_true(fixture_du(*state) <= MIB);
     uint64_t content = put_file(store, 3 * BLOCK_BYTES);
     settle(store);
     assert_int_equal(readable(store, content, 3 * BLOCK_BYTES), 3 * BLOCK_BYTES);
@@ -183,30 +183,30 @@ static void a_smaller_limit_shrinks_the_cache_at_once(void **state)
 
 static void a_disk_below_min_free_gets_its_space_back(void **state)
 {
-    struct cache *cache = *state;
-    uint64_t old = put_file(cache_open(cache), 4 * MIB);
-    uint64_t pinned = put_file(cache->store, MIB);
+    struct fixture *fixture = *state;
+    uint64_t old = put_file(fixture_open(fixture), 4 * MIB);
+    uint64_t pinned = put_file(fixture->store, MIB);
 
-    store_pin(cache->store, pinned, true);
-    cache->config.min_free_percent = 100;
-    struct store *store = cache_open(cache);
+    store_pin(fixture->store, pinned, true);
+    fixture->config.min_free_percent = 100;
+    struct store *store = fixture_open(fixture);
     assert_true(store_wait(store, put_range(store, 99, MIB, 0, MIB, 99)) < 0);
     assert_int_equal(readable(store, old, 4 * MIB) + readable(store, 99, MIB), 0);
     assert_int_equal(readable(store, pinned, MIB), MIB);
-    assert_true(cache_du(cache) < 2 * MIB);
+    assert_true(fixture_du(fixture) < 2 * MIB);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(a_scan_spares_what_was_touched),
-        cache_test(what_returns_soon_after_its_eviction_stays),
-        cache_test(a_new_working_set_displaces_an_old_one),
-        cache_test(pins_hold_until_they_are_lifted),
-        cache_test(a_put_beyond_the_room_for_pins_is_lost),
-        cache_test(most_of_the_cache_is_live_after_churn),
-        cache_test(a_smaller_limit_shrinks_the_cache_at_once),
-        cache_test(a_disk_below_min_free_gets_its_space_back),
+        fixture_test(a_scan_spares_what_was_touched),
+        fixture_test(what_returns_soon_after_its_eviction_stays),
+        fixture_test(a_new_working_set_displaces_an_old_one),
+        fixture_test(pins_hold_until_they_are_lifted),
+        fixture_test(a_put_beyond_the_room_for_pins_is_lost),
+        fixture_test(most_of_the_cache_is_live_after_churn),
+        fixture_test(a_smaller_limit_shrinks_the_cache_at_once),
+        fixture_test(a_disk_below_min_free_gets_its_space_back),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

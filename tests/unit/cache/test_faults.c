@@ -7,43 +7,43 @@
 #include "model.h"
 
 /* The faults strike while the file "armed" exists. The store must be closed. */
-static void plan_faults(const struct cache *cache, const char *settings)
+static void plan_faults(const struct fixture *fixture, const char *settings)
 {
     g_autofree char *text = g_strdup_printf("%s,while=%s/armed,report=%s/struck", settings,
-                                            cache->scratch, cache->scratch);
+                                            fixture->scratch, fixture->scratch);
 
     disk_faults_set(text);
 }
 
-static void arm(const struct cache *cache)
+static void arm(const struct fixture *fixture)
 {
-    g_autofree char *path = g_build_filename(cache->scratch, "armed", NULL);
+    g_autofree char *path = g_build_filename(fixture->scratch, "armed", NULL);
 
     assert_true(g_file_set_contents_full(path, "", 0, 0, 0600, NULL));
 }
 
 /* Gives whether a fault has struck. */
-static bool disarm(const struct cache *cache)
+static bool disarm(const struct fixture *fixture)
 {
-    g_autofree char *armed = g_build_filename(cache->scratch, "armed", NULL);
-    g_autofree char *struck = g_build_filename(cache->scratch, "struck", NULL);
+    g_autofree char *armed = g_build_filename(fixture->scratch, "armed", NULL);
+    g_autofree char *struck = g_build_filename(fixture->scratch, "struck", NULL);
 
     unlink(armed);
     return unlink(struck) == 0;
 }
 
-static bool run_with_failing_call(struct cache *cache, unsigned call)
+static bool run_with_failing_call(struct fixture *fixture, unsigned call)
 {
     g_autofree char *settings = g_strdup_printf("fail=%u", call);
-    g_autofree char *index = cache_path(cache, "index");
+    g_autofree char *index = fixture_path(fixture, "index");
     struct model model;
 
     unlink(index);
-    plan_faults(cache, settings);
-    arm(cache);
+    plan_faults(fixture, settings);
+    arm(fixture);
     model_init(&model, 3);
     for (int round = 0; round < 2; round++) {
-        struct store *store = cache_open_sized(cache, MIB);
+        struct store *store = fixture_open_sized(fixture, MIB);
 
         /* A cache that was lost gives the model's numbers out again. */
         while (store_new_number(store) < 10000U * round)
@@ -51,11 +51,11 @@ static bool run_with_failing_call(struct cache *cache, unsigned call)
         for (int i = 0; i < 45; i++)
             model_change(&model, store);
         model_check(&model, store);
-        assert_true(cache_du(cache) <= MIB);
+        assert_true(fixture_du(fixture) <= MIB);
     }
-    cache_close(cache);
+    fixture_close(fixture);
     model_clear(&model);
-    return disarm(cache);
+    return disarm(fixture);
 }
 
 static void any_one_call_may_fail(void **state)
@@ -76,7 +76,7 @@ static void a_disk_that_often_fails_recovers(void **state)
         struct model model;
 
         plan_faults(*state, plans[i]);
-        struct store *store = cache_open_sized(*state, 4 * MIB);
+        struct store *store = fixture_open_sized(*state, 4 * MIB);
         model_init(&model, i);
         for (int step = 0; step < 400; step++) {
             model_change(&model, store);
@@ -85,14 +85,14 @@ static void a_disk_that_often_fails_recovers(void **state)
                 arm(*state);
             } else if (step % 20 == 0) {
                 store_wait(store, store_drop(store, ROOT_INO));
-                assert_true(cache_du(*state) <= 4 * MIB);
+                assert_true(fixture_du(*state) <= 4 * MIB);
             }
         }
         assert_true(disarm(*state));
         model_check(&model, store);
         assert_true(status_of(store).disk_errors > 0);
         assert_int_equal(store_generation(store), 0);
-        cache_close(*state);
+        fixture_close(*state);
         model_clear(&model);
     }
 }
@@ -100,7 +100,7 @@ static void a_disk_that_often_fails_recovers(void **state)
 static void a_failing_store_keeps_invalidations_and_drops_data(void **state)
 {
     plan_faults(*state, "from=1,writes");
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t content = put_file(store, MIB);
 
     settle(store);
@@ -128,7 +128,7 @@ static void an_endless_backlog_resets_the_cache(void **state)
     g_autofree char *link = g_strnfill(16000, 'x');
 
     plan_faults(*state, "from=1,writes");
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     uint64_t directory = save_listing(store, ROOT_INO, 4);
     settle(store);
     arm(*state);
@@ -149,7 +149,7 @@ static void a_slow_disk_refuses_puts_and_blocks_nobody(void **state)
     uint64_t offset = 0;
 
     plan_faults(*state, "slow=300");
-    struct store *store = cache_open(*state);
+    struct store *store = fixture_open(*state);
     arm(*state);
     assert_false(store_is_behind(store));
     while (offset < 100 * MIB && store_put(store, 7, 100 * MIB, offset, data))
@@ -165,11 +165,11 @@ static void a_slow_disk_refuses_puts_and_blocks_nobody(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(any_one_call_may_fail),
-        cache_test(a_disk_that_often_fails_recovers),
-        cache_test(a_failing_store_keeps_invalidations_and_drops_data),
-        cache_test(an_endless_backlog_resets_the_cache),
-        cache_test(a_slow_disk_refuses_puts_and_blocks_nobody),
+        fixture_test(any_one_call_may_fail),
+        fixture_test(a_disk_that_often_fails_recovers),
+        fixture_test(a_failing_store_keeps_invalidations_and_drops_data),
+        fixture_test(an_endless_backlog_resets_the_cache),
+        fixture_test(a_slow_disk_refuses_puts_and_blocks_nobody),
     };
 
     log_set_level(LEVEL_ERROR);

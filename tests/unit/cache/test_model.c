@@ -8,9 +8,9 @@ static unsigned setting(const char *name, unsigned usual)
     return g_getenv(name) ? strtoul(g_getenv(name), NULL, 10) : usual;
 }
 
-static void run_model(struct cache *cache, uint64_t limit, bool loses_nothing)
+static void run_model(struct fixture *fixture, uint64_t limit, bool loses_nothing)
 {
-    struct store *store = cache_open_sized(cache, limit);
+    struct store *store = fixture_open_sized(fixture, limit);
     struct model model;
 
     print_message("CACHE_SEED=%u\n", setting("CACHE_SEED", 1));
@@ -19,7 +19,7 @@ static void run_model(struct cache *cache, uint64_t limit, bool loses_nothing)
     for (unsigned round = 0; round < setting("CACHE_ROUNDS", 16); round++) {
         for (int i = g_rand_int_range(model.random, 1, 150); i > 0; i--)
             model_change(&model, store);
-        assert_peak_within_limit(cache);
+        assert_peak_within_limit(fixture);
         uint64_t bytes = model_check(&model, store);
 
         struct store_status status = status_of(store);
@@ -27,7 +27,7 @@ static void run_model(struct cache *cache, uint64_t limit, bool loses_nothing)
         assert_true(status.used <= limit);
         assert_int_equal(status.damaged_blocks + status.disk_errors + store_generation(store), 0);
         if (round % 7 == 6)
-            store = cache_open(cache);
+            store = fixture_open(fixture);
     }
     model_clear(&model);
 }
@@ -50,9 +50,9 @@ static void the_smallest_cache_only_misses(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(a_roomy_cache_loses_nothing),
-        cache_test(a_tight_cache_only_misses),
-        cache_test(the_smallest_cache_only_misses),
+        fixture_test(a_roomy_cache_loses_nothing),
+        fixture_test(a_tight_cache_only_misses),
+        fixture_test(the_smallest_cache_only_misses),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,7 @@
 /* An index of a million files, as a crash leaves it. */
 #include <string.h>
 
-#include "cache.h"
+#include "fixture.h"
 
 #define DIRECTORIES 2000
 #define FILES_EACH 500
@@ -34,14 +34,14 @@ static void index_a_million_files(struct store *store)
 
 static void opening_and_memory_do_not_follow_the_size_of_the_index(void **state)
 {
-    struct cache *cache = *state;
+    struct fixture *fixture = *state;
     bool complete;
 
-    cache->config.cache_size = 10 * KIB * MIB;
-    cache_crash(cache, index_a_million_files);
+    fixture->config.cache_size = 10 * KIB * MIB;
+    fixture_crash(fixture, index_a_million_files);
 
     uint64_t bytes_read = own_figure("/proc/self/io", "rchar:");
-    struct store *store = cache_open(cache);
+    struct store *store = fixture_open(fixture);
     assert_true(status_of(store).index_bytes > 50 * MIB);
     assert_true(own_figure("/proc/self/io", "rchar:") - bytes_read < 32 * MIB);
 
@@ -55,7 +55,7 @@ static void opening_and_memory_do_not_follow_the_size_of_the_index(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(opening_and_memory_do_not_follow_the_size_of_the_index),
+        fixture_test(opening_and_memory_do_not_follow_the_size_of_the_index),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "../../../src/cache/storage/folder.h"
-#include "cache.h"
+#include "fixture.h"
 
 #define READERS 3
 #define PINNED 24
@@ -53,9 +53,9 @@ static void put(struct store *store, uint64_t content)
     put_range(store, content, size_of(content), 0, size_of(content), content);
 }
 
-static void churn(struct cache *cache, bool with_cleaner)
+static void churn(struct fixture *fixture, bool with_cleaner)
 {
-    struct crowd crowd = {.store = cache_open_sized(cache, 4 * MIB),
+    struct crowd crowd = {.store = fixture_open_sized(fixture, 4 * MIB),
                           .pins_must_hit = !with_cleaner};
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     struct store *store = crowd.store;
@@ -82,7 +82,7 @@ static void churn(struct cache *cache, bool with_cleaner)
         if (step % 4 == 0)
             store_wait(store, ticket);
         if (with_cleaner && step % 100 == 0)
-            remove_tree(cache->config.cache_dir);
+            remove_tree(fixture->config.cache_dir);
     }
     crowd.stop = true;
     for (size_t i = 0; i < READERS; i++)
@@ -92,26 +92,26 @@ static void churn(struct cache *cache, bool with_cleaner)
 
 static void a_race_is_no_damage_and_hides_no_pinned_file(void **state)
 {
-    struct cache *cache = *state;
+    struct fixture *fixture = *state;
 
-    churn(cache, false);
-    assert_int_equal(status_of(cache->store).damaged_blocks, 0);
-    assert_true(status_of(cache->store).evicted_bytes > 0);
+    churn(fixture, false);
+    assert_int_equal(status_of(fixture->store).damaged_blocks, 0);
+    assert_true(status_of(fixture->store).evicted_bytes > 0);
 }
 
 static void readers_outlast_resets(void **state)
 {
-    struct cache *cache = *state;
+    struct fixture *fixture = *state;
 
-    churn(cache, true);
-    assert_true(store_generation(cache->store) > 0);
+    churn(fixture, true);
+    assert_true(store_generation(fixture->store) > 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cache_test(a_race_is_no_damage_and_hides_no_pinned_file),
-        cache_test(readers_outlast_resets),
+        fixture_test(a_race_is_no_damage_and_hides_no_pinned_file),
+        fixture_test(readers_outlast_resets),
     };
 
     /* An assertion cannot jump out of another thread. */

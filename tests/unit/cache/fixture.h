@@ -13,35 +13,35 @@
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
 
-struct cache {
+struct fixture {
     char *scratch;
     struct config config;
     struct store *store;
 };
 
-/* cmocka's state is a struct cache of 64 MiB, not yet open. */
-int cache_setup(void **state);
-int cache_teardown(void **state);
-#define cache_test(test) cmocka_unit_test_setup_teardown(test, cache_setup, cache_teardown)
+/* cmocka's state is a struct fixture with a cache of 64 MiB, not yet open. */
+int fixture_setup(void **state);
+int fixture_teardown(void **state);
+#define fixture_test(test) cmocka_unit_test_setup_teardown(test, fixture_setup, fixture_teardown)
 
 /* Closes the store first, if it is open. */
-struct store *cache_open(struct cache *cache);
-struct store *cache_open_sized(struct cache *cache, uint64_t limit);
-void cache_close(struct cache *cache);
+struct store *fixture_open(struct fixture *fixture);
+struct store *fixture_open_sized(struct fixture *fixture, uint64_t limit);
+void fixture_close(struct fixture *fixture);
 
 /* Runs `work` on an open store in a child process, which is then killed. */
-void cache_crash(struct cache *cache, void (*work)(struct store *store));
+void fixture_crash(struct fixture *fixture, void (*work)(struct store *store));
 
-char *cache_path(const struct cache *cache, const char *name);
-char *content_path(const struct cache *cache, uint64_t content);
-uint64_t cache_du(const struct cache *cache);
+char *fixture_path(const struct fixture *fixture, const char *name);
+char *content_path(const struct fixture *fixture, uint64_t content);
+uint64_t fixture_du(const struct fixture *fixture);
 struct store_status status_of(struct store *store);
 
 /* Waits until everything queued is done or lost, also while the store is failing. */
 void settle(struct store *store);
 
 /* Watches du until everything queued is done. */
-void assert_peak_within_limit(const struct cache *cache);
+void assert_peak_within_limit(const struct fixture *fixture);
 
 /* Fails the test unless `condition` holds within ten seconds. */
 #define assert_soon(condition)                                                                     \

@@ -1,4 +1,4 @@
-#include "cache.h"
+#include "fixture.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -10,78 +10,79 @@
 
 #include "../../../src/cache/storage/folder.h"
 
-int cache_setup(void **state)
+int fixture_setup(void **state)
 {
-    struct cache *cache = g_new0(struct cache, 1);
+    struct fixture *fixture = g_new0(struct fixture, 1);
 
-    cache->scratch = g_dir_make_tmp("cifscache-cache-XXXXXX", NULL);
-    cache->config.cache_dir = g_build_filename(cache->scratch, "cache", NULL);
-    cache->config.cache_size = 64 * MIB;
-    *state = cache;
+    fixture->scratch = g_dir_make_tmp("cifscache-cache-XXXXXX", NULL);
+    fixture->config.cache_dir = g_build_filename(fixture->scratch, "cache", NULL);
+    fixture->config.cache_size = 64 * MIB;
+    *state = fixture;
     return 0;
 }
 
-int cache_teardown(void **state)
+int fixture_teardown(void **state)
 {
-    struct cache *cache = *state;
+    struct fixture *fixture = *state;
 
-    cache_close(cache);
-    int error = remove_tree(cache->scratch);
-    g_free(cache->config.cache_dir);
-    g_free(cache->scratch);
-    g_free(cache);
+    fixture_close(fixture);
+    int error = remove_tree(fixture->scratch);
+    g_free(fixture->config.cache_dir);
+    g_free(fixture->scratch);
+    g_free(fixture);
     return error;
 }
 
-struct store *cache_open(struct cache *cache)
+struct store *fixture_open(struct fixture *fixture)
 {
     char *cause = NULL;
 
-    cache_close(cache);
-    assert_int_equal(store_open(&cache->config, &cache->store, &cause), 0);
-    return cache->store;
+    fixture_close(fixture);
+    assert_int_equal(store_open(&fixture->config, &fixture->store, &cause), 0);
+    return fixture->store;
 }
 
-struct store *cache_open_sized(struct cache *cache, uint64_t limit)
+struct store *fixture_open_sized(struct fixture *fixture, uint64_t limit)
 {
-    cache->config.cache_size = limit;
-    return cache_open(cache);
+    fixture->config.cache_size = limit;
+    return fixture_open(fixture);
 }
 
-void cache_close(struct cache *cache)
+void fixture_close(struct fixture *fixture)
 {
-    store_close(cache->store);
-    cache->store = NULL;
+    store_close(fixture->store);
+    fixture->store = NULL;
 }
 
-void cache_crash(struct cache *cache, void (*work)(struct store *store))
+void fixture_crash(struct fixture *fixture, void (*work)(struct store *store))
 {
     int status = 0;
 
-    cache_close(cache);
+    fixture_close(fixture);
     pid_t child = fork();
     if (child == 0) {
         g_setenv("CMOCKA_TEST_ABORT", "1", true);
-        work(cache_open(cache));
+        work(fixture_open(fixture));
         raise(SIGKILL);
     }
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
-char *cache_path(const struct cache *cache, const char *name)
+char *fixture_path(const struct fixture *fixture, const char *name)
 {
-    return g_build_filename(cache->config.cache_dir, name, NULL);
+    return g_build_filename(fixture->config.cache_dir, name, NULL);
 }
 
-char *content_path(const struct cache *cache, uint64_t content)
+char *content_path(const struct fixture *fixture, uint64_t content)
 {
-    return g_strdup_printf("%s/data/c%" PRIu64, cache->config.cache_dir, content);
+    return g_strdup_printf("%s/data/c%" PRIu64, fixture->config.cache_dir, content);
 }
 
-uint64_t cache_du(const struct cache *cache)
+uint64_t fixture_du(const struct fixture *fixture)
 {
-    FTS *walk = fts_open((char *[]){cache->config.cache_dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, 0);
+    FTS *walk =
+        fts_open((char *[]){fixture->config.cache_dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, 0);
     uint64_t bytes = 0;
 
     for (const FTSENT *entry; (entry = fts_read(walk));) {
@@ -111,17 +112,17 @@ void settle(struct store *store)
     }
 }
 
-void assert_peak_within_limit(const struct cache *cache)
+void assert_peak_within_limit(const struct fixture *fixture)
 {
-    ticket_t ticket = store_drop(cache->store, ROOT_INO);
-    uint64_t limit = cache->config.cache_size;
+    ticket_t ticket = store_drop(fixture->store, ROOT_INO);
+    uint64_t limit = fixture->config.cache_size;
 
     /* A walk takes time, and can count both an evicted file and the one that took its place. */
     do {
-        for (int walks = 1; cache_du(cache) > limit; walks++)
+        for (int walks = 1; fixture_du(fixture) > limit; walks++)
             assert_true(walks < 4);
         g_usleep(200);
-    } while (!store_is_done(cache->store, ticket));
+    } while (!store_is_done(fixture->store, ticket));
 }
 
 struct buffer *pattern(uint64_t seed, uint64_t offset, uint64_t length)
