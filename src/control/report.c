@@ -43,23 +43,23 @@ static json_t *add_array(json_t *parent, const char *key)
     return child;
 }
 
-static void describe_cache(json_t *cache, const struct config *config,
+static void describe_cache(json_t *object, const struct config *config,
                            const struct store_status *store)
 {
     static const char *const modes[] = {"loose", "strict", "none"};
 
-    set_count(cache, "used", store->used);
-    set_count(cache, "limit", store->limit);
-    set_count(cache, "live", store->live);
-    set_count(cache, "index", store->index_bytes);
-    set_count(cache, "pinnable", store->pinnable);
-    set_count(cache, "evicted_bytes", store->evicted_bytes);
-    set_count(cache, "damaged_blocks", store->damaged_blocks);
-    set_count(cache, "disk_errors", store->disk_errors);
-    set_flag(cache, "failing", store->failing);
-    set_text(cache, "mode", modes[config->cache]);
-    set_text(cache, "io_engine", store->io_engine);
-    set_text(cache, "folder", config->cache_dir);
+    set_count(object, "used", store->used);
+    set_count(object, "limit", store->limit);
+    set_count(object, "live", store->live);
+    set_count(object, "index", store->index_bytes);
+    set_count(object, "pinnable", store->pinnable);
+    set_count(object, "evicted_bytes", store->evicted_bytes);
+    set_count(object, "damaged_blocks", store->damaged_blocks);
+    set_count(object, "disk_errors", store->disk_errors);
+    set_flag(object, "failing", store->failing);
+    set_text(object, "mode", modes[config->cache]);
+    set_text(object, "io_engine", store->io_engine);
+    set_text(object, "folder", config->cache_dir);
 }
 
 static void describe_network(json_t *network, const struct remote_status *remote)
