@@ -4,6 +4,7 @@
 
 #include "cifscache/log.h"
 #include "space.h"
+#include "trim.h"
 
 #define OPEN_ATTEMPTS 3
 
@@ -43,7 +44,7 @@ static int start(struct batch *batch, struct meta meta)
     if (batch_ok(batch))
         index_fail(batch->index, folder_watch(&store->folder));
     space_measure_disk(batch);
-    space_tidy(batch);
+    trim_fully(batch);
     batch_commit(batch);
     if (!batch_ok(batch))
         return batch->index->error;

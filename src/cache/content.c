@@ -17,7 +17,7 @@ static void drop_small(struct batch *batch, uint64_t content)
 static bool put_small(struct batch *batch, const struct job *put)
 {
     chunks_drop(batch, put->number);
-    if (!put->data || !space_make_room(batch, eviction_unit_charge(batch, (int64_t)put->size)))
+    if (!put->data || !evict_make_room(batch, eviction_unit_charge(batch, (int64_t)put->size)))
         return false;
     member_put(batch, put);
     return true;
@@ -31,7 +31,7 @@ static bool put_large(struct batch *batch, const struct job *put)
     for (uint64_t offset = put->offset; offset < end;) {
         uint64_t length = MIN(end, round_up(offset + 1, chunk_bytes)) - offset;
 
-        if (!put->data || !space_make_room(batch, eviction_unit_charge(batch, (int64_t)length))) {
+        if (!put->data || !evict_make_room(batch, eviction_unit_charge(batch, (int64_t)length))) {
             chunks_drop_range(batch, put->number, offset, end - offset);
             return false;
         }

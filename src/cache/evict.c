@@ -1,6 +1,7 @@
 #include "evict.h"
 
 #include "chunk.h"
+#include "cifscache/log.h"
 #include "ghost.h"
 #include "pack.h"
 #include "space.h"
@@ -110,7 +111,8 @@ static bool compact(struct batch *batch)
     return true;
 }
 
-bool evict_step(struct batch *batch)
+/* Evicts, requeues or compacts one unit. Returns false if there is none to work on. */
+static bool evict_step(struct batch *batch)
 {
     const int64_t *bytes = batch->meta.fifo_bytes;
     bool from_probation =
@@ -129,7 +131,8 @@ bool evict_step(struct batch *batch)
     return true;
 }
 
-bool evict_pinned(struct batch *batch)
+/* Evicts one pinned unit. This is the last resort, when the pins alone exceed the limit. */
+static bool evict_pinned(struct batch *batch)
 {
     struct eviction_unit unit;
 
@@ -141,6 +144,22 @@ bool evict_pinned(struct batch *batch)
     else
         chunk_forget(batch, &unit, chunk_cached(&unit));
     return true;
+}
+
+bool evict_make_room(struct batch *batch, uint64_t bytes)
+{
+    while (!space_has_room(batch, bytes)) {
+        if (!evict_step(batch) && (!space_is_over_limit(batch) || !evict_pinned(batch)))
+            break;
+        batch_pace(batch);
+        space_measure_index(batch);
+    }
+    if (space_has_room(batch, bytes))
+        return true;
+    if (bytes && batch_ok(batch) && space_is_bound_by_disk(batch))
+        log_seldom("the disk of %s is down to min_free: new data is not cached",
+                   batch->store->folder.path);
+    return false;
 }
 
 void evict_reconsider(struct batch *batch, uint64_t content)

@@ -7,11 +7,8 @@
 
 #include "batch.h"
 
-/* Evicts, requeues or compacts one unit. Returns false if there is none to work on. */
-bool evict_step(struct batch *batch);
-
-/* Evicts one pinned unit. This is the last resort, when the pins alone exceed the limit. */
-bool evict_pinned(struct batch *batch);
+/* Evicts until there is room for this much more data. Returns false if it cannot. */
+bool evict_make_room(struct batch *batch, uint64_t bytes);
 
 bool is_pinned(struct batch *batch, uint64_t content);
 

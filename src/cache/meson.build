@@ -20,6 +20,7 @@ cache_sources = files(
   'storage/index_vfs.c',
   'store.c',
   'sweep.c',
+  'trim.c',
   'verify.c',
   'writer.c',
 )

@@ -2,15 +2,10 @@
 
 #include <sys/statvfs.h>
 
-#include "cifscache/log.h"
-#include "evict.h"
 #include "eviction_unit.h"
-#include "listing.h"
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
-
-#define METADATA_MIN (256 * KIB)
 
 static uint64_t less(uint64_t value, uint64_t by)
 {
@@ -92,12 +87,12 @@ static uint64_t taken(const struct batch *batch)
     return batch_data_bytes(batch) + MAX(batch->index_bytes, batch->store->vfs.index_bytes);
 }
 
-static uint64_t metadata_bytes(const struct batch *batch)
+uint64_t space_metadata_bytes(const struct batch *batch)
 {
     return less(batch->index_bytes, batch->index_free_bytes);
 }
 
-static void measure(struct batch *batch)
+void space_measure_index(struct batch *batch)
 {
     batch->measured_at = batch_steps(batch);
     batch->index_bytes = index_value(batch->index, SQL("PRAGMA page_count")) * PAGE_BYTES;
@@ -110,7 +105,7 @@ void space_measure_disk(struct batch *batch)
     struct store *store = batch->store;
     struct statvfs disk;
 
-    measure(batch);
+    space_measure_index(batch);
     batch->disk_ceiling = UINT64_MAX;
     if (fstatvfs(store->folder.fd, &disk) == 0 && disk.f_blocks > 0) {
         double size = (double)disk.f_blocks * (double)disk.f_frsize;
@@ -132,7 +127,7 @@ bool space_can_copy(const struct batch *batch, uint64_t bytes)
 
 bool space_can_index(const struct batch *batch)
 {
-    return metadata_bytes(batch) < own_ceiling(batch) / 4 * 3;
+    return space_metadata_bytes(batch) < own_ceiling(batch) / 4 * 3;
 }
 
 static bool fits(const struct batch *batch, uint64_t bytes, uint64_t ceiling)
@@ -142,83 +137,17 @@ static bool fits(const struct batch *batch, uint64_t bytes, uint64_t ceiling)
     return taken(batch) + bytes <= ceiling;
 }
 
-bool space_make_room(struct batch *batch, uint64_t bytes)
+bool space_has_room(const struct batch *batch, uint64_t bytes)
 {
-    while (!fits(batch, bytes, MIN(own_ceiling(batch), batch->disk_ceiling))) {
-        if (!evict_step(batch) &&
-            (fits(batch, 0, batch->store->limit - overhead(batch)) || !evict_pinned(batch)))
-            break;
-        batch_pace(batch);
-        measure(batch);
-    }
-    if (fits(batch, bytes, MIN(own_ceiling(batch), batch->disk_ceiling)))
-        return true;
-    if (bytes && batch_ok(batch) && batch->disk_ceiling < own_ceiling(batch))
-        log_seldom("the disk of %s is down to min_free: new data is not cached",
-                   batch->store->folder.path);
-    return false;
+    return fits(batch, bytes, MIN(own_ceiling(batch), batch->disk_ceiling));
 }
 
-/* Evicts directories, oldest first, until the index is down to `goal`. True if it evicted any. */
-static bool evict_listings(struct batch *batch, uint64_t goal, bool spare_reused)
+bool space_is_over_limit(const struct batch *batch)
 {
-    int64_t round = batch->meta.next_turn;
-    bool evicted = false;
-    uint64_t directory;
-
-    while (metadata_bytes(batch) > goal && (directory = listing_oldest(batch, round))) {
-        evicted |= listing_evict(batch, directory, spare_reused);
-        batch_pace(batch);
-        measure(batch);
-    }
-    return evicted;
+    return !fits(batch, 0, batch->store->limit - overhead(batch));
 }
 
-static void limit_metadata(struct batch *batch)
+bool space_is_bound_by_disk(const struct batch *batch)
 {
-    uint64_t share = MIN(batch->store->limit / 4, MAX(batch->disk_ceiling, METADATA_MIN));
-    uint64_t goal = share - share / 16;
-
-    if (metadata_bytes(batch) <= MAX(share, batch->metadata_floor))
-        return;
-    /* A round can turn directories into leaves for the next. */
-    while (evict_listings(batch, goal, true) || evict_listings(batch, goal, false))
-        continue;
-    batch->metadata_floor = metadata_bytes(batch) > goal ? metadata_bytes(batch) + share / 16 : 0;
-}
-
-static void enforce(struct batch *batch)
-{
-    measure(batch);
-    limit_metadata(batch);
-    space_make_room(batch, 0);
-}
-
-void space_keep(struct batch *batch)
-{
-    uint64_t steps = batch_steps(batch) - batch->measured_at;
-
-    if (steps * PAGE_BYTES * 32 >= batch->store->vfs.log_cap)
-        enforce(batch);
-}
-
-static void vacuum(struct batch *batch)
-{
-    if (batch->index_free_bytes <=
-        MAX(MIN(batch->store->limit, batch->disk_ceiling) / 32, 64 * KIB))
-        return;
-    for (uint64_t i = 0; i < batch->index_free_bytes / PAGE_BYTES && batch_ok(batch); i++) {
-        index_run(batch->index, SQL("PRAGMA incremental_vacuum(1)"));
-        batch->other_steps += 2;
-        batch_pace(batch);
-    }
-    batch_checkpoint(batch);
-}
-
-void space_tidy(struct batch *batch)
-{
-    measure(batch);
-    limit_metadata(batch);
-    vacuum(batch);
-    enforce(batch);
+    return batch->disk_ceiling < own_ceiling(batch);
 }

@@ -1,6 +1,7 @@
 /*
- * Keeps the cache within cache_size and min_free. Space is reserved for the log at its cap, the
- * directories, a margin, and a copy of one pack. The index and the data share the rest.
+ * Says what fits within cache_size and min_free, and evicts nothing. Space is reserved for the log
+ * at its cap, the directories, a margin, and a copy of one pack. The index and the data share the
+ * rest.
  */
 #pragma once
 
@@ -17,16 +18,21 @@ bool space_adopt(const struct store *store, struct meta *meta);
 /* Measures the disk's free space. No data may be pending. */
 void space_measure_disk(struct batch *batch);
 
-/* Evicts until there is room for this much more data. */
-bool space_make_room(struct batch *batch, uint64_t bytes);
+void space_measure_index(struct batch *batch);
+
+/* The pages of the index that are in use, as last measured. */
+uint64_t space_metadata_bytes(const struct batch *batch);
+
+/* Whether this much more data fits. */
+bool space_has_room(const struct batch *batch, uint64_t bytes);
+
+/* Whether cache_size would be exceeded even without the reserve for copying a pack. */
+bool space_is_over_limit(const struct batch *batch);
+
+/* Whether min_free allows less than cache_size does. */
+bool space_is_bound_by_disk(const struct batch *batch);
 
 bool space_can_copy(const struct batch *batch, uint64_t bytes);
 
 /* False when the index is so full of what is pinned that it must not grow. */
 bool space_can_index(const struct batch *batch);
-
-/* Evicts entries and data if the index has grown enough to matter. Call it between jobs. */
-void space_keep(struct batch *batch);
-
-/* Like space_keep(), but always measures. Also returns the index's free pages to the disk. */
-void space_tidy(struct batch *batch);

@@ -10,6 +10,7 @@
 #include "listing.h"
 #include "space.h"
 #include "sweep.h"
+#include "trim.h"
 #include "verify.h"
 
 #define IDLE_CHECK (2 * SECOND) /* how often to check min_free and look for deleted files */
@@ -123,14 +124,14 @@ static void run_batch(struct writer *writer, GQueue *jobs)
         batch_restart(batch);
     space_measure_disk(batch);
     do_chores(writer);
-    space_make_room(batch, 0);
+    evict_make_room(batch, 0);
     while (batch_ok(batch) && jobs->head) {
         apply(writer, jobs->head->data);
         g_queue_push_tail_link(&batch->applied, g_queue_pop_head_link(jobs));
-        space_keep(batch);
+        trim_if_grown(batch);
         batch_pace(batch);
     }
-    space_tidy(batch);
+    trim_fully(batch);
     batch_commit(batch);
     while ((link = g_queue_pop_tail_link(&batch->applied)))
         g_queue_push_head_link(jobs, link);
