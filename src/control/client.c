@@ -117,7 +117,11 @@ int control_connect(const struct mount_entry *mount, struct control_client **cli
 
     if (geteuid() != 0 && geteuid() != mount->owner)
         return -EACCES;
-    for (int search = 0; search < SEARCHES && error == -ESRCH; search++)
+    /*
+     * A hang-up is tried again too. A killed daemon's socket takes connections until its last
+     * thread has ended, and then resets them. Only the next search tells that from a busy daemon.
+     */
+    for (int search = 0; search < SEARCHES && (error == -ESRCH || error == -EUSERS); search++)
         error = connect_to_mounted(glob, mount->owner, client);
     return error;
 }

@@ -286,6 +286,24 @@ def test_an_fstab_line_without_netdev_gets_a_warning(machine, share):
     assert not machine.mounts()
 
 
+def test_a_command_that_waits_for_a_dying_daemon_says_that_it_died(mount):
+    mnt = mount()
+    device = mnt.path.stat().st_dev
+    name = f"/{os.major(device)}:{os.minor(device)}/"
+
+    def is_waiting():
+        # State 02 is that of a connection which has not been accepted yet.
+        sockets = map(str.split, Path("/proc/net/unix").read_text(errors="replace").splitlines())
+        return any(name in fields[-1] and fields[5] == "02" for fields in sockets)
+
+    os.kill(mnt.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, mnt.pid, os.WSTOPPED)
+    status = system.Background(lambda: mnt.ctl("status", mnt, check=False))
+    wait_until(is_waiting)
+    mnt.kill(detach=False)
+    assert "died" in status.result().stderr
+
+
 def test_a_user_mounts_what_fstab_allows(machine, share):
     user = machine.user
     point = user.home / "mnt"
