@@ -1,0 +1,91 @@
+"""A cache, pins and a journal that an earlier release wrote still work. upgrade.py records them."""
+
+import contextlib
+import stat
+import sys
+
+import pytest
+from upgrade import ARCHIVES, Site, restore
+from writing import assert_everywhere, both_modes, go_online, snapshot
+
+from rig import MB, read_tree
+
+RELEASES = sorted(path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*.tar.xz"))
+assert RELEASES
+
+
+@pytest.fixture(params=RELEASES)
+def site(request, tmp_path):
+    with contextlib.closing(Site(tmp_path)) as site:
+        site.facts = restore(ARCHIVES / f"{request.param}.tar.xz", site, tmp_path)
+        site.expected = tmp_path / "expected"
+        yield site
+        # The log is on the site's tmpfs, so it must be read before the site closes.
+        site.mount.close()
+        print(site.mount.log(everything=True), end="", file=sys.stderr)
+        assert not site.mount.problems()
+
+
+def read_only_files(top):
+    return {name for name in snapshot(top) if not (top / name).stat().st_mode & stat.S_IWUSR}
+
+
+def assert_attributes(site, top):
+    mtimes = site.facts["mtimes"]
+    # libsmbclient sets times to the microsecond.
+    found = {name: (top / name).stat().st_mtime_ns // 1000 for name in mtimes}
+    assert found == {name: time // 1000 for name, time in mtimes.items()}
+    assert read_only_files(top) == read_only_files(site.expected)
+
+
+def assert_mount_is_as_it_was(site):
+    mnt, inodes = site.mount, site.facts["inodes"]
+    assert snapshot(mnt) == snapshot(site.expected)
+    assert {name: (mnt / name).stat().st_ino for name in inodes} == inodes
+    assert mnt.status()["pins"] == site.facts["pins"]
+    assert_attributes(site, mnt)
+
+
+def assert_uploaded(site):
+    site.mount.ctl("sync", site.mount)
+    assert_everywhere(site.mount, snapshot(site.expected))
+    assert_attributes(site, site.share)
+    assert_mount_is_as_it_was(site)
+    assert site.mount.status()["pending_uploads"] == 0
+
+
+def test_everything_is_there_offline_and_is_uploaded_later(site):
+    site.relay.refuse()
+    site.mount.options.append("writeback")
+    status = site.mount.start().status()
+    assert status["state"] == "offline" and status["pending_uploads"] > 0
+    assert_mount_is_as_it_was(site)
+    go_online(site.mount, site.relay)
+    assert_uploaded(site)
+
+
+@both_modes
+def test_pending_changes_are_uploaded_and_cached_files_need_no_reads(site, mode):
+    mnt = site.mount
+    mnt.options += filter(None, [mode])
+    mnt.start().ctl("sync", mnt)
+    # Resuming an upload reads the server's file.
+    site.relay.settle()
+    site.relay.clear()
+    for folder in ("cached", "pinned"):
+        assert read_tree(mnt / folder) == read_tree(site.expected / folder)
+    assert site.relay.counts()["READ"] == 0
+    assert_uploaded(site)
+
+
+def test_pinned_files_survive_eviction(site):
+    data = site.share.write("flood", 40 * MB)
+    mnt = site.mount.start()
+    mnt.ctl("sync", mnt)
+    assert (mnt / "flood").read_bytes() == data
+    mnt.unmount()
+    site.relay.refuse()
+    mnt.start()
+    assert read_tree(mnt / "pinned") == read_tree(site.expected / "pinned")
+    with pytest.raises(OSError):
+        (mnt / "cached/large").read_bytes()
