@@ -58,7 +58,7 @@ struct fs_call {
     usec_t began;
     int priority; /* of its requests to the server */
     bool interrupted;
-    const void *channel;
+    const void *wait_key;
     pthread_cond_t wake;
     GList link;
 };

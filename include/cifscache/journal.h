@@ -45,7 +45,7 @@ struct change_record {
     /* Paths as in path.h. All but the first may be NULL. */
     char *path;
     char *to;
-    char *aside; /* where the replaced file waits during the rename */
+    char *silly; /* where the replaced file waits during the rename */
     char *keep;  /* where it goes afterwards, because it is still open */
 };
 

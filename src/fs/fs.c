@@ -1,14 +1,7 @@
 /* Starting and ending the filesystem. */
 #include <malloc.h>
 
-#include "change.h"
-#include "notice.h"
-#include "pin.h"
-#include "verify.h"
-#include "walk.h"
-
-#define TASK_THREADS_MAX 32
-#define PUSHER_THREADS_MAX 1024
+#include "private.h"
 
 /* Buffers of a megabyte come and go all the time; mapping each costs more than its use. */
 static void tune_allocator(void)
@@ -20,21 +13,18 @@ static void tune_allocator(void)
 
 static struct fs *allocate(const struct config *config)
 {
-    struct fs *fs = g_new0(struct fs, 1);
+    struct fs *fs = core_new(config, &room_events);
 
-    fs->config = config;
-    pthread_mutex_init(&fs->lock, NULL);
-    fs->tasks = tasks_new("task", TASK_THREADS_MAX);
-    fs->pushers = tasks_new("push", PUSHER_THREADS_MAX);
-    fs->timers = g_sequence_new(g_free);
-    fs->nodes = g_hash_table_new(g_int64_hash, g_int64_equal);
-    fs->handles = g_hash_table_new(NULL, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(fs->traffic); i++)
-        fs->traffic[i] = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    fs->run = g_random_int();
-    notices_start(fs);
-    walks_start(fs);
+    tree_start(fs);
+    kernel_start(fs);
+    coherence_start(fs);
+    reads_start(fs);
+    uploads_start(fs);
     changes_start(fs);
+    walks_start(fs);
+    traffic_start(fs);
+    fs->top = g_new0(struct top, 1);
+    fs->top->handles = g_hash_table_new(NULL, NULL);
     return fs;
 }
 
@@ -42,30 +32,26 @@ static struct fs *allocate(const struct config *config)
 static int start_tree(struct fs *fs, const struct attr *root)
 {
     LOCKED(fs);
-    fs->store_generation = store_generation(fs->store);
-    root_load(fs);
+    bool known = tree_load_root(fs);
 
-    bool known = fs->root;
-    if (!known) {
-        fs->root = node_add(fs, NULL, "", ROOT_INO, &(struct attr){.flags = ATTR_DIRECTORY});
-        fs->root->attr.mtime = clock_date();
-    }
-    fs->root->lookups = 1;
     if (root)
-        merge_attr(fs, fs->root, root, clock_now());
+        merge_attr(fs, tree_root(fs), root, clock_now());
     else if (fs->state == REMOTE_ONLINE && !fs->answered_at)
-        fs->state = REMOTE_OFFLINE;
-    replay_journal(fs);
-    if (!root && !known && !fs->changes->all.length)
+        core_set_state(fs, REMOTE_OFFLINE);
+
+    g_autoptr(GPtrArray) unlinked = replay_journal(fs);
+    for (unsigned i = 0; i < unlinked->len; i++)
+        silly_release(fs, unlinked->pdata[i]);
+    if (!root && !known && !changes_count(fs))
         return -EHOSTDOWN;
-    node_save(fs, fs->root);
+    node_save(fs, tree_root(fs));
     return 0;
 }
 
 static int start(struct fs *fs, char **cause)
 {
     const struct config *config = fs->config;
-    const struct remote_events events = watch_events(fs);
+    const struct remote_events events = link_events(fs);
     g_autofree char *outage = NULL;
     struct attr root;
 
@@ -110,15 +96,8 @@ int fs_new(const struct config *config, struct fs **result, char **cause)
 void fs_attach(struct fs *fs, const struct fs_kernel *kernel)
 {
     LOCKED(fs);
-    fs->kernel = *kernel;
-    fs->attached = true;
+    kernel_attach(fs, kernel);
     pins_note_change(fs, NULL, NULL);
-}
-
-void fs_set_device(struct fs *fs, dev_t device)
-{
-    LOCKED(fs);
-    fs->device = device;
 }
 
 void fs_detach(struct fs *fs)
@@ -126,9 +105,8 @@ void fs_detach(struct fs *fs)
     store_announce_exit(fs->store);
 
     LOCKED(fs);
-    fs->detached = true;
-    wake_all(fs);
-    notices_stop(fs);
+    core_detach(fs);
+    kernel_detach(fs);
 }
 
 void fs_drain(struct fs *fs)
@@ -139,46 +117,55 @@ void fs_drain(struct fs *fs)
     handles_release_all(fs);
     backlog_drain(fs, &call);
     tree_resave(fs);
-    while ((fs->written.length || fs->errands) && fs->state == REMOTE_ONLINE)
-        sleep_on(fs, &call, &fs->written);
-    if (fs->written.length)
+    while ((through_count_files(fs) || fs->top->errands) && fs->state == REMOTE_ONLINE) {
+        if (fs->top->errands)
+            errands_await(fs, &call);
+        else
+            through_await_file(fs, &call);
+    }
+    if (through_count_files(fs))
         log_error("%u files were still being written, and the server cannot be reached",
-                  fs->written.length);
-    if (fs->changes->all.length)
-        log_info("uploading %u pending changes before exiting", fs->changes->all.length);
+                  through_count_files(fs));
+    if (changes_count(fs))
+        log_info("uploading %u pending changes before exiting", changes_count(fs));
     changes_await(fs, &call, NULL);
-    if (fs->changes->all.length)
+    if (changes_count(fs))
         log_warning("%u changes could not be uploaded; they are kept in the journal under %s for "
                     "the next mount of %s",
-                    fs->changes->all.length, fs->config->state_dir, fs->config->source);
+                    changes_count(fs), fs->config->state_dir, fs->config->source);
+}
+
+static void free_rooms(struct fs *fs)
+{
+    LOCKED(fs);
+    g_hash_table_unref(fs->top->handles);
+    g_free(fs->top);
+    traffic_free(fs);
+    pins_free(fs);
+    walks_free(fs);
+    changes_free(fs);
+    reads_free(fs);
+    tree_free(fs);
+    uploads_free(fs);
+    coherence_free(fs);
 }
 
 void fs_free(struct fs *fs)
 {
     fs_lock(fs);
-    fs->ending = true;
-    wake_all(fs);
+    core_end(fs);
     fs_unlock(fs);
 
     /* With `ending` set nothing is submitted any more, and this ends every wait for the server. */
     housekeeping_stop(fs);
     remote_stop(fs->remote);
-    tasks_free(fs->changes->uploaders);
+    changes_stop(fs);
     tasks_free(fs->pushers);
     tasks_free(fs->tasks);
-    notices_free(fs);
+    kernel_free(fs);
     remote_free(fs->remote);
 
-    pieces_retire(fs);
-    g_sequence_free(fs->timers);
-    changes_free(fs);
-    walks_free(fs);
-    pins_free(fs);
-    tree_free(fs);
-    g_hash_table_unref(fs->nodes);
-    g_hash_table_unref(fs->handles);
-    for (size_t i = 0; i < G_N_ELEMENTS(fs->traffic); i++)
-        g_hash_table_unref(fs->traffic[i]);
+    free_rooms(fs);
     /* The next mount waits for the cache, and must then find the journal free. */
     if (fs->journal) {
         journal_sync(fs->journal);
@@ -186,5 +173,5 @@ void fs_free(struct fs *fs)
     }
     if (fs->store)
         store_close(fs->store);
-    g_free(fs);
+    core_free(fs);
 }

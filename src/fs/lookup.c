@@ -1,11 +1,8 @@
 /* Answers about names, attributes and listings. */
 #include <string.h>
 
-#include "process.h"
-#include "symlink.h"
-#include "verify.h"
-#include "walk.h"
-#include "write.h"
+#include "core/process.h"
+#include "private.h"
 
 #define PREFERRED_IO_BYTES (128 << 10)
 #define SPACE_BLOCK_BYTES 4096
@@ -45,20 +42,15 @@ void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
         .st_mtim = mtime,
         .st_ctim = mtime,
     };
-    entry->attr_lifetime = node->gone ? 0 : promise(fs, node, node_trusted_until(fs, node));
+    entry->attr_lifetime =
+        node->gone ? 0 : kernel_grant_lifetime(fs, node, node_trusted_until(fs, node));
     entry->name_lifetime = entry->attr_lifetime;
-}
-
-static void count_lookup(struct fs *fs, struct node *node)
-{
-    if (node->lookups++ == 0)
-        fs->held_nodes++;
 }
 
 void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry)
 {
     entry_describe(fs, node, entry);
-    count_lookup(fs, node);
+    node_count_lookup(fs, node);
 }
 
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
@@ -66,16 +58,10 @@ void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
     LOCKED(fs);
     struct node *node = node_get(fs, ino);
 
-    if (!node || !node->lookups || node == fs->root)
+    if (!node || !node_forget(fs, node, count))
         return;
-    node->lookups -= MIN(count, node->lookups);
-    if (node->lookups)
-        return;
-    fs->held_nodes--;
-    node->promised_until = 0;
-    node->in_kernel_at = 0;
-    if (!node->credit)
-        node->walk = 0;
+    kernel_note_forget(node);
+    walk_note_forget(node);
 }
 
 /*
@@ -106,7 +92,7 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
     if (!node->ino) {
         usec_t until = MIN(node_trusted_until(fs, node), clock_now() + ABSENCE_LIFETIME_MAX);
 
-        entry->name_lifetime = promise(fs, node, until);
+        entry->name_lifetime = kernel_grant_lifetime(fs, node, until);
         return 0;
     }
 
@@ -119,10 +105,11 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
     if (error)
         return error;
     entry_hand_out(fs, node, entry);
-    /* Notices name the true spelling only, so the kernel must not keep another. */
-    node->aliased |= alias;
-    if (alias)
+    /* Invalidations name the true spelling only, so the kernel must not keep another. */
+    if (alias) {
+        kernel_note_alias(node);
         entry->name_lifetime = 0;
+    }
     return 0;
 }
 
@@ -194,7 +181,7 @@ static bool add_child(struct fs *fs, struct fs_listing *listing, struct node *ch
     if (!listing->add(listing, child->name, &entry, listing->with_attributes, next_position))
         return false;
     if (listing->with_attributes)
-        count_lookup(fs, child);
+        node_count_lookup(fs, child);
     return true;
 }
 
@@ -222,7 +209,7 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
     }
 
     uint64_t after = MAX(position, DOT_ENTRIES) - DOT_ENTRIES;
-    listing_promise(fs, node);
+    listing_grant_to_kernel(fs, node);
     walk_note_entries_known(fs, node, after);
     if (position < 1 && !add_bare(listing, ".", ino, S_IFDIR, 1))
         return 0;
@@ -240,25 +227,25 @@ int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage)
 {
     LOCKED(fs);
 
-    if (clock_now() - fs->space.asked_at > SPACE_LIFETIME || !fs->space.asked_at) {
+    if (clock_now() - fs->top->space.asked_at > SPACE_LIFETIME || !fs->top->space.asked_at) {
         g_autoptr(Request) request = remote_request_new(REMOTE_STATFS, "");
-        int error = ask(fs, call, &request);
+        int error = core_send_request(fs, call, &request);
 
         /* Offline, the last figures or none are better than a df that fails. */
         if (error && !may_serve_offline(fs, error))
             return public_error(error);
         if (!error) {
-            fs->space.asked_at = clock_now();
-            fs->space.total_bytes = request->total_bytes;
-            fs->space.free_bytes = request->free_bytes;
+            fs->top->space.asked_at = clock_now();
+            fs->top->space.total_bytes = request->total_bytes;
+            fs->top->space.free_bytes = request->free_bytes;
         }
     }
     *usage = (struct statvfs){
         .f_bsize = SPACE_BLOCK_BYTES,
         .f_frsize = SPACE_BLOCK_BYTES,
-        .f_blocks = fs->space.total_bytes / SPACE_BLOCK_BYTES,
-        .f_bfree = fs->space.free_bytes / SPACE_BLOCK_BYTES,
-        .f_bavail = fs->space.free_bytes / SPACE_BLOCK_BYTES,
+        .f_blocks = fs->top->space.total_bytes / SPACE_BLOCK_BYTES,
+        .f_bfree = fs->top->space.free_bytes / SPACE_BLOCK_BYTES,
+        .f_bavail = fs->top->space.free_bytes / SPACE_BLOCK_BYTES,
         .f_namemax = NAME_MAX,
     };
     return 0;

@@ -2,30 +2,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "change.h"
-#include "symlink.h"
-#include "verify.h"
-
-void mutation_clear(struct mutation *mutation)
-{
-    node_unref(mutation->parent);
-    node_unref(mutation->node);
-    node_unref(mutation->victim);
-    g_free(mutation->name);
-    g_free(mutation->keep_name);
-}
-
-int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
-{
-    if (mutation->kind != CHANGE_DIRTIME)
-        mutation->time = clock_date();
-
-    int error = fs->config->writeback ? record_mutation(fs, call, mutation)
-                                      : mutate_through(fs, call, mutation);
-    if (!error)
-        aside_release_closed(fs, mutation);
-    return error;
-}
+#include "private.h"
+#include "tree/symlink_format.h"
 
 static int check_new_name(struct fs *fs, const struct node *parent, const char *name)
 {
@@ -34,7 +12,7 @@ static int check_new_name(struct fs *fs, const struct node *parent, const char *
 
     if (error)
         return error;
-    return name_is_valid(name) && !aside_is_hidden(fs, name) ? 0 : -EINVAL;
+    return name_is_valid(name) && !name_is_hidden(fs, name) ? 0 : -EINVAL;
 }
 
 static int hold_directory(struct fs *fs, uint64_t ino, struct node **node)
@@ -106,14 +84,15 @@ int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char 
         return public_error(error);
 
     struct node *node = mutation.node;
-    writing_of(node)->writers++;
+    struct writer writer;
+    writer_open(&writer, node);
     error = edit_file(fs, call, node, &edit, bytes, false);
     if (!error && !fs->config->writeback)
-        error = through_flush(fs, call, node);
-    write_release(fs, node);
+        error = through_flush(fs, call, node, NULL);
+    write_release(fs, &writer);
     if (error)
         return public_error(error);
-    node->link = g_strdup(target);
+    node_set_link(node, g_strdup(target));
     node_save(fs, node);
     entry_hand_out(fs, node, entry);
     return 0;
@@ -125,7 +104,7 @@ static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct n
     g_auto(Mutation) mutation = {
         .kind = CHANGE_RENAME,
         .parent = node_ref(parent),
-        .name = aside_name(fs, ASIDE_UNLINKED),
+        .name = silly_name_new(fs, SILLY_UNLINKED),
         .node = node_ref(node),
     };
 
@@ -138,8 +117,7 @@ static int vacate(struct fs *fs, struct fs_call *call, struct node *node)
     int error = listing_verify(fs, call, node);
     struct node *child;
 
-    FOR_EACH_CHILD(entry, node->directory->children)
-    {
+    FOR_EACH_CHILD(entry, node->directory->children) {
         if (!error && !entry->hidden)
             return -ENOTEMPTY;
     }
@@ -200,7 +178,7 @@ static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *
     if (victim->directory)
         return vacate(fs, call, victim);
     if (node_stays_open(fs, call, victim))
-        mutation->keep_name = aside_name(fs, ASIDE_UNLINKED);
+        mutation->keep_name = silly_name_new(fs, SILLY_UNLINKED);
     return 0;
 }
 

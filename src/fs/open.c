@@ -1,41 +1,23 @@
-/* Opening and closing files. */
+/* Opening, reading and closing files. */
 #include <fcntl.h>
 
-#include "change.h"
-#include "notice.h"
-#include "passthrough.h"
-#include "verify.h"
-#include "walk.h"
+#include "private.h"
 
 /* The kernel's mark on the open of an execve(). */
 #define O_EXECUTE 040
 /* A running program is fetched whole up to this size, so that it survives being replaced. */
 #define EXECUTABLE_FETCH_MAX (UINT64_C(32) << 20)
-/* The kernel tells of a close only after it has returned, so a file can look open for a moment. */
-#define RELEASE_LAG (20 * MILLISECOND)
 
 struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable)
 {
     struct fs_handle *handle = g_new0(struct fs_handle, 1);
 
-    handle->node = node_ref(node);
+    kernel_open(&handle->file, node);
     handle->writable = writable;
-    node->opens++;
-    g_hash_table_add(fs->handles, handle);
     if (writable)
-        writing_of(node)->writers++;
-    if (node->writing)
-        handle->errors_seen = node->writing->errors;
+        writer_open(&handle->writer, node);
+    g_hash_table_add(fs->top->handles, handle);
     return handle;
-}
-
-bool node_stays_open(struct fs *fs, struct fs_call *call, struct node *node)
-{
-    usec_t deadline = clock_now() + RELEASE_LAG;
-
-    while (node->opens && clock_now() < deadline && !sleep_until(fs, call, node, deadline))
-        continue;
-    return node->opens;
 }
 
 /* Opens the file on the server, which checks the permission and tells the version. */
@@ -51,8 +33,8 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
     usec_t asked_at = clock_now();
     request->flags = flags;
     request->key = flags & REMOTE_ONCE ? 0 : node_content(fs, node);
-    error = ask(fs, call, &request);
-    if (!is_unanswered(error) && node_moved_since(node, asked_at))
+    error = core_send_request(fs, call, &request);
+    if (!is_unanswered(error) && node_moved_since(fs, node, asked_at))
         return 0;
     if (error == -EACCES)
         merge_denial(fs, node);
@@ -69,23 +51,18 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
  * With nothing cached, a read is about to ask the server anyway. Asking now lets the kernel retry
  * the open if the file has been replaced, where a read could only fail.
  */
-static int ask_early(struct fs *fs, struct fs_call *call, struct node *node)
+static int fetch_early(struct fs *fs, struct fs_call *call, struct node *node)
 {
-    uint64_t end = node->attr.size;
-    struct piece *piece = piece_at(node, 0, &end);
+    bool requested = read_has_buffers(node, 0, 1);
 
-    if ((node->content && !piece) || !node->attr.size || fs->state != REMOTE_ONLINE)
+    if ((node->content && !requested) || !node->attr.size || fs->state != REMOTE_ONLINE)
         return 0;
-    if (!piece)
+    if (!requested)
         walk_note_miss(fs, node);
-    if (!piece && node->attr.size > SMALL_FILE_MAX)
+    if (!requested && node->attr.size > SMALL_FILE_MAX)
         return open_on_server(fs, call, node, 0);
-    if (!piece)
-        piece = fetch_piece(fs, node, 0, node->attr.size, PRIORITY_DEMAND);
 
-    piece->users++;
-    int error = fetch_await(fs, call, piece, true);
-    piece_release(piece, 0);
+    int error = fetch_start_of_file(fs, call, node);
     if (error != -EAGAIN)
         return error;
     call->began = clock_now();
@@ -102,20 +79,19 @@ static int check_for_reading(struct fs *fs, struct fs_call *call, struct node *n
         if (fs->config->cache == CACHE_STRICT)
             error = open_on_server(fs, call, node, REMOTE_EXCLUSIVE | REMOTE_ONCE);
         else
-            error = ask_early(fs, call, node);
-    } while (error && !(error = outlast(fs, call, error)));
+            error = fetch_early(fs, call, node);
+    } while (error && !(error = core_wait_out_outage(fs, call, error)));
     return error;
 }
 
 static void note_open_for_reading(struct fs *fs, struct node *node, int flags)
 {
     /* The kernel may serve all of this pass by itself, and eviction would never hear of it. */
-    if (node->read_through && node->content)
+    if (kernel_take_read_through(node) && node->content)
         store_touch(fs->store, node->content, 0, node->attr.size);
-    node->read_through = node->read_through && node->in_kernel_at;
     if (!(flags & O_EXECUTE))
         return;
-    node->executing = true;
+    kernel_note_execution(node);
     if (node->attr.size <= EXECUTABLE_FETCH_MAX && !node_is_ours(node) &&
         fs->state == REMOTE_ONLINE && node_is_cacheable(fs, node))
         fetch_missing(fs, node, 0, node->attr.size, PRIORITY_STREAM);
@@ -123,19 +99,14 @@ static void note_open_for_reading(struct fs *fs, struct node *node, int flags)
 
 static void release(struct fs *fs, struct fs_handle *handle)
 {
-    struct node *node = handle->node;
+    struct node *node = handle->file.node;
 
-    g_hash_table_remove(fs->handles, handle);
-    passthrough_release(fs, handle);
-    if (--node->opens == 0) {
-        node->executing = false;
-        wake(fs, node);
-    }
+    g_hash_table_remove(fs->top->handles, handle);
+    kernel_close(fs, &handle->file);
     if (handle->writable)
-        write_release(fs, node);
+        write_release(fs, &handle->writer);
     if (node->hidden && !node->opens)
-        aside_release(fs, node);
-    node_unref(node);
+        silly_release(fs, node);
     g_free(handle);
 }
 
@@ -163,7 +134,7 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     if (!error && node->gone)
         error = -ESTALE;
     if (!error && !writable)
-        error = passthrough_open(fs, handle, ino);
+        error = passthrough_open(fs, &handle->file, ino);
     if (error) {
         release(fs, handle);
         return public_error(error);
@@ -173,11 +144,43 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
 
     bool changed = !attr_same_version(&before, &node->attr);
     if (changed)
-        notice_attr_now(fs, node);
+        kernel_expire_attr_now(fs, node);
 
-    int backing_id = passthrough_id(handle);
+    int backing_id = passthrough_id(&handle->file);
     bool keep_pages = !changed && !backing_id && node_is_cacheable(fs, node);
     *opened = (struct fs_opened){handle, keep_pages, backing_id};
+    return 0;
+}
+
+int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
+            struct fs_data *data)
+{
+    usec_t began = call->began;
+
+    LOCKED(fs);
+    g_autoptr(Node) node = node_ref(node_get(fs, ino));
+    if (!node || node->directory)
+        return -ESTALE;
+    if (offset == 0)
+        walk_note_file(fs, call->pid, node, true);
+    backlog_limit(fs, call);
+    readahead_follow(fs, node, offset, length);
+
+    int error = read_file(fs, call, node, offset, length, data);
+    /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
+    if (error == -ESTALE && fs->kernel.hides_opens)
+        kernel_await_removals(fs, call);
+    if (error)
+        return public_error(error);
+    if (offset == 0)
+        kernel_note_pages(node);
+    if (offset + data->length >= node->attr.size) {
+        kernel_note_read_through(node);
+        walk_note_end(fs, node);
+    }
+    fs->counters.reads++;
+    fs->counters.read_time += clock_now() - began;
+    count_traffic(fs, node, data->length);
     return 0;
 }
 
@@ -189,7 +192,7 @@ void fs_release(struct fs *fs, struct fs_handle *handle)
 
 void handles_release_all(struct fs *fs)
 {
-    g_autoptr(GList) handles = g_hash_table_get_keys(fs->handles);
+    g_autoptr(GList) handles = g_hash_table_get_keys(fs->top->handles);
 
     for (GList *link = handles; link; link = link->next)
         release(fs, link->data);

@@ -1,7 +1,6 @@
-#include "symlink.h"
-
-#include "verify.h"
-#include "write.h"
+/* Finds out which files are symlinks. */
+#include "private.h"
+#include "tree/symlink_format.h"
 
 bool symlink_is_possible(const struct fs *fs, const struct node *node)
 {
@@ -22,9 +21,9 @@ int symlink_resolve(struct fs *fs, struct fs_call *call, struct node *node)
     if (error)
         return is_unanswered(error) ? error : 0;
     if (symlink_is_possible(fs, node)) {
-        node->link = symlink_parse(data.bytes, data.length);
+        node_set_link(node, symlink_parse(data.bytes, data.length));
         if (!node->link)
-            node->marks |= MARK_NOT_LINK;
+            node_mark(node, MARK_NOT_LINK);
         node_save(fs, node);
     }
     buffer_unref(data.owner);
@@ -37,8 +36,7 @@ void symlink_resolve_all(struct fs *fs, struct fs_call *call, struct node *node)
 
     if (!fs->config->mfsymlinks || fs->state != REMOTE_ONLINE)
         return;
-    FOR_EACH_CHILD(child, node->directory->children)
-    {
+    FOR_EACH_CHILD(child, node->directory->children) {
         if (symlink_is_possible(fs, child))
             g_ptr_array_add(files, node_ref(child));
     }

@@ -141,7 +141,7 @@ bool header_decode(const uint8_t bytes[HEADER_BYTES], uint64_t salt, struct reco
 
 GString *paths_encode(const struct change_record *record)
 {
-    const char *paths[PATHS] = {record->path, record->to, record->aside, record->keep};
+    const char *paths[PATHS] = {record->path, record->to, record->silly, record->keep};
     GString *payload = g_string_new(NULL);
     for (size_t i = 0; i < PATHS; i++) {
         if (paths[i])
@@ -153,7 +153,7 @@ GString *paths_encode(const struct change_record *record)
 
 bool paths_decode(char *payload, size_t length, struct change_record *record)
 {
-    char **paths[PATHS] = {&record->path, &record->to, &record->aside, &record->keep};
+    char **paths[PATHS] = {&record->path, &record->to, &record->silly, &record->keep};
     for (size_t i = 0; i < PATHS; i++) {
         size_t used = length ? strnlen(payload, length) : 0;
         if (used == length || (used > 0 && (payload[0] != '/' || !path_is_valid(payload + 1))))

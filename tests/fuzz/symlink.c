@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../src/fs/symlink.h"
+#include "../../src/fs/tree/symlink_format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

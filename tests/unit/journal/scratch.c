@@ -58,7 +58,7 @@ static void see_change(void *context, uint64_t id, const struct change_record *r
 {
     struct scratch *scratch = context;
     struct seen_change seen = {id, *record, *progress};
-    char **paths[] = {&seen.record.path, &seen.record.to, &seen.record.aside, &seen.record.keep};
+    char **paths[] = {&seen.record.path, &seen.record.to, &seen.record.silly, &seen.record.keep};
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         if (*paths[i])
             *paths[i] = g_string_chunk_insert(scratch->strings, *paths[i]);

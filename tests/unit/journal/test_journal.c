@@ -59,7 +59,7 @@ static void assert_example(const struct scratch *scratch)
     assert_int_equal(move->record.flags, CHANGE_REPLACES);
     assert_int_equal(move->record.time, 99);
     assert_string_equal(move->record.to, "b");
-    assert_null(move->record.aside);
+    assert_null(move->record.silly);
     assert_string_equal(move->record.keep, "");
     assert_int_equal(move->progress.state, CHANGE_STARTED);
     assert_subject(&move->progress.subject, (struct change_subject){{1, 2, 3, 1}, 4});

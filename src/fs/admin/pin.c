@@ -1,0 +1,409 @@
+/* The keeper warms pinned paths again when they may have changed, and sweeps all now and then. */
+#include "core/job.h"
+#include "pin_file.h"
+#include "traversal.h"
+
+#define QUIET_DELAY SECOND
+#define SWEEP_INTERVAL_MIN (5 * SECOND)
+/* Sweeps take no more than one part in this many of the time. */
+#define SWEEP_DUTY 10
+#define CHANGED_PATHS_MAX 1000
+
+struct pins {
+    GPtrArray *paths;
+    GHashTable *folded; /* the same, to look up */
+    GHashTable *changed;
+    bool all_changed;
+    bool timer_set;
+    bool sweep_timer_set;
+    bool busy;      /* one of the keeper, pin and unpin is at work */
+    uint64_t bytes; /* pinned, as last counted */
+    uint64_t room;
+    uint64_t last_directory; /* the one whose files are being pinned */
+    unsigned waiting;        /* commands, for their turn */
+    bool counting;           /* a sweep is adding up `bytes` afresh */
+    usec_t sweep_time;
+};
+
+static void set_paths(struct pins *pins, GPtrArray *paths)
+{
+    if (pins->paths)
+        g_ptr_array_unref(pins->paths);
+    pins->paths = paths;
+    g_hash_table_remove_all(pins->folded);
+    for (unsigned i = 0; i < paths->len; i++)
+        g_hash_table_add(pins->folded, name_fold(paths->pdata[i]));
+}
+
+int pins_start(struct fs *fs, char **cause)
+{
+    struct pins *pins = g_new0(struct pins, 1);
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    int error = pin_file_load(fs->config->state_dir, paths, cause);
+    struct store_status store;
+
+    store_status(fs->store, &store);
+    pins->room = store.pinnable;
+    pins->folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    pins->changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    set_paths(pins, paths);
+    fs->pins = pins;
+    return error;
+}
+
+void pins_free(struct fs *fs)
+{
+    if (!fs->pins)
+        return;
+    g_ptr_array_unref(fs->pins->paths);
+    g_hash_table_unref(fs->pins->folded);
+    g_hash_table_unref(fs->pins->changed);
+    g_free(fs->pins);
+}
+
+/* Whether a set of folded paths holds `path`, or a directory above it. */
+static bool set_covers(GHashTable *folded, const char *path)
+{
+    g_autofree char *key = name_fold(path);
+
+    while (!g_hash_table_contains(folded, key)) {
+        char *slash = strrchr(key, '/');
+
+        if (!*key)
+            return false;
+        *(slash ? slash : key) = '\0';
+    }
+    return true;
+}
+
+static bool covers_path(const struct pins *pins, const char *path)
+{
+    return set_covers(pins->folded, path);
+}
+
+bool pins_cover(const struct fs *fs, const struct node *node)
+{
+    g_autofree char *path = fs->pins->paths->len ? node_path(node) : NULL;
+
+    return path && covers_path(fs->pins, path);
+}
+
+GPtrArray *pins_list(const struct fs *fs)
+{
+    return g_ptr_array_copy(fs->pins->paths, (GCopyFunc)(void (*)(void))g_strdup, NULL);
+}
+
+/* The store may have evicted entries that memory still holds, and a pin needs them offline. */
+static void save_way_to(struct fs *fs, const struct node *node)
+{
+    if (!node->parent || node->parent->ino == fs->pins->last_directory)
+        return;
+    fs->pins->last_directory = node->parent->ino;
+    for (struct node *above = node->parent; above; above = above->parent)
+        node_save(fs, above);
+    directory_save(fs, node->parent);
+}
+
+static bool pin_node(struct fs *fs, struct node *node)
+{
+    struct pins *pins = fs->pins;
+
+    if (node->marks & MARK_PINNED && !pins->counting)
+        return true;
+    if (!(node->marks & MARK_PINNED) && pins->bytes + node->attr.size > pins->room) {
+        log_seldom("the pinned files have outgrown cache_size, so some are not kept");
+        return false;
+    }
+    pins->bytes += node->attr.size;
+    if (node->marks & MARK_PINNED)
+        return true;
+    save_way_to(fs, node);
+    store_pin(fs->store, node_content(fs, node), true);
+    node_mark(node, MARK_PINNED);
+    node_save(fs, node);
+    return true;
+}
+
+static void unpin_node(struct fs *fs, struct node *node)
+{
+    if (!(node->marks & MARK_PINNED) || pins_cover(fs, node))
+        return;
+    store_pin(fs->store, node->content, false);
+    fs->pins->bytes -= MIN(fs->pins->bytes, node->attr.size);
+    node_unmark(node, MARK_PINNED);
+    node_save(fs, node);
+}
+
+static void take_turn(struct fs *fs)
+{
+    OWN_CALL(call);
+
+    while (fs->pins->busy && !sleep_on(fs, &call, fs->pins))
+        continue;
+    fs->pins->busy = true;
+}
+
+/* The keeper gives way to these, but not to its own next round, or a sweep might never end. */
+static int take_turn_for_command(struct fs *fs, struct fs_job *job)
+{
+    int error = 0;
+
+    fs->pins->waiting++;
+    while (fs->pins->busy && !error)
+        error = job_sleep_on(fs, job, fs->pins);
+    fs->pins->waiting--;
+    if (!error)
+        fs->pins->busy = true;
+    return error;
+}
+
+static void end_turn(struct fs *fs)
+{
+    fs->pins->busy = false;
+    wake(fs, fs->pins);
+}
+
+static bool keeper_report(struct fs_job *job)
+{
+    struct fs *fs = job->context;
+
+    LOCKED(fs);
+    return !fs->pins->waiting;
+}
+
+static void keeper_failed(G_GNUC_UNUSED struct fs_job *job, const char *path, int error)
+{
+    if (error != -ENOENT)
+        log_seldom("cannot keep the pinned %s current: %s", path, g_strerror(-error));
+}
+
+static char **copy_paths(const GPtrArray *paths)
+{
+    char **copy = g_new0(char *, paths->len + 1);
+
+    for (unsigned i = 0; i < paths->len; i++)
+        copy[i] = g_strdup(paths->pdata[i]);
+    return copy;
+}
+
+static void sweep_when_due(struct fs *fs, G_GNUC_UNUSED struct node *root)
+{
+    fs->pins->sweep_timer_set = false;
+    pins_note_change(fs, NULL, NULL);
+}
+
+static void schedule_sweep(struct fs *fs)
+{
+    struct pins *pins = fs->pins;
+    usec_t pause = MAX(MAX(SWEEP_INTERVAL_MIN, actimeo(fs, true)), SWEEP_DUTY * pins->sweep_time);
+
+    if (!pins->sweep_timer_set)
+        node_set_timer(fs, clock_now() + MIN(pause, 600 * SECOND), sweep_when_due, tree_root(fs));
+    pins->sweep_timer_set = true;
+}
+
+static void keep_current(void *argument)
+{
+    struct fs *fs = argument;
+    struct pins *pins = fs->pins;
+    struct fs_job job = {keeper_report, keeper_failed, fs, {0}};
+
+    LOCKED(fs);
+    take_turn(fs);
+
+    g_autofree char **changed = (char **)g_hash_table_get_keys_as_array(pins->changed, NULL);
+    g_auto(GStrv) paths = pins->all_changed ? copy_paths(pins->paths) : g_strdupv(changed);
+    usec_t began = clock_now();
+    pins->counting = pins->all_changed;
+    if (pins->counting)
+        pins->bytes = 0;
+    pins->all_changed = false;
+    pins->timer_set = false;
+    g_hash_table_remove_all(pins->changed);
+
+    int error = fs->state == REMOTE_ONLINE ? warm_paths(fs, &job, paths, pin_node) : 0;
+    /* Fetching is not what makes a sweep costly to repeat. */
+    if (pins->counting)
+        pins->sweep_time =
+            MIN(clock_now() - began, SECOND + job.progress.total_files * MILLISECOND);
+    pins->counting = false;
+    if (error == -EINTR)
+        pins_note_change(fs, NULL, NULL);
+    if (pins->paths->len)
+        schedule_sweep(fs);
+    end_turn(fs);
+}
+
+static void keep_when_due(struct fs *fs, G_GNUC_UNUSED struct node *root)
+{
+    tasks_add(fs->tasks, keep_current, fs);
+}
+
+void pins_note_change(struct fs *fs, const struct node *parent, const char *name)
+{
+    struct pins *pins = fs->pins;
+
+    if (!pins->paths->len || fs->config->cache == CACHE_NONE)
+        return;
+    if (parent) {
+        g_autofree char *path = node_child_path(parent, name);
+        struct node *node = node_find(parent, name);
+
+        if (!covers_path(pins, path)) {
+            if (node)
+                unpin_node(fs, node);
+            return;
+        }
+        g_hash_table_add(pins->changed, g_steal_pointer(&path));
+    }
+    if (!parent || g_hash_table_size(pins->changed) > CHANGED_PATHS_MAX) {
+        pins->all_changed = true;
+        g_hash_table_remove_all(pins->changed);
+    }
+    if (!pins->timer_set)
+        node_set_timer(fs, clock_now() + QUIET_DELAY, keep_when_due, tree_root(fs));
+    pins->timer_set = true;
+}
+
+static GHashTable *folded_set(char *const *paths)
+{
+    GHashTable *folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (; *paths; paths++)
+        g_hash_table_add(folded, name_fold(*paths));
+    return folded;
+}
+
+/* The pins without those at or below `paths`. */
+static GPtrArray *pins_outside(const struct pins *pins, char *const *paths)
+{
+    g_autoptr(GHashTable) folded = folded_set(paths);
+    GPtrArray *kept = g_ptr_array_new_with_free_func(g_free);
+
+    for (unsigned i = 0; i < pins->paths->len; i++) {
+        if (!set_covers(folded, pins->paths->pdata[i]))
+            g_ptr_array_add(kept, g_strdup(pins->paths->pdata[i]));
+    }
+    return kept;
+}
+
+/* Those of `paths` that add to `pinned`: each once, and none that lies below another. */
+static char **outermost(char *const *paths, char *const *pinned)
+{
+    g_autoptr(GHashTable) given = folded_set(paths);
+    g_autoptr(GHashTable) taken = folded_set(pinned);
+    g_autoptr(GStrvBuilder) added = g_strv_builder_new();
+
+    for (; *paths; paths++) {
+        g_autofree char *parent = path_parent(*paths);
+
+        if (set_covers(taken, *paths) || (**paths && set_covers(given, parent)))
+            continue;
+        g_hash_table_add(taken, name_fold(*paths));
+        g_strv_builder_add(added, *paths);
+    }
+    return g_strv_builder_end(added);
+}
+
+/* Takes over `paths`. */
+static int replace_pins(struct fs *fs, GPtrArray *paths)
+{
+    fs_unlock(fs);
+    int error = pin_file_save(fs->config->state_dir, paths);
+    fs_lock(fs);
+    if (error)
+        g_ptr_array_unref(paths);
+    else
+        set_paths(fs->pins, paths);
+    return error;
+}
+
+static bool report_to_command(struct fs_job *job)
+{
+    struct fs_job *command = job->context;
+
+    return command->report(command);
+}
+
+/* Adds up the files that are known at or below `paths`. The command can stop it. */
+static int measure(struct fs *fs, struct fs_job *command, char *const *paths, uint64_t *bytes)
+{
+    struct fs_job job = {report_to_command, keeper_failed, command, {0}};
+    struct traversal traversal;
+
+    traversal_start(&traversal, fs, &job, TRAVERSAL_CACHE);
+
+    int error = traversal_all(&traversal, paths, NULL);
+    *bytes = job.progress.total_bytes;
+    return error;
+}
+
+static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
+{
+    g_autoptr(GPtrArray) wanted = pins_outside(fs->pins, paths);
+    g_auto(GStrv) others = copy_paths(wanted);
+    uint64_t other_bytes;
+    struct traversal traversal;
+    int error = measure(fs, job, others, &other_bytes);
+
+    if (error)
+        return error;
+    traversal_start(&traversal, fs, job, TRAVERSAL_SERVER);
+
+    g_auto(GStrv) added = outermost(paths, others);
+    error = traversal_all(&traversal, added, NULL);
+    if (error || job->progress.failures)
+        return error ? error : -ECANCELED;
+
+    for (char **path = added; *path; path++)
+        g_ptr_array_add(wanted, g_strdup(*path));
+    if (fs->config->cache == CACHE_NONE ||
+        (*added && job->progress.total_bytes + other_bytes > fs->pins->room))
+        return -ENOSPC;
+    error = replace_pins(fs, g_steal_pointer(&wanted));
+    if (error)
+        return error == -ENOSPC ? -EIO : error;
+    fs->pins->bytes = other_bytes;
+    job->progress = (struct fs_progress){0};
+    schedule_sweep(fs);
+    return warm_paths(fs, job, paths, pin_node);
+}
+
+int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths)
+{
+    LOCKED(fs);
+    int error = take_turn_for_command(fs, job);
+
+    if (error)
+        return error;
+    error = pin(fs, job, paths);
+    end_turn(fs);
+    return error;
+}
+
+static void visit_to_unpin(struct traversal *traversal, struct node *node)
+{
+    unpin_node(traversal->fs, node);
+}
+
+int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths)
+{
+    struct traversal traversal;
+
+    LOCKED(fs);
+    int error = take_turn_for_command(fs, job);
+
+    if (error)
+        return error;
+    error = replace_pins(fs, pins_outside(fs->pins, paths));
+    traversal_start(&traversal, fs, job, TRAVERSAL_CACHE);
+    /* What lies within a larger pin stays pinned. */
+    for (char *const *path = paths; *path && !error; path++) {
+        if (covers_path(fs->pins, *path))
+            traversal_fail_path(&traversal, *path, -EBUSY);
+    }
+    if (!error)
+        error = traversal_all(&traversal, paths, visit_to_unpin);
+    end_turn(fs);
+    return error;
+}

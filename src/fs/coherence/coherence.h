@@ -1,0 +1,125 @@
+/*
+ * A node's version: how long it is trusted, how it is checked, and how it changes.
+ *
+ * Invariants:
+ * - Every answer carries the time at which it was asked for. One that is older than a change of
+ *   ours, or than an answer already taken, is void. So is any answer about a node that is held.
+ * - While the server is reachable, nothing is trusted for longer than `actimeo` after that time.
+ * - A node's content holds bytes of its version alone: a new version drops the data, unless it
+ *   comes from an edit of ours that has been merged in.
+ * - A version is in flux only while its node is held.
+ */
+#pragma once
+
+#include "kernel/kernel.h"
+
+/* trust.c */
+
+void coherence_start(struct fs *fs);
+void coherence_free(struct fs *fs);
+
+usec_t actimeo(const struct fs *fs, bool directory);
+
+/* Until when the node's attributes, or its absence, may be given out. */
+usec_t node_trusted_until(const struct fs *fs, const struct node *node);
+usec_t listing_trusted_until(const struct fs *fs, const struct node *node);
+
+/* Whether a listing that was asked for at `time` would still be trusted. */
+bool listing_time_is_trusted(const struct fs *fs, usec_t time);
+bool listing_is_newer_than(const struct node *node, usec_t time);
+
+/* Makes the next use ask the server, in the kernel too. */
+void node_doubt(struct fs *fs, struct node *node);
+void name_doubt(struct fs *fs, struct node *parent, const char *name);
+void doubt_everything(struct fs *fs);
+
+/* A listing that is doubted holds for a moment longer. One that is voided does not. */
+void listing_doubt(struct fs *fs, struct node *node);
+void listing_void(struct fs *fs, struct node *node);
+
+/* This mount has just made the directory, so its entries are known without asking. */
+void listing_assume_current(struct node *node);
+
+/* The kernel was given a part of the listing, which it keeps until told otherwise. */
+void listing_grant_to_kernel(struct fs *fs, struct node *node);
+
+/* Whether the tree may free this absent node, or unload this directory. */
+bool coherence_is_idle(const struct node *node);
+
+/* verify.c: those with a call sleep. Offline they succeed if the cache can answer. */
+
+/* -ESTALE if the file turns out to be removed or replaced. */
+int node_verify(struct fs *fs, struct fs_call *call, struct node *node);
+int listing_verify(struct fs *fs, struct fs_call *call, struct node *node);
+
+/* Gives the live node of that name, or its absent node. */
+int name_verify(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
+                struct node **found);
+
+/* The live node at `path`, or -ENOENT or -ENOTDIR. */
+int path_verify(struct fs *fs, struct fs_call *call, const char *path, struct node **found);
+
+/* Starts a listing of a loaded directory unless one is on its way. */
+void listing_start(struct fs *fs, struct node *node, enum remote_priority priority);
+bool listing_is_on_its_way(const struct node *node);
+
+/* merge.c: takes in what the server said. `asked_at` is when the answer was asked for. */
+
+/* Returns the node that now has its name. */
+struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at);
+void merge_absence(struct fs *fs, struct node *node, usec_t asked_at);
+void merge_denial(struct fs *fs, struct node *node);
+
+/* The name no longer leads to this file, though it may lead to one with the same id. */
+void merge_displacement(struct fs *fs, struct node *node);
+
+/* A name has come into being: no absence that resembles it holds any longer. */
+void void_absences(struct fs *fs, struct node *parent, const char *name);
+
+/* version.c: the ways in which this mount itself changes what is known of a version. */
+
+/* Forgets the data of a file, here and in the kernel. */
+void node_drop_data(struct fs *fs, struct node *node);
+
+/* Takes on another version, without its data, even though the node is held. Saves the node. */
+void version_adopt(struct fs *fs, struct node *node, const struct attr *attr);
+
+/* This mount has changed the node, so older answers are void. The second also trusts the result. */
+void version_note_own_change(struct node *node);
+void version_confirm_own_change(struct node *node);
+bool version_changed_since(const struct node *node, usec_t time);
+
+/* In flux, the server has some of our edits, and a version that we do not know. */
+void version_set_in_flux(struct node *node, bool in_flux);
+bool version_is_in_flux(const struct node *node);
+
+/* What the answers to an upload tell along the way. An id of 0 is unknown. */
+void version_learn_id(struct node *node, uint64_t id);
+void version_learn_size(struct node *node, uint64_t size);
+void version_learn_writable(struct node *node);
+
+/* Our edits are over, and the server calls the result `attr`. Ends the flux. */
+void version_commit(struct fs *fs, struct node *node, const struct attr *attr);
+
+void version_set_directory_mtime(struct node *node, int64_t mtime);
+
+/* Unsent edits cut the version at `floor`, or nowhere if that is UINT64_MAX. */
+void version_set_floor(struct node *node, uint64_t floor);
+
+/* How much of the version those edits leave in place. */
+uint64_t version_kept_size(const struct node *node);
+
+/* A worker has the file open, which freezes its mtime for a while. */
+void version_note_handle(struct node *node);
+
+/* A handle has reported another version, so a listing that disagrees may be lagging. */
+void version_note_mismatch(struct fs *fs, struct node *node);
+
+/* Marks data whose version an edit could share, since it was asked for so soon after the mtime. */
+void version_check_racy(struct fs *fs, struct node *node, usec_t sent_at);
+
+/* watch.c: what the watch reports. */
+
+void watch_note_change(struct fs *fs, enum remote_change change, const char *path, const char *to);
+void watch_note_overflow(struct fs *fs);
+void watch_set_live(struct fs *fs, bool live);

@@ -1,0 +1,140 @@
+/* How long answers hold, here and in the kernel, and how they are withdrawn. */
+#include "private.h"
+
+#define ACTIMEO_WATCHED (30 * SECOND)
+#define ACTIMEO_UNWATCHED SECOND
+
+/* A listing holds for this long whatever the watch says, so that a busy share causes no storm. */
+#define LISTING_GRACE (500 * MILLISECOND)
+/* An absent node is kept long enough for the watch to echo a change. */
+#define ABSENCE_REST (5 * SECOND)
+
+void coherence_start(struct fs *fs)
+{
+    fs->coherence = g_new0(struct coherence, 1);
+}
+
+void coherence_free(struct fs *fs)
+{
+    g_free(fs->coherence);
+}
+
+usec_t actimeo(const struct fs *fs, bool directory)
+{
+    usec_t chosen = directory ? fs->config->dir_actimeo : fs->config->file_actimeo;
+
+    if (chosen != ACTIMEO_DEFAULT)
+        return chosen;
+    return fs->coherence->watch_live ? ACTIMEO_WATCHED : ACTIMEO_UNWATCHED;
+}
+
+static usec_t listing_answer_until(const struct fs *fs, const struct directory *directory)
+{
+    if (directory->unborn)
+        return clock_now() + MAX(actimeo(fs, true), SECOND);
+    if (!directory->complete || listing_of(directory)->listed_at <= fs->coherence->distrust_before)
+        return 0;
+    if (listing_of(directory)->doubted_at >= listing_of(directory)->listed_at)
+        return listing_of(directory)->listed_at + MIN(LISTING_GRACE, actimeo(fs, true));
+    return listing_of(directory)->listed_at + actimeo(fs, true);
+}
+
+usec_t listing_trusted_until(const struct fs *fs, const struct node *node)
+{
+    return listing_answer_until(fs, node->directory);
+}
+
+usec_t node_trusted_until(const struct fs *fs, const struct node *node)
+{
+    usec_t lifetime = actimeo(fs, node->directory || !node->ino);
+    usec_t until = 0;
+
+    if (node_is_ours(node) || node->hidden)
+        return clock_now() + MAX(lifetime, SECOND);
+    if (trust_of(node)->verified_at >
+        MAX(fs->coherence->distrust_before, trust_of(node)->doubted_at))
+        until = trust_of(node)->verified_at + lifetime;
+    if (node->ino || node->gone)
+        return until;
+
+    /* An absence also follows from a listing that lacks the name. */
+    const struct directory *directory = node->parent->directory;
+    if (fs->config->cache == CACHE_STRICT && !directory->unborn)
+        return 0;
+    if (directory->unborn || listing_of(directory)->listed_at > trust_of(node)->doubted_at)
+        until = MAX(until, listing_answer_until(fs, directory));
+    return until;
+}
+
+void node_doubt(struct fs *fs, struct node *node)
+{
+    trust_of(node)->doubted_at = clock_now();
+    kernel_withdraw(fs, node);
+}
+
+bool listing_time_is_trusted(const struct fs *fs, usec_t time)
+{
+    return time > fs->coherence->distrust_before && clock_now() < time + actimeo(fs, true);
+}
+
+bool listing_is_newer_than(const struct node *node, usec_t time)
+{
+    return node->directory->complete && listing_of(node->directory)->listed_at >= time;
+}
+
+void listing_assume_current(struct node *node)
+{
+    listing_of(node->directory)->listed_at = clock_now();
+}
+
+void listing_grant_to_kernel(struct fs *fs, struct node *node)
+{
+    kernel_grant_listing(fs, node, listing_trusted_until(fs, node));
+}
+
+void listing_doubt(struct fs *fs, struct node *node)
+{
+    listing_of(node->directory)->doubted_at = clock_now();
+    if (kernel_has_listing(node))
+        listing_grant_to_kernel(fs, node);
+}
+
+void name_doubt(struct fs *fs, struct node *parent, const char *name)
+{
+    if (listing_trusted_until(fs, parent) > clock_now() || listing_of(parent->directory)->inquiry)
+        node_absence(fs, parent, name);
+    for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike)
+        node_doubt(fs, node);
+    listing_doubt(fs, parent);
+}
+
+void listing_void(struct fs *fs, struct node *node)
+{
+    listing_of(node->directory)->listed_at = 0;
+    listing_doubt(fs, node);
+}
+
+static void withdraw(struct fs *fs, struct node *node)
+{
+    if (!node_is_ours(node) || !node_is_live(node))
+        kernel_withdraw(fs, node);
+    if (kernel_has_listing(node))
+        listing_grant_to_kernel(fs, node);
+}
+
+void doubt_everything(struct fs *fs)
+{
+    fs->coherence->distrust_before = clock_now();
+    tree_visit(fs, withdraw);
+}
+
+bool coherence_is_idle(const struct node *node)
+{
+    if (node->directory)
+        return !listing_of(node->directory)->inquiry;
+
+    usec_t latest = MAX(MAX(trust_of(node)->altered_at, trust_of(node)->doubted_at),
+                        trust_of(node)->verified_at);
+    return !kernel_believes(node) && clock_now() >= latest + ABSENCE_REST &&
+           !listing_of(node->parent->directory)->inquiry;
+}

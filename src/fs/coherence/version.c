@@ -1,0 +1,142 @@
+/* The changes to a version that do not come from a stat or a listing. */
+#include "private.h"
+
+void node_drop_data(struct fs *fs, struct node *node)
+{
+    node_drop_content(fs, node);
+    kernel_drop_pages(fs, node);
+}
+
+void version_adopt(struct fs *fs, struct node *node, const struct attr *attr)
+{
+    /* In flux, the cached data includes edits that the attributes do not. */
+    if (trust_of(node)->in_flux || !attr_same_version(&node->attr, attr))
+        node_drop_data(fs, node);
+    node_set_attr(node, attr);
+    trust_of(node)->in_flux = false;
+    node_save(fs, node);
+}
+
+void version_note_own_change(struct node *node)
+{
+    trust_of(node)->altered_at = clock_now();
+}
+
+void version_confirm_own_change(struct node *node)
+{
+    version_note_own_change(node);
+    trust_of(node)->verified_at = trust_of(node)->altered_at;
+}
+
+bool version_changed_since(const struct node *node, usec_t time)
+{
+    return trust_of(node)->altered_at >= time;
+}
+
+void version_set_in_flux(struct node *node, bool in_flux)
+{
+    INVARIANT(!in_flux || node_is_ours(node));
+    trust_of(node)->in_flux = in_flux;
+}
+
+bool version_is_in_flux(const struct node *node)
+{
+    INVARIANT(!trust_of(node)->in_flux || node_is_ours(node));
+    return trust_of(node)->in_flux;
+}
+
+void version_learn_id(struct node *node, uint64_t id)
+{
+    struct attr attr = node->attr;
+
+    attr.id = id;
+    node_set_attr(node, &attr);
+}
+
+void version_learn_size(struct node *node, uint64_t size)
+{
+    struct attr attr = node->attr;
+
+    attr.size = size;
+    node_set_attr(node, &attr);
+}
+
+void version_learn_writable(struct node *node)
+{
+    struct attr attr = node->attr;
+
+    attr_set_readonly(&attr, false);
+    node_set_attr(node, &attr);
+}
+
+void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
+{
+    INVARIANT(node_is_ours(node));
+    /* Another client has written at the same time. */
+    if (attr->size != node->attr.size)
+        node_drop_data(fs, node);
+    node_set_attr(node, attr);
+    node_unmark(node, MARK_RACY);
+    trust_of(node)->in_flux = false;
+    trust_of(node)->firsthand = true;
+    /* A handle follows its file, so the answer does not end a doubt about the name. */
+    if (trust_of(node)->doubted_at < trust_of(node)->verified_at)
+        version_confirm_own_change(node);
+    else
+        version_note_own_change(node);
+    if (node->parent)
+        fs->events->name_changed(fs, node->parent, node->name);
+}
+
+void version_set_directory_mtime(struct node *node, int64_t mtime)
+{
+    struct attr attr = node->attr;
+
+    INVARIANT(node->directory);
+    attr.mtime = mtime;
+    node_set_attr(node, &attr);
+}
+
+void version_set_floor(struct node *node, uint64_t floor)
+{
+    trust_of(node)->has_floor = floor != UINT64_MAX;
+    trust_of(node)->floor = floor;
+}
+
+uint64_t version_kept_size(const struct node *node)
+{
+    return trust_of(node)->has_floor ? MIN(node->attr.size, trust_of(node)->floor)
+                                     : node->attr.size;
+}
+
+void version_note_handle(struct node *node)
+{
+    trust_of(node)->handle_until = clock_now() + HANDLE_LINGER;
+}
+
+/* What a handle reports can be as old as the handle, so only a later stat decides. */
+void version_note_mismatch(struct fs *fs, struct node *node)
+{
+    if (node->gone || node_is_ours(node))
+        return;
+    trust_of(node)->firsthand = true;
+    node_doubt(fs, node);
+}
+
+/* Whether a second edit could have followed the fetch within one tick of the server's clock. */
+static bool is_racy(const struct attr *attr, usec_t sent_at)
+{
+    int64_t tick = attr->mtime % TICKS_PER_SECOND ? TICKS_PER_SECOND / 50 : 2 * TICKS_PER_SECOND;
+    int64_t sent_on = clock_date() - (clock_now() - sent_at) * (TICKS_PER_SECOND / SECOND);
+
+    return attr->mtime > sent_on - tick && attr->mtime < sent_on + tick;
+}
+
+void version_check_racy(struct fs *fs, struct node *node, usec_t sent_at)
+{
+    if (!(node->marks & MARK_RACY) && !trust_of(node)->altered_at &&
+        is_racy(&node->attr, sent_at)) {
+        node_mark(node, MARK_RACY);
+        node_save(fs, node);
+    }
+}

@@ -1,0 +1,222 @@
+/*
+ * What the watch reports. A change only casts doubt; nothing is fetched until a program asks, so a
+ * busy share costs nothing.
+ */
+#include "private.h"
+
+/* Within this time of our own change, an event is probably its echo. */
+#define ECHO_WINDOW (3 * SECOND)
+#define RECHECK_DELAY (400 * MILLISECOND)
+#define DISTRUST_INTERVAL (500 * MILLISECOND)
+/* Beyond this backlog it is cheaper to doubt everything. */
+#define EVENTS_MAX 4096
+
+struct event {
+    enum remote_change change;
+    char *path;
+    char *to;
+};
+
+static void distrust_now(struct fs *fs, G_GNUC_UNUSED struct node *root)
+{
+    fs->coherence->distrust_due = false;
+    doubt_everything(fs);
+    fs->events->everything_doubted(fs);
+}
+
+static void distrust_soon(struct fs *fs)
+{
+    if (!tree_root(fs) || fs->coherence->distrust_due)
+        return;
+    fs->coherence->distrust_due = true;
+    node_set_timer(fs, fs->coherence->distrust_before + DISTRUST_INTERVAL, distrust_now,
+                   tree_root(fs));
+}
+
+/* An echo and another client's change look alike, so the version decides. */
+static void recheck(struct fs *fs, struct node *node)
+{
+    const struct directory *directory = node->parent ? node->parent->directory : NULL;
+
+    if (directory && (node_is_ours(node) || listing_of(directory)->inquiry)) {
+        node_set_timer(fs, clock_now() + RECHECK_DELAY, recheck, node);
+        return;
+    }
+    trust_of(node)->rechecking = false;
+    if (!directory || trust_of(node)->verified_at > trust_of(node)->echoed_at ||
+        (listing_of(directory)->listed_at > trust_of(node)->echoed_at &&
+         trust_of(node)->handle_until <= listing_of(directory)->listed_at) ||
+        (!node->ino && node_find(node->parent, node->name)))
+        return;
+    node_verify_soon(fs, node);
+}
+
+static bool is_recently_ours(const struct node *node)
+{
+    return node_is_ours(node) ||
+           (trust_of(node)->altered_at && clock_now() - trust_of(node)->altered_at < ECHO_WINDOW);
+}
+
+/* Writing to a file causes no report of its removal. Only a change of ours to that name does. */
+static bool may_have_removed(const struct node *parent, const char *name)
+{
+    for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
+        if (node->ino ? node->misplaced || node->moved_at > clock_now() - ECHO_WINDOW
+                      : is_recently_ours(node))
+            return true;
+    }
+    return false;
+}
+
+static bool take_as_echo(struct fs *fs, struct node *parent, const char *name)
+{
+    struct node *node = node_find(parent, name);
+
+    for (struct node *alike = node_first_alike(parent, name); alike && !node;
+         alike = alike->next_alike) {
+        if (is_recently_ours(alike))
+            node = alike;
+    }
+    if (!node || !is_recently_ours(node))
+        return false;
+    trust_of(node)->echoed_at = clock_now();
+    if (!trust_of(node)->rechecking)
+        node_set_timer(fs, trust_of(node)->echoed_at + RECHECK_DELAY, recheck, node);
+    trust_of(node)->rechecking = true;
+    return true;
+}
+
+/* The directory of `path`, held and with that name loaded, or NULL if we know nothing of it. */
+static struct node *load_parent(struct fs *fs, const char *path)
+{
+    g_autofree char *parent_path = path_parent(path);
+    struct node *parent = node_load_path(fs, parent_path);
+
+    if (!parent || !parent->directory)
+        return NULL;
+    node_ref(parent);
+    directory_load_name(fs, parent, path_name(path));
+    return parent;
+}
+
+static void doubt_below(struct fs *fs, struct node *node)
+{
+    if (!node->directory)
+        return;
+    listing_void(fs, node);
+    FOR_EACH_CHILD(child, node->directory->children) {
+        node_doubt(fs, child);
+        doubt_below(fs, child);
+    }
+}
+
+static void apply_change(struct fs *fs, struct node *parent, const char *name,
+                         enum remote_change change)
+{
+    if (!node_is_live(parent) || name_is_hidden(fs, name))
+        return;
+    if ((change != CHANGED_REMOVED || may_have_removed(parent, name)) &&
+        take_as_echo(fs, parent, name))
+        return;
+
+    struct node *node = node_find(parent, name);
+    fs->events->name_changed(fs, parent, name);
+    if (change == CHANGED_MODIFIED && node) {
+        node_doubt(fs, node);
+        /* The writer's handle can keep the mtime as it was, so the version proves nothing. */
+        if (!node->directory && !kernel_is_executing(node) &&
+            (node->content || kernel_pages_since(node))) {
+            node_drop_data(fs, node);
+            node_save(fs, node);
+        }
+        return;
+    }
+    /* The server may give the next file of this name the same id. */
+    if (change == CHANGED_REMOVED && node && !node->directory && g_str_equal(node->name, name) &&
+        !(trust_of(node)->verified_at > clock_now() - RECHECK_DELAY && node->opens))
+        merge_absence(fs, node, clock_now());
+    else if (node)
+        doubt_below(fs, node);
+    name_doubt(fs, parent, name);
+    node_doubt(fs, parent);
+}
+
+/* Keeps the inode, and the cached data with it. Revalidation will tell if that was wrong. */
+static void follow_rename(struct fs *fs, struct node *parent, const char *name,
+                          struct node *to_parent, const char *to_name)
+{
+    struct node *node = node_is_live(parent) ? node_find(parent, name) : NULL;
+
+    if (!node || !node_is_live(to_parent) || is_recently_ours(node) || tree_has_changes(fs) ||
+        node_is_within(to_parent, node) || name_is_hidden(fs, to_name))
+        return;
+
+    struct node *target = node_find(to_parent, to_name);
+    if (target && target != node)
+        return;
+    kernel_invalidate_name(fs, node, false);
+    node_follow_move(fs, node, to_parent, to_name);
+}
+
+static void apply_event(struct fs *fs, const struct event *event)
+{
+    g_autoptr(Node) parent = load_parent(fs, event->path);
+
+    if (event->change != CHANGED_RENAMED) {
+        apply_change(fs, parent, path_name(event->path), event->change);
+        return;
+    }
+
+    g_autoptr(Node) to_parent = load_parent(fs, event->to);
+    follow_rename(fs, parent, path_name(event->path), to_parent, path_name(event->to));
+    apply_change(fs, parent, path_name(event->path), CHANGED_ADDED);
+    apply_change(fs, to_parent, path_name(event->to), CHANGED_ADDED);
+}
+
+/* A task, since an event may concern a file that only the index knows. */
+static void apply_events(void *argument)
+{
+    struct fs *fs = argument;
+
+    LOCKED(fs);
+    for (struct event *event; (event = g_queue_peek_head(&fs->coherence->events));) {
+        if (!fs->ending)
+            apply_event(fs, event);
+        g_queue_pop_head(&fs->coherence->events);
+        g_free(event->path);
+        g_free(event->to);
+        g_free(event);
+    }
+}
+
+void watch_note_change(struct fs *fs, enum remote_change change, const char *path, const char *to)
+{
+    fs->counters.changes_seen++;
+    if (change == CHANGED_RENAMED)
+        core_note_rename(fs);
+    /* Nothing is trusted yet while the journal is laid over the tree, which must hold still. */
+    if (!kernel_is_attached(fs) || fs->ending || !*path)
+        return;
+    if (fs->coherence->events.length >= EVENTS_MAX) {
+        distrust_soon(fs);
+        return;
+    }
+
+    struct event *event = g_new(struct event, 1);
+    *event = (struct event){change, g_strdup(path), g_strdup(to)};
+    g_queue_push_tail(&fs->coherence->events, event);
+    if (fs->coherence->events.length == 1)
+        tasks_add(fs->tasks, apply_events, fs);
+}
+
+void watch_note_overflow(struct fs *fs)
+{
+    distrust_soon(fs);
+}
+
+void watch_set_live(struct fs *fs, bool live)
+{
+    fs->coherence->watch_live = live;
+    if (tree_root(fs) && !fs->ending)
+        distrust_now(fs, NULL);
+}

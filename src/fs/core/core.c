@@ -1,0 +1,49 @@
+/* The filesystem's own life, and the state of its link. */
+#include "private.h"
+
+#define TASK_THREADS_MAX 32
+#define PUSHER_THREADS_MAX 1024
+
+struct fs *core_new(const struct config *config, const struct fs_events *events)
+{
+    struct fs *fs = g_new0(struct fs, 1);
+
+    fs->config = config;
+    fs->events = events;
+    pthread_mutex_init(&fs->lock, NULL);
+    fs->tasks = tasks_new("task", TASK_THREADS_MAX);
+    fs->pushers = tasks_new("push", PUSHER_THREADS_MAX);
+    fs->core = g_new0(struct core, 1);
+    fs->core->timers = g_sequence_new(g_free);
+    return fs;
+}
+
+void core_free(struct fs *fs)
+{
+    g_sequence_free(fs->core->timers);
+    g_free(fs->core);
+    g_free(fs);
+}
+
+void core_set_kernel(struct fs *fs, const struct fs_kernel *kernel)
+{
+    fs->kernel = *kernel;
+}
+
+void core_set_state(struct fs *fs, enum remote_state state)
+{
+    fs->state = state;
+    wake_all(fs);
+}
+
+void core_detach(struct fs *fs)
+{
+    fs->detached = true;
+    wake_all(fs);
+}
+
+void core_end(struct fs *fs)
+{
+    fs->ending = true;
+    wake_all(fs);
+}

@@ -1,0 +1,82 @@
+/* Passes on what the pool and the lower rooms report, to the rooms that have to know. */
+#include "private.h"
+
+static bool node_is_idle(G_GNUC_UNUSED struct fs *fs, const struct node *node)
+{
+    return coherence_is_idle(node);
+}
+
+static void node_freed(struct fs *fs, struct node *node)
+{
+    read_free_node(node);
+    upload_free(fs, node);
+}
+
+static void data_dropped(struct fs *fs, struct node *node, bool was_pinned)
+{
+    read_buffers_detach(node);
+    if (was_pinned && node->parent)
+        pins_note_change(fs, node->parent, node->name);
+}
+
+static void everything_doubted(struct fs *fs)
+{
+    pins_note_change(fs, NULL, NULL);
+}
+
+static void prefetch_arrived(struct fs *fs, struct node *node, bool succeeded)
+{
+    if (succeeded)
+        prefetch_push(fs, node);
+    walks_resume(fs, false);
+}
+
+const struct fs_events room_events = {
+    .node_is_idle = node_is_idle,
+    .node_freed = node_freed,
+    .data_dropped = data_dropped,
+    .data_wanted = read_push_to_kernel,
+    .name_changed = pins_note_change,
+    .everything_doubted = everything_doubted,
+    .directory_needed = related_note_use,
+    .listing_arrived = walks_resume,
+    .hidden_name_listed = silly_collect,
+    .read_missed = walk_note_miss,
+    .prefetch_arrived = prefetch_arrived,
+};
+
+static void on_state(void *context, enum remote_state state)
+{
+    struct fs *fs = context;
+
+    LOCKED(fs);
+    core_set_state(fs, state);
+    if (!tree_root(fs) || fs->ending)
+        return;
+    doubt_everything(fs);
+    everything_doubted(fs);
+    changes_consider_all(fs);
+}
+
+static void on_watch(void *context, bool live)
+{
+    LOCKED(context);
+    watch_set_live(context, live);
+}
+
+static void on_missed(void *context)
+{
+    LOCKED(context);
+    watch_note_overflow(context);
+}
+
+static void on_change(void *context, enum remote_change change, const char *path, const char *to)
+{
+    LOCKED(context);
+    watch_note_change(context, change, path, to);
+}
+
+struct remote_events link_events(struct fs *fs)
+{
+    return (struct remote_events){on_state, on_watch, on_missed, on_change, fs};
+}

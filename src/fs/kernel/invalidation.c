@@ -1,0 +1,176 @@
+/*
+ * Messages to the kernel's caches. Each can block on a request that is being served, so threads of
+ * their own send them: in order for each inode, and with a further thread when one is blocked.
+ */
+#include "private.h"
+
+/* Beside those of enum invalidation. */
+#define OFFER_DATA (1U << 2)
+#define REMOVAL_PATIENCE (3 * SECOND)
+/* If none has been sent for this long, one is blocked, and another thread takes the rest. */
+#define STUCK_AFTER (30 * MILLISECOND)
+
+struct stale_name {
+    bool removed;
+    char name[];
+};
+
+/* All that is to be said about one inode, and about the names in it. */
+struct pending {
+    struct node *node;
+    unsigned what;
+    GQueue names;
+};
+
+static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *stale)
+{
+    fs_unlock(fs);
+    if (stale->removed)
+        fs->kernel.drop_entry(fs->kernel.context, parent, stale->name);
+    else
+        fs->kernel.expire_entry(fs->kernel.context, parent, stale->name);
+    fs_lock(fs);
+}
+
+static void send_pending(struct fs *fs, struct pending *pending)
+{
+    struct node *node = pending->node;
+
+    while (fs->kernel_state->attached && (pending->what || pending->names.length)) {
+        unsigned what = pending->what;
+
+        pending->what = 0;
+        if (what & (INVALIDATE_ATTR | INVALIDATE_DATA)) {
+            fs_unlock(fs);
+            if (what & INVALIDATE_DATA)
+                fs->kernel.drop_data(fs->kernel.context, node->ino);
+            else
+                fs->kernel.expire_attr(fs->kernel.context, node->ino);
+            fs_lock(fs);
+        }
+        if (what & OFFER_DATA)
+            fs->events->data_wanted(fs, node);
+
+        g_autofree struct stale_name *name = g_queue_pop_head(&pending->names);
+        if (name)
+            send_name(fs, node->ino, name);
+        if (name && name->removed && --fs->kernel_state->removals == 0)
+            wake(fs, &fs->kernel_state->removals);
+    }
+}
+
+static void send_ready(void *argument)
+{
+    struct fs *fs = argument;
+    struct kernel_state *state = fs->kernel_state;
+
+    LOCKED(fs);
+    for (struct pending *pending; (pending = g_queue_pop_head(&state->ready));) {
+        state->progress_at = clock_now();
+        send_pending(fs, pending);
+        g_hash_table_remove(state->by_node, pending->node);
+        g_queue_clear_full(&pending->names, g_free);
+        node_unref(pending->node);
+        g_free(pending);
+    }
+    state->senders--;
+    wake(fs, state);
+}
+
+void kernel_add_sender_if_blocked(struct fs *fs)
+{
+    struct kernel_state *state = fs->kernel_state;
+
+    if (!state->ready.length || state->senders >= SENDERS_MAX ||
+        (state->senders && clock_now() - state->progress_at < STUCK_AFTER))
+        return;
+    state->senders++;
+    state->progress_at = clock_now();
+    tasks_add(state->threads, send_ready, fs);
+}
+
+bool kernel_has_invalidations(const struct fs *fs)
+{
+    return fs->kernel_state->ready.length;
+}
+
+/* NULL if the kernel does not know the inode. */
+static struct pending *pending_for(struct fs *fs, struct node *node)
+{
+    if (!fs->kernel_state->attached || !node || !node->lookups)
+        return NULL;
+
+    struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
+    if (pending)
+        return pending;
+    pending = g_new0(struct pending, 1);
+    pending->node = node_ref(node);
+    g_hash_table_insert(fs->kernel_state->by_node, node, pending);
+    g_queue_push_tail(&fs->kernel_state->ready, pending);
+    kernel_add_sender_if_blocked(fs);
+    core_hurry_housekeeper(fs);
+    return pending;
+}
+
+void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
+{
+    struct pending *pending = pending_for(fs, node);
+
+    if (pending)
+        pending->what |= what;
+}
+
+void kernel_offer_data(struct fs *fs, struct node *node)
+{
+    kernel_invalidate(fs, node, OFFER_DATA);
+}
+
+void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed)
+{
+    if (node->ino && !node->lookups)
+        return;
+
+    struct pending *pending = pending_for(fs, node->parent);
+    if (!pending)
+        return;
+
+    size_t size = strlen(node->name) + 1;
+    struct stale_name *stale = g_malloc(sizeof(*stale) + size);
+    stale->removed = removed;
+    fs->kernel_state->removals += removed;
+    memcpy(stale->name, node->name, size);
+    g_queue_push_tail(&pending->names, stale);
+}
+
+void kernel_expire_attr_now(struct fs *fs, struct node *node)
+{
+    uint64_t ino = node->ino;
+
+    if (!fs->kernel_state->attached || !node->lookups)
+        return;
+    fs->kernel_state->direct++;
+    fs_unlock(fs);
+    fs->kernel.expire_attr(fs->kernel.context, ino);
+    fs_lock(fs);
+    if (--fs->kernel_state->direct == 0 && !fs->kernel_state->attached)
+        wake(fs, fs->kernel_state);
+}
+
+void kernel_await_removals(struct fs *fs, struct fs_call *call)
+{
+    usec_t deadline = clock_now() + REMOVAL_PATIENCE;
+
+    while (fs->kernel_state->removals && clock_now() < deadline &&
+           !sleep_until(fs, call, &fs->kernel_state->removals, deadline))
+        continue;
+}
+
+void kernel_await_invalidations(struct fs *fs)
+{
+    usec_t deadline = clock_now() + SECOND;
+    OWN_CALL(call);
+
+    while (fs->kernel_state->senders && clock_now() < deadline &&
+           !sleep_until(fs, &call, fs->kernel_state, deadline))
+        continue;
+}

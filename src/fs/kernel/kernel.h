@@ -1,0 +1,146 @@
+/*
+ * What the kernel has been told, and how it is told otherwise.
+ *
+ * Invariants:
+ * - The kernel keeps no name and no attribute beyond the lifetime that is recorded here.
+ * - Invalidations for one inode are sent in order, and never by a thread that serves a request,
+ *   since each can block on a request that is being served.
+ * - No data is pushed into the kernel, and no backing file is given out, while a file is edited.
+ * - All opens of an inode use one backing file, or none does. A backing file never changes.
+ */
+#pragma once
+
+#include "tree/tree.h"
+
+/* kernel.c */
+
+void kernel_start(struct fs *fs);
+void kernel_attach(struct fs *fs, const struct fs_kernel *kernel);
+bool kernel_is_attached(const struct fs *fs);
+/* Sleeps until nothing is being sent. */
+void kernel_detach(struct fs *fs);
+/* Called without the lock. */
+void kernel_free(struct fs *fs);
+
+/* lifetime.c */
+
+/* Returns how long the kernel may keep an answer that is trusted until `until`. */
+usec_t kernel_grant_lifetime(struct fs *fs, struct node *node, usec_t until);
+bool kernel_believes(const struct node *node);
+
+/* Has the kernel ask about the node again, if it still believes an answer. */
+void kernel_withdraw(struct fs *fs, struct node *node);
+
+/* The kernel has dropped its entry, or turned that of `node` into one for `absence`. */
+void kernel_note_entry_dropped(struct node *node);
+void kernel_note_removal(const struct node *node, struct node *absence);
+
+/* The kernel no longer knows the inode. */
+void kernel_note_forget(struct node *node);
+
+/* It was looked up in another letter case, so removing that name will not drop the true one. */
+void kernel_note_alias(struct node *node);
+void kernel_expire_true_name(struct fs *fs, struct node *node);
+
+/* The kernel has a part of the listing, and is made to drop it at `until`. */
+void kernel_grant_listing(struct fs *fs, struct node *node, usec_t until);
+bool kernel_has_listing(const struct node *node);
+void kernel_invalidate_listing(struct fs *fs, struct node *node);
+
+/* invalidation.c */
+
+enum invalidation {
+    INVALIDATE_ATTR = 1 << 0, /* its attributes are in doubt */
+    INVALIDATE_DATA = 1 << 1, /* its pages, or its listing, too */
+};
+
+void kernel_invalidate(struct fs *fs, struct node *node, unsigned what);
+
+/* The name is to be looked up again; if `removed`, the kernel may let go of its inode at once. */
+void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed);
+
+/* Expires the attributes before it returns. Sleeps, but never on another request. */
+void kernel_expire_attr_now(struct fs *fs, struct node *node);
+
+/* Raises the event data_wanted, in order with the invalidations of that inode. */
+void kernel_offer_data(struct fs *fs, struct node *node);
+
+/* Starts another thread if an invalidation is blocked and others wait behind it. */
+void kernel_add_sender_if_blocked(struct fs *fs);
+bool kernel_has_invalidations(const struct fs *fs);
+
+/* Sleeps until the kernel has heard everything, but not for long: one may be blocked. */
+void kernel_await_invalidations(struct fs *fs);
+
+/* The same for removed names alone, whose invalidations wait for no read. */
+void kernel_await_removals(struct fs *fs, struct fs_call *call);
+
+/* pages.c */
+
+/* When the kernel got the file's first bytes, or 0 if it is not known to have them. */
+usec_t kernel_pages_since(const struct node *node);
+void kernel_note_pages(struct node *node);
+void kernel_forget_pages(struct node *node);
+
+/* A program has read the file to its end. The second tells whether one had before this open. */
+void kernel_note_read_through(struct node *node);
+bool kernel_take_read_through(struct node *node);
+
+/* Has the kernel drop the file's pages. */
+void kernel_drop_pages(struct fs *fs, struct node *node);
+
+/* Puts data into the kernel's page cache. Sleeps. */
+bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const struct buffer *data);
+
+/* Between these two, the kernel's pages may be newer than the server's version. They nest. */
+void kernel_begin_edit(struct node *node);
+void kernel_end_edit(struct node *node);
+bool kernel_is_edited(const struct node *node);
+
+/* Old data on its way into the kernel must land before an edit does. Sleeps. */
+int kernel_await_pushed_data(struct fs *fs, struct fs_call *call, struct node *node);
+
+/*
+ * open.c
+ *
+ * With passthrough, the kernel reads a file straight from the cache's disk. When such a file has to
+ * change, its readers keep the old bytes under the old inode number, the file takes a new number,
+ * and -ESTALE makes the kernel try again with that.
+ *
+ * `ino` is the number by which the kernel asked, which a node may lose during any sleep.
+ */
+
+struct open_file {
+    struct node *node;
+    bool cached; /* it only reads, and through the page cache */
+};
+
+void kernel_open(struct open_file *file, struct node *node);
+void kernel_close(struct fs *fs, struct open_file *file);
+
+/* Whether it is open even after the releases that may be on their way. Sleeps briefly. */
+bool node_stays_open(struct fs *fs, struct fs_call *call, struct node *node);
+
+/* It has been opened to be run. That holds until its last close. */
+void kernel_note_execution(struct node *node);
+bool kernel_is_executing(const struct node *node);
+bool kernel_has_backing(const struct node *node);
+
+/* Decides how a file that is only read will be served. Sleeps on the disk. */
+int passthrough_open(struct fs *fs, struct open_file *file, uint64_t ino);
+
+/* 0 if the file is read through the page cache. */
+int passthrough_id(const struct open_file *file);
+
+/* Makes way for a change to the data. Sleeps, but not after it has found the way clear. */
+int passthrough_yield(struct fs *fs, struct fs_call *call, struct node *node, uint64_t ino);
+
+/*
+ * locks.c
+ *
+ * File locks are the kernel's own, and hold on this machine only. It does not tell us of them, so
+ * the warning about that comes from looking into /proc/locks now and then while files are open.
+ */
+
+/* Looks unless it has just done so. Sleeps. */
+void kernel_look_for_locks(struct fs *fs);

@@ -1,0 +1,77 @@
+/* What the kernel's page cache holds of a file. */
+#include "private.h"
+
+usec_t kernel_pages_since(const struct node *node)
+{
+    return kernel_of(node)->in_kernel_at;
+}
+
+void kernel_note_pages(struct node *node)
+{
+    kernel_of(node)->in_kernel_at = clock_now();
+}
+
+void kernel_forget_pages(struct node *node)
+{
+    kernel_of(node)->in_kernel_at = 0;
+}
+
+void kernel_note_read_through(struct node *node)
+{
+    kernel_of(node)->read_through = true;
+}
+
+bool kernel_take_read_through(struct node *node)
+{
+    bool before = kernel_of(node)->read_through;
+
+    kernel_of(node)->read_through = before && kernel_of(node)->in_kernel_at;
+    return before;
+}
+
+void kernel_drop_pages(struct fs *fs, struct node *node)
+{
+    kernel_of(node)->in_kernel_at = 0;
+    kernel_of(node)->read_through = false;
+    kernel_invalidate(fs, node, INVALIDATE_DATA);
+}
+
+bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const struct buffer *data)
+{
+    uint64_t ino = node->ino;
+
+    INVARIANT(!kernel_of(node)->edits && !kernel_of(node)->storing);
+    kernel_of(node)->storing = true;
+    fs_unlock(fs);
+    bool stored = fs->kernel.store(fs->kernel.context, ino, offset, data);
+    fs_lock(fs);
+    kernel_of(node)->storing = false;
+    wake(fs, node);
+    return stored;
+}
+
+void kernel_begin_edit(struct node *node)
+{
+    kernel_of(node)->edits++;
+    kernel_of(node)->edit_serial++;
+}
+
+void kernel_end_edit(struct node *node)
+{
+    INVARIANT(kernel_of(node)->edits);
+    kernel_of(node)->edits--;
+}
+
+bool kernel_is_edited(const struct node *node)
+{
+    return kernel_of(node)->edits;
+}
+
+int kernel_await_pushed_data(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    int error = 0;
+
+    while (kernel_of(node)->storing && !error)
+        error = sleep_on(fs, call, node);
+    return error;
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kernel.h"
+
+struct kernel_state {
+    bool attached;
+    dev_t device;
+    usec_t next_lock_look;
+
+    GHashTable *by_node; /* of struct pending */
+    GQueue ready;        /* those that no thread has taken */
+    struct tasks *threads;
+    unsigned removals; /* names that the kernel is still to drop */
+    unsigned senders;
+    unsigned direct; /* callers that send an invalidation themselves */
+    usec_t progress_at;
+};
+
+struct __attribute__((may_alias)) kernel_node {
+    usec_t granted_until; /* how long the kernel believes what it was told */
+    usec_t in_kernel_at;  /* when it got the first bytes, or 0 */
+    usec_t no_backing_until;
+    struct backing *backing; /* while it is open by passthrough */
+    uint32_t cached_opens;
+    uint32_t edits;       /* under way */
+    uint32_t edit_serial; /* rises with each */
+    bool executing;
+    bool storing;      /* its data is being pushed into the kernel */
+    bool read_through; /* read to its end before */
+    bool aliased;      /* looked up in another letter case */
+};
+
+struct __attribute__((may_alias)) kernel_directory {
+    usec_t kernel_until; /* when the kernel's copy of the listing is to be dropped */
+};
+
+DEFINE_PART(kernel_of, kernel_node, node, kernel_part)
+DEFINE_PART(kernel_listing_of, kernel_directory, directory, kernel_part)
+
+#define SENDERS_MAX 256

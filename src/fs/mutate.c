@@ -1,0 +1,177 @@
+/*
+ * Carries out a mutation in the mount's way. Without `writeback` each runs as a task, an "errand",
+ * so that a signal can release the program without leaving a rename half done.
+ */
+#include "private.h"
+
+struct errand {
+    struct fs *fs;
+    struct mutation mutation;
+    int error;
+    bool done;
+    bool abandoned;
+};
+
+struct leftover {
+    struct fs *fs;
+    struct node *node; /* or NULL */
+    char *path;
+};
+
+static void end_errand(struct fs *fs)
+{
+    fs->top->errands--;
+    wake(fs, &fs->top->errands);
+}
+
+int errands_await(struct fs *fs, struct fs_call *call)
+{
+    return sleep_on(fs, call, &fs->top->errands);
+}
+
+/* The journal of an earlier mount may have changes for the same paths. */
+static int await_journal(struct fs *fs, const struct mutation *mutation)
+{
+    if (!changes_count(fs))
+        return 0;
+
+    __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
+    OWN_CALL(call);
+    int error = changes_await_path(fs, &call, record.path, mutation->kind != CHANGE_DIRTIME);
+    return error || !record.to ? error : changes_await_path(fs, &call, record.to, true);
+}
+
+static int mutate_now(struct fs *fs, struct mutation *mutation)
+{
+    struct unfinished_rename unfinished = {0};
+    int error = await_journal(fs, mutation);
+
+    if (!error)
+        error = mutate_directly(fs, mutation, &unfinished);
+    if (unfinished.id)
+        changes_add_unfinished(fs, &unfinished);
+    record_clear(&unfinished.record);
+    return error;
+}
+
+/* A rename has just hidden a node, and its last close may have come meanwhile. */
+static void silly_release_closed(struct fs *fs, const struct mutation *mutation)
+{
+    struct node *node = mutation->keep_name ? mutation->victim : mutation->node;
+
+    if (mutation->kind == CHANGE_RENAME && node->hidden && !node->opens)
+        silly_release(fs, node);
+}
+
+/* The server disagrees with the tree, or the kernel has not been told the outcome. */
+static void doubt_names(struct fs *fs, const struct mutation *mutation)
+{
+    if (node_is_live(mutation->parent)) {
+        name_doubt(fs, mutation->parent, mutation->name);
+        kernel_invalidate(fs, mutation->parent, INVALIDATE_DATA);
+    }
+    if (node_is_live(mutation->node)) {
+        node_doubt(fs, mutation->node);
+        if (mutation->node->directory)
+            listing_doubt(fs, mutation->node);
+    }
+}
+
+static void run_errand(void *argument)
+{
+    struct errand *errand = argument;
+    struct fs *fs = errand->fs;
+
+    LOCKED(fs);
+    errand->error = mutate_now(fs, &errand->mutation);
+    errand->done = true;
+    end_errand(fs);
+    if (errand->error)
+        doubt_names(fs, &errand->mutation);
+    if (!errand->abandoned) {
+        wake(fs, errand);
+        return;
+    }
+    if (!errand->error) {
+        doubt_names(fs, &errand->mutation);
+        silly_release_closed(fs, &errand->mutation);
+    }
+    doubt_everything(fs);
+    mutation_clear(&errand->mutation);
+    g_free(errand);
+}
+
+static int mutate_through(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    if (!call->pid)
+        return mutate_now(fs, mutation);
+
+    struct errand *errand = g_new0(struct errand, 1);
+    int error = 0;
+    errand->fs = fs;
+    errand->mutation = *mutation;
+    fs->top->errands++;
+    tasks_add(fs->pushers, run_errand, errand);
+    while (!errand->done && !error)
+        error = sleep_on(fs, call, errand);
+    if (!errand->done) {
+        /* The nodes and names are the errand's now. */
+        *mutation = (struct mutation){0};
+        errand->abandoned = true;
+        return error;
+    }
+    *mutation = errand->mutation;
+    error = errand->error;
+    g_free(errand);
+    return error;
+}
+
+int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    if (mutation->kind != CHANGE_DIRTIME)
+        mutation->time = clock_date();
+
+    int error = fs->config->writeback ? record_mutation(fs, call, mutation)
+                                      : mutate_through(fs, call, mutation);
+    if (!error)
+        silly_release_closed(fs, mutation);
+    return error;
+}
+
+static void remove_leftover(void *argument)
+{
+    g_autofree struct leftover *leftover = argument;
+    struct fs *fs = leftover->fs;
+    OWN_CALL(call);
+
+    LOCKED(fs);
+    g_auto(Mutation) mutation = {.kind = CHANGE_UNLINK, .node = leftover->node};
+    if (mutation.node)
+        mutate(fs, &call, &mutation);
+    else
+        core_change_name(fs, &call, REMOTE_UNLINK, 0, leftover->path, NULL);
+    g_free(leftover->path);
+    end_errand(fs);
+}
+
+static void remove_later(struct fs *fs, struct node *node, char *path)
+{
+    struct leftover *leftover = g_new(struct leftover, 1);
+
+    *leftover = (struct leftover){fs, node_ref(node), path};
+    fs->top->errands++;
+    tasks_add(fs->pushers, remove_leftover, leftover);
+}
+
+void silly_collect(struct fs *fs, struct node *parent, const char *name)
+{
+    /* A pending change may still need it. */
+    if (!fs->config->read_only && !changes_count(fs) && silly_is_left_over(fs, name))
+        remove_later(fs, NULL, node_child_path(parent, name));
+}
+
+void silly_release(struct fs *fs, struct node *node)
+{
+    if (!node->gone)
+        remove_later(fs, node, NULL);
+}

@@ -1,0 +1,75 @@
+/*
+ * Creating, removing and renaming: what each does to the tree, and how it is done on the server.
+ *
+ * Invariants:
+ * - A mutation is applied to the tree only while all its nodes are where it expects them, and only
+ *   after the server or the journal has it.
+ * - While the server carries one out, its nodes are held and their paths are locked.
+ * - The target of a rename is never deleted before the new file has its name.
+ */
+#pragma once
+
+#include "upload/upload.h"
+
+/* One such change, described in terms of the tree. It has a reference to each of its nodes. */
+typedef struct mutation {
+    enum change_kind kind;
+    uint32_t flags;      /* enum change_flag */
+    struct node *parent; /* where the name is created, or where `node` moves to */
+    char *name;
+    struct node *node;   /* what is removed or renamed; on return, what was created */
+    struct node *victim; /* what a rename replaces */
+    char *keep_name;     /* the victim is open, and lives on under this hidden name */
+    int64_t time;
+    bool exclusive;                  /* O_EXCL */
+    struct upload_creation creation; /* of a file that goes to the server directly */
+} Mutation;
+
+/* mutation.c */
+
+void mutation_clear(struct mutation *mutation);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Mutation, mutation_clear)
+
+/* Whether its nodes are still where it expects them. */
+bool mutation_is_possible(const struct mutation *mutation);
+
+/* Changes the tree in memory to match. Returns the absence that it leaves behind, if any. */
+struct node *mutation_apply(struct fs *fs, struct mutation *mutation);
+
+/* The paths of a mutation. */
+struct change_record record_of(struct fs *fs, const struct mutation *mutation);
+void record_clear(struct change_record *record);
+
+/* Ends a record in the journal that no change was made of. Sleeps. */
+void record_withdraw(struct fs *fs, uint64_t id);
+
+/* direct.c */
+
+/* A rename over a file that was cut short. The journal has it as `id`, or that is 0. */
+struct unfinished_rename {
+    uint64_t id;
+    struct change_record record;
+};
+
+/* Carries a mutation out on the server, and then in the tree. Sleeps. */
+int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_rename *unfinished);
+
+/* rename.c: these sleep, and are safe to run again after any interruption. */
+
+/*
+ * Renames `path` to `to`. With a silly name in the record, an existing target goes there first,
+ * comes back if the rename fails, and is otherwise removed or moved on to `keep`. `*finished` is
+ * false if it may still be there.
+ */
+int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                     unsigned flags, bool *finished);
+
+/*
+ * Finishes or undoes a rename that was cut short, by what the server shows. -EEXIST if the former
+ * target can neither go back nor be deleted, and still has its silly name.
+ */
+int rename_recover(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                   unsigned flags);
+
+/* Removes a directory, though it holds files that an earlier run has left under silly names. */
+int remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, const char *path);

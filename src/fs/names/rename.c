@@ -1,0 +1,94 @@
+/*
+ * Renaming over a file without ever putting it at risk. libsmbclient would delete the target and
+ * then try the rename; we move it aside, and delete it only once the new file has its name.
+ */
+#include "names.h"
+
+int remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, const char *path)
+{
+    int error = core_change_name(fs, call, REMOTE_RMDIR, flags, path, NULL);
+
+    if (error != -ENOTEMPTY)
+        return error;
+
+    g_autoptr(Request) request = remote_request_new(REMOTE_LIST, path);
+    request->flags = flags;
+    error = core_send_request(fs, call, &request);
+    for (unsigned i = 0; !error && i < request->listing->len; i++) {
+        const char *name = g_array_index(request->listing, struct remote_entry, i).name;
+        g_autofree char *file = path_join(path, name);
+
+        error = silly_is_left_over(fs, name)
+                    ? core_change_name(fs, call, REMOTE_UNLINK, flags, file, NULL)
+                    : -ENOTEMPTY;
+        if (error == -ENOENT)
+            error = 0;
+    }
+    if (error)
+        return is_unanswered(error) ? error : -ENOTEMPTY;
+    return core_change_name(fs, call, REMOTE_RMDIR, flags, path, NULL);
+}
+
+static int dispose(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                   unsigned flags)
+{
+    if (record->keep)
+        return core_change_name(fs, call, REMOTE_RENAME, flags, record->silly, record->keep);
+
+    int error = core_change_name(fs, call, REMOTE_UNLINK, flags, record->silly, NULL);
+    return error == -EISDIR ? remove_directory(fs, call, flags, record->silly) : error;
+}
+
+static int put_back(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                    unsigned flags)
+{
+    return core_change_name(fs, call, REMOTE_RENAME, flags, record->silly, record->to);
+}
+
+int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                     unsigned flags, bool *finished)
+{
+    int error = record->silly
+                    ? core_change_name(fs, call, REMOTE_RENAME, flags, record->to, record->silly)
+                    : -ENOENT;
+
+    *finished = !record->silly || !is_unanswered(error);
+    if (error == -ENOENT)
+        return core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+    if (error)
+        return error;
+
+    error = core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+    if (!error) {
+        error = dispose(fs, call, record, flags);
+        *finished = !error;
+        /* Someone has put a file into the directory that we took for empty. */
+        if (error != -ENOTEMPTY ||
+            core_change_name(fs, call, REMOTE_RENAME, flags, record->to, record->path))
+            return 0;
+    }
+    *finished = !is_unanswered(error) && !put_back(fs, call, record, flags);
+    return error;
+}
+
+int rename_recover(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                   unsigned flags)
+{
+    int error = record->silly ? core_query_path(fs, call, REMOTE_STAT, flags, record->silly, NULL)
+                              : -ENOENT;
+
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    error = core_query_path(fs, call, REMOTE_STAT, flags, record->to, NULL);
+    if (error)
+        return error == -ENOENT ? put_back(fs, call, record, flags) : error;
+    error = core_query_path(fs, call, REMOTE_STAT, flags, record->path, NULL);
+    if (error == -ENOENT) {
+        error = dispose(fs, call, record, flags);
+        if (error != -ENOTEMPTY)
+            return error;
+    } else if (error) {
+        return error;
+    }
+    return -EEXIST;
+}

@@ -1,0 +1,86 @@
+/*
+ * The calls of fs.h, which put the rooms to work. Only here does it matter which mode is on.
+ *
+ * Invariants:
+ * - Every entry that the kernel counts is counted in its node, and every handle is in `handles`.
+ * - Errors leave through public_error() or admin_error().
+ * - Without `writeback`, nothing is changed while the journal has a change for its path.
+ */
+#pragma once
+
+#include "admin/admin.h"
+#include "prefetch/prefetch.h"
+
+struct top {
+    pthread_t housekeeper;
+    GHashTable *handles;
+    unsigned errands; /* mutations and removals that run as tasks */
+    struct {
+        usec_t asked_at;
+        uint64_t total_bytes;
+        uint64_t free_bytes;
+    } space;
+};
+
+struct fs_handle {
+    struct open_file file;
+    bool writable;
+    struct writer writer; /* if it is */
+};
+
+/* events.c */
+
+extern const struct fs_events room_events;
+struct remote_events link_events(struct fs *fs);
+
+/* housekeeping.c: both are called without the lock, the second once fs->ending is set. */
+
+int housekeeping_start(struct fs *fs);
+void housekeeping_stop(struct fs *fs);
+
+/* lookup.c */
+
+/* Describes a live or gone node for the kernel. */
+void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry);
+/* The same, for a reply that the kernel counts. */
+void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry);
+
+/* symlink.c */
+
+/* Whether only its data can tell if the file is a symlink. */
+bool symlink_is_possible(const struct fs *fs, const struct node *node);
+
+/* These sleep until that is known, for one file or for all in a directory. */
+int symlink_resolve(struct fs *fs, struct fs_call *call, struct node *node);
+void symlink_resolve_all(struct fs *fs, struct fs_call *call, struct node *node);
+
+/* open.c */
+
+struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable);
+
+/* The kernel drops the releases that it has not sent when it is unmounted. */
+void handles_release_all(struct fs *fs);
+
+/* write.c */
+
+/* Records an edit in the mount's way. Sleeps. */
+int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+              const void *bytes, bool append);
+
+/* Prepares for a handle that can write. Sleeps. */
+int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate);
+void write_release(struct fs *fs, struct writer *writer);
+
+/* mutate.c */
+
+/* Carries it out in the mount's way. Sleeps. */
+int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation);
+
+/* A listing showed a hidden name: removes the file if an earlier run of this mount left it. */
+void silly_collect(struct fs *fs, struct node *parent, const char *name);
+
+/* Removes a hidden node that nobody has open any more. */
+void silly_release(struct fs *fs, struct node *node);
+
+/* Sleeps until some errand has ended. */
+int errands_await(struct fs *fs, struct fs_call *call);

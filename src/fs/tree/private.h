@@ -1,0 +1,31 @@
+#pragma once
+
+#include "tree.h"
+
+struct tree {
+    struct node *root;
+    GHashTable *nodes;   /* by inode number */
+    GQueue directories;  /* the least recently used first */
+    GQueue loose;        /* absent and gone nodes, waiting to be freed */
+    uint64_t held_nodes; /* those that the kernel knows */
+    uint64_t changes;    /* the sum over all nodes */
+    uint64_t store_generation;
+
+    GQueue path_locks;           /* nodes whose path a change on the server is using */
+    unsigned moving_directories; /* being renamed or removed on the server */
+    usec_t directory_moved_at;   /* when the last of them came to rest */
+    GTree *moves;                /* what the pending renames do */
+    GQueue stand_ins;            /* directories that the server has under a stand-in name */
+
+    uint32_t run;                /* random: tells our silly names from those of earlier runs */
+    uint32_t hidden_names;       /* the last number given to one */
+    GHashTable *inherited_names; /* the names that earlier runs chose for replaced files */
+    GHashTable *stand_in_times;  /* of the stand-in names that listings leave out */
+};
+
+/* A live node. `parent` is NULL for the root. */
+struct node *node_add(struct fs *fs, struct node *parent, const char *name, uint64_t ino,
+                      const struct attr *attr);
+void node_free(struct fs *fs, struct node *node);
+
+GTree *moves_new(void);

@@ -1,0 +1,82 @@
+/* What the steps of one job share. Each step sleeps, and returns the next state or an error. */
+#pragma once
+
+#include "private.h"
+
+enum expectation {
+    EXPECT_FILE,    /* any version of it */
+    EXPECT_SIZE,    /* its mtime is in flux, and cannot be checked */
+    EXPECT_VERSION, /* its size and its mtime */
+    EXPECT_NOTHING, /* the name is free, and the file is to be created */
+};
+
+struct run {
+    struct upload_job *job;
+    struct fs *fs;
+    struct node *node;
+    struct sent *sent;
+    struct extents *batch;
+
+    struct extents *plan; /* what is to be sent: the batch, or what the server lacks */
+    enum expectation expectation;
+    struct attr expected;
+    int64_t born;
+    uint64_t connection; /* the last that answered */
+    bool may_unprotect;  /* the read-only flag is ours to lift */
+    bool checkpointed;
+    bool in_doubt; /* earlier batches may be lost. It stays set, as a repair can be cut short */
+
+    enum upload_conflict conflict;
+    struct attr found; /* by the latest examination, conflict or close */
+    bool closed;
+
+    unsigned setbacks;
+    uint64_t smallest_plan;
+    usec_t progress_at;
+};
+
+static inline const char *run_target(const struct run *run)
+{
+    return run->job->copy ? run->job->copy : run->job->path;
+}
+
+/* Takes over `plan`. */
+static inline void run_set_plan(struct run *run, struct extents *plan, enum expectation expectation)
+{
+    extents_unref(run->plan);
+    run->plan = plan;
+    run->expectation = expectation;
+}
+
+/* Plans to send the whole batch onto the node's version. */
+static inline int run_plan_batch(struct run *run)
+{
+    enum expectation expectation = EXPECT_VERSION;
+
+    if (run->job->policy->merges && run->batch->floor == 0)
+        expectation = EXPECT_FILE;
+    else if (run->job->policy->merges && version_is_in_flux(run->node))
+        expectation = extents_appends(run->batch) ? EXPECT_SIZE : EXPECT_FILE;
+    run_set_plan(run, extents_ref(run->batch), expectation);
+    return UPLOAD_IDENTIFY;
+}
+
+static inline int run_conflict(struct run *run, enum upload_conflict conflict)
+{
+    run->conflict = conflict;
+    return UPLOAD_CONFLICT;
+}
+
+/* examine.c */
+
+int step_examine(struct run *run);
+
+/* divert.c */
+
+int step_divert(struct run *run);
+
+/* send.c */
+
+int step_identify(struct run *run);
+int step_write(struct run *run);
+int step_close(struct run *run);

@@ -1,0 +1,343 @@
+/* The states that send intents. Every intent names the file that it expects. */
+#include "core/flight.h"
+#include "run.h"
+
+#define WINDOWS_IN_FLIGHT 2
+
+/* The node's number is the key, so a handle is never shared with another file of the same name. */
+static struct remote_request *intent_new(const char *path, unsigned flags, uint64_t ino)
+{
+    struct remote_request *request = remote_request_new(REMOTE_WRITE, path);
+
+    request->flags = flags;
+    request->key = ino;
+    return request;
+}
+
+static struct remote_request *run_intent(const struct run *run)
+{
+    struct remote_request *request = intent_new(run_target(run), run->job->flags, run->node->ino);
+
+    request->intent.expected = run->expected;
+    request->intent.born = run->born;
+    request->intent.follows = run->connection;
+    return request;
+}
+
+static void add_expectation(const struct run *run, struct remote_request *request)
+{
+    if (run->expectation == EXPECT_NOTHING)
+        request->intent.steps |= INTENT_CREATE;
+    else if (run->expectation != EXPECT_FILE)
+        request->intent.steps |= INTENT_IF_UNCHANGED;
+    if (run->expectation == EXPECT_SIZE)
+        request->intent.expected.mtime = 0;
+    /* While a handle of ours is open, the server may report the mtime that it had then. */
+    if (run->expectation == EXPECT_VERSION)
+        request->flags |= REMOTE_EXCLUSIVE;
+}
+
+static int add_data(const struct run *run, struct remote_request *request, uint64_t start,
+                    uint64_t end)
+{
+    request->offset = start;
+    request->length = end - start;
+    request->data = buffer_new(end - start);
+    if (!request->data)
+        return -ENOMEM;
+    return extents_read(run->plan, run->node, start, end, request->data->bytes);
+}
+
+/* A plan that ends in a hole needs its size set. */
+static void add_resize(const struct run *run, struct remote_request *request)
+{
+    const struct extents *plan = run->plan;
+    uint64_t size = plan->floor == NO_FLOOR ? run->expected.size : plan->floor;
+
+    if (plan->end > size && !extents_find_after(plan, plan->end - 1)) {
+        request->intent.steps |= INTENT_RESIZE;
+        request->intent.size = plan->end;
+    }
+}
+
+/* Closing a written handle moves the mtime, so all the others close first. */
+static void add_close(const struct run *run, struct remote_request *request)
+{
+    request->flags |= REMOTE_ONCE | (request->intent.steps & INTENT_CREATE ? 0 : REMOTE_EXCLUSIVE);
+    request->intent.steps |= run->job->attribute_steps;
+    request->intent.mtime = run->job->mtime;
+    request->intent.readonly = run->job->readonly;
+}
+
+/* Whether a request that ended in `error` has certainly left the file as it was. */
+static bool had_no_effect(const struct remote_request *request, int error)
+{
+    if (is_unanswered(error))
+        return request && !request->sent_at;
+    return error == -REMOTE_ECHANGED || error == -EEXIST || error == -ENOENT;
+}
+
+static void note_success(struct run *run, const struct remote_request *request)
+{
+    sent_note_carrier(run->sent, request->connection);
+    run->connection = request->connection;
+    run->expected.id = request->attr.id;
+    run->expectation = EXPECT_FILE;
+    if (!run->job->copy)
+        version_learn_id(run->node, request->attr.id);
+}
+
+/* The state that follows a failed intent, or the job's error. */
+static int after_failure(struct run *run, int error)
+{
+    if (error == -REMOTE_ECHANGED)
+        return run->job->started || run->plan != run->batch ? UPLOAD_EXAMINE
+                                                            : run_conflict(run, CONFLICT_CHANGED);
+    if (run->expectation == EXPECT_NOTHING)
+        return error == -EEXIST ? UPLOAD_EXAMINE : error;
+    if (error == -ESTALE || error == -ENOENT || error == -ENOTDIR)
+        return run_conflict(run, CONFLICT_GONE);
+    return error;
+}
+
+static void begin_change(struct run *run)
+{
+    sent_prepare(run->fs, run->sent, &run->expected);
+    if (!run->job->copy)
+        version_set_in_flux(run->node, true);
+}
+
+/* Sends one intent and waits for it. Leaves what the server reported in run->found. */
+static int send_alone(struct run *run, struct remote_request **request)
+{
+    bool was_in_flux = version_is_in_flux(run->node);
+
+    begin_change(run);
+
+    int error = core_send_request(run->fs, run->job->call, request);
+    if (*request)
+        run->found = (*request)->attr;
+    if (error && had_no_effect(*request, error))
+        version_set_in_flux(run->node, was_in_flux);
+    else
+        run->job->started = true;
+    if (!error)
+        note_success(run, *request);
+    return error;
+}
+
+static int note_close(struct run *run, const struct remote_request *request)
+{
+    run->closed = true;
+    /* A server that keeps no time of birth reports the earliest of the other times. */
+    if (request->born || request->attr.mtime < run->born)
+        run->born = request->born;
+    return UPLOAD_COMMIT;
+}
+
+/* A program may write through a descriptor that it opened before it made the file read-only. */
+static int unprotect(struct run *run)
+{
+    struct upload_job *job = run->job;
+    g_autoptr(Request) request = run_intent(run);
+
+    add_expectation(run, request);
+    request->flags |= REMOTE_ONCE;
+    request->intent.steps |= INTENT_SET_READONLY;
+    if (!(job->attribute_steps & INTENT_SET_READONLY)) {
+        job->attribute_steps |= INTENT_SET_READONLY;
+        job->readonly = true;
+    }
+
+    int error = send_alone(run, &request);
+    if (!error) {
+        attr_set_readonly(&run->expected, false);
+        version_learn_writable(run->node);
+    }
+    return error;
+}
+
+static uint64_t request_end(const struct run *run, uint64_t start)
+{
+    uint64_t most = MAX(remote_link(run->fs->remote).request_size, SMALL_FILE_MAX);
+
+    return extents_run_end(run->plan, start, start + most);
+}
+
+static bool has_work(const struct run *run)
+{
+    const struct upload_job *job = run->job;
+
+    return run->expectation == EXPECT_NOTHING || extents_changes_data(run->plan) ||
+           run->plan->end > run->expected.size ||
+           (job->closes && (job->attribute_steps || job->copy || version_is_in_flux(run->node)));
+}
+
+static int prepare_to_send(struct run *run)
+{
+    struct upload_job *job = run->job;
+    int error = job->policy->checkpoint && !run->checkpointed ? job->policy->checkpoint(job) : 0;
+
+    run->checkpointed = !error;
+    if (!error && run->may_unprotect && run->expected.flags & ATTR_READONLY &&
+        (extents_changes_data(run->plan) || run->plan->end > run->expected.size))
+        error = unprotect(run);
+    return error;
+}
+
+int step_identify(struct run *run)
+{
+    if (!has_work(run))
+        return UPLOAD_COMMIT;
+
+    int error = prepare_to_send(run);
+    if (error)
+        return after_failure(run, error);
+
+    g_autoptr(Request) request = run_intent(run);
+    const struct extent *first = extents_find_after(run->plan, 0);
+    uint64_t end = first ? request_end(run, first->offset) : 0;
+    bool carries_all = !extents_find_after(run->plan, end);
+
+    add_expectation(run, request);
+    if (run->plan->floor != NO_FLOOR) {
+        request->intent.steps |= INTENT_CUT;
+        request->intent.cut = run->plan->floor;
+    }
+    if (!carries_all && !request->intent.steps)
+        return UPLOAD_WRITE;
+    if (carries_all && first && (error = add_data(run, request, first->offset, end)))
+        return error;
+    if (carries_all)
+        add_resize(run, request);
+    if (carries_all && run->job->closes)
+        add_close(run, request);
+
+    error = send_alone(run, &request);
+    if (error)
+        return after_failure(run, error);
+    if (!carries_all)
+        return UPLOAD_WRITE;
+    return run->job->closes ? note_close(run, request) : UPLOAD_COMMIT;
+}
+
+static int take_write(struct run *run, struct flight *flight)
+{
+    g_autoptr(Request) request = flight_take(flight);
+
+    run->fs->uploads->bytes_in_transfer -= request->length;
+    if (!request->error)
+        note_success(run, request);
+    return request->error;
+}
+
+static int submit_write(struct run *run, struct flight *flight, uint64_t start, uint64_t end)
+{
+    g_autoptr(Request) request = run_intent(run);
+    int error = add_data(run, request, start, end);
+
+    request->priority = MAX(run->job->call->priority, PRIORITY_STREAM);
+    if (!error && !(error = flight_submit(flight, g_steal_pointer(&request))))
+        run->fs->uploads->bytes_in_transfer += end - start;
+    return error;
+}
+
+static bool has_room(struct fs *fs, const struct flight *flight)
+{
+    return !flight->requests ||
+           (!flight->answered.length && flight->requests < 2 * fs->config->connections &&
+            fs->uploads->bytes_in_transfer < WINDOWS_IN_FLIGHT * remote_link(fs->remote).window);
+}
+
+static int write_in_parallel(struct run *run)
+{
+    struct flight flight = {.fs = run->fs};
+    uint64_t position = 0;
+    const struct extent *extent;
+    int error = 0;
+
+    while (!error && (extent = extents_find_after(run->plan, position))) {
+        if (has_room(run->fs, &flight)) {
+            uint64_t start = MAX(position, extent->offset);
+
+            position = request_end(run, start);
+            error = submit_write(run, &flight, start, position);
+        } else {
+            error = take_write(run, &flight);
+        }
+    }
+    while (flight.requests) {
+        int later = take_write(run, &flight);
+
+        error = error ? error : later;
+    }
+    return error;
+}
+
+int step_write(struct run *run)
+{
+    begin_change(run);
+    run->job->started = true;
+
+    int error = write_in_parallel(run);
+    g_autoptr(Request) resize = run_intent(run);
+    add_resize(run, resize);
+    if (!error && resize->intent.steps)
+        error = send_alone(run, &resize);
+    if (error)
+        return after_failure(run, error);
+    return run->job->closes ? UPLOAD_CLOSE : UPLOAD_COMMIT;
+}
+
+int step_close(struct run *run)
+{
+    g_autoptr(Request) request = run_intent(run);
+
+    add_close(run, request);
+
+    int error = send_alone(run, &request);
+    return error ? after_failure(run, error) : note_close(run, request);
+}
+
+int upload_create(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
+                  struct upload_creation *creation)
+{
+    g_autoptr(Request) request = intent_new(path, flags, creation->ino);
+
+    request->intent.steps = INTENT_CREATE;
+    creation->epoch = remote_epoch(fs->remote);
+
+    int error = core_send_request(fs, call, &request);
+    if (error)
+        return error;
+    creation->attr = request->attr;
+    creation->connection = request->connection;
+    return 0;
+}
+
+void upload_take_creation(struct node *node, const struct upload_creation *creation)
+{
+    struct upload *upload = upload_ensure(node);
+
+    version_learn_id(node, creation->attr.id);
+    version_set_in_flux(node, true);
+    upload->state = UPLOAD_OPEN;
+    upload->sent = (struct sent){.origin = creation->attr, .created = true};
+    sent_renew(&upload->sent, creation->epoch, creation->connection);
+}
+
+int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigned flags, bool keeps,
+                 struct attr *found)
+{
+    g_autofree char *path = node_path(node);
+    g_autoptr(Request) request =
+        intent_new(path, flags | REMOTE_EXCLUSIVE | (keeps ? 0 : REMOTE_ONCE), node->ino);
+
+    request->intent.expected.id = node->attr.id;
+    request->intent.born = upload_of(node)->born;
+
+    int error = core_send_request(fs, call, &request);
+    if (!error)
+        *found = request->attr;
+    return error == -ENOENT || error == -ENOTDIR ? -ESTALE : error;
+}

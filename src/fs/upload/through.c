@@ -1,0 +1,247 @@
+/* The program's side of writing without `writeback`: edits wait in memory, and a flush for them. */
+#include "private.h"
+
+/* One batch fills while the one before it is sent; its size sets how rarely the pipeline drains. */
+#define BATCH_BYTES_MAX (UINT64_C(24) << 20)
+#define BATCH_EXTENTS_MAX 65536
+#define DIRTY_BYTES_MAX (UINT64_C(64) << 20)
+
+/* The node is held for as long as it has edits that are not finished. */
+static void count_edit(struct fs *fs, struct node *node)
+{
+    struct upload *upload = upload_ensure(node);
+
+    if (upload->edits++ > upload->finished)
+        return;
+    node_hold(node);
+    upload->burst_began = clock_now();
+    upload->pushed_at = upload->burst_began;
+    g_queue_push_tail_link(&fs->uploads->written, &upload->link);
+}
+
+void through_take_creation(struct fs *fs, struct node *node, const struct upload_creation *creation)
+{
+    count_edit(fs, node);
+    upload_override(node);
+    upload_take_creation(node, creation);
+    push_consider(fs, node);
+}
+
+void writer_open(struct writer *writer, struct node *node)
+{
+    struct upload *upload = upload_ensure(node);
+
+    upload->writers++;
+    *writer = (struct writer){.node = node, .errors_seen = upload->errors};
+}
+
+void writer_close(struct fs *fs, struct writer *writer)
+{
+    upload_of(writer->node)->writers--;
+    /* Pages of a shared mapping are written after the last close. */
+    through_hurry(fs, writer->node);
+    upload_tidy(fs, writer->node);
+}
+
+int through_check_writer(struct writer *writer)
+{
+    const struct upload *upload = upload_of(writer->node);
+
+    if (writer->errors_seen != upload->errors)
+        writer->failure = upload->error;
+    writer->errors_seen = upload->errors;
+    return writer->failure;
+}
+
+bool through_close_follows(const struct node *node)
+{
+    const struct upload *upload = upload_of(node);
+
+    return upload && upload->writers && upload->edits > upload->wanted;
+}
+
+static int check_on_server(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
+{
+    usec_t asked_at = clock_now();
+    struct attr attr;
+    int error = upload_probe(fs, call, node, core_program_flags(fs), truncate, &attr);
+
+    if (error == -ESTALE) {
+        merge_displacement(fs, node);
+        return error;
+    }
+    if (error || node_is_ours(node) || version_changed_since(node, asked_at + 1))
+        return error;
+    version_adopt(fs, node, &attr);
+    return 0;
+}
+
+int through_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
+{
+    int error = path_lock_shared(fs, call, node, NULL);
+
+    if (error)
+        return error;
+    if (!node_is_ours(node))
+        error = check_on_server(fs, call, node, truncate);
+    path_unlock_shared(fs, node, NULL);
+    return error;
+}
+
+/*
+ * The node has taken on another version since our last write, which nobody has vouched for yet. If
+ * that is what a restarted server has left, it is repaired before an edit builds on it.
+ */
+static int reconcile(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    struct sent *sent = upload_of(node) ? &upload_of(node)->sent : NULL;
+
+    if (!sent || !sent->closed || node_is_ours(node) ||
+        attr_same_version(&sent->version, &node->attr))
+        return 0;
+    if (sent_is_in_doubt(fs, sent))
+        return through_flush(fs, call, node, NULL);
+    sent_note_foreign_version(sent, &node->attr);
+    return 0;
+}
+
+static struct extents *open_batch(struct upload *upload)
+{
+    struct extents *batch = g_queue_peek_tail(&upload->batches);
+
+    return batch && !batch->frozen ? batch : NULL;
+}
+
+static bool is_full(const struct fs *fs, struct upload *upload)
+{
+    const struct extents *batch = open_batch(upload);
+
+    return batch &&
+           (batch->bytes >= BATCH_BYTES_MAX || fs->uploads->dirty_bytes >= DIRTY_BYTES_MAX ||
+            g_tree_nnodes(batch->tree) >= BATCH_EXTENTS_MAX);
+}
+
+int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+                 const void *bytes, bool append)
+{
+    g_autoptr(Buffer) buffer = NULL;
+
+    if (edit->length) {
+        fs_unlock(fs);
+        buffer = buffer_copy(bytes, edit->length);
+        fs_lock(fs);
+        if (!buffer)
+            return -ENOMEM;
+    }
+
+    int error = reconcile(fs, call, node);
+    while (!error && buffer && is_full(fs, upload_ensure(node))) {
+        upload_of(node)->crowded = true;
+        push_consider(fs, node);
+        error = sleep_on(fs, call, node);
+    }
+    if (error || node->gone)
+        return error ? error : -ESTALE;
+
+    struct upload *upload = upload_ensure(node);
+    uint64_t size = node_view(node).size;
+    if (append)
+        edit->value = size;
+    count_edit(fs, node);
+    if (!open_batch(upload))
+        upload_add_batch(node, extents_new(fs));
+    upload_apply(node, edit,
+                 &(struct extent){edit->value, edit->length, SOURCE_MEMORY, buffer, 0, NULL},
+                 append);
+    fs->uploads->dirty_bytes += edit->length;
+    /* A server leaves the mtime alone if a truncation changes nothing. */
+    if (edit->kind != EDIT_READONLY)
+        upload->owes_mtime =
+            edit->kind == EDIT_MTIME || (edit->kind == EDIT_TRUNCATE && edit->value == size);
+    upload->owes_readonly |= edit->kind == EDIT_READONLY;
+    push_consider(fs, node);
+    return 0;
+}
+
+/* A wait for the edits so far. It keeps the node's `upload`, and so any error, until its end. */
+struct flush {
+    struct node *node;
+    uint64_t goal;
+    uint64_t errors;
+};
+
+static struct flush flush_begin(struct fs *fs, struct node *node)
+{
+    struct flush flush = {node_ref(node), upload_of(node)->edits, upload_of(node)->errors};
+
+    upload_of(node)->waiters++;
+    through_hurry(fs, node);
+    return flush;
+}
+
+static int flush_end(struct fs *fs, struct fs_call *call, const struct flush *flush)
+{
+    g_autoptr(Node) node = flush->node;
+    struct upload *upload = upload_of(node);
+    int error = 0;
+
+    while (upload->vouched < flush->goal && !error)
+        error = sleep_on(fs, call, node);
+    if (!error && upload->errors != flush->errors)
+        error = upload->error;
+    /* The mtime is now the server's. */
+    kernel_expire_attr_now(fs, node);
+    upload->waiters--;
+    upload_tidy(fs, node);
+    return error;
+}
+
+int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer)
+{
+    int error = 0;
+
+    if (upload_of(node) && upload_of(node)->vouched < upload_of(node)->edits) {
+        struct flush flush = flush_begin(fs, node);
+
+        error = flush_end(fs, call, &flush);
+    }
+    if (!writer || error == -EINTR)
+        return error;
+    if (through_check_writer(writer))
+        error = writer->failure;
+    /* A restarted server may have lost the copy, and we do not have the bytes to send again. */
+    if (writer->copied_into && writer->epoch != remote_epoch(fs->remote))
+        error = -EIO;
+    writer->copied_into = false;
+    writer->failure = 0;
+    return error;
+}
+
+int through_flush_all(struct fs *fs, struct fs_call *call)
+{
+    g_autoptr(GArray) flushes = g_array_new(FALSE, FALSE, sizeof(struct flush));
+    int first_error = 0;
+
+    for (GList *link = fs->uploads->written.head; link; link = link->next) {
+        struct flush flush = flush_begin(fs, link->data);
+
+        g_array_append_val(flushes, flush);
+    }
+    for (unsigned i = 0; i < flushes->len; i++) {
+        int error = flush_end(fs, call, &g_array_index(flushes, struct flush, i));
+
+        if (!first_error)
+            first_error = error;
+    }
+    return first_error;
+}
+
+unsigned through_count_files(const struct fs *fs)
+{
+    return fs->uploads->written.length;
+}
+
+int through_await_file(struct fs *fs, struct fs_call *call)
+{
+    return sleep_on(fs, call, &fs->uploads->written);
+}

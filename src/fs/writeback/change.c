@@ -1,0 +1,344 @@
+/* The life of a change in memory. */
+#include "private.h"
+
+/* An upload waits for more edits: briefly after a close, longer while the file is open. */
+#define QUIET_CLOSED (100 * MILLISECOND)
+#define QUIET_OPEN SECOND
+#define GATHER_MAX (10 * SECOND)
+
+void changes_start(struct fs *fs)
+{
+    struct changes *changes = g_new0(struct changes, 1);
+
+    changes->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
+    changes->uploaders = tasks_new("upload", fs->config->connections);
+    order_start(changes);
+    fs->changes = changes;
+}
+
+void changes_stop(struct fs *fs)
+{
+    tasks_free(fs->changes->uploaders);
+}
+
+static void unlist(struct change *change, struct node *node)
+{
+    if (!node)
+        return;
+
+    GQueue **changes = &writeback_of(node)->changes;
+    g_queue_remove(*changes, change);
+    if (!(*changes)->length)
+        g_clear_pointer(changes, g_queue_free);
+}
+
+static void change_free(struct change *change)
+{
+    if (change->batch)
+        extents_unref(change->batch);
+    else
+        journal_release(change->fs->journal, change->id);
+    record_clear(&change->record);
+    record_clear(&change->on_server);
+    g_array_unref(change->dependents);
+    g_free(change);
+}
+
+void changes_free(struct fs *fs)
+{
+    struct changes *changes = fs->changes;
+
+    for (GList *link; (link = g_queue_pop_head_link(&changes->all));) {
+        struct change *change = link->data;
+
+        unlist(change, change->node);
+        unlist(change, change->victim);
+        change_free(change);
+    }
+    g_queue_clear_full(&changes->conflicts, (GDestroyNotify)problem_free);
+    g_hash_table_unref(changes->by_id);
+    g_hash_table_unref(changes->claims);
+    g_free(changes);
+}
+
+unsigned changes_count(const struct fs *fs)
+{
+    return fs->changes->all.length;
+}
+
+static struct node *hold(struct change *change, struct node *node)
+{
+    if (!node)
+        return NULL;
+    if (!node->ino) {
+        node_hold(node);
+        return node_ref(node);
+    }
+
+    GQueue **changes = &writeback_of(node)->changes;
+    if (!*changes)
+        *changes = g_queue_new();
+    g_queue_push_tail(*changes, change);
+    node_hold_for_change(change->fs, node, change_places_node(change));
+    return node_ref(node);
+}
+
+/* Deleting a file also frees whatever is stuck behind its refused upload. */
+static void supersede(struct change *unlink)
+{
+    GList *first = writeback_of(unlink->node)->changes->tail;
+
+    while (first->prev && ((struct change *)first->prev->data)->batch)
+        first = first->prev;
+
+    struct change *oldest = first->data;
+    bool never_sent = oldest->record.flags & CHANGE_CREATES && !oldest->running &&
+                      oldest->progress.state == CHANGE_WAITING;
+    for (GList *link = first; link; link = link->next) {
+        struct change *change = link->data;
+
+        change->superseded = change != unlink;
+        change->cancelled = never_sent;
+        change->retry_at = 0;
+    }
+    change_consider(oldest);
+}
+
+/* A change that moves or removes the node may undo the one that the server has refused. */
+static void retry_refused(struct node *node)
+{
+    struct change *first = first_change(node)->data;
+
+    if (first->refusal && first->retry_at != NEVER) {
+        first->retry_at = 0;
+        change_consider(first);
+    }
+}
+
+struct change *change_add(struct fs *fs, uint64_t id, const struct change_record *record,
+                          const struct change_progress *progress, const struct mutation *mutation,
+                          struct node *absence)
+{
+    struct change *change = g_new0(struct change, 1);
+
+    change->fs = fs;
+    change->id = id;
+    change->record = (struct change_record){
+        record->kind,           record->flags,        record->time,
+        g_strdup(record->path), g_strdup(record->to), g_strdup(record->silly),
+        g_strdup(record->keep),
+    };
+    change->progress = *progress;
+    change->node = hold(change, mutation->node);
+    change->victim = hold(change, mutation->victim);
+    change->absence = hold(change, absence);
+    change->mtime = record->time;
+    change->began_at = clock_now();
+    change->dependents = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    change->link.data = change;
+    if (record->kind == CHANGE_FILE) {
+        change->batch = extents_new(fs);
+        change->batch->change_id = id;
+        upload_add_batch(change->node, extents_ref(change->batch));
+    }
+    if (record->kind == CHANGE_MKDIR)
+        directory_set_unborn(change->node, true);
+    if (record->kind == CHANGE_RENAME)
+        origins_add_move(fs, id, change->record.path, change->record.to);
+    if (record->kind == CHANGE_RENAME && record->keep)
+        origins_add_move(fs, id, change->record.to, change->record.keep);
+    g_queue_push_tail_link(&fs->changes->all, &change->link);
+    g_hash_table_insert(fs->changes->by_id, &change->id, change);
+    order_add(change);
+    if (record->kind == CHANGE_UNLINK)
+        supersede(change);
+    if (record->kind == CHANGE_RENAME || record->kind == CHANGE_RMDIR ||
+        record->kind == CHANGE_UNLINK)
+        retry_refused(change->node);
+    return change;
+}
+
+void changes_add_unfinished(struct fs *fs, const struct unfinished_rename *rename)
+{
+    const struct change_progress progress = {.state = CHANGE_STARTED};
+
+    change_consider(
+        change_add(fs, rename->id, &rename->record, &progress, &(struct mutation){0}, NULL));
+}
+
+void change_note_stand_in(const struct change *change)
+{
+    origins_add_stand_in(change->fs, change->id, change->record.path, change->node->diverted_at);
+}
+
+void change_apply_edit(struct change *change, const struct change_edit *edit)
+{
+    struct extent data = {edit->value, edit->length, SOURCE_JOURNAL, NULL, edit->position, NULL};
+
+    upload_apply(change->node, edit, &data, false);
+    change->fs->changes->bytes += edit->kind == EDIT_WRITE ? edit->length : 0;
+    change->has_edits = true;
+    change->mtime = edit->time;
+    if (edit->kind == EDIT_READONLY) {
+        change->sets_readonly = true;
+        change->readonly = edit->value;
+    }
+}
+
+void change_relocate(struct fs *fs, struct node *node, struct node *parent, const char *name)
+{
+    struct node *old_parent = node->parent;
+    g_autofree char *old_name = g_strdup(node->name);
+
+    kernel_invalidate_name(fs, node, true);
+    kernel_invalidate(fs, old_parent, INVALIDATE_DATA);
+    kernel_invalidate(fs, parent, INVALIDATE_DATA);
+    void_absences(fs, parent, name);
+    node_move(node, parent, name);
+    listing_void(fs, old_parent);
+    name_doubt(fs, old_parent, old_name);
+}
+
+/* Our version lives on as the conflict copy, and the name is the other side's again. */
+static void follow_diversion(struct fs *fs, struct node *node)
+{
+    struct node *parent = node->parent;
+    g_autofree char *copy = diverted_path(node->name, node->diverted_at);
+    struct node *listed = node_find(parent, copy);
+
+    if (listed && !node_is_ours(listed))
+        merge_absence(fs, listed, clock_now());
+    change_relocate(fs, node, parent, copy);
+}
+
+/* The server has the node's last change, so only the server's word counts from here on. */
+static void end_changes(struct change *change, struct node *node)
+{
+    struct fs *fs = change->fs;
+
+    if (node->diverted_at > 0 && node->parent && !node->hidden)
+        follow_diversion(fs, node);
+    /* A discard has left it under its stand-in name, where its owner must be able to find it. */
+    if (!change->carried_out)
+        stand_in_set_hidden(fs, node->diverted_at, false);
+    if (!node->hidden)
+        node_set_diverted(node, 0);
+    version_set_in_flux(node, false);
+    upload_end_changes(fs, node);
+}
+
+static void let_go(struct change *change, struct node *node)
+{
+    struct fs *fs = change->fs;
+
+    if (!node)
+        return;
+    if (node->ino || change->overruled)
+        version_note_own_change(node);
+    else
+        version_confirm_own_change(node);
+    if (node->ino) {
+        unlist(change, node);
+        node_release_from_change(fs, node, change_places_node(change));
+    } else {
+        node_release(node);
+    }
+    if (node->ino && !node->changes)
+        end_changes(change, node);
+    else if (node->directory && node->diverted_at)
+        change_note_stand_in(first_change(node)->data);
+    node_save(fs, node);
+    if (change->overruled && node->parent) {
+        listing_void(fs, node->parent);
+        name_doubt(fs, node->parent, node->name);
+    }
+    node_unref(node);
+}
+
+void change_remove(struct change *change)
+{
+    struct fs *fs = change->fs;
+    struct changes *changes = fs->changes;
+
+    g_queue_unlink(&changes->all, &change->link);
+    if (change->record.kind == CHANGE_RENAME) {
+        origins_remove_move(fs, change->id, change->record.to);
+        if (change->record.keep)
+            origins_remove_move(fs, change->id, change->record.keep);
+        path_unlock_exclusive(fs, change->node);
+        path_unlock_exclusive(fs, change->victim);
+    }
+    origins_remove_stand_in(fs, change->id);
+    g_hash_table_remove(changes->by_id, &change->id);
+    order_remove(change);
+    changes->refused -= change->refusal != 0;
+    if (change->batch) {
+        changes->bytes -= change->batch->bytes;
+        upload_drop_batch(change->node, change->batch);
+    }
+    let_go(change, change->node);
+    let_go(change, change->victim);
+    let_go(change, change->absence);
+    for (unsigned i = 0; i < change->dependents->len; i++) {
+        struct change *dependent = change_get(fs, g_array_index(change->dependents, uint64_t, i));
+
+        if (dependent && --dependent->blockers == 0)
+            change_consider(dependent);
+    }
+    change_free(change);
+    wake(fs, changes);
+}
+
+static usec_t ready_at(const struct change *change)
+{
+    if (!change->batch || change->batch->frozen || change->fs->changes->hurried)
+        return change->retry_at;
+
+    usec_t quiet = upload_has_writers(change->node) ? QUIET_OPEN : QUIET_CLOSED;
+    return MIN(change->began_at + GATHER_MAX, upload_edited_at(change->node) + quiet);
+}
+
+static void consider_again(struct fs *fs, struct node *node)
+{
+    if (node == tree_root(fs)) {
+        for (GList *link = fs->changes->all.head; link; link = link->next)
+            ((struct change *)link->data)->timer_at = 0;
+        changes_consider_all(fs);
+    } else if (node->changes) {
+        struct change *change = first_change(node)->data;
+
+        change->timer_at = 0;
+        change_consider(change);
+    }
+}
+
+void change_consider(struct change *change)
+{
+    struct fs *fs = change->fs;
+
+    if (change->running || change->blockers || fs->ending || fs->changes->held ||
+        (fs->state != REMOTE_ONLINE && !change->cancelled))
+        return;
+
+    usec_t when = ready_at(change);
+    if (when <= clock_now()) {
+        change->running = true;
+        fs->changes->running++;
+        tasks_add(fs->changes->uploaders, change_run, change);
+    } else if (when != NEVER && (!change->timer_at || when < change->timer_at)) {
+        change->timer_at = when;
+        node_set_timer(fs, when, consider_again, change->node ? change->node : tree_root(fs));
+    }
+}
+
+void changes_consider_all(struct fs *fs)
+{
+    for (GList *link = fs->changes->all.head; link; link = link->next)
+        change_consider(link->data);
+}
+
+void changes_consider_node(struct node *node)
+{
+    if (node->changes)
+        change_consider(change_latest(node));
+}

@@ -1,0 +1,127 @@
+/* Conflicts: how they are told from our own changes, and reported. */
+#include "private.h"
+
+#define CONFLICTS_LISTED 100
+#define REFUSALS_LISTED 100
+#define COARSEST_MTIME (2 * TICKS_PER_SECOND)
+
+int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at)
+{
+    for (int64_t time = clock_date();; time += TICKS_PER_SECOND) {
+        g_autofree char *copy = diverted_path(path, time);
+        int error = core_query_path(fs, call, REMOTE_STAT, 0, copy, NULL);
+
+        if (error == -ENOENT) {
+            *diverted_at = time;
+            return 0;
+        }
+        if (error)
+            return error;
+    }
+}
+
+static void clear_problem(void *pointer)
+{
+    struct fs_problem *problem = pointer;
+
+    g_free(problem->path);
+    g_free(problem->copy);
+}
+
+void problem_free(struct fs_problem *problem)
+{
+    clear_problem(problem);
+    g_free(problem);
+}
+
+void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at)
+{
+    struct fs_problem *problem = g_new(struct fs_problem, 1);
+
+    *problem = (struct fs_problem){PROBLEM_CONFLICT, operation, g_strdup(path),
+                                   diverted_at ? diverted_path(path, diverted_at) : NULL, 0};
+    if (problem->copy)
+        log_warning("%s was changed on the server too; our version is kept as %s", path,
+                    problem->copy);
+    else
+        log_warning("%s was changed on the server, so our %s was left undone", path, operation);
+    fs->counters.conflicts++;
+    g_queue_push_tail(&fs->changes->conflicts, problem);
+    if (fs->changes->conflicts.length > CONFLICTS_LISTED)
+        problem_free(g_queue_pop_head(&fs->changes->conflicts));
+}
+
+static bool is_same_version(const struct attr *base, const struct attr *found)
+{
+    if (attr_is_directory(base) || attr_same_version(base, found))
+        return attr_is_directory(base) == attr_is_directory(found);
+    /* Some disks keep whole seconds only, and so round the time that we set. */
+    return attr_same_file(base, found) && base->size == found->size &&
+           found->mtime % TICKS_PER_SECOND == 0 && base->mtime % TICKS_PER_SECOND != 0 &&
+           found->mtime > base->mtime - COARSEST_MTIME &&
+           found->mtime < base->mtime + COARSEST_MTIME;
+}
+
+/*
+ * The mtime can move with no change of the bytes: a server sets it when it closes a written handle,
+ * and that of a broken connection may close long after our upload has ended.
+ */
+int conflict_check(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
+                   const struct attr *base, const struct attr *found, bool *unchanged)
+{
+    struct upload_job job = {.fs = fs, .call = call, .node = node, .path = path};
+
+    *unchanged = is_same_version(base, found);
+    if (*unchanged || !attr_same_file(base, found) || !attr_same_version(base, &node->attr))
+        return 0;
+    return upload_matches_cache(&job, found, unchanged);
+}
+
+const char *change_verb(const struct change *change)
+{
+    static const char *const verbs[] = {
+        [CHANGE_FILE] = "write",    [CHANGE_MKDIR] = "mkdir", [CHANGE_DIRTIME] = "touch",
+        [CHANGE_UNLINK] = "delete", [CHANGE_RMDIR] = "rmdir", [CHANGE_RENAME] = "rename",
+        [CHANGE_INTENT] = "rename",
+    };
+
+    return verbs[change->record.kind];
+}
+
+GArray *changes_problems(struct fs *fs, unsigned refusals_max)
+{
+    GArray *problems = g_array_new(FALSE, FALSE, sizeof(struct fs_problem));
+    unsigned left = MIN(fs->changes->refused, refusals_max);
+
+    g_array_set_clear_func(problems, clear_problem);
+    for (GList *link = fs->changes->conflicts.head; link; link = link->next) {
+        struct fs_problem problem = *(struct fs_problem *)link->data;
+
+        problem.path = g_strdup(problem.path);
+        problem.copy = g_strdup(problem.copy);
+        g_array_append_val(problems, problem);
+    }
+    for (GList *link = fs->changes->all.head; link && left; link = link->next) {
+        const struct change *change = link->data;
+
+        if (!change->refusal)
+            continue;
+        /* Its present name, under which the data can be read. */
+        char *path = node_is_live(change->node) && !change->node->hidden
+                         ? node_path(change->node)
+                         : g_strdup(change->record.path);
+        struct fs_problem problem = {PROBLEM_REFUSED, change_verb(change), path, NULL,
+                                     change->refusal};
+        g_array_append_val(problems, problem);
+        left--;
+    }
+    return problems;
+}
+
+void changes_describe(struct fs *fs, struct fs_status *status)
+{
+    status->pending_changes = fs->changes->all.length;
+    status->pending_bytes = fs->changes->bytes;
+    status->refused_changes = fs->changes->refused;
+    status->problems = changes_problems(fs, REFUSALS_LISTED);
+}

@@ -1,0 +1,116 @@
+/* The command that gives up refused changes. */
+#include "core/job.h"
+#include "private.h"
+
+static bool concerns(const struct change *change, const char *path)
+{
+    g_autofree char *present = node_is_live(change->node) ? node_path(change->node) : NULL;
+
+    return path_below(change->record.path, path) || (present && path_below(present, path));
+}
+
+/* A directory's time also waits for changes within it, which it can do without. */
+static bool builds_on(const struct change *dependent, const struct change *change)
+{
+    const struct change_record *record = &change->record;
+
+    return dependent->record.kind != CHANGE_DIRTIME ||
+           path_below(dependent->record.path, record->to ? record->to : record->path);
+}
+
+/* The refused changes and all that build on them. */
+static GArray *choose_discarded(struct fs *fs, const char *path)
+{
+    g_autoptr(GHashTable) doomed = g_hash_table_new(NULL, NULL);
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+    for (GList *link = fs->changes->all.head; link; link = link->next) {
+        struct change *change = link->data;
+
+        if (!(change->refusal && concerns(change, path)) && !g_hash_table_contains(doomed, change))
+            continue;
+        g_array_append_val(ids, change->id);
+        for (unsigned i = 0; i < change->dependents->len; i++) {
+            struct change *dependent =
+                change_get(fs, g_array_index(change->dependents, uint64_t, i));
+
+            if (dependent && builds_on(dependent, change))
+                g_hash_table_add(doomed, dependent);
+        }
+    }
+    return ids;
+}
+
+/* The tree has shown a discarded change's outcome, so what it touched is looked up afresh. */
+static void forget(struct fs *fs, struct node *node)
+{
+    if (!node_is_live(node) || !node->parent || node_has_changes_within(node))
+        return;
+    kernel_invalidate_name(fs, node, true);
+    kernel_invalidate(fs, node->parent, INVALIDATE_DATA);
+    node_drop_data(fs, node);
+    node_remove(fs, node);
+}
+
+/* Changes that stay name the path that the node had before a discarded rename. */
+static void move_back(struct fs *fs, struct node *node, struct node *parent, const char *name)
+{
+    if (!node_is_live(node) || !node_is_live(parent) || node_is_within(parent, node) ||
+        !node_has_changes_within(node))
+        return;
+
+    struct node *occupant = node_find(parent, name);
+    if (occupant != node)
+        forget(fs, occupant);
+    change_relocate(fs, node, parent, name);
+    node_save(fs, node);
+}
+
+static int discard(struct fs *fs, struct change *change)
+{
+    g_autoptr(Node) node = node_ref(change->node);
+    g_autoptr(Node) victim = node_ref(change->victim);
+    g_autofree char *path = g_strdup(change->record.path);
+    bool moved = change->record.kind == CHANGE_RENAME && !node->hidden;
+    g_autoptr(Node) origin = moved ? node_ref(replay_parent(fs, path)) : NULL;
+
+    change->overruled = true;
+    int error = change_finish(change);
+    if (error)
+        return error;
+    kernel_invalidate(fs, node, INVALIDATE_DATA);
+    forget(fs, victim);
+    move_back(fs, node, origin, path_name(path));
+    forget(fs, node);
+    return 0;
+}
+
+int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
+{
+    OWN_CALL(call);
+    int error = 0;
+
+    LOCKED(fs);
+    /* Nothing starts, and what is running ends, so that the choice stays right. */
+    fs->changes->held++;
+    while (fs->changes->running && !error)
+        error = job_sleep_on(fs, job, fs->changes);
+    if (!error && !(error = recording_begin(fs, &call))) {
+        g_autoptr(GArray) ids = choose_discarded(fs, path);
+
+        job->progress = (struct fs_progress){.total_files = ids->len, .counted = true};
+        for (unsigned i = ids->len; i && !error; i--) {
+            error = discard(fs, change_get(fs, g_array_index(ids, uint64_t, i - 1)));
+            job->progress.files += !error;
+        }
+        order_rebuild(fs);
+        recording_end(fs);
+    }
+    fs->changes->held--;
+    changes_consider_all(fs);
+    kernel_await_invalidations(fs);
+    if (!error)
+        error = core_sync_journal(fs);
+    job_report(fs, job);
+    return admin_error(error);
+}

@@ -1,0 +1,157 @@
+/*
+ * Hands a file's change to the uploader, with the policy of `writeback`. The file is written in
+ * place, which keeps its owner and ACL. If the server's file is no longer the one that the change
+ * started from, it stays, and ours is built beside it; progress.victim.diverted_at names that copy.
+ */
+#include "private.h"
+
+struct file_upload {
+    struct upload_job job;
+    struct change *change;
+    char *path;
+    char *copy;
+};
+
+static void file_upload_clear(struct file_upload *upload)
+{
+    g_free(upload->path);
+    g_free(upload->copy);
+}
+
+static void locate_copy(struct file_upload *upload)
+{
+    const struct change *change = upload->change;
+
+    if (!change->progress.victim.diverted_at)
+        return;
+    upload->copy = diverted_path(change->on_server.path, change->progress.victim.diverted_at);
+    upload->job.copy = upload->copy;
+    /* The copy is a new file, which has no attribute unless it is set. */
+    upload->job.attribute_steps |= upload->job.readonly ? INTENT_SET_READONLY : 0;
+}
+
+static int checkpoint(struct upload_job *job)
+{
+    return change_checkpoint(((struct file_upload *)job->owner)->change);
+}
+
+static int resolve(struct upload_job *job, enum upload_conflict conflict, const struct attr *found)
+{
+    struct file_upload *upload = job->owner;
+    struct change *change = upload->change;
+    int64_t *diverted_at = &change->progress.victim.diverted_at;
+    bool same = false;
+    int error = 0;
+
+    if (conflict == CONFLICT_CHANGED && !job->started)
+        error = conflict_check(job->fs, job->call, job->node, job->path, &job->node->attr, found,
+                               &same);
+    if (error || same)
+        return error ? error : RESOLVE_PROCEED;
+    if (!job->creates && !extents_changes_data(change->batch))
+        return RESOLVE_SKIP;
+    error = conflict_choose(job->fs, job->call, change->on_server.path, diverted_at);
+    if (error)
+        return error;
+    conflict_report(job->fs, change_verb(change), change->record.path, *diverted_at);
+    locate_copy(upload);
+    return RESOLVE_DIVERT;
+}
+
+static const struct upload_policy write_back = {.checkpoint = checkpoint, .resolve = resolve};
+
+static void describe_job(struct file_upload *upload, struct fs_call *call, struct change *change)
+{
+    bool was_readonly = change->progress.subject.base.flags & ATTR_READONLY;
+    /* An attempt that was cut short may have lifted the flag in order to write. */
+    bool sets_readonly = change->sets_readonly || (was_readonly && change->started);
+
+    upload->change = change;
+    upload->path = diverted_path(change->on_server.path, change->progress.subject.diverted_at);
+    upload->job = (struct upload_job){
+        .policy = &write_back,
+        .owner = upload,
+        .fs = change->fs,
+        .call = call,
+        .node = change->node,
+        .path = upload->path,
+        .creates = change->record.flags & CHANGE_CREATES,
+        .closes = true,
+        .vouches = true,
+        /* One who may write to a file may not always set its times. */
+        .attribute_steps =
+            INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED | (sets_readonly ? INTENT_SET_READONLY : 0),
+        .mtime = settable_mtime(change->mtime),
+        .readonly = change->sets_readonly ? change->readonly : was_readonly,
+        .started = change->started,
+    };
+    locate_copy(upload);
+}
+
+/* Sends nothing more, and finds out what an earlier attempt has left for the deletion to remove. */
+static int abandon(struct fs *fs, struct upload_job *job, struct change *change)
+{
+    struct attr found;
+    bool ours = job->copy;
+    int error = core_sync_journal(fs);
+
+    if (error || (!change->started && !job->copy))
+        return error;
+    error = core_query_path(fs, job->call, REMOTE_STAT, REMOTE_EXCLUSIVE,
+                            job->copy ? job->copy : job->path, &found);
+    if (!error && !ours)
+        error = upload_owns_remains(job, &found, &ours);
+    if (!error && ours)
+        version_adopt(fs, change->node, &found);
+    if (job->copy)
+        node_set_diverted(change->node, change->progress.victim.diverted_at);
+    return is_missing(error) ? 0 : error;
+}
+
+/* An upload that fails halfway would leave the server with neither version. */
+static int check_readable(const struct change *change)
+{
+    g_autoptr(Buffer) buffer = buffer_new(EDIT_BYTES_MAX);
+
+    if (!buffer)
+        return -ENOMEM;
+    FOR_EACH_EXTENT(extent, change->batch, 0, UINT64_MAX) {
+        int error = extents_read(change->batch, change->node, extent->offset, extent_end(extent),
+                                 buffer->bytes);
+
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+static int send_file(struct fs *fs, struct upload_job *job, struct change *change)
+{
+    struct node *node = change->node;
+    int error = upload_run(job);
+
+    change->started = job->started && !job->copy;
+    change->overruled = job->skipped;
+    if (!error && job->copy)
+        node_set_diverted(node, change->progress.victim.diverted_at);
+    if (error == -ENOENT)
+        return make_parents(fs, job->call, job->path) ?: -EAGAIN;
+    /* The cache has lost a part of the old version, which the copy was to get. */
+    if (error == -EIO && job->copy && node->content) {
+        node_drop_data(fs, node);
+        return -EAGAIN;
+    }
+    return error;
+}
+
+int carry_out_file_change(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    __attribute__((cleanup(file_upload_clear))) struct file_upload upload = {0};
+
+    describe_job(&upload, call, change);
+    if (change->superseded)
+        return abandon(fs, &upload.job, change);
+
+    int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
+    return error ? error : send_file(fs, &upload.job, change);
+}

@@ -1,0 +1,235 @@
+/* Carries out the changes that create, remove or rename, and spares what another client has done.
+ */
+#include "private.h"
+
+int make_parents(struct fs *fs, struct fs_call *call, const char *path)
+{
+    g_autofree char *parent = path_parent(path);
+
+    if (!*parent)
+        return 0;
+
+    int error = core_change_name(fs, call, REMOTE_MKDIR, 0, parent, NULL);
+    if (error == -ENOENT && !(error = make_parents(fs, call, parent)))
+        error = core_change_name(fs, call, REMOTE_MKDIR, 0, parent, NULL);
+    return error == -EEXIST ? 0 : error;
+}
+
+static int overrule(struct change *change, const char *path)
+{
+    change->overruled = true;
+    conflict_report(change->fs, change_verb(change), path, 0);
+    return 0;
+}
+
+static int carry_out_mkdir(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    int64_t diverted_at = change->progress.victim.diverted_at;
+    g_autofree char *path = diverted_path(change->on_server.path, diverted_at);
+    struct attr attr;
+    int error = change_checkpoint(change);
+
+    if (!error)
+        error = core_change_name(fs, call, REMOTE_MKDIR, 0, path, NULL);
+    if (error == -ENOENT && !(error = make_parents(fs, call, path)))
+        return -EAGAIN;
+    /* Both sides have made it: its entries are now those of both. */
+    bool shared = error == -EEXIST;
+    if (shared && !(error = core_query_path(fs, call, REMOTE_STAT, 0, path, &attr)))
+        error = attr_is_directory(&attr) ? 0 : -EEXIST;
+    if (error)
+        return error;
+
+    node_set_diverted(change->node, diverted_at);
+    directory_set_unborn(change->node, false);
+    if (shared)
+        listing_void(fs, change->node);
+    else
+        listing_assume_current(change->node);
+    listing_grant_to_kernel(fs, change->node);
+    directory_save(fs, change->node);
+    return 0;
+}
+
+static int carry_out_dirtime(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    g_autofree char *path =
+        diverted_path(change->on_server.path, change->progress.subject.diverted_at);
+    int error = change_checkpoint(change);
+
+    if (!error)
+        error = core_set_directory_mtime(fs, call, path, 0, change->record.time);
+    /* A directory's time is not worth a report, nor holding anything up for. */
+    change->overruled = error && !is_unanswered(error);
+    return change->overruled ? 0 : error;
+}
+
+static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    const struct change_subject *subject = &change->progress.subject;
+    g_autofree char *path = diverted_path(change->on_server.path, subject->diverted_at);
+    bool directory = change->record.kind == CHANGE_RMDIR;
+    /* A hidden file was checked when it got that name. */
+    bool unchanged = silly_is_unlinked(path_name(path));
+    struct attr attr;
+    int error = change_checkpoint(change);
+
+    if (!error && !directory) {
+        error = core_query_path(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, path, &attr);
+        if (!error && !unchanged)
+            error = conflict_check(fs, call, change->node, path, &subject->base, &attr, &unchanged);
+        if (!error && !unchanged)
+            return overrule(change, path);
+    }
+    if (!error)
+        error = directory ? remove_directory(fs, call, 0, path)
+                          : core_change_name(fs, call, REMOTE_UNLINK, 0, path, NULL);
+    if (error == -ENOTEMPTY || (directory && error == -ENOTDIR))
+        return overrule(change, path);
+    /* With our copy gone, the other side's file is what has the name. */
+    change->overruled = subject->diverted_at;
+    return is_missing(error) ? 0 : error;
+}
+
+/* Decides whether the target is replaced, or keeps its place while ours takes a conflict name. */
+static int examine_target(struct fs *fs, struct fs_call *call, struct change *change,
+                          const char *from, bool *replaces)
+{
+    struct change_subject *victim = &change->progress.victim;
+    g_autofree char *to = diverted_path(change->on_server.to, victim->diverted_at);
+    struct attr attr;
+
+    *replaces = false;
+    if (name_equal_folded(from, to))
+        return 0;
+
+    int error =
+        core_query_path(fs, call, REMOTE_STAT, change->victim ? REMOTE_EXCLUSIVE : 0, to, &attr);
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    if (change->victim)
+        error = conflict_check(fs, call, change->victim, to, &victim->base, &attr, replaces);
+    if (error || *replaces)
+        return error;
+    /* The changes that follow name paths below a directory, so it cannot take another name. */
+    if (change->node->directory)
+        return -EEXIST;
+    error = conflict_choose(fs, call, change->on_server.to, &victim->diverted_at);
+    if (!error)
+        conflict_report(fs, change_verb(change), change->record.to, victim->diverted_at);
+    return error;
+}
+
+/* It cannot go back and must not be deleted, so it gets a name that its owner will notice. */
+static int keep_as_conflict(struct fs *fs, struct fs_call *call, const struct change_record *record)
+{
+    int64_t diverted_at;
+    int error = conflict_choose(fs, call, record->to, &diverted_at);
+
+    if (error)
+        return error;
+
+    g_autofree char *copy = diverted_path(record->to, diverted_at);
+    error = core_change_name(fs, call, REMOTE_RENAME, 0, record->silly, copy);
+    if (!error)
+        conflict_report(fs, "rename", record->to, diverted_at);
+    return error;
+}
+
+static int recover(struct fs *fs, struct fs_call *call, const struct change_record *record)
+{
+    int error = rename_recover(fs, call, record, 0);
+
+    return error == -EEXIST ? keep_as_conflict(fs, call, record) : error;
+}
+
+static int rename_now(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    struct change_progress *progress = &change->progress;
+    g_autofree char *from = diverted_path(change->on_server.path, progress->subject.diverted_at);
+    g_autofree char *first_to = diverted_path(change->on_server.to, progress->victim.diverted_at);
+    struct change_record record = change->on_server;
+    bool resumed = progress->state == CHANGE_STARTED;
+    bool hides = silly_is_unlinked(path_name(record.to)) && !silly_is_unlinked(path_name(from));
+    bool unchanged = true;
+    bool replaces = false;
+    bool finished;
+    struct attr attr;
+
+    record.path = from;
+    record.to = first_to;
+    int error = resumed ? recover(fs, call, &record) : 0;
+    if (error)
+        return error;
+    error = core_query_path(fs, call, REMOTE_STAT, hides ? REMOTE_EXCLUSIVE : 0, from, &attr);
+    if (is_missing(error))
+        return resumed ? 0 : overrule(change, from);
+    /* Hiding an open file is the first half of deleting it, which spares another client's work. */
+    if (!error && hides)
+        error = conflict_check(fs, call, change->node, from, &progress->subject.base, &attr,
+                               &unchanged);
+    if (!error && !unchanged)
+        return overrule(change, from);
+    if (!error)
+        error = examine_target(fs, call, change, from, &replaces);
+    if (!error)
+        error = change_checkpoint(change);
+    if (error)
+        return error;
+
+    g_autofree char *to = diverted_path(change->on_server.to, progress->victim.diverted_at);
+    record.to = to;
+    record.silly = replaces ? record.silly : NULL;
+    error = rename_on_server(fs, call, &record, 0, &finished);
+    if (error == -ENOENT && !(error = make_parents(fs, call, to)))
+        return -EAGAIN;
+    return error == -EEXIST || (!error && !finished) ? -EAGAIN : error;
+}
+
+static int carry_out_rename(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    path_lock_exclusive(fs, change->node);
+    path_lock_exclusive(fs, change->victim);
+
+    int error = rename_now(fs, call, change);
+    /* While nobody knows which name it has, neither may be asked about. */
+    if (error && !(is_unanswered(error) && change->progress.state == CHANGE_STARTED)) {
+        path_unlock_exclusive(fs, change->node);
+        path_unlock_exclusive(fs, change->victim);
+    }
+    if (error)
+        return error;
+    change->overruled |= change->progress.subject.diverted_at != 0;
+    node_set_diverted(change->node, change->progress.victim.diverted_at);
+    if (change->victim)
+        node_set_diverted(change->victim, 0);
+    return 0;
+}
+
+static int carry_out_intent(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    int error = recover(fs, call, &change->record);
+
+    doubt_everything(fs);
+    return error;
+}
+
+int carry_out_name_change(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    switch (change->record.kind) {
+    case CHANGE_FILE:
+        break;
+    case CHANGE_MKDIR:
+        return carry_out_mkdir(fs, call, change);
+    case CHANGE_DIRTIME:
+        return carry_out_dirtime(fs, call, change);
+    case CHANGE_UNLINK:
+    case CHANGE_RMDIR:
+        return carry_out_removal(fs, call, change);
+    case CHANGE_RENAME:
+        return carry_out_rename(fs, call, change);
+    case CHANGE_INTENT:
+        return carry_out_intent(fs, call, change);
+    }
+    return -EINVAL;
+}

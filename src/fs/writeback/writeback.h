@@ -1,0 +1,67 @@
+/*
+ * The changes in the journal, and the order in which they reach the server.
+ *
+ * Invariants:
+ * - A change names paths as they were when it was made. It waits for every earlier change to the
+ *   same path, to one above it or to one below it; all others run in parallel.
+ * - So a change that runs is the oldest of each of its nodes.
+ * - Until it is done it holds its nodes, and the tree shows its outcome whatever the server says.
+ * - It is marked as started, durably, before it touches the server, and can be run again from any
+ *   point. The next change of each node knows its outcome, durably, before it is marked finished.
+ * - One call at a time is "recording": it alone writes changes and edits to the journal, so that
+ *   the order there is the order in the tree.
+ */
+#pragma once
+
+#include "names/names.h"
+
+/* change.c */
+
+void changes_start(struct fs *fs);
+/* Waits for the upload threads. Called without the lock. */
+void changes_stop(struct fs *fs);
+void changes_free(struct fs *fs);
+
+unsigned changes_count(const struct fs *fs);
+
+/* Starts every upload that nothing stands in the way of, or the newest of one node. */
+void changes_consider_all(struct fs *fs);
+void changes_consider_node(struct node *node);
+
+/* Takes on a rename that the journal has, and that a direct attempt has left unfinished. */
+void changes_add_unfinished(struct fs *fs, const struct unfinished_rename *rename);
+
+/* record.c: these sleep. */
+
+int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutation);
+int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
+                const void *bytes, bool append);
+
+/* conflict.c */
+
+/* Fills in the counts of changes, and the problems. */
+void changes_describe(struct fs *fs, struct fs_status *status);
+
+/* The conflicts and the refused changes, as struct fs_problem. */
+GArray *changes_problems(struct fs *fs, unsigned refusals_max);
+
+/* wait.c */
+
+/* Sleeps until the server has every change so far, or only refused ones are left. Takes no job too.
+ */
+int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job);
+
+/* Sleeps until no change concerns `path`, one above it, or if `below` is set one below it. */
+int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bool below);
+
+/* The same for a file. Without `writeback`, the journal of an earlier mount may have such changes.
+ */
+int changes_await_file(struct fs *fs, struct fs_call *call, const struct node *node);
+
+/* replay.c */
+
+/*
+ * Lays the journal's unfinished changes over the tree. Returns the files that were unlinked while
+ * open, each with a reference. Sleeps on the disk.
+ */
+GPtrArray *replay_journal(struct fs *fs);
