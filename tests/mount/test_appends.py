@@ -85,3 +85,25 @@ def test_an_idle_appender_goes_on_after_their_line(
     if not mode:
         mnt.ctl("refresh", mnt)
         assert snapshot(mnt) == snapshot(share)
+
+
+def test_a_writer_can_read_a_file_that_they_have_extended(share, mount, program):
+    start = share.write("log", b"the start\n")
+    mnt = mount("nowatch", "actimeo=600", LONG)
+    fd = program.open(mnt / "log", os.O_RDWR | os.O_APPEND)
+    theirs = share.put("log", start + b"their line\n")
+    program.write(fd, b"our line\n")
+    assert program.pread(fd, len(start), 0) == start
+    program.close(fd)
+    assert snapshot(share) == {"log": theirs + b"our line\n"}
+
+
+def test_a_truncation_after_an_append_keeps_their_line(share, mount, program):
+    start = share.write("log", b"the start\n")
+    mnt = mount("nowatch", "actimeo=600", LONG)
+    fd = program.open(mnt / "log", APPEND)
+    theirs = share.put("log", start + b"their line\n")
+    program.write(fd, b"our line, of which a part is cut off\n")
+    program.ftruncate(fd, len(theirs) + 3)
+    program.close(fd)
+    assert snapshot(share) == {"log": theirs + b"our"}

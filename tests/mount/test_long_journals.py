@@ -10,6 +10,8 @@ from writing import assert_everywhere, go_online, opened, restart_offline, snaps
 from rig import system
 
 LINE = b"a line\n"
+# So long that the kernel, reading its first bytes, asks for none of the appended lines.
+START = LINE * 40_000
 
 
 def append_and_rename(mnt, rounds, reading):
@@ -30,23 +32,22 @@ def append_and_rename(mnt, rounds, reading):
 @pytest.mark.parametrize("reading", [False, True], ids=["writing", "reading"])
 @pytest.mark.parametrize("rounds", [5000, pytest.param(10_000, marks=pytest.mark.full)])
 def test_offline_appends_and_renames_take_linear_time(share, relay, mount, rounds, reading):
-    # The kernel reads ahead, and each append within its reach adds to the cost of that read.
-    start = share.write("log0", LINE * 40_000)
+    share.write("log0", START)
     mnt = mount("writeback", LONG)
     snapshot(mnt)
     restart_offline(mnt, relay)
     costs = [append_and_rename(mnt, 100, reading) for _ in range(rounds // 100)]
     # The cheapest of the last batches, since a busy machine only ever adds to one.
     assert min(costs[-8:]) < 2.5 * statistics.mean(costs[:3]), costs
-    assert (mnt / "log0").read_bytes() == start + LINE * rounds
+    assert (mnt / "log0").read_bytes() == START + LINE * rounds
     mnt.kill()  # or it would upload all that
 
 
 def test_offline_appends_and_renames_all_arrive(share, relay, mount):
-    share.write("log0", LINE)
+    share.write("log0", START)
     mnt = mount("writeback", LONG)
     snapshot(mnt)
     restart_offline(mnt, relay)
     append_and_rename(mnt, 50, reading=True)
     go_online(mnt, relay)
-    assert_everywhere(mnt, {"log0": LINE * 51})
+    assert_everywhere(mnt, {"log0": START + LINE * 50})

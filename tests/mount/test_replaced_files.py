@@ -14,7 +14,9 @@ THEIRS = b"a file of theirs, which is longer than ours\n"
 COMMANDS = {
     "rotate": "rename log log.1; put {theirs} log",
     "replace": "put {theirs} new; rename new log -f",
-    "recreate": "del log; put {theirs} log",  # the server may use the same id again
+    "recreate": "del log; put {theirs} log",
+    # What "recreate" leaves if the server uses the id again: only the time of birth tells.
+    "reuse": "put {theirs} log; utimes log 2040:01:01-00:00:00 -1 -1 -1",
     "remove": "del log",
 }
 
@@ -22,6 +24,7 @@ COMMANDS = {
 def take_the_name(share, how, content):
     source = share.path.parent / "theirs"
     write_file(source, content)
+    (share.path.parent / "keeps the id").hardlink_to(share / "log")
     for command in COMMANDS[how].format(theirs=source).split("; "):
         share.insist(command)
 
@@ -33,6 +36,8 @@ def take_the_name(share, how, content):
             ("", "created", "rotate", "write", "rw"),
             ("", "created", "replace", "ftruncate", "nowatch"),
             ("", "created", "recreate", "write", "nowatch"),
+            ("", "created", "reuse", "write", "nowatch"),
+            ("", "found", "reuse", "ftruncate", "rw"),
             ("", "found", "rotate", "append", "nowatch"),
             ("", "found", "replace", "write", "nowatch,nocompound"),
             ("", "found", "remove", "write", "nowatch"),
@@ -40,7 +45,7 @@ def take_the_name(share, how, content):
             ("writeback", "created", "rotate", "ftruncate", "rw"),
             ("writeback", "created", "replace", "append", "rw"),
             ("writeback", "created", "replace", "ftruncate", "nowatch,nocompound"),
-            ("writeback", "created", "recreate", "write", "nowatch"),
+            ("writeback", "created", "reuse", "write", "nowatch"),
         ],
         MODES,
         ["created", "found"],
@@ -52,8 +57,8 @@ def take_the_name(share, how, content):
 def test_a_writer_spares_the_file_that_took_the_name(
     share, mount, program, mode, origin, how, call, options
 ):
-    if how == "recreate" and "nocompound" in options:
-        pytest.skip("only a compound or the watch tells a reused id")
+    if how == "reuse" and "nocompound" in options:
+        pytest.skip("only a compound tells the time of birth")
     if origin == "found":
         share.write("log", b"")
     mnt = wait_for_watch(mount(mode, options, LONG))
@@ -124,3 +129,21 @@ def test_a_reader_of_our_new_file_never_gets_theirs(share, mount, program, mode,
     wait_until(lambda: (mnt / "log").read_bytes() == theirs)
     read_again()
     assert (share / "log").read_bytes() == theirs
+
+
+def test_a_writer_does_not_follow_its_file_to_another_mounts_temporary_name(share, mount, program):
+    """Another mount's rename over our file moves it to such a name first, and then deletes it."""
+    temporary = ".cifscache-old-0123456789abcdef-01234567-1"
+    share.write("log", FIRST)
+    mnt = wait_for_watch(mount("writeback", LONG))
+    fd = program.open(mnt / "log", os.O_RDWR | os.O_APPEND)
+    share.insist(f"rename log {temporary}")
+    wait_until(lambda: "log" not in os.listdir(mnt))
+    share.put("log", THEIRS)
+    errors = errors_of((program.write, fd, SECOND))
+    share.insist(f"del {temporary}")
+    errors |= errors_of((program.close, fd))
+    found = snapshot(uploaded(mnt))
+    assert found.pop("log") == THEIRS
+    assert errors <= {errno.ESTALE}
+    assert [name for name in found if not name.startswith("log.conflict-")] == []
