@@ -36,42 +36,46 @@ BURST = CHANGING | {"pwrite": 20}
 
 
 class Side:
-    """The operations, on one folder. Handles go by the same numbers on both sides."""
+    """The operations, on one folder. Handles go by the same numbers on both sides.
 
-    def __init__(self, top):
+    `holder` has the open files: this process, or a Program.
+    """
+
+    def __init__(self, top, holder=os):
         self.top = Path(top)
+        self.holder = holder
         self.fds = {}
 
     def _at(self, path):
         return f"{self.top}/{path}"
 
     def open(self, handle, path, flags):
-        fd = os.open(self._at(path), flags, 0o644)
-        if stat.S_ISDIR(os.fstat(fd).st_mode):
-            os.close(fd)
+        fd = self.holder.open(self._at(path), flags, 0o644)
+        if stat.S_ISDIR(self.holder.fstat(fd).st_mode):
+            self.holder.close(fd)
             raise IsADirectoryError(errno.EISDIR, path)
         self.fds[handle] = fd
 
     def close(self, handle):
-        os.close(self.fds.pop(handle))
+        self.holder.close(self.fds.pop(handle))
 
     def pread(self, handle, length, offset):
-        return os.pread(self.fds[handle], length, offset)
+        return self.holder.pread(self.fds[handle], length, offset)
 
     def pwrite(self, handle, length, offset, source):
-        return os.pwrite(self.fds[handle], NOISE[source : source + length], offset)
+        return self.holder.pwrite(self.fds[handle], NOISE[source : source + length], offset)
 
     def ftruncate(self, handle, size):
-        os.ftruncate(self.fds[handle], size)
+        self.holder.ftruncate(self.fds[handle], size)
 
     def fsync(self, handle):
-        os.fsync(self.fds[handle])
+        self.holder.fsync(self.fds[handle])
 
     def fstat(self, handle):
-        return os.fstat(self.fds[handle]).st_size
+        return self.holder.fstat(self.fds[handle]).st_size
 
     def forget_pages(self, handle):
-        os.posix_fadvise(self.fds[handle], 0, 0, os.POSIX_FADV_DONTNEED)
+        self.holder.posix_fadvise(self.fds[handle], 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, path):
         with open(self._at(path), "rb") as file:
@@ -118,8 +122,8 @@ def difference(found, expected):
 
 
 class Model:
-    def __init__(self, mount, folder, seed):
-        self.mount = Side(mount)
+    def __init__(self, mount, program, folder, seed):
+        self.mount = Side(mount, program)
         self.model = Side(folder)
         self.random = random.Random(seed)
         self.offline = False

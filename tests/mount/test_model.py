@@ -1,16 +1,20 @@
-"""Seeded runs of model.py, with every kind of upset once in each, in random order.
+"""Seeded runs of model.py, with every kind of upset in each, in random order.
 
 CIFSCACHE_MODEL_SEED is the first seed, CIFSCACHE_MODEL_RUNS the number of seeds, and
-CIFSCACHE_MODEL_STEPS the number of operations in a run.
+CIFSCACHE_MODEL_STEPS the number of operations in a run. Each seed runs in both modes.
 """
 
+import collections
 import contextlib
 import os
+import shutil
 import time
 
 import pytest
-from model import BURST, MIXED, NOISE, Model
+from crashes import crash_the_server
+from model import BURST, FILES_WANTED, MIXED, NOISE, Model
 from outages import LONG, SHORT, take_down
+from rivals import Contest, MountClient, SmbClient
 from writing import both_modes, go_offline, go_online, uploaded
 
 from rig import KB, wait_until
@@ -18,16 +22,25 @@ from rig import KB, wait_until
 FIRST_SEED = int(os.environ.get("CIFSCACHE_MODEL_SEED", 1))
 RUNS = int(os.environ.get("CIFSCACHE_MODEL_RUNS", 1))
 STEPS = int(os.environ.get("CIFSCACHE_MODEL_STEPS", 2000))
+FULL_STEPS = 10_000
 STALENESS_BOUND = 30
 BURST_STEPS = 40  # so that each upset finds changes on their way
 
 
+def has_the_servers_mtime(mnt, path):
+    ours, theirs = ((top / path).stat().st_mtime_ns for top in (mnt, mnt.share))
+    return ours // 100 == theirs // 100
+
+
 class Run(Model):
-    def __init__(self, mnt, relay, folder, seed):
-        super().__init__(mnt, folder, seed)
-        self.mnt = mnt
-        self.relay = relay
-        self.writeback = "writeback" in mnt.options
+    """`mounts` are two of one share, each with its relay. The second is idle, or is a rival."""
+
+    def __init__(self, mounts, program, folder, seed):
+        (self.mnt, self.relay), self.second = mounts
+        super().__init__(self.mnt, program, folder, seed)
+        self.writeback = "writeback" in self.mnt.options
+        self.conflicts = collections.Counter()  # the rightful ones, by the daemon's process
+        self.outcomes = collections.Counter()
 
     def expect(self, top, seconds=0, also=()):
         deadline = time.monotonic() + seconds
@@ -48,7 +61,63 @@ class Run(Model):
         wait_until(lambda: not any(server.rglob(".cifscache-*")) or self.look_afresh())
         self.expect(server)
         status = self.mnt.status()
-        assert (status["conflicts"], status["refused"]) == (0, 0), status["problems"]
+        assert status["conflicts"] == self.conflicts[self.mnt.process], status["problems"]
+        assert status["refused"] == 0, status["problems"]
+
+    def adopt(self, *paths):
+        """Gives the model what the server has under these names."""
+        for path in paths:
+            (self.model.top / path).unlink(missing_ok=True)
+            if (self.mnt.share / path).exists():
+                shutil.copyfile(self.mnt.share / path, self.model.top / path)
+        self.survey()
+
+    def catch_up(self, mnt):
+        """Waits until a mount shows the server's tree, so that its next edit is no conflict."""
+        self.expect(mnt, STALENESS_BOUND + 10)
+        wait_until(
+            lambda: all(has_the_servers_mtime(mnt, path) for path in self.files),
+            STALENESS_BOUND + 10,
+            f"{mnt} has the server's mtimes",
+            interval=0.05,
+        )
+
+    def choose_rival(self):
+        if self.random.random() < 0.4:
+            self.history.append("by smbclient")
+            return SmbClient(self.mnt.share)
+        self.history.append("by the second mount")
+        second, _ = self.second
+        second.ctl("refresh", second)
+        return MountClient(second)
+
+    def contend(self):
+        self.check_server()
+        contest = Contest(self)
+        outcome = contest.play()
+        self.outcomes[outcome] += 1
+        self.conflicts[self.mnt.process] += outcome == "conflict"
+        self.expect(self.mnt.share)
+        # To wait for the watch takes longer, but shows whether the cache has kept wrong bytes.
+        if self.random.random() < 0.5 or contest.may_go_unseen():
+            self.mnt.ctl("refresh", self.mnt)
+        self.catch_up(self.mnt)
+        while len(self.files) > 2 * FILES_WANTED:
+            self.do("unlink", self.random.choice(self.files))
+
+    def crash_the_server(self):
+        self.check_server()
+        self.outcomes.update(f"loss {outcome}" for outcome in crash_the_server(self))
+        self.check_server()
+
+    def change_mounts(self):
+        """The second mount goes on, with whatever its cache has kept of earlier times."""
+        self.check_server()
+        (self.mnt, self.relay), self.second = self.second, (self.mnt, self.relay)
+        self.mount.top = self.mnt.path
+        if not self.writeback:
+            self.mnt.remount()  # sooner than `actimeo`, since Samba does not report short writes
+        self.catch_up(self.mnt)
 
     def change_as_another_client(self):
         self.check_server()
@@ -77,12 +146,7 @@ class Run(Model):
         self.expect(self.mnt, STALENESS_BOUND + 10, also=[path, fresh])
         # The writer's close moves the mtime once more. To replace the file before the mount has
         # heard of that is rightly a conflict.
-        if kind not in ("del", "rename"):
-            wait_until(lambda: self.has_the_servers_mtime(path), STALENESS_BOUND + 10)
-
-    def has_the_servers_mtime(self, path):
-        ours, theirs = ((top / path).stat().st_mtime_ns for top in (self.mnt, self.mnt.share))
-        return ours // 100 == theirs // 100
+        self.catch_up(self.mnt)
 
     def before_an_outage(self):
         """Without `writeback`, it is undefined how much of an unfinished write arrives."""
@@ -160,6 +224,12 @@ class Run(Model):
             *(self.break_a_connection, self.reset_all_connections),
             *(self.kill, self.kill, self.lose_the_cache),
         ]
+        for upset, interval in [
+            (self.contend, 125),
+            (self.change_mounts, 2000),
+            (self.crash_the_server, 2000),
+        ]:
+            upsets += [upset] * max(steps // interval, 1)
         self.random.shuffle(upsets)
         for number, upset in enumerate([*upsets, self.check_server], 1):
             while (left := steps * number // (len(upsets) + 1) - self.steps) > 0:
@@ -171,15 +241,33 @@ class Run(Model):
         self.expect(self.mnt)
 
 
+def sized(seed, steps, *marks):
+    marks = [pytest.mark.time_limit(120 + steps // 20), *marks]
+    return pytest.param(seed, steps, marks=marks, id=f"seed{seed}-{steps}")
+
+
 @both_modes
 @pytest.mark.concurrent
-@pytest.mark.time_limit(120 + STEPS // 20)
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + RUNS))
-def test_the_mount_behaves_as_a_local_folder(relay, mount, tmp_path, mode, seed):
+@pytest.mark.private_server
+@pytest.mark.parametrize(
+    ("seed", "steps"),
+    [
+        *(sized(seed, STEPS) for seed in range(FIRST_SEED, FIRST_SEED + RUNS)),
+        sized(FIRST_SEED + RUNS, FULL_STEPS, pytest.mark.full),
+    ],
+)
+def test_the_mount_behaves_as_a_local_folder(
+    server, make_relay, mount, program, tmp_path, mode, seed, steps
+):
     (tmp_path / "model").mkdir()
-    run = Run(mount(mode, LONG, "cache_size=16M"), relay, tmp_path / "model", seed)
+    relays = [make_relay(server) for _ in range(2)]
+    mounts = [(mount(mode, LONG, "cache_size=16M", relay=relay), relay) for relay in relays]
+    run = Run(mounts, program, tmp_path / "model", seed)
     with contextlib.ExitStack() as stack:
         stack.callback(run.abandon_handles)
+        for relay in relays:
+            stack.callback(relay.resume)
+        stack.callback(lambda: print(f"outcomes: {dict(run.outcomes)}"))
         stack.callback(lambda: print(*run.history, sep="\n"))
-        stack.callback(lambda: print(f"CIFSCACHE_MODEL_SEED={seed}, step {run.steps} of {STEPS}"))
-        run.run(STEPS)
+        stack.callback(lambda: print(f"CIFSCACHE_MODEL_SEED={seed}, step {run.steps} of {steps}"))
+        run.run(steps)
