@@ -199,7 +199,7 @@ class Contest:
         elif self.state == "pending":
             # With the link silent, our handles could not close, and nothing could be read.
             if self.act in OTHER_FILE:
-                wait_until(lambda: not self.share.holds_open(self.path))
+                wait_until(lambda: not self.share.holds_open(self.path), interval=0.05)
             run.relay.silence()
             self.unsynced = [("pwrite", self.handle, self.size(), 0, self.random.randrange(MB))]
             run.do(*self.unsynced[0])
@@ -361,6 +361,7 @@ class Contest:
         # Samba does not report a short write that neither truncates nor sets the mtime.
         if self.act != "rewrite" or not self.met:
             return True
+        # Nor does the version tell an edit of the same size while the mount is writing.
         return self.state == "sent" and len(self.theirs) == len(self.met)
 
     def play(self):

@@ -113,6 +113,8 @@ class Run(Model):
     def change_mounts(self):
         """The second mount goes on, with whatever its cache has kept of earlier times."""
         self.check_server()
+        # The idle handles of one mount would make the other's renames and removals fail.
+        wait_until(lambda: not self.mnt.share.holds_open(), interval=0.05)
         (self.mnt, self.relay), self.second = self.second, (self.mnt, self.relay)
         self.mount.top = self.mnt.path
         if not self.writeback:

@@ -193,9 +193,10 @@ class Share:
             for _ in file["opens"]
         )
 
-    def holds_open(self, name):
-        """Much cheaper than handles()."""
-        return any(self / name in open_files(pid) for pid in descendants(self.server.pid))
+    def holds_open(self, name="."):
+        """Whether that file, or one below that folder, is open. Much cheaper than handles()."""
+        paths = (path for pid in descendants(self.server.pid) for path in open_files(pid))
+        return any(path.is_relative_to(self / name) and path.is_file() for path in paths)
 
     def writers(self):
         """The smbd processes that have each file open for writing. They may be stopped."""
