@@ -1,0 +1,114 @@
+/* The calls of remote.h. */
+#include "cifscache/path.h"
+#include "private.h"
+
+#define LINK_WINDOW (UINT64_C(1) << 20)
+#define LINK_REQUEST_SIZE (UINT32_C(256) << 10)
+
+struct remote_request *remote_request_new(enum remote_op op, const char *path)
+{
+    struct job *job = g_new0(struct job, 1);
+
+    job->request.op = op;
+    job->request.path = g_strdup(path);
+    return &job->request;
+}
+
+void remote_request_free(struct remote_request *request)
+{
+    if (!request)
+        return;
+    g_free(request->path);
+    g_free(request->to);
+    buffer_unref(request->data);
+    g_clear_pointer(&request->listing, g_array_unref);
+    g_free(request);
+}
+
+void remote_submit(struct remote *remote, struct remote_request *request)
+{
+    FAKE_LOCKED();
+    if (remote->stopped)
+        g_error("a request for %s was submitted after remote_stop()", request->path);
+    pool_submit(remote, (struct job *)request);
+}
+
+void remote_promote(struct remote *remote G_GNUC_UNUSED,
+                    struct remote_request *request G_GNUC_UNUSED)
+{
+}
+
+bool remote_cancel(struct remote *remote, struct remote_request *request)
+{
+    FAKE_LOCKED();
+    return ((struct job *)request)->stage == STAGE_QUEUED &&
+           (!request->sent_at || !request_changes(request)) &&
+           g_queue_remove(&remote->jobs, request);
+}
+
+struct remote *remote_new(const struct config *config, const struct remote_events *events)
+{
+    struct remote *remote = g_new0(struct remote, 1);
+
+    remote->config = config;
+    remote->events = *events;
+    return remote;
+}
+
+int remote_start(struct remote *remote, struct attr *root, char **cause)
+{
+    int error = pool_start(remote);
+
+    if (error)
+        *cause = g_strdup("the fake server does not let us in");
+    else
+        *root = server_attr("");
+    return error;
+}
+
+void remote_stop(struct remote *remote)
+{
+    pool_stop(remote);
+}
+
+void remote_free(struct remote *remote)
+{
+    if (remote && !remote->stopped)
+        remote_stop(remote);
+    g_free(remote);
+}
+
+int remote_check_path(const struct remote *remote G_GNUC_UNUSED, const char *path)
+{
+    return path_is_valid(path) ? 0 : -EINVAL;
+}
+
+uint64_t remote_epoch(struct remote *remote G_GNUC_UNUSED)
+{
+    FAKE_LOCKED();
+    return network.epoch;
+}
+
+bool remote_connection_survived(struct remote *remote G_GNUC_UNUSED, uint64_t connection)
+{
+    FAKE_LOCKED();
+    const struct connection *found = connection_find(connection);
+
+    return found && found->answered_epoch == network.epoch;
+}
+
+struct remote_link remote_link(struct remote *remote G_GNUC_UNUSED)
+{
+    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE};
+}
+
+void remote_status(struct remote *remote, struct remote_status *status)
+{
+    FAKE_LOCKED();
+    *status = (struct remote_status){
+        .state = network.state,
+        .watch_live = remote->config->watch && network.state == REMOTE_ONLINE,
+        .connections = CONNECTIONS,
+        .queued = remote->jobs.length,
+    };
+}
