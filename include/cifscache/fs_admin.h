@@ -8,9 +8,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "cifscache/cache.h"
 #include "cifscache/journal.h"
 #include "cifscache/remote.h"
-#include "cifscache/store.h"
 
 struct fs;
 
@@ -45,7 +45,7 @@ struct fs_busy_file {
 
 struct fs_status {
     struct remote_status remote;
-    struct store_status store;
+    struct cache_status cache;
     struct journal_status journal;
     struct fs_counters counters;
     uint64_t inodes; /* in memory */

@@ -18,81 +18,81 @@ static bool is_newer(int64_t version)
 
 void detach(struct batch *batch)
 {
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
 
-    reader_replace(store, NULL);
+    reader_replace(cache, NULL);
     index_close(batch->index);
-    files_close_idle(&store->files);
-    *batch = (struct batch){.store = store, .writes = g_array_set_size(batch->writes, 0)};
-    store->data_bytes = 0;
-    store->live_bytes = 0;
-    store->pinnable = 0;
-    store->vfs.index_bytes = 0;
-    store->vfs.log_bytes = 0;
+    files_close_idle(&cache->files);
+    *batch = (struct batch){.cache = cache, .writes = g_array_set_size(batch->writes, 0)};
+    cache->data_bytes = 0;
+    cache->live_bytes = 0;
+    cache->pinnable = 0;
+    cache->vfs.index_bytes = 0;
+    cache->vfs.log_bytes = 0;
 }
 
 static int start(struct batch *batch, struct meta meta)
 {
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
 
     batch_restart(batch);
     batch->meta = meta;
     batch->meta.clean = false;
-    store->chunk_blocks = meta.chunk_blocks;
+    cache->chunk_blocks = meta.chunk_blocks;
     /* This is synced, so that a power cut cannot leave the cache marked as clean. */
     batch_checkpoint(batch);
     if (batch_ok(batch))
-        index_fail(batch->index, folder_watch(&store->folder));
+        index_fail(batch->index, folder_watch(&cache->folder));
     space_measure_disk(batch);
     trim_fully(batch);
     batch_commit(batch);
     if (!batch_ok(batch))
         return batch->index->error;
 
-    struct index *reader = index_open(store->folder.index_path, &store->vfs, false);
+    struct index *reader = index_open(cache->folder.index_path, &cache->vfs, false);
     int error = reader->error;
-    reader_replace(store, reader);
+    reader_replace(cache, reader);
     return error;
 }
 
 static int open_existing(struct batch *batch, bool *unclean)
 {
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
     struct meta meta;
 
-    batch->index = index_open(store->folder.index_path, &store->vfs, true);
+    batch->index = index_open(cache->folder.index_path, &cache->vfs, true);
     int64_t version = index_value(batch->index, SQL("PRAGMA user_version"));
     if (is_newer(version))
         return -EPROTO;
     if (version != FORMAT_VERSION || !meta_load(batch->index, &meta))
         return batch_ok(batch) ? -EUCLEAN : batch->index->error;
-    if (!space_adopt(store, &meta))
+    if (!space_adopt(cache, &meta))
         return -ERANGE;
-    store->next_number = MAX(store->next_number, (uint64_t)meta.next_number);
+    cache->next_number = MAX(cache->next_number, (uint64_t)meta.next_number);
     *unclean |= !meta.clean;
     return start(batch, meta);
 }
 
 static int open_empty(struct batch *batch)
 {
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
     struct meta meta;
-    int error = folder_empty(&store->folder);
+    int error = folder_empty(&cache->folder);
 
     if (error < 0)
         return error;
-    files_release_all(&store->files);
-    batch->index = index_open(store->folder.index_path, &store->vfs, true);
+    files_release_all(&cache->files);
+    batch->index = index_open(cache->folder.index_path, &cache->vfs, true);
     index_create_tables(batch->index);
     if (!batch_ok(batch))
         return batch->index->error;
-    space_plan(store, &meta);
+    space_plan(cache, &meta);
     return start(batch, meta);
 }
 
 static int reopen(struct batch *batch, bool *unclean)
 {
-    const char *path = batch->store->folder.path;
+    const char *path = batch->cache->folder.path;
     int error = -EIO;
 
     for (int i = 0; i < OPEN_ATTEMPTS && error == -EIO; i++) {
@@ -110,7 +110,7 @@ static int reopen(struct batch *batch, bool *unclean)
 
 int attach(struct batch *batch, bool first, bool *unclean)
 {
-    struct folder *folder = &batch->store->folder;
+    struct folder *folder = &batch->cache->folder;
     int error = folder_lock(folder, first);
 
     *unclean = false;
@@ -120,9 +120,9 @@ int attach(struct batch *batch, bool first, bool *unclean)
     if (is_newer(version))
         return -EPROTO;
     folder_announce_running(folder);
-    if (batch->store->limit < CAPACITY_MIN)
+    if (batch->cache->limit < CAPACITY_MIN)
         return -ENOSPC;
-    batch->store->vfs.log_cap = space_log_cap(batch->store);
+    batch->cache->vfs.log_cap = space_log_cap(batch->cache);
     if (first && version) {
         error = reopen(batch, unclean);
         if (!error || error == -EPROTO)

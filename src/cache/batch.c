@@ -32,7 +32,7 @@ static void save_meta(struct batch *batch)
                                   " VALUES(1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"};
 
     G_STATIC_ASSERT(sizeof(batch->meta) == sizeof(query.values));
-    batch->meta.next_number = (int64_t)batch->store->next_number;
+    batch->meta.next_number = (int64_t)batch->cache->next_number;
     memcpy(query.values, &batch->meta, sizeof(batch->meta));
     index_run(batch->index, &query);
 }
@@ -71,13 +71,13 @@ void batch_write(struct batch *batch, const struct pending_write *write)
 }
 
 /* Does several writes to adjacent ranges of one file in one call. */
-static int write_run(struct store *store, const struct pending_write *run, size_t count)
+static int write_run(struct cache *cache, const struct pending_write *run, size_t count)
 {
     struct iovec parts[PARTS_MAX];
     struct data_file *file;
     struct stat status;
     uint64_t size = 0;
-    int error = files_get(&store->files, run->file, true, &file);
+    int error = files_get(&cache->files, run->file, true, &file);
 
     if (error < 0)
         return error;
@@ -94,14 +94,14 @@ static int write_run(struct store *store, const struct pending_write *run, size_
     return error;
 }
 
-static void give_up(struct store *store, const struct pending_write *write)
+static void give_up(struct cache *cache, const struct pending_write *write)
 {
     struct job check = {.kind = JOB_CHECK_WRITE, .number = write->content};
 
     check.offset = write->file < 0 ? 0 : write->position;
     check.length = write->length;
-    queue_lose(&store->queue, write->ticket);
-    queue_add(&store->queue, &check);
+    queue_lose(&cache->queue, write->ticket);
+    queue_add(&cache->queue, &check);
 }
 
 static void write_pending(struct batch *batch)
@@ -116,12 +116,12 @@ static void write_pending(struct batch *batch)
                writes[end].position == writes[end - 1].position + writes[end - 1].length)
             end++;
 
-        int error = write_run(batch->store, writes + first, end - first);
-        batch->store->writes_fail = error < 0;
+        int error = write_run(batch->cache, writes + first, end - first);
+        batch->cache->writes_fail = error < 0;
         if (error < 0) {
-            report_disk_error(batch->store, "write", error);
+            report_disk_error(batch->cache, "write", error);
             for (size_t i = first; i < end; i++)
-                give_up(batch->store, &writes[i]);
+                give_up(batch->cache, &writes[i]);
         }
     }
     g_array_set_size(batch->writes, 0);
@@ -129,7 +129,7 @@ static void write_pending(struct batch *batch)
 
 static void commit(struct batch *batch, bool checkpoint)
 {
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
 
     if (checkpoint || batch_steps(batch) != batch->committed_at)
         save_meta(batch);
@@ -137,11 +137,11 @@ static void commit(struct batch *batch, bool checkpoint)
     if (!batch_ok(batch))
         return;
     write_pending(batch);
-    batch->folder_bytes = folder_own_bytes(&store->folder);
-    store->data_bytes = batch_data_bytes(batch) + batch->folder_bytes;
-    store->live_bytes = batch->meta.live_bytes;
-    queue_finish(&store->queue, &batch->applied);
-    if (checkpoint || store->vfs.log_bytes > store->vfs.log_cap / 4)
+    batch->folder_bytes = folder_own_bytes(&cache->folder);
+    cache->data_bytes = batch_data_bytes(batch) + batch->folder_bytes;
+    cache->live_bytes = batch->meta.live_bytes;
+    queue_finish(&cache->queue, &batch->applied);
+    if (checkpoint || cache->vfs.log_bytes > cache->vfs.log_cap / 4)
         index_checkpoint(batch->index);
     begin(batch);
 }
@@ -158,7 +158,7 @@ void batch_checkpoint(struct batch *batch)
 
 void batch_pace(struct batch *batch)
 {
-    const struct index_vfs *vfs = &batch->store->vfs;
+    const struct index_vfs *vfs = &batch->cache->vfs;
     uint64_t unwritten = (batch_steps(batch) - batch->flushed_at) * LOG_BYTES_A_STEP;
 
     if (!batch_ok(batch) || (!batch->cautious && vfs->log_bytes + unwritten <= vfs->log_cap / 2))

@@ -48,7 +48,7 @@ struct pending_write {
 };
 
 struct batch {
-    struct store *store;
+    struct cache *cache;
     struct index *index;
     struct meta meta;
     GQueue applied; /* jobs that the next commit finishes */

@@ -16,10 +16,10 @@ static bool has(uint64_t blocks, unsigned block)
     return block < CHUNK_BLOCKS_MAX && (blocks >> block & 1);
 }
 
-static uint64_t position_of(const struct store *store, const struct eviction_unit *unit,
+static uint64_t position_of(const struct cache *cache, const struct eviction_unit *unit,
                             unsigned block)
 {
-    return (unit->number * store->chunk_blocks + block) * BLOCK_BYTES;
+    return (unit->number * cache->chunk_blocks + block) * BLOCK_BYTES;
 }
 
 uint64_t chunk_cached(const struct eviction_unit *unit)
@@ -91,17 +91,17 @@ void chunks_drop(struct batch *batch, uint64_t content)
         eviction_unit_delete(batch, &walk.unit);
 }
 
-static int punch(struct store *store, const struct eviction_unit *unit, uint64_t blocks)
+static int punch(struct cache *cache, const struct eviction_unit *unit, uint64_t blocks)
 {
     struct data_file *file;
-    int error = files_get(&store->files, unit->file, false, &file);
+    int error = files_get(&cache->files, unit->file, false, &file);
 
     for (unsigned first = 0, end = 1; !error && first < CHUNK_BLOCKS_MAX; first = end++) {
         if (!has(blocks, first))
             continue;
         while (has(blocks, end))
             end++;
-        error = disk_punch(DISK_CACHE, file->fd, position_of(store, unit, first),
+        error = disk_punch(DISK_CACHE, file->fd, position_of(cache, unit, first),
                            (end - first) * BLOCK_BYTES);
     }
     files_put(file);
@@ -123,7 +123,7 @@ void chunk_forget(struct batch *batch, struct eviction_unit *unit, uint64_t bloc
         return;
     /* Punching fails on a full disk, and on filesystems that have no holes. Removal does not. */
     if ((blocks == chunk_cached(unit) && is_only_chunk(batch, unit)) ||
-        files_is_held(&batch->store->files, unit->file) || punch(batch->store, unit, blocks) < 0) {
+        files_is_held(&batch->cache->files, unit->file) || punch(batch->cache, unit, blocks) < 0) {
         chunks_drop(batch, unit->file);
         return;
     }
@@ -167,7 +167,7 @@ void chunk_put(struct batch *batch, const struct job *put, uint64_t offset, uint
     struct eviction_unit unit;
 
     INVARIANT(first + count <= (uint64_t)batch->meta.chunk_blocks);
-    if (files_is_held(&batch->store->files, content))
+    if (files_is_held(&batch->cache->files, content))
         chunks_drop(batch, content);
     forget_longer_tail(batch, content, offset + length);
     if (!eviction_unit_find(batch->index, content, number, &unit))
@@ -186,7 +186,7 @@ void chunk_put(struct batch *batch, const struct job *put, uint64_t offset, uint
                                                put->ticket});
 }
 
-uint64_t chunk_verify(struct store *store, int fd, const struct eviction_unit *unit,
+uint64_t chunk_verify(struct cache *cache, int fd, const struct eviction_unit *unit,
                       uint64_t blocks)
 {
     g_autofree uint8_t *bytes = g_malloc(BLOCK_BYTES);
@@ -196,7 +196,7 @@ uint64_t chunk_verify(struct store *store, int fd, const struct eviction_unit *u
         const struct block *block = &unit->blocks[i];
 
         if (has(blocks, i) && (disk_read(DISK_CACHE, fd, bytes, block->length,
-                                         position_of(store, unit, i)) != (ssize_t)block->length ||
+                                         position_of(cache, unit, i)) != (ssize_t)block->length ||
                                checksum(bytes, block->length, unit->file) != block->sum))
             unsound |= UINT64_C(1) << i;
     }
@@ -212,9 +212,9 @@ uint64_t chunks_check(struct batch *batch, uint64_t content, uint64_t offset, ui
     chunk_walk_start(&walk, content, offset, length);
     while (chunk_walk_next(batch, &walk)) {
         struct data_file *file;
-        int error = files_get(&batch->store->files, walk.content, false, &file);
+        int error = files_get(&batch->cache->files, walk.content, false, &file);
         uint64_t unsound =
-            error < 0 ? walk.blocks : chunk_verify(batch->store, file->fd, &walk.unit, walk.blocks);
+            error < 0 ? walk.blocks : chunk_verify(batch->cache, file->fd, &walk.unit, walk.blocks);
 
         files_put(file);
         damaged += __builtin_popcountll(unsound);

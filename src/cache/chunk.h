@@ -30,7 +30,7 @@ void chunks_drop_range(struct batch *batch, uint64_t content, uint64_t offset, u
 void chunks_drop(struct batch *batch, uint64_t content);
 
 /* Reads these blocks from `fd`, and returns a mask of the damaged ones. Any thread may call. */
-uint64_t chunk_verify(struct store *store, int fd, const struct eviction_unit *unit,
+uint64_t chunk_verify(struct cache *cache, int fd, const struct eviction_unit *unit,
                       uint64_t blocks);
 
 /* Drops the damaged blocks of a range, and returns their number. */

@@ -46,7 +46,7 @@ void content_put(struct batch *batch, const struct job *put)
 {
     drop_small(batch, put->number);
     if (!(put->size <= SMALL_FILE_MAX ? put_small(batch, put) : put_large(batch, put)))
-        queue_lose(&batch->store->queue, put->ticket);
+        queue_lose(&batch->cache->queue, put->ticket);
 }
 
 void content_drop_range(struct batch *batch, uint64_t content, uint64_t offset, uint64_t length)
@@ -81,7 +81,7 @@ void content_pin(struct batch *batch, const struct job *pin)
     if (space_can_index(batch))
         index_run(batch->index, SQL("INSERT OR IGNORE INTO pins VALUES(?)", pin->number));
     else if (!is_pinned(batch, pin->number))
-        queue_lose(&batch->store->queue, pin->ticket);
+        queue_lose(&batch->cache->queue, pin->ticket);
 }
 
 void content_unpin(struct batch *batch, uint64_t content)
@@ -101,8 +101,8 @@ void content_check(struct batch *batch, const struct job *check)
                            : chunks_check(batch, check->number, check->offset, check->length);
 
     if (damaged && check->kind == JOB_CHECK_READ) {
-        batch->store->damaged_blocks += damaged;
+        batch->cache->damaged_blocks += damaged;
         log_seldom("data in %s is damaged or missing, and will be fetched again",
-                   batch->store->folder.path);
+                   batch->cache->folder.path);
     }
 }

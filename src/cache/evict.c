@@ -28,14 +28,14 @@ static enum fifo next_fifo(enum fifo fifo, bool pinned, int64_t *hits)
 
 static void evict_chunk(struct batch *batch, struct eviction_unit *unit)
 {
-    bool pinned = is_pinned(batch, unit->file) || files_is_held(&batch->store->files, unit->file);
+    bool pinned = is_pinned(batch, unit->file) || files_is_held(&batch->cache->files, unit->file);
     enum fifo fifo = next_fifo(unit->usage.fifo, pinned, &unit->hits);
 
     if (fifo != FIFOS) {
         eviction_unit_requeue(batch, unit, fifo);
         return;
     }
-    batch->store->evicted_bytes += unit->usage.live;
+    batch->cache->evicted_bytes += unit->usage.live;
     if (unit->usage.fifo == FIFO_PROBATION)
         ghost_add(batch, unit->file, unit->number, chunk_cached(unit), unit->usage.live);
     chunk_forget(batch, unit, chunk_cached(unit));
@@ -79,7 +79,7 @@ static void evict_pack(struct batch *batch, struct eviction_unit *pack)
         requeue_pack(batch, pack, members, FIFO_MAIN);
         return;
     }
-    batch->store->evicted_bytes += bound_for[FIFOS];
+    batch->cache->evicted_bytes += bound_for[FIFOS];
     for (unsigned i = 0; i < members->len && pack->usage.fifo == FIFO_PROBATION; i++) {
         const struct member *member = &g_array_index(members, struct member, i);
 
@@ -138,7 +138,7 @@ static bool evict_pinned(struct batch *batch)
 
     if (!eviction_unit_find_oldest(batch->index, FIFO_PINNED, &unit))
         return false;
-    batch->store->evicted_bytes += unit.usage.live;
+    batch->cache->evicted_bytes += unit.usage.live;
     if (eviction_unit_is_pack(&unit))
         pack_remove(batch, unit.file);
     else
@@ -158,7 +158,7 @@ bool evict_make_room(struct batch *batch, uint64_t bytes)
         return true;
     if (bytes && batch_ok(batch) && space_is_bound_by_disk(batch))
         log_seldom("the disk of %s is down to min_free: new data is not cached",
-                   batch->store->folder.path);
+                   batch->cache->folder.path);
     return false;
 }
 

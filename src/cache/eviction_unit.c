@@ -152,5 +152,5 @@ void eviction_unit_remove_file(struct batch *batch, int64_t file)
 {
     batch_flush_file(batch, file);
     if (batch_ok(batch))
-        index_fail(batch->index, files_remove(&batch->store->files, file));
+        index_fail(batch->index, files_remove(&batch->cache->files, file));
 }

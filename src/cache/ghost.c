@@ -18,7 +18,7 @@ void ghost_add(struct batch *batch, int64_t content, int64_t chunk, uint64_t blo
                                 batch->meta.ghost_clock));
     while (index_row(batch->index,
                      SQL("SELECT content, number FROM ghosts WHERE clock < ?",
-                         batch->meta.ghost_clock - (int64_t)batch->store->limit),
+                         batch->meta.ghost_clock - (int64_t)batch->cache->limit),
                      oldest)) {
         forget(batch, oldest[0], oldest[1]);
         batch_pace(batch);

@@ -63,7 +63,7 @@ static void use_parent(struct batch *batch, uint64_t parent)
     batch->last_parent = parent;
 }
 
-static void delete_namesakes(struct batch *batch, const struct store_entry *entry, uint64_t key)
+static void delete_namesakes(struct batch *batch, const struct cache_entry *entry, uint64_t key)
 {
     sqlite3_stmt *statement = index_prepare(
         batch->index, SQL("DELETE FROM entries WHERE parent = ? AND key = ? AND ino <> ?"
@@ -76,7 +76,7 @@ static void delete_namesakes(struct batch *batch, const struct store_entry *entr
     index_step(batch->index, statement);
 }
 
-static void write_entry(struct batch *batch, const struct store_entry *entry, uint64_t key)
+static void write_entry(struct batch *batch, const struct cache_entry *entry, uint64_t key)
 {
     const struct attr *attr = &entry->attr;
     sqlite3_stmt *statement = index_prepare(
@@ -94,7 +94,7 @@ static void write_entry(struct batch *batch, const struct store_entry *entry, ui
 
 void listing_save_entry(struct batch *batch, const struct job *save)
 {
-    const struct store_entry *entry = save->entry;
+    const struct cache_entry *entry = save->entry;
     uint64_t key = name_key(entry->name);
 
     delete_namesakes(batch, entry, key);
@@ -103,14 +103,14 @@ void listing_save_entry(struct batch *batch, const struct job *save)
          !index_value(batch->index, SQL("SELECT 1 FROM entries WHERE ino = ?", entry->ino)))) {
         mark_partial(batch, entry->parent);
         delete_entry(batch, entry->ino);
-        queue_lose(&batch->store->queue, save->ticket);
+        queue_lose(&batch->cache->queue, save->ticket);
         return;
     }
     use_parent(batch, entry->parent);
     write_entry(batch, entry, key);
 }
 
-bool entry_is_valid(const struct store_entry *entry)
+bool entry_is_valid(const struct cache_entry *entry)
 {
     return entry->name && (entry->parent ? name_is_valid(entry->name) : !*entry->name) &&
            entry->ino && entry->ino != entry->parent &&
@@ -226,6 +226,6 @@ bool listing_evict(struct batch *batch, uint64_t directory, bool spare_reused)
     while (find_child(batch, directory, &child))
         delete_child(batch, &child);
     delete_listing(batch, directory);
-    batch->store->evicted_bytes += live_bytes - batch->meta.live_bytes;
+    batch->cache->evicted_bytes += live_bytes - batch->meta.live_bytes;
     return batch_ok(batch);
 }

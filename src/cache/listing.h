@@ -14,7 +14,7 @@ enum listing_state {
 };
 
 /* Whether an entry may be stored, or be loaded. */
-bool entry_is_valid(const struct store_entry *entry);
+bool entry_is_valid(const struct cache_entry *entry);
 
 void listing_save_entry(struct batch *batch, const struct job *save);
 void listing_remove_entry(struct batch *batch, uint64_t ino);

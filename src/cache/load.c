@@ -10,7 +10,7 @@
 
 static void clear_entry(void *element)
 {
-    struct store_entry *entry = element;
+    struct cache_entry *entry = element;
 
     g_free(entry->name);
     g_free(entry->link);
@@ -21,7 +21,7 @@ static void read_entries(struct index *index, const struct query *query, GArray 
     sqlite3_stmt *row = index_prepare(index, query);
 
     while (index_step(index, row)) {
-        struct store_entry entry = {
+        struct cache_entry entry = {
             .ino = sqlite3_column_int64(row, 0),
             .parent = sqlite3_column_int64(row, 1),
             .attr.mtime = sqlite3_column_int64(row, 2),
@@ -42,11 +42,11 @@ static void read_entries(struct index *index, const struct query *query, GArray 
     }
 }
 
-static GArray *load(struct store *store, uint64_t directory, const struct query *query,
+static GArray *load(struct cache *cache, uint64_t directory, const struct query *query,
                     bool *complete)
 {
-    GArray *entries = g_array_new(false, false, sizeof(struct store_entry));
-    struct index *index = reader_begin(store);
+    GArray *entries = g_array_new(false, false, sizeof(struct cache_entry));
+    struct index *index = reader_begin(cache);
 
     g_array_set_clear_func(entries, clear_entry);
     *complete = false;
@@ -55,26 +55,26 @@ static GArray *load(struct store *store, uint64_t directory, const struct query 
     int64_t state =
         index_value(index, SQL("SELECT state FROM listings WHERE directory = ?", directory));
     read_entries(index, query, entries);
-    if (!reader_end(store))
+    if (!reader_end(cache))
         return g_array_set_size(entries, 0);
     *complete = state == LISTING_COMPLETE;
     if (directory && (*complete || entries->len))
-        queue_add(&store->queue, &(struct job){.kind = JOB_USE_LISTING, .number = directory});
+        queue_add(&cache->queue, &(struct job){.kind = JOB_USE_LISTING, .number = directory});
     return entries;
 }
 
-GArray *store_load_directory(struct store *store, uint64_t directory, bool *complete)
+GArray *cache_load_directory(struct cache *cache, uint64_t directory, bool *complete)
 {
     MAY_BLOCK();
-    return load(store, directory, SQL(SELECT_ENTRY "WHERE parent = ?", directory), complete);
+    return load(cache, directory, SQL(SELECT_ENTRY "WHERE parent = ?", directory), complete);
 }
 
-GArray *store_load_name(struct store *store, uint64_t directory, const char *name)
+GArray *cache_load_name(struct cache *cache, uint64_t directory, const char *name)
 {
     MAY_BLOCK();
     bool complete;
 
-    return load(store, directory,
+    return load(cache, directory,
                 SQL(SELECT_ENTRY "WHERE parent = ? AND key = ?", directory, name_key(name)),
                 &complete);
 }

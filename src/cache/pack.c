@@ -152,7 +152,7 @@ static int read_pack(struct batch *batch, int64_t pack, int64_t position, int64_
 
     *bytes = g_malloc0(length);
     batch_flush_file(batch, pack);
-    ssize_t result = files_get(&batch->store->files, pack, false, &file);
+    ssize_t result = files_get(&batch->cache->files, pack, false, &file);
     if (result == 0)
         result = disk_read(DISK_CACHE, file->fd, *bytes, length, position);
     files_put(file);
@@ -189,7 +189,7 @@ static void copy_members(struct batch *batch, const struct eviction_unit *pack, 
         if (!bytes)
             read_pack(batch, pack->file, 0, pack->usage.bytes, &bytes);
         if (!member_is_sound(member, bytes + member->position)) {
-            batch->store->damaged_blocks++;
+            batch->cache->damaged_blocks++;
             continue;
         }
         append(batch, fifos[i], member, bytes + member->position, 0, &target);

@@ -6,7 +6,7 @@
  * has its own file, divided into chunks. An "eviction unit" is one pack or one chunk.
  *
  * Invariants:
- * 1. Only the writer thread changes the index and the data files, once store_open() has returned.
+ * 1. Only the writer thread changes the index and the data files, once cache_open() has returned.
  *    Other threads queue jobs, and read through a second connection to the index.
  * 2. Jobs finish in the order of their tickets, and queue.done <= queue.last.
  * 3. Rows are committed before their data is written, and data is deleted before its rows. After a
@@ -23,14 +23,14 @@
  */
 #pragma once
 
+#include "cifscache/cache.h"
 #include "cifscache/check.h"
-#include "cifscache/store.h"
 #include "queue.h"
 #include "storage/files.h"
 #include "storage/folder.h"
 #include "storage/index.h"
 
-struct store {
+struct cache {
     uint64_t limit;
     uint64_t min_free_bytes;
     double min_free_percent;
@@ -50,7 +50,7 @@ struct store {
     _Atomic uint64_t next_number;
     _Atomic uint64_t generation;
 
-    /* For store_status(). */
+    /* For cache_status(). */
     atomic_bool writes_fail;
     _Atomic uint64_t pinnable;
     _Atomic uint64_t data_bytes;
@@ -61,15 +61,15 @@ struct store {
 };
 
 /* Locks the reading connection and starts a transaction. Returns NULL if the cache is off. */
-struct index *reader_begin(struct store *store);
+struct index *reader_begin(struct cache *cache);
 
 /* Ends the transaction and unlocks. Returns false if what was read must not be used. */
-bool reader_end(struct store *store);
+bool reader_end(struct cache *cache);
 
 /* Waits until the present reading connection is free, and closes it. */
-void reader_replace(struct store *store, struct index *reader);
+void reader_replace(struct cache *cache, struct index *reader);
 
-void report_disk_error(struct store *store, const char *action, int error);
+void report_disk_error(struct cache *cache, const char *action, int error);
 
 static inline uint64_t round_up(uint64_t value, uint64_t step)
 {

@@ -7,8 +7,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "cifscache/cache.h"
 #include "cifscache/clock.h"
-#include "cifscache/store.h"
 
 enum job_kind {
     JOB_SAVE_ENTRY,
@@ -41,7 +41,7 @@ struct job {
     };
     uint64_t length;
     struct buffer *data;
-    struct store_entry *entry; /* one allocation, with its strings */
+    struct cache_entry *entry; /* one allocation, with its strings */
     size_t weight;             /* its memory, without the data */
 };
 

@@ -12,7 +12,7 @@
 
 struct wanted {
     struct member member;
-    struct store_small_read *read;
+    struct cache_small_read *read;
 };
 
 struct run {
@@ -32,9 +32,9 @@ static int compare_places(const void *left, const void *right)
 }
 
 /* Reduces `wanted` to those that the index has, in stored order. Returns their number. */
-static size_t look_up(struct store *store, struct wanted *wanted, size_t count)
+static size_t look_up(struct cache *cache, struct wanted *wanted, size_t count)
 {
-    struct index *index = count ? reader_begin(store) : NULL;
+    struct index *index = count ? reader_begin(cache) : NULL;
     size_t found = 0;
 
     if (!index)
@@ -46,7 +46,7 @@ static size_t look_up(struct store *store, struct wanted *wanted, size_t count)
             (uint64_t)one.member.size == one.read->size)
             wanted[found++] = one;
     }
-    if (!reader_end(store))
+    if (!reader_end(cache))
         return 0;
     qsort(wanted, found, sizeof(*wanted), compare_places);
     return found;
@@ -69,14 +69,14 @@ static const struct wanted *end_of_run(const struct wanted *first, const struct 
     return next;
 }
 
-static bool prepare(struct store *store, struct run *run, struct disk_request *request)
+static bool prepare(struct cache *cache, struct run *run, struct disk_request *request)
 {
     const struct member *first = &run->first->member;
-    int error = files_get(&store->files, first->pack, false, &run->file);
+    int error = files_get(&cache->files, first->pack, false, &run->file);
 
     if (error < 0) {
         if (error != -ENOENT)
-            report_disk_error(store, "read", error);
+            report_disk_error(cache, "read", error);
         return false;
     }
     run->buffer = buffer_new(end_of(run->end - 1) - first->position);
@@ -99,13 +99,13 @@ static bool is_dense(const struct run *run)
     return wanted >= run->buffer->length / 2;
 }
 
-static void deliver(struct store *store, const struct run *run, ssize_t result)
+static void deliver(struct cache *cache, const struct run *run, ssize_t result)
 {
     int64_t start = run->first->member.position;
     bool dense = is_dense(run);
 
     if (result < 0)
-        report_disk_error(store, "read", (int)result);
+        report_disk_error(cache, "read", (int)result);
     for (const struct wanted *one = run->first; one < run->end; one++) {
         const uint8_t *bytes = run->buffer->bytes + (one->member.position - start);
 
@@ -121,7 +121,7 @@ static void deliver(struct store *store, const struct run *run, ssize_t result)
 }
 
 /* Reads them all, and reduces `wanted` to those that failed. Returns their number. */
-static size_t read_all(struct store *store, struct wanted *wanted, size_t count)
+static size_t read_all(struct cache *cache, struct wanted *wanted, size_t count)
 {
     const struct wanted *end = wanted + count;
     size_t failed = 0;
@@ -134,11 +134,11 @@ static size_t read_all(struct store *store, struct wanted *wanted, size_t count)
         while (next < end && ready < RUNS_MAX) {
             runs[ready] = (struct run){.first = next, .end = end_of_run(next, end)};
             next = runs[ready].end;
-            ready += prepare(store, &runs[ready], &requests[ready]);
+            ready += prepare(cache, &runs[ready], &requests[ready]);
         }
         disk_read_batch(DISK_CACHE, requests, ready);
         for (size_t i = 0; i < ready; i++)
-            deliver(store, &runs[i], requests[i].result);
+            deliver(cache, &runs[i], requests[i].result);
     }
     for (size_t i = 0; i < count; i++) {
         if (!wanted[i].read->data)
@@ -147,7 +147,7 @@ static size_t read_all(struct store *store, struct wanted *wanted, size_t count)
     return failed;
 }
 
-void store_read_small(struct store *store, struct store_small_read *reads, size_t count)
+void cache_read_small(struct cache *cache, struct cache_small_read *reads, size_t count)
 {
     MAY_BLOCK();
     g_autofree struct wanted *wanted = g_new(struct wanted, count);
@@ -159,9 +159,9 @@ void store_read_small(struct store *store, struct store_small_read *reads, size_
     }
     /* Eviction may copy a content to another pack between the lookup and the read. */
     for (int attempt = 0; attempt < 3; attempt++)
-        count = read_all(store, wanted, look_up(store, wanted, count));
+        count = read_all(cache, wanted, look_up(cache, wanted, count));
     for (size_t i = 0; i < count; i++)
-        queue_add(&store->queue, &(struct job){.kind = JOB_CHECK_READ,
+        queue_add(&cache->queue, &(struct job){.kind = JOB_CHECK_READ,
                                                .number = wanted[i].read->content,
                                                .length = wanted[i].read->size});
 }

@@ -13,26 +13,26 @@ static uint64_t less(uint64_t value, uint64_t by)
 }
 
 /* The size of which the reserves are a share: the limit, or the disk if that is smaller. */
-static uint64_t scale(const struct store *store, struct statvfs *disk)
+static uint64_t scale(const struct cache *cache, struct statvfs *disk)
 {
     *disk = (struct statvfs){0};
-    fstatvfs(store->folder.fd, disk);
-    return disk->f_blocks ? MIN(store->limit, disk->f_blocks * disk->f_frsize) : store->limit;
+    fstatvfs(cache->folder.fd, disk);
+    return disk->f_blocks ? MIN(cache->limit, disk->f_blocks * disk->f_frsize) : cache->limit;
 }
 
-uint64_t space_log_cap(const struct store *store)
+uint64_t space_log_cap(const struct cache *cache)
 {
     struct statvfs disk;
-    uint64_t share = scale(store, &disk) / 32;
+    uint64_t share = scale(cache, &disk) / 32;
 
     return CLAMP(share, 256 * KIB, 32 * MIB);
 }
 
-void space_plan(const struct store *store, struct meta *meta)
+void space_plan(const struct cache *cache, struct meta *meta)
 {
     uint64_t unit = CHUNK_BLOCKS_MAX * BLOCK_BYTES;
     struct statvfs disk;
-    uint64_t share = scale(store, &disk) / 64;
+    uint64_t share = scale(cache, &disk) / 64;
 
     while (unit > SMALL_FILE_MAX && unit > share)
         unit /= 2;
@@ -45,22 +45,22 @@ void space_plan(const struct store *store, struct meta *meta)
     };
 }
 
-bool space_adopt(const struct store *store, struct meta *meta)
+bool space_adopt(const struct cache *cache, struct meta *meta)
 {
     struct meta ideal;
 
-    space_plan(store, &ideal);
+    space_plan(cache, &ideal);
     meta->pack_bytes = MAX(meta->pack_bytes, ideal.pack_bytes);
     return meta->grain == ideal.grain && meta->chunk_blocks > 0 &&
            meta->chunk_blocks <= CHUNK_BLOCKS_MAX &&
-           meta->pack_bytes <= (int64_t)MIN(store->limit / 8, CHUNK_BLOCKS_MAX * BLOCK_BYTES) &&
-           store->vfs.index_bytes <= store->limit;
+           meta->pack_bytes <= (int64_t)MIN(cache->limit / 8, CHUNK_BLOCKS_MAX * BLOCK_BYTES) &&
+           cache->vfs.index_bytes <= cache->limit;
 }
 
 /* The margin is for what grows between two measurements: the index, and the data's directory. */
 static uint64_t overhead(const struct batch *batch)
 {
-    uint64_t log_cap = batch->store->vfs.log_cap;
+    uint64_t log_cap = batch->cache->vfs.log_cap;
 
     return log_cap + log_cap / 4 + batch->folder_bytes;
 }
@@ -78,13 +78,13 @@ static uint64_t reserve(const struct batch *batch)
 
 static uint64_t own_ceiling(const struct batch *batch)
 {
-    return less(batch->store->limit, reserve(batch));
+    return less(batch->cache->limit, reserve(batch));
 }
 
 /* The index's file changes size only at a checkpoint, so the larger of both sizes counts. */
 static uint64_t taken(const struct batch *batch)
 {
-    return batch_data_bytes(batch) + MAX(batch->index_bytes, batch->store->vfs.index_bytes);
+    return batch_data_bytes(batch) + MAX(batch->index_bytes, batch->cache->vfs.index_bytes);
 }
 
 uint64_t space_metadata_bytes(const struct batch *batch)
@@ -102,27 +102,27 @@ void space_measure_index(struct batch *batch)
 void space_measure_disk(struct batch *batch)
 {
     INVARIANT(batch->writes->len == 0);
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
     struct statvfs disk;
 
     space_measure_index(batch);
     batch->disk_ceiling = UINT64_MAX;
-    if (fstatvfs(store->folder.fd, &disk) == 0 && disk.f_blocks > 0) {
+    if (fstatvfs(cache->folder.fd, &disk) == 0 && disk.f_blocks > 0) {
         double size = (double)disk.f_blocks * (double)disk.f_frsize;
         uint64_t min_free =
-            store->min_free_bytes + (uint64_t)(size * store->min_free_percent / 100);
-        uint64_t ours = batch_data_bytes(batch) + store->vfs.index_bytes + store->vfs.log_bytes;
+            cache->min_free_bytes + (uint64_t)(size * cache->min_free_percent / 100);
+        uint64_t ours = batch_data_bytes(batch) + cache->vfs.index_bytes + cache->vfs.log_bytes;
 
         batch->disk_ceiling = less(less(ours + disk.f_bavail * disk.f_frsize, min_free),
                                    reserve(batch) - batch->folder_bytes);
     }
-    uint64_t for_data = less(own_ceiling(batch), store->limit / 4);
-    store->pinnable = store->keeps_data ? for_data - for_data / 16 : 0;
+    uint64_t for_data = less(own_ceiling(batch), cache->limit / 4);
+    cache->pinnable = cache->keeps_data ? for_data - for_data / 16 : 0;
 }
 
 bool space_can_copy(const struct batch *batch, uint64_t bytes)
 {
-    return taken(batch) + overhead(batch) + copy_room(batch, bytes) <= batch->store->limit;
+    return taken(batch) + overhead(batch) + copy_room(batch, bytes) <= batch->cache->limit;
 }
 
 bool space_can_index(const struct batch *batch)
@@ -132,7 +132,7 @@ bool space_can_index(const struct batch *batch)
 
 static bool fits(const struct batch *batch, uint64_t bytes, uint64_t ceiling)
 {
-    if (!batch->store->keeps_data)
+    if (!batch->cache->keeps_data)
         return bytes + batch_data_bytes(batch) == 0;
     return taken(batch) + bytes <= ceiling;
 }
@@ -144,7 +144,7 @@ bool space_has_room(const struct batch *batch, uint64_t bytes)
 
 bool space_is_over_limit(const struct batch *batch)
 {
-    return !fits(batch, 0, batch->store->limit - overhead(batch));
+    return !fits(batch, 0, batch->cache->limit - overhead(batch));
 }
 
 bool space_is_bound_by_disk(const struct batch *batch)

@@ -7,13 +7,13 @@
 
 #include "batch.h"
 
-uint64_t space_log_cap(const struct store *store);
+uint64_t space_log_cap(const struct cache *cache);
 
 /* Chooses the sizes of chunks and packs for a new cache. */
-void space_plan(const struct store *store, struct meta *meta);
+void space_plan(const struct cache *cache, struct meta *meta);
 
 /* Adapts the stored sizes to the present limit. Returns false if the cache must start empty. */
-bool space_adopt(const struct store *store, struct meta *meta);
+bool space_adopt(const struct cache *cache, struct meta *meta);
 
 /* Measures the disk's free space. No data may be pending. */
 void space_measure_disk(struct batch *batch);

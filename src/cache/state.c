@@ -4,42 +4,42 @@
 
 #include "cifscache/log.h"
 
-void report_disk_error(struct store *store, const char *action, int error)
+void report_disk_error(struct cache *cache, const char *action, int error)
 {
-    store->disk_errors++;
-    log_seldom("cannot %s the cache in %s: %s", action, store->folder.path, g_strerror(-error));
+    cache->disk_errors++;
+    log_seldom("cannot %s the cache in %s: %s", action, cache->folder.path, g_strerror(-error));
 }
 
-struct index *reader_begin(struct store *store)
+struct index *reader_begin(struct cache *cache)
 {
-    pthread_mutex_lock(&store->reader_lock);
-    struct index *reader = store->reader;
+    pthread_mutex_lock(&cache->reader_lock);
+    struct index *reader = cache->reader;
     if (reader)
         index_run(reader, SQL("BEGIN"));
     else
-        pthread_mutex_unlock(&store->reader_lock);
+        pthread_mutex_unlock(&cache->reader_lock);
     return reader;
 }
 
-bool reader_end(struct store *store)
+bool reader_end(struct cache *cache)
 {
-    index_run(store->reader, SQL("COMMIT"));
-    int error = store->reader->error;
+    index_run(cache->reader, SQL("COMMIT"));
+    int error = cache->reader->error;
     if (error)
-        index_roll_back(store->reader);
+        index_roll_back(cache->reader);
     /* Under the lock, so that it cannot hit the index that replaces this one. */
     if (error == -EUCLEAN)
-        queue_request_reset(&store->queue);
-    pthread_mutex_unlock(&store->reader_lock);
+        queue_request_reset(&cache->queue);
+    pthread_mutex_unlock(&cache->reader_lock);
     if (error && error != -EUCLEAN)
-        report_disk_error(store, "read", error);
+        report_disk_error(cache, "read", error);
     return !error;
 }
 
-void reader_replace(struct store *store, struct index *reader)
+void reader_replace(struct cache *cache, struct index *reader)
 {
-    pthread_mutex_lock(&store->reader_lock);
-    index_close(store->reader);
-    store->reader = reader;
-    pthread_mutex_unlock(&store->reader_lock);
+    pthread_mutex_lock(&cache->reader_lock);
+    index_close(cache->reader);
+    cache->reader = reader;
+    pthread_mutex_unlock(&cache->reader_lock);
 }

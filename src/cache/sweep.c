@@ -24,7 +24,7 @@ static void sweep_file(struct batch *batch, DIR *directory, const char *name)
     if (!batch_ok(batch) || fstatat(dirfd(directory), name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     if (!counted || !S_ISREG(status.st_mode)) {
-        g_autofree char *path = g_build_filename(batch->store->folder.data_path, name, NULL);
+        g_autofree char *path = g_build_filename(batch->cache->folder.data_path, name, NULL);
 
         index_fail(batch->index, remove_tree(path));
     } else if (status.st_blocks * 512 <= counted) {

@@ -24,7 +24,7 @@ static bool evict_listings(struct batch *batch, uint64_t goal, bool spare_reused
 
 static void limit_metadata(struct batch *batch)
 {
-    uint64_t share = MIN(batch->store->limit / 4, MAX(batch->disk_ceiling, METADATA_MIN));
+    uint64_t share = MIN(batch->cache->limit / 4, MAX(batch->disk_ceiling, METADATA_MIN));
     uint64_t goal = share - share / 16;
 
     if (space_metadata_bytes(batch) <= MAX(share, batch->metadata_floor))
@@ -47,14 +47,14 @@ void trim_if_grown(struct batch *batch)
 {
     uint64_t steps = batch_steps(batch) - batch->measured_at;
 
-    if (steps * PAGE_BYTES * 32 >= batch->store->vfs.log_cap)
+    if (steps * PAGE_BYTES * 32 >= batch->cache->vfs.log_cap)
         enforce(batch);
 }
 
 static void vacuum(struct batch *batch)
 {
     if (batch->index_free_bytes <=
-        MAX(MIN(batch->store->limit, batch->disk_ceiling) / 32, VACUUM_MIN))
+        MAX(MIN(batch->cache->limit, batch->disk_ceiling) / 32, VACUUM_MIN))
         return;
     for (uint64_t i = 0; i < batch->index_free_bytes / PAGE_BYTES && batch_ok(batch); i++) {
         index_run(batch->index, SQL("PRAGMA incremental_vacuum(1)"));

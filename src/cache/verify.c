@@ -22,15 +22,15 @@ static int64_t mtime_of(const struct stat *status)
 }
 
 /* Whether a chunk has exactly the blocks that `size` calls for, and all are sound. */
-static bool is_whole(struct store *store, int fd, const struct eviction_unit *unit, uint64_t size)
+static bool is_whole(struct cache *cache, int fd, const struct eviction_unit *unit, uint64_t size)
 {
-    uint64_t offset = unit->number * store->chunk_blocks * BLOCK_BYTES;
+    uint64_t offset = unit->number * cache->chunk_blocks * BLOCK_BYTES;
 
-    for (uint64_t i = 0; i < store->chunk_blocks; i++, offset += BLOCK_BYTES) {
+    for (uint64_t i = 0; i < cache->chunk_blocks; i++, offset += BLOCK_BYTES) {
         if (unit->blocks[i].length != MIN(BLOCK_BYTES, size - MIN(offset, size)))
             return false;
     }
-    return !chunk_verify(store, fd, unit, chunk_cached(unit));
+    return !chunk_verify(cache, fd, unit, chunk_cached(unit));
 }
 
 /* Cuts off the unused end that a file keeps when its content shrinks, and syncs the file. */
@@ -49,7 +49,7 @@ static void record(struct batch *batch, uint64_t content, uint64_t size)
     struct stat status;
 
     if (index_value(batch->index, SQL(COUNT_LIVE, content)) != (int64_t)size ||
-        files_get(&batch->store->files, (int64_t)content, false, &file) < 0)
+        files_get(&batch->cache->files, (int64_t)content, false, &file) < 0)
         return;
     if (trim_and_sync(file->fd, size) && fstat(file->fd, &status) == 0)
         index_run(batch->index, SQL("REPLACE INTO seals VALUES(?, ?, ?, ?)", content, size,
@@ -59,12 +59,12 @@ static void record(struct batch *batch, uint64_t content, uint64_t size)
 
 void verify_mark_held(struct batch *batch, const struct job *mark)
 {
-    g_autofree char *path = files_path(&batch->store->files, (int64_t)mark->number);
+    g_autofree char *path = files_path(&batch->cache->files, (int64_t)mark->number);
     struct stat status;
 
     /* A change since it was verified would have replaced the file. */
     batch_flush_file(batch, (int64_t)mark->number);
-    if (files_is_held(&batch->store->files, (int64_t)mark->number) && lstat(path, &status) == 0 &&
+    if (files_is_held(&batch->cache->files, (int64_t)mark->number) && lstat(path, &status) == 0 &&
         status.st_ino == mark->file_inode)
         record(batch, mark->number, mark->size);
 }
@@ -127,8 +127,8 @@ void verifier_step(struct verifier *verifier, struct batch *batch)
         batch->verifying = 0;
     } else if (eviction_unit_find(batch->index, content,
                                   (int64_t)(verifier->verified / chunk_bytes), &unit) &&
-               files_get(&batch->store->files, content, false, &file) == 0 &&
-               is_whole(batch->store, file->fd, &unit, verifier->size)) {
+               files_get(&batch->cache->files, content, false, &file) == 0 &&
+               is_whole(batch->cache, file->fd, &unit, verifier->size)) {
         verifier->verified += chunk_bytes;
     } else {
         batch->verifying = 0;
@@ -136,40 +136,40 @@ void verifier_step(struct verifier *verifier, struct batch *batch)
     files_put(file);
 }
 
-static int64_t read_value(struct store *store, const struct query *query)
+static int64_t read_value(struct cache *cache, const struct query *query)
 {
-    struct index *index = reader_begin(store);
+    struct index *index = reader_begin(cache);
     int64_t value = index ? index_value(index, query) : 0;
 
-    return index && reader_end(store) ? value : 0;
+    return index && reader_end(cache) ? value : 0;
 }
 
-static bool is_verified(struct store *store, uint64_t content, uint64_t size, int fd)
+static bool is_verified(struct cache *cache, uint64_t content, uint64_t size, int fd)
 {
     struct stat status;
 
     return fstat(fd, &status) == 0 && (uint64_t)status.st_size == size &&
-           read_value(store, SQL("SELECT 1 FROM seals WHERE content = ? AND size = ? AND inode = ?"
+           read_value(cache, SQL("SELECT 1 FROM seals WHERE content = ? AND size = ? AND inode = ?"
                                  " AND mtime = ?",
                                  content, size, status.st_ino, mtime_of(&status)));
 }
 
-static bool verify(struct store *store, uint64_t content, uint64_t size, int fd)
+static bool verify(struct cache *cache, uint64_t content, uint64_t size, int fd)
 {
-    uint64_t chunk_bytes = store->chunk_blocks * BLOCK_BYTES;
+    uint64_t chunk_bytes = cache->chunk_blocks * BLOCK_BYTES;
 
     for (uint64_t offset = 0; offset < size; offset += chunk_bytes) {
-        struct index *index = reader_begin(store);
+        struct index *index = reader_begin(cache);
         struct eviction_unit unit;
 
         if (!index)
             return false;
         bool found =
             eviction_unit_find(index, (int64_t)content, (int64_t)(offset / chunk_bytes), &unit);
-        if (!reader_end(store) || !found)
+        if (!reader_end(cache) || !found)
             return false;
-        if (!is_whole(store, fd, &unit, size)) {
-            queue_add(&store->queue, &(struct job){.kind = JOB_CHECK_READ,
+        if (!is_whole(cache, fd, &unit, size)) {
+            queue_add(&cache->queue, &(struct job){.kind = JOB_CHECK_READ,
                                                    .number = content,
                                                    .offset = offset,
                                                    .length = chunk_bytes});
@@ -179,50 +179,50 @@ static bool verify(struct store *store, uint64_t content, uint64_t size, int fd)
     return true;
 }
 
-static bool run_job(struct store *store, const struct job *job)
+static bool run_job(struct cache *cache, const struct job *job)
 {
-    return queue_wait(&store->queue, queue_add(&store->queue, job)) == 0;
+    return queue_wait(&cache->queue, queue_add(&cache->queue, job)) == 0;
 }
 
-static bool ensure_verified(struct store *store, uint64_t content, uint64_t size, int fd)
+static bool ensure_verified(struct cache *cache, uint64_t content, uint64_t size, int fd)
 {
     struct job mark = {.kind = JOB_MARK_VERIFIED, .number = content, .size = size};
     struct stat status;
 
     /* A change that began before the hold must end first. */
-    if (!run_job(store, &(struct job){.kind = JOB_NOTHING}))
+    if (!run_job(cache, &(struct job){.kind = JOB_NOTHING}))
         return false;
-    if (is_verified(store, content, size, fd))
+    if (is_verified(cache, content, size, fd))
         return true;
     /* Syncing on this thread keeps the writer thread from waiting for it. */
-    if (fstat(fd, &status) < 0 || !verify(store, content, size, fd) ||
+    if (fstat(fd, &status) < 0 || !verify(cache, content, size, fd) ||
         disk_sync(DISK_CACHE, fd) < 0)
         return false;
     mark.file_inode = status.st_ino;
-    return run_job(store, &mark) && is_verified(store, content, size, fd);
+    return run_job(cache, &mark) && is_verified(cache, content, size, fd);
 }
 
-int store_open_whole(struct store *store, uint64_t content, uint64_t size)
+int cache_open_whole(struct cache *cache, uint64_t content, uint64_t size)
 {
     MAY_BLOCK();
-    if (size <= SMALL_FILE_MAX || read_value(store, SQL(COUNT_LIVE, content)) != (int64_t)size)
+    if (size <= SMALL_FILE_MAX || read_value(cache, SQL(COUNT_LIVE, content)) != (int64_t)size)
         return -ENODATA;
 
-    g_autofree char *path = files_path(&store->files, (int64_t)content);
+    g_autofree char *path = files_path(&cache->files, (int64_t)content);
     int fd = disk_open(DISK_CACHE, path, O_RDONLY | O_NOATIME | O_NONBLOCK);
     if (fd < 0)
         return fd;
-    files_hold(&store->files, (int64_t)content, fd);
-    if (ensure_verified(store, content, size, fd))
+    files_hold(&cache->files, (int64_t)content, fd);
+    if (ensure_verified(cache, content, size, fd))
         return fd;
-    store_close_whole(store, content, fd);
+    cache_close_whole(cache, content, fd);
     return -ENODATA;
 }
 
-void store_close_whole(struct store *store, uint64_t content, int fd)
+void cache_close_whole(struct cache *cache, uint64_t content, int fd)
 {
     MAY_BLOCK();
-    files_release(&store->files, fd);
+    files_release(&cache->files, fd);
     close(fd);
-    queue_add(&store->queue, &(struct job){.kind = JOB_RELEASE, .number = content});
+    queue_add(&cache->queue, &(struct job){.kind = JOB_RELEASE, .number = content});
 }

@@ -58,7 +58,7 @@ static void apply(struct writer *writer, const struct job *job)
         break;
     case JOB_PUT:
         content_put(batch, job);
-        if (batch->store->passthrough) {
+        if (batch->cache->passthrough) {
             verifier_add(&writer->verifier, job);
             writer->last_put = clock_now();
         }
@@ -139,18 +139,18 @@ static void run_batch(struct writer *writer, GQueue *jobs)
 
 static void report_unusable(struct writer *writer, int error)
 {
-    struct store *store = writer->batch.store;
+    struct cache *cache = writer->batch.cache;
 
-    queue_turn_off(&store->queue);
-    store->disk_errors++;
+    queue_turn_off(&cache->queue);
+    cache->disk_errors++;
     if (writer->failures++ == 0)
-        log_seldom("cannot use the cache in %s (%s): nothing is cached for now", store->folder.path,
+        log_seldom("cannot use the cache in %s (%s): nothing is cached for now", cache->folder.path,
                    g_strerror(-error));
 }
 
 static void reattach(struct writer *writer)
 {
-    struct store *store = writer->batch.store;
+    struct cache *cache = writer->batch.cache;
     bool unclean;
     int error = attach(&writer->batch, false, &unclean);
 
@@ -159,20 +159,20 @@ static void reattach(struct writer *writer)
         return;
     }
     if (writer->failures > QUICK_REATTACHES)
-        log_info("the cache in %s is in use again", store->folder.path);
+        log_info("the cache in %s is in use again", cache->folder.path);
     writer->failures = 0;
-    store->generation++;
+    cache->generation++;
 }
 
 static void reset(struct writer *writer, const char *reason)
 {
-    struct store *store = writer->batch.store;
+    struct cache *cache = writer->batch.cache;
 
-    log_seldom("the cache in %s starts empty: %s", store->folder.path, reason);
+    log_seldom("the cache in %s starts empty: %s", cache->folder.path, reason);
     end_sweep(writer);
     detach(&writer->batch);
-    store->generation++;
-    queue_turn_off(&store->queue);
+    cache->generation++;
+    queue_turn_off(&cache->queue);
     writer->failures = 0;
     reattach(writer);
 }
@@ -188,7 +188,7 @@ static void handle_failure(struct writer *writer)
         return;
     }
     batch->cautious |= error == -EFBIG;
-    report_disk_error(batch->store, "update", error);
+    report_disk_error(batch->cache, "update", error);
     writer->failures++;
     if (writer->sweep)
         rewinddir(writer->sweep);
@@ -197,10 +197,10 @@ static void handle_failure(struct writer *writer)
 static void work(struct writer *writer, GQueue *jobs, bool needs_reset)
 {
     struct batch *batch = &writer->batch;
-    struct store *store = batch->store;
+    struct cache *cache = batch->cache;
 
-    if (needs_reset || !folder_is_intact(&store->folder)) {
-        queue_return(&store->queue, jobs);
+    if (needs_reset || !folder_is_intact(&cache->folder)) {
+        queue_return(&cache->queue, jobs);
         reset(writer, needs_reset ? "its index is damaged, or cannot keep up"
                                   : "some of its files were removed");
         return;
@@ -211,7 +211,7 @@ static void work(struct writer *writer, GQueue *jobs, bool needs_reset)
         batch->cautious = false;
         return;
     }
-    queue_return(&store->queue, jobs);
+    queue_return(&cache->queue, jobs);
     handle_failure(writer);
 }
 
@@ -243,13 +243,13 @@ static void finish(struct writer *writer)
 static void *run(void *argument)
 {
     struct writer *writer = argument;
-    struct store *store = writer->batch.store;
+    struct cache *cache = writer->batch.cache;
     unsigned rounds_left = RETRIES_AT_EXIT + 1;
 
-    pthread_setname_np(pthread_self(), "store");
+    pthread_setname_np(pthread_self(), "cache");
     while (rounds_left) {
         GQueue jobs;
-        struct queue_news news = queue_take(&store->queue, next_round(writer), &jobs);
+        struct queue_news news = queue_take(&cache->queue, next_round(writer), &jobs);
         bool idle = !jobs.length;
 
         if (writer->batch.index)
@@ -257,7 +257,7 @@ static void *run(void *argument)
         else if (!news.closing)
             reattach(writer);
         if (idle)
-            files_close_idle(&store->files);
+            files_close_idle(&cache->files);
         if (news.closing)
             rounds_left = idle && !writer->failures ? 0 : rounds_left - 1;
     }
@@ -288,12 +288,12 @@ static int start_thread(struct writer *writer)
     return -error;
 }
 
-int writer_start(struct store *store)
+int writer_start(struct cache *cache)
 {
     struct writer *writer = g_new0(struct writer, 1);
     bool unclean;
 
-    writer->batch.store = store;
+    writer->batch.cache = cache;
     writer->batch.writes = g_array_new(false, false, sizeof(struct pending_write));
     verifier_init(&writer->verifier);
 
@@ -302,20 +302,20 @@ int writer_start(struct store *store)
         if (error < 0)
             report_unusable(writer, error);
         else if (unclean)
-            writer->sweep = opendir(store->folder.data_path);
+            writer->sweep = opendir(cache->folder.data_path);
         error = start_thread(writer);
     }
     if (error < 0) {
         free_writer(writer);
         return error;
     }
-    store->writer = writer;
+    cache->writer = writer;
     return 0;
 }
 
-void writer_stop(struct store *store)
+void writer_stop(struct cache *cache)
 {
-    queue_close(&store->queue);
-    pthread_join(store->writer->thread, NULL);
-    free_writer(store->writer);
+    queue_close(&cache->queue);
+    pthread_join(cache->writer->thread, NULL);
+    free_writer(cache->writer);
 }

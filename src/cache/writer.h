@@ -10,7 +10,7 @@
 #include "private.h"
 
 /* Fails only with -EBUSY, -EPERM or -EPROTO from attach(), or for want of a thread. */
-int writer_start(struct store *store);
+int writer_start(struct cache *cache);
 
 /* Applies what is queued, and closes the index. */
-void writer_stop(struct store *store);
+void writer_stop(struct cache *cache);

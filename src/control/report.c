@@ -44,21 +44,21 @@ static json_t *add_array(json_t *parent, const char *key)
 }
 
 static void describe_cache(json_t *object, const struct config *config,
-                           const struct store_status *store)
+                           const struct cache_status *cache)
 {
     static const char *const modes[] = {"loose", "strict", "none"};
 
-    set_count(object, "used", store->used);
-    set_count(object, "limit", store->limit);
-    set_count(object, "live", store->live);
-    set_count(object, "index", store->index_bytes);
-    set_count(object, "pinnable", store->pinnable);
-    set_count(object, "evicted_bytes", store->evicted_bytes);
-    set_count(object, "damaged_blocks", store->damaged_blocks);
-    set_count(object, "disk_errors", store->disk_errors);
-    set_flag(object, "failing", store->failing);
+    set_count(object, "used", cache->used);
+    set_count(object, "limit", cache->limit);
+    set_count(object, "live", cache->live);
+    set_count(object, "index", cache->index_bytes);
+    set_count(object, "pinnable", cache->pinnable);
+    set_count(object, "evicted_bytes", cache->evicted_bytes);
+    set_count(object, "damaged_blocks", cache->damaged_blocks);
+    set_count(object, "disk_errors", cache->disk_errors);
+    set_flag(object, "failing", cache->failing);
     set_text(object, "mode", modes[config->cache]);
-    set_text(object, "io_engine", store->io_engine);
+    set_text(object, "io_engine", cache->io_engine);
     set_text(object, "folder", config->cache_dir);
 }
 
@@ -145,7 +145,7 @@ json_t *report_status(const struct subject *subject)
     set_count(report, "conflicts", status.counters.conflicts);
     set_count(report, "refused", status.refused_changes);
     set_count(report, "inodes", status.inodes);
-    describe_cache(add_object(report, "cache"), config, &status.store);
+    describe_cache(add_object(report, "cache"), config, &status.cache);
 
     json_t *journal = add_object(report, "journal");
     set_count(journal, "used", status.journal.used);

@@ -63,7 +63,7 @@ static int start(struct fs *fs, char **cause)
         *cause = g_steal_pointer(&outage);
         return error;
     }
-    if ((error = store_open(config, &fs->store, cause)) ||
+    if ((error = cache_open(config, &fs->cache, cause)) ||
         (error = journal_open(config, &fs->journal, cause)) || (error = pins_start(fs, cause)))
         return error;
     journal_report_strays(config);
@@ -102,7 +102,7 @@ void fs_attach(struct fs *fs, const struct fs_kernel *kernel)
 
 void fs_detach(struct fs *fs)
 {
-    store_announce_exit(fs->store);
+    cache_announce_exit(fs->cache);
 
     LOCKED(fs);
     core_detach(fs);
@@ -171,7 +171,7 @@ void fs_free(struct fs *fs)
         journal_sync(fs->journal);
         journal_close(fs->journal);
     }
-    if (fs->store)
-        store_close(fs->store);
+    if (fs->cache)
+        cache_close(fs->cache);
     core_free(fs);
 }

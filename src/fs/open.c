@@ -88,7 +88,7 @@ static void note_open_for_reading(struct fs *fs, struct node *node, int flags)
 {
     /* The kernel may serve all of this pass by itself, and eviction would never hear of it. */
     if (kernel_take_read_through(node) && node->content)
-        store_touch(fs->store, node->content, 0, node->attr.size);
+        cache_touch(fs->cache, node->content, 0, node->attr.size);
     if (!(flags & O_EXECUTE))
         return;
     kernel_note_execution(node);

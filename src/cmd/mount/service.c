@@ -57,8 +57,8 @@ void service_failed(const char *cause)
 static void append_status_line(GString *state, const struct fs_status *status)
 {
     static const char *const states[] = {"Online", "Offline", "Login refused"};
-    g_autofree char *used = g_format_size_full(status->store.used, G_FORMAT_SIZE_IEC_UNITS);
-    g_autofree char *limit = g_format_size_full(status->store.limit, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *used = g_format_size_full(status->cache.used, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *limit = g_format_size_full(status->cache.limit, G_FORMAT_SIZE_IEC_UNITS);
 
     g_string_append_printf(state, "STATUS=%s; cache %s of %s", states[status->remote.state], used,
                            limit);

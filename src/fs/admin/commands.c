@@ -6,7 +6,7 @@
 static void catch_up(struct fs *fs)
 {
     node_save(fs, tree_root(fs));
-    wait_for_store(fs, tree_root(fs)->ticket);
+    wait_for_cache(fs, tree_root(fs)->ticket);
 }
 
 static void map_cached(struct fs *fs, const struct node *node, struct fs_file_state *file)
@@ -142,7 +142,7 @@ int fs_refresh(struct fs *fs, struct fs_job *job, char *const *paths)
     return visit_cached(fs, job, paths, refresh);
 }
 
-/* Reads the cached blocks of a run, since the store forgets those that it finds damaged. */
+/* Reads the cached blocks of a run, since the cache forgets those that it finds damaged. */
 static void verify_run(struct traversal *traversal, struct node *node,
                        const struct block_runs *runs, uint8_t *bytes)
 {
@@ -157,7 +157,7 @@ static void verify_run(struct traversal *traversal, struct node *node,
 
         fs_unlock(fs);
         progress->failures +=
-            !store_read(fs->store, runs->content, runs->size, offset, length, bytes);
+            !cache_read(fs->cache, runs->content, runs->size, offset, length, bytes);
         fs_lock(fs);
         progress->bytes += length;
     }

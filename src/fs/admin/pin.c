@@ -40,10 +40,10 @@ int pins_start(struct fs *fs, char **cause)
     struct pins *pins = g_new0(struct pins, 1);
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
     int error = pin_file_load(fs->config->state_dir, paths, cause);
-    struct store_status store;
+    struct cache_status cache;
 
-    store_status(fs->store, &store);
-    pins->room = store.pinnable;
+    cache_status(fs->cache, &cache);
+    pins->room = cache.pinnable;
     pins->folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     pins->changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     set_paths(pins, paths);
@@ -93,7 +93,7 @@ GPtrArray *pins_list(const struct fs *fs)
     return g_ptr_array_copy(fs->pins->paths, (GCopyFunc)(void (*)(void))g_strdup, NULL);
 }
 
-/* The store may have evicted entries that memory still holds, and a pin needs them offline. */
+/* The cache may have evicted entries that memory still holds, and a pin needs them offline. */
 static void save_way_to(struct fs *fs, const struct node *node)
 {
     if (!node->parent || node->parent->ino == fs->pins->last_directory)
@@ -118,7 +118,7 @@ static bool pin_node(struct fs *fs, struct node *node)
     if (node->marks & MARK_PINNED)
         return true;
     save_way_to(fs, node);
-    store_pin(fs->store, node_content(fs, node), true);
+    cache_pin(fs->cache, node_content(fs, node), true);
     node_mark(node, MARK_PINNED);
     node_save(fs, node);
     return true;
@@ -128,7 +128,7 @@ static void unpin_node(struct fs *fs, struct node *node)
 {
     if (!(node->marks & MARK_PINNED) || pins_cover(fs, node))
         return;
-    store_pin(fs->store, node->content, false);
+    cache_pin(fs->cache, node->content, false);
     fs->pins->bytes -= MIN(fs->pins->bytes, node->attr.size);
     node_unmark(node, MARK_PINNED);
     node_save(fs, node);

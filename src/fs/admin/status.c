@@ -107,7 +107,7 @@ static GArray *busy_files(struct fs *fs)
 void fs_status(struct fs *fs, struct fs_status *status)
 {
     remote_status(fs->remote, &status->remote);
-    store_status(fs->store, &status->store);
+    cache_status(fs->cache, &status->cache);
     journal_status(fs->journal, &status->journal);
 
     LOCKED(fs);

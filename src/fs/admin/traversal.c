@@ -3,7 +3,7 @@
 #include "core/job.h"
 
 #define LISTINGS_AHEAD 64
-#define STORE_PAUSE (10 * MILLISECOND)
+#define CACHE_PAUSE (10 * MILLISECOND)
 
 void traversal_start(struct traversal *traversal, struct fs *fs, struct fs_job *job,
                      enum traversal_mode mode)
@@ -85,8 +85,8 @@ static int enter(struct traversal *traversal, struct node *node)
     directory_load(traversal->fs, node);
     if (traversal->mode == TRAVERSAL_CACHE)
         return 0;
-    if (store_is_behind(traversal->fs->store))
-        sleep_until(traversal->fs, &traversal->call, traversal, clock_now() + STORE_PAUSE);
+    if (cache_is_behind(traversal->fs->cache))
+        sleep_until(traversal->fs, &traversal->call, traversal, clock_now() + CACHE_PAUSE);
     return listing_verify(traversal->fs, &traversal->call, node);
 }
 

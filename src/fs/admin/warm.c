@@ -133,7 +133,7 @@ static void request_next(struct warming *warming)
         conclude(warming, file);
 }
 
-/* A reader may leave data uncached when the store is behind; warming is there to store it. */
+/* A reader may leave data uncached when the cache is behind; warming is there to store it. */
 static int persist(struct warming *warming, struct read_buffer *buffer)
 {
     struct traversal *traversal = &warming->traversal;
@@ -183,7 +183,7 @@ static bool has_room(struct warming *warming)
     return warming->flight.length < REQUESTS_PER_WORKER * fs->config->connections &&
            warming->bytes_in_flight <
                MAX(SLICE_BYTES, WINDOWS_IN_FLIGHT * remote_link(fs->remote).window) &&
-           !(warming->flight.length && store_is_behind(fs->store));
+           !(warming->flight.length && cache_is_behind(fs->cache));
 }
 
 static void fill(struct warming *warming)
@@ -243,7 +243,7 @@ int warm_paths(struct fs *fs, struct fs_job *job, char *const *paths,
     g_queue_clear_full(&warming.directories, (GDestroyNotify)node_unref);
 
     fs_unlock(fs);
-    int error = store_wait(fs->store, warming.ticket);
+    int error = cache_wait(fs->cache, warming.ticket);
     fs_lock(fs);
     if (!traversal->error)
         traversal->error = error;

@@ -32,7 +32,7 @@ struct fs {
     /* Set at the start, and not guarded. */
     const struct config *config;
     struct remote *remote;
-    struct store *store;
+    struct cache *cache;
     struct journal *journal;
     struct tasks *tasks;   /* for work that sleeps */
     struct tasks *pushers; /* and for changes that programs wait for */
@@ -143,8 +143,8 @@ static inline int sleep_on(struct fs *fs, struct fs_call *call, const void *wait
 /* On a `hard` mount sleeps through an outage and returns 0, for another try. Otherwise `error`. */
 int core_wait_out_outage(struct fs *fs, struct fs_call *call, int error);
 
-/* store_wait() and journal_sync(). Both sleep. */
-int wait_for_store(struct fs *fs, ticket_t ticket);
+/* cache_wait() and journal_sync(). Both sleep. */
+int wait_for_cache(struct fs *fs, ticket_t ticket);
 int core_sync_journal(struct fs *fs);
 
 /* server.c */

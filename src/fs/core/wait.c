@@ -82,12 +82,12 @@ int core_wait_out_outage(struct fs *fs, struct fs_call *call, int error)
     return error;
 }
 
-int wait_for_store(struct fs *fs, ticket_t ticket)
+int wait_for_cache(struct fs *fs, ticket_t ticket)
 {
-    if (store_is_done(fs->store, ticket))
+    if (cache_is_done(fs->cache, ticket))
         return 0;
     fs_unlock(fs);
-    int error = store_wait(fs->store, ticket);
+    int error = cache_wait(fs->cache, ticket);
     fs_lock(fs);
     return error;
 }

@@ -7,7 +7,7 @@
 #define RELEASE_LAG (20 * MILLISECOND)
 
 struct backing {
-    struct store *store;
+    struct cache *cache;
     uint64_t content;
     struct attr attr;
     int fd;
@@ -19,7 +19,7 @@ static void backing_free(void *argument)
 {
     struct backing *backing = argument;
 
-    store_close_whole(backing->store, backing->content, backing->fd);
+    cache_close_whole(backing->cache, backing->content, backing->fd);
     g_hash_table_unref(backing->handles);
     g_free(backing);
 }
@@ -32,17 +32,17 @@ static void backing_close(struct fs *fs, struct backing *backing)
     tasks_add(fs->tasks, backing_free, backing);
 }
 
-/* NULL unless the store has all of the content and the kernel takes it. Sleeps. */
+/* NULL unless the cache has all of the content and the kernel takes it. Sleeps. */
 static struct backing *backing_open(struct fs *fs, const struct node *node)
 {
-    struct backing backing = {.store = fs->store, .content = node->content, .attr = node->attr};
+    struct backing backing = {.cache = fs->cache, .content = node->content, .attr = node->attr};
 
     fs_unlock(fs);
-    backing.fd = store_open_whole(fs->store, backing.content, backing.attr.size);
+    backing.fd = cache_open_whole(fs->cache, backing.content, backing.attr.size);
     if (backing.fd >= 0) {
         backing.id = fs->kernel.open_backing(fs->kernel.context, backing.fd);
         if (!backing.id)
-            store_close_whole(fs->store, backing.content, backing.fd);
+            cache_close_whole(fs->cache, backing.content, backing.fd);
     }
     fs_lock(fs);
     if (!backing.id)
@@ -73,7 +73,7 @@ static void try_backing(struct fs *fs, struct node *node, uint64_t ino)
         return;
     }
     kernel_of(node)->backing = backing;
-    store_touch(fs->store, backing->content, 0, backing->attr.size);
+    cache_touch(fs->cache, backing->content, 0, backing->attr.size);
 }
 
 static void leave_readers_behind(struct fs *fs, struct node *node)

@@ -8,7 +8,7 @@ static int create_file(struct fs *fs, struct fs_call *call, struct mutation *mut
 {
     int error = -ECONNRESET;
 
-    mutation->creation.ino = store_new_number(fs->store);
+    mutation->creation.ino = cache_new_number(fs->cache);
     for (int attempt = 0; attempt < CREATE_ATTEMPTS && error == -ECONNRESET; attempt++) {
         error = upload_create(fs, call, path, core_program_flags(fs), &mutation->creation);
         /* It may be the file of our lost request, or another client's: nobody can say who won. */

@@ -143,7 +143,7 @@ static void charge(struct fs *fs, struct walk *walk, struct node *node)
     }
 }
 
-static void adopt_stored(struct fs *fs, struct node *node, struct store_small_read *read)
+static void adopt_stored(struct fs *fs, struct node *node, struct cache_small_read *read)
 {
     if (node->content != read->content || node->attr.size != read->size || kernel_is_edited(node) ||
         kernel_pages_since(node) || read_has_buffers(node, 0, read->size)) {
@@ -152,23 +152,23 @@ static void adopt_stored(struct fs *fs, struct node *node, struct store_small_re
     }
     read_add_stored(fs, node, 0, read->data, 0);
     if (!read->well_used)
-        store_touch(fs->store, read->content, 0, read->size);
+        cache_touch(fs->cache, read->content, 0, read->size);
     prefetch_push(fs, node);
 }
 
-static void read_stored(struct store *store, struct store_small_read *reads, size_t count)
+static void read_stored(struct cache *cache, struct cache_small_read *reads, size_t count)
 {
     for (size_t first = 0, last; first < count; first = last + 1) {
         for (last = first; last < count && reads[last].size <= SMALL_FILE_MAX;)
             last++;
         if (last > first)
-            store_read_small(store, reads + first, last - first);
+            cache_read_small(cache, reads + first, last - first);
         if (last == count)
             return;
 
-        struct store_small_read *read = &reads[last];
+        struct cache_small_read *read = &reads[last];
         read->data = buffer_new(read->size);
-        if (read->data && store_read(store, read->content, read->size, 0, read->size,
+        if (read->data && cache_read(cache, read->content, read->size, 0, read->size,
                                      read->data->bytes) < read->size)
             g_clear_pointer(&read->data, buffer_unref);
     }
@@ -177,19 +177,19 @@ static void read_stored(struct store *store, struct store_small_read *reads, siz
 /* Lets go of the nodes. */
 static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
 {
-    struct store_small_read reads[FILES_PER_STEP];
+    struct cache_small_read reads[FILES_PER_STEP];
     usec_t began = clock_now();
 
     for (unsigned i = 0; i < nodes->len; i++) {
         const struct node *node = nodes->pdata[i];
         bool unchanged = node->content && node->attr.size <= PREFETCH_FILE_MAX &&
-                         store_is_done(fs->store, node->data_ticket);
+                         cache_is_done(fs->cache, node->data_ticket);
 
         reads[i] =
-            (struct store_small_read){node->content, .size = unchanged ? node->attr.size : 0};
+            (struct cache_small_read){node->content, .size = unchanged ? node->attr.size : 0};
     }
     fs_unlock(fs);
-    read_stored(fs->store, reads, nodes->len);
+    read_stored(fs->cache, reads, nodes->len);
     fs_lock(fs);
     for (unsigned i = 0; i < nodes->len; i++) {
         /* Our own edits keep the content's number. */

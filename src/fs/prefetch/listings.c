@@ -26,7 +26,7 @@ void prefetch_listings(struct fs *fs, struct walk *walk)
     uint64_t entries = 0;
 
     walk->visits_at_scan = walk->visits;
-    if (!node_is_live(scope) || !node_is_within(node, scope) || store_is_behind(fs->store))
+    if (!node_is_live(scope) || !node_is_within(node, scope) || cache_is_behind(fs->cache))
         return;
     for (unsigned ahead = 0; node && ahead < reach && entries < ENTRIES_AHEAD_MAX; ahead++) {
         struct directory *directory = node->directory;

@@ -1,5 +1,5 @@
 /*
- * Fetched buffers that the store had no room for yet. They wait in memory, and are offered again.
+ * Fetched buffers that the cache had no room for yet. They wait in memory, and are offered again.
  *
  * A reader does not wait for a slow disk: what does not fit stays uncached. But a very fast link
  * can outrun even a good disk for a moment, and then a short pause is cheaper than fetching again
@@ -19,7 +19,7 @@ static bool put(struct fs *fs, struct read_buffer *buffer)
     const struct node *node = buffer->node;
 
     buffer->ticket =
-        store_put(fs->store, node->content, node->attr.size, buffer->offset, buffer->data);
+        cache_put(fs->cache, node->content, node->attr.size, buffer->offset, buffer->data);
     return buffer->ticket;
 }
 
@@ -39,7 +39,7 @@ void backlog_offer(struct fs *fs)
     while ((buffer = g_queue_peek_head(&fs->reads->backlog.buffers))) {
         bool outdated = version_is_in_flux(buffer->node);
 
-        if (!outdated && !buffer->ticket && !put(fs, buffer) && store_is_behind(fs->store))
+        if (!outdated && !buffer->ticket && !put(fs, buffer) && cache_is_behind(fs->cache))
             return;
         backlog_forget(buffer);
     }

@@ -12,7 +12,7 @@ static void query(struct block_runs *runs)
     runs->used = 0;
     runs->count = MIN(BLOCKS_PER_QUERY, block_ceiling(runs->limit - runs->start) / BLOCK_BYTES);
     fs_unlock(runs->fs);
-    store_blocks(runs->fs->store, runs->content, runs->size, runs->start / BLOCK_BYTES, runs->count,
+    cache_blocks(runs->fs->cache, runs->content, runs->size, runs->start / BLOCK_BYTES, runs->count,
                  runs->answers);
     fs_lock(runs->fs);
 }

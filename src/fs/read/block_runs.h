@@ -1,4 +1,4 @@
-/* Goes through a range of a content in runs of blocks that the store either has or lacks. */
+/* Goes through a range of a content in runs of blocks that the cache either has or lacks. */
 #pragma once
 
 #include "read.h"

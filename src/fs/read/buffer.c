@@ -1,7 +1,7 @@
 /* The life of buffers in memory. */
 #include "private.h"
 
-/* Unread data waits this long in memory; longer if the store does not have it. */
+/* Unread data waits this long in memory; longer if the cache does not have it. */
 #define STORED_LIFETIME (3 * SECOND)
 #define UNSTORED_LIFETIME (10 * SECOND)
 #define BUFFER_MEMORY_MIN (UINT64_C(120) << 20)
@@ -105,7 +105,7 @@ void read_add_stored(struct fs *fs, struct node *node, uint64_t offset, struct b
     struct read_buffer *buffer = read_buffer_new(fs, node, offset, data->length);
 
     buffer->from_disk = true;
-    /* What a program has just written is kept only until the store has it. */
+    /* What a program has just written is kept only until the cache has it. */
     buffer->served = ticket ? buffer->length : 0;
     buffer->ticket = ticket;
     read_buffer_arrive(buffer, data);
@@ -146,16 +146,16 @@ void read_buffer_detach(struct read_buffer *buffer)
     free_if_unused(buffer);
 }
 
-static bool awaits_store(const struct read_buffer *buffer)
+static bool awaits_cache(const struct read_buffer *buffer)
 {
-    return buffer->backlog_link.data || !store_is_done(buffer->fs->store, buffer->ticket);
+    return buffer->backlog_link.data || !cache_is_done(buffer->fs->cache, buffer->ticket);
 }
 
 void read_buffer_release(struct read_buffer *buffer, uint64_t served)
 {
     buffer->users--;
     buffer->served += served;
-    if (buffer->served >= buffer->length && !awaits_store(buffer))
+    if (buffer->served >= buffer->length && !awaits_cache(buffer))
         read_buffer_detach(buffer);
     else
         free_if_unused(buffer);
@@ -198,7 +198,7 @@ void read_buffers_retire(struct fs *fs)
 
         next = link->next;
         if (fs->ending ||
-            ((buffer->served >= buffer->length || expired || crowded) && !awaits_store(buffer)))
+            ((buffer->served >= buffer->length || expired || crowded) && !awaits_cache(buffer)))
             read_buffer_detach(buffer);
     }
 }

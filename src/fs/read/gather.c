@@ -1,4 +1,4 @@
-/* Puts a read together from buffers in memory, the store and the server, in that order. */
+/* Puts a read together from buffers in memory, the cache and the server, in that order. */
 #include <string.h>
 
 #include "private.h"
@@ -29,7 +29,7 @@ static void align_range(const struct node *node, uint64_t *start, uint64_t *end)
     *end = small ? node->attr.size : MIN(block_ceiling(*end), node->attr.size);
 }
 
-/* Page-aligned, so that the store may read into it directly. */
+/* Page-aligned, so that the cache may read into it directly. */
 static struct buffer *gather_allocate(struct gather *gather, uint64_t end)
 {
     struct buffer *buffer = buffer_new(end - gather->start + PAGE_BYTES);
@@ -62,7 +62,7 @@ static void copy_buffer(struct fs *fs, struct gather *gather, struct read_buffer
     if (large)
         fs_lock(fs);
     gather->position = to;
-    /* What has been served once stays in memory only until the store has it. */
+    /* What has been served once stays in memory only until the cache has it. */
     if (!buffer->from_disk && buffer->served < buffer->length)
         gather->network_bytes += served;
     read_buffer_release(buffer, served);
@@ -75,7 +75,7 @@ static bool copy_stored(struct fs *fs, struct gather *gather, uint64_t stop)
     if (!gather->content || fs->config->cache == CACHE_NONE)
         return false;
     fs_unlock(fs);
-    uint64_t got = store_read(fs->store, gather->content, gather->size, from, stop - from,
+    uint64_t got = cache_read(fs->cache, gather->content, gather->size, from, stop - from,
                               gather->bytes + (from - gather->start));
     fs_lock(fs);
     gather->position += got;

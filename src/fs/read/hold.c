@@ -1,4 +1,4 @@
-/* Buffers that are fetched for the store's sake, and that no program may ever read. */
+/* Buffers that are fetched for the cache's sake, and that no program may ever read. */
 #include "private.h"
 
 GPtrArray *read_hold_range(struct node *node, uint64_t start, uint64_t end)

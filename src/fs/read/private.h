@@ -32,7 +32,7 @@ struct read_buffer {
     usec_t arrived_at;
     GList node_link;
     GList arrival_link;
-    GList backlog_link; /* its data is NULL unless it waits for the store */
+    GList backlog_link; /* its data is NULL unless it waits for the cache */
 };
 
 struct stream {
@@ -82,7 +82,7 @@ void read_buffer_release(struct read_buffer *buffer, uint64_t served);
 
 /* backlog.c */
 
-/* Has the store take the buffer, now or when it has room. */
+/* Has the cache take the buffer, now or when it has room. */
 void backlog_store(struct fs *fs, struct read_buffer *buffer);
 void backlog_forget(struct read_buffer *buffer);
 void backlog_offer(struct fs *fs);

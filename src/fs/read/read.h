@@ -4,7 +4,7 @@
  * Invariants:
  * - A read buffer is a block-aligned range of one content, in flight or in memory. The attached
  *   buffers of a node do not overlap, and all belong to its present version.
- * - A buffer stays attached until the store has it and a program has read it, so a reader waits
+ * - A buffer stays attached until the cache has it and a program has read it, so a reader waits
  *   for neither a second fetch nor the disk.
  * - Data whose handle reported another file or version is never used, and data that was fetched
  *   while the version was in flux is never stored.
@@ -31,7 +31,7 @@ void reads_start(struct fs *fs);
 void reads_free(struct fs *fs);
 void read_free_node(struct node *node);
 
-/* Adds data of the node's version that the store has, or has been given with `ticket`. */
+/* Adds data of the node's version that the cache has, or has been given with `ticket`. */
 void read_add_stored(struct fs *fs, struct node *node, uint64_t offset, struct buffer *data,
                      ticket_t ticket);
 
@@ -58,7 +58,7 @@ void backlog_drain(struct fs *fs, struct fs_call *call);
 
 /* fetch.c */
 
-/* Requests what neither a buffer nor the store holds. Sleeps on the disk. */
+/* Requests what neither a buffer nor the cache holds. Sleeps on the disk. */
 void fetch_missing(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
                    enum remote_priority priority);
 
@@ -69,7 +69,7 @@ unsigned fetch_count_ahead(const struct fs *fs);
 /* Waits for the file's first buffer, and requests it if the file is small and has none. Sleeps. */
 int fetch_start_of_file(struct fs *fs, struct fs_call *call, struct node *node);
 
-/* hold.c: for one who fetches only in order to fill the store. */
+/* hold.c: for one who fetches only in order to fill the cache. */
 
 /* Holds the buffers of a range that come from the server. The array does not own them. */
 GPtrArray *read_hold_range(struct node *node, uint64_t start, uint64_t end);
@@ -79,8 +79,8 @@ uint64_t read_buffer_length(const struct read_buffer *buffer);
 bool read_buffer_is_in_flight(const struct read_buffer *buffer);
 
 /*
- * Offers an arrived buffer to the store. Returns 0 with its ticket, which is 0 if the file is being
- * changed; -ENOBUFS if the store has no room yet; -EAGAIN if it is outdated; or the fetch's error.
+ * Offers an arrived buffer to the cache. Returns 0 with its ticket, which is 0 if the file is being
+ * changed; -ENOBUFS if the cache has no room yet; -EAGAIN if it is outdated; or the fetch's error.
  */
 int read_buffer_persist(struct read_buffer *buffer, ticket_t *ticket);
 

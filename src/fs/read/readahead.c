@@ -43,7 +43,7 @@ static void note_reuse(struct fs *fs, struct node *node, uint64_t offset, uint64
     uint64_t end = offset + length;
 
     if (node->content && !fetched_ahead && !read_buffer_at(node, offset, &end))
-        store_touch(fs->store, node->content, offset, length);
+        cache_touch(fs->cache, node->content, offset, length);
 }
 
 void readahead_follow(struct fs *fs, struct node *node, uint64_t offset, uint64_t length)

@@ -39,7 +39,7 @@ bool node_is_cacheable(const struct fs *fs, const struct node *node)
 uint64_t node_content(struct fs *fs, struct node *node)
 {
     if (!node->content) {
-        node->content = store_new_number(fs->store);
+        node->content = cache_new_number(fs->cache);
         if (node_is_cacheable(fs, node))
             node_save(fs, node);
     }
@@ -51,7 +51,7 @@ void node_replace_content(struct fs *fs, struct node *node, uint64_t content, ti
     INVARIANT(!node->directory);
     if (node->content != content) {
         if (node->content)
-            store_drop(fs->store, node->content);
+            cache_drop(fs->cache, node->content);
         node->marks &= ~MARK_PINNED;
     }
     node->content = content;
@@ -63,7 +63,7 @@ void node_drop_content(struct fs *fs, struct node *node)
     bool was_pinned = node->marks & MARK_PINNED;
 
     if (node->content)
-        store_drop(fs->store, node->content);
+        cache_drop(fs->cache, node->content);
     node->content = 0;
     node->marks &= ~(MARK_RACY | MARK_PINNED);
     fs->events->data_dropped(fs, node, was_pinned);
@@ -86,7 +86,7 @@ void directory_forget_listing(struct fs *fs, struct node *node)
 {
     node->directory->complete = false;
     node->directory->saved = false;
-    store_begin_listing(fs->store, node->ino);
+    cache_begin_listing(fs->cache, node->ino);
 }
 
 void directory_forget_size(struct node *node)

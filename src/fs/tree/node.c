@@ -89,7 +89,7 @@ struct node *node_add(struct fs *fs, struct node *parent, const char *name, uint
 struct node *node_add_new(struct fs *fs, struct node *parent, const char *name, uint64_t ino,
                           const struct attr *attr)
 {
-    struct node *node = node_add(fs, parent, name, ino ? ino : store_new_number(fs->store), attr);
+    struct node *node = node_add(fs, parent, name, ino ? ino : cache_new_number(fs->cache), attr);
 
     if (node->directory)
         node->directory->loaded = true;
@@ -161,10 +161,10 @@ struct node *node_renumber(struct fs *fs, struct node *node, const struct attr *
 
     leave_parent(node);
     g_hash_table_remove(fs->tree->nodes, &node->ino);
-    node->ino = store_new_number(fs->store);
+    node->ino = cache_new_number(fs->cache);
     g_hash_table_insert(fs->tree->nodes, &node->ino, node);
     enter_parent(node, parent, node->name);
-    parent->directory->removal_ticket = store_remove_entry(fs->store, old_ino);
+    parent->directory->removal_ticket = cache_remove_entry(fs->cache, old_ino);
     node_save(fs, node);
 
     struct node *former = node_add(fs, NULL, node->name, old_ino, attr);
@@ -202,21 +202,21 @@ static void make_gone(struct fs *fs, struct node *node)
 
 void node_remove(struct fs *fs, struct node *node)
 {
-    node->parent->directory->removal_ticket = store_remove_entry(fs->store, node->ino);
+    node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->ino);
     make_gone(fs, node);
 }
 
 void node_hide(struct fs *fs, struct node *node)
 {
     node->hidden = true;
-    node->parent->directory->removal_ticket = store_remove_entry(fs->store, node->ino);
+    node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->ino);
 }
 
 void node_free(struct fs *fs, struct node *node)
 {
     fs->events->node_freed(fs, node);
     if (node->gone && node->content)
-        store_drop(fs->store, node->content);
+        cache_drop(fs->cache, node->content);
     if (node->parent)
         leave_parent(node);
     if (node->ino)

@@ -11,7 +11,7 @@ void node_save(struct fs *fs, struct node *node)
     if (!node_is_live(node) || node->misplaced || node->hidden)
         return;
 
-    struct store_entry entry = {
+    struct cache_entry entry = {
         .ino = node->ino,
         .parent = node->parent ? node->parent->ino : 0,
         .name = node->name,
@@ -22,7 +22,7 @@ void node_save(struct fs *fs, struct node *node)
         .used_at = node->directory ? node->directory->used_at : 0,
         .link = node->link,
     };
-    node->ticket = store_save_entry(fs->store, &entry);
+    node->ticket = cache_save_entry(fs->cache, &entry);
 }
 
 void node_save_move(struct fs *fs, struct node *node, struct node *former_parent)
@@ -39,14 +39,14 @@ void directory_save(struct fs *fs, struct node *node)
 
     if (!node_is_live(node) || !directory->complete || directory->unborn)
         return;
-    store_begin_listing(fs->store, node->ino);
+    cache_begin_listing(fs->cache, node->ino);
     FOR_EACH_CHILD(child, directory->children)
         node_save(fs, child);
-    node->ticket = store_end_listing(fs->store, node->ino);
+    node->ticket = cache_end_listing(fs->cache, node->ino);
     directory->saved = true;
 }
 
-static struct node *adopt(struct fs *fs, struct node *parent, const struct store_entry *entry)
+static struct node *adopt(struct fs *fs, struct node *parent, const struct cache_entry *entry)
 {
     struct node *node = node_add(fs, parent, entry->name, entry->ino, &entry->attr);
 
@@ -63,13 +63,13 @@ static struct node *adopt(struct fs *fs, struct node *parent, const struct store
 
 bool tree_load_root(struct fs *fs)
 {
-    fs->tree->store_generation = store_generation(fs->store);
+    fs->tree->cache_generation = cache_generation(fs->cache);
     fs_unlock(fs);
-    g_autoptr(GArray) entries = store_load_name(fs->store, 0, "");
+    g_autoptr(GArray) entries = cache_load_name(fs->cache, 0, "");
     fs_lock(fs);
 
     for (unsigned i = 0; i < entries->len && !fs->tree->root; i++) {
-        const struct store_entry *entry = &g_array_index(entries, struct store_entry, i);
+        const struct cache_entry *entry = &g_array_index(entries, struct cache_entry, i);
 
         if (entry->ino == ROOT_INO && attr_is_directory(&entry->attr))
             fs->tree->root = adopt(fs, NULL, entry);
@@ -83,7 +83,7 @@ bool tree_load_root(struct fs *fs)
     return known;
 }
 
-static bool memory_overrides(struct fs *fs, struct node *parent, const struct store_entry *entry)
+static bool memory_overrides(struct fs *fs, struct node *parent, const struct cache_entry *entry)
 {
     if (node_get(fs, entry->ino))
         return true;
@@ -101,15 +101,15 @@ static bool try_load(struct fs *fs, struct node *node, const char *name, bool *c
     g_autoptr(GArray) entries = NULL;
 
     fs_unlock(fs);
-    if (store_is_done(fs->store, removal) || store_wait(fs->store, removal) == 0) {
-        entries = name ? store_load_name(fs->store, node->ino, name)
-                       : store_load_directory(fs->store, node->ino, complete);
+    if (cache_is_done(fs->cache, removal) || cache_wait(fs->cache, removal) == 0) {
+        entries = name ? cache_load_name(fs->cache, node->ino, name)
+                       : cache_load_directory(fs->cache, node->ino, complete);
     }
     fs_lock(fs);
     if (node->directory->removal_ticket != removal)
         return false;
     for (unsigned i = 0; entries && i < entries->len && !node->gone; i++) {
-        const struct store_entry *entry = &g_array_index(entries, struct store_entry, i);
+        const struct cache_entry *entry = &g_array_index(entries, struct cache_entry, i);
 
         if (!memory_overrides(fs, node, entry))
             adopt(fs, node, entry);
@@ -173,11 +173,11 @@ struct node *node_load_path(struct fs *fs, const char *path)
 
 void tree_resave(struct fs *fs)
 {
-    uint64_t generation = store_generation(fs->store);
+    uint64_t generation = cache_generation(fs->cache);
 
-    if (generation == fs->tree->store_generation)
+    if (generation == fs->tree->cache_generation)
         return;
-    fs->tree->store_generation = generation;
+    fs->tree->cache_generation = generation;
     node_save(fs, fs->tree->root);
     for (GList *link = fs->tree->directories.head; link; link = link->next) {
         struct node *node = link->data;

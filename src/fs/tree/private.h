@@ -9,7 +9,7 @@ struct tree {
     GQueue loose;        /* absent and gone nodes, waiting to be freed */
     uint64_t held_nodes; /* those that the kernel knows */
     uint64_t changes;    /* the sum over all nodes */
-    uint64_t store_generation;
+    uint64_t cache_generation;
 
     GQueue path_locks;           /* nodes whose path a change on the server is using */
     unsigned moving_directories; /* being renamed or removed on the server */

@@ -62,7 +62,7 @@ enum node_mark {
     MARK_RACY = 1 << 0,       /* fetched so soon after its mtime that an edit could share it */
     MARK_NOT_LINK = 1 << 1,   /* has the size of a symlink, and is none */
     MARK_NAME_GUESS = 1 << 2, /* the letter case is a program's, not the server's */
-    MARK_PINNED = 1 << 3,     /* its content is pinned in the store */
+    MARK_PINNED = 1 << 3,     /* its content is pinned in the cache */
 };
 
 typedef struct node {
@@ -228,7 +228,7 @@ void node_unmark(struct node *node, enum node_mark marks);
 /* Takes over `target`. */
 void node_set_link(struct node *node, char *target);
 
-/* Whether the store is to keep the file's data. */
+/* Whether the cache is to keep the file's data. */
 bool node_is_cacheable(const struct fs *fs, const struct node *node);
 
 /* Its content, which is given a number and saved if it has none. */
@@ -270,7 +270,7 @@ void directory_load_name(struct fs *fs, struct node *node, const char *name);
 /* The live node at `path` as far as memory and index know, or NULL. Sleeps on the disk. */
 struct node *node_load_path(struct fs *fs, const char *path);
 
-/* Saves everything again if the store has lost it. */
+/* Saves everything again if the cache has lost it. */
 void tree_resave(struct fs *fs);
 
 /* trim.c */

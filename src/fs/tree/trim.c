@@ -49,7 +49,7 @@ static unsigned unload(struct fs *fs, struct node *node)
         next = node_after(directory->children, child->ino);
         visits++;
         if (!is_unused(child) || child->hidden ||
-            !store_is_done(fs->store, MAX(child->ticket, child->data_ticket)))
+            !cache_is_done(fs->cache, MAX(child->ticket, child->data_ticket)))
             continue;
         node_free(fs, child);
         directory->loaded = false;

@@ -2,7 +2,7 @@
  * Merges a batch that the server has accepted into the cache, so that reading back costs nothing.
  *
  * A large content is edited in place: blocks that the batch touches are stored again, or dropped if
- * the rest of them is not cached. Until the store has caught up, readers get the new blocks from
+ * the rest of them is not cached. Until the cache has caught up, readers get the new blocks from
  * buffers, or from the batch, which stays on top until the end.
  */
 #include <string.h>
@@ -24,7 +24,7 @@ struct commit {
     uint64_t content;
     bool in_place;
     ticket_t ticket;
-    GArray *kept;   /* of struct new_blocks; NULL if the store is waited for instead */
+    GArray *kept;   /* of struct new_blocks; NULL if the cache is waited for instead */
     bool must_wait; /* something was dropped, and no buffer can hide it */
     bool failed;
 };
@@ -33,7 +33,7 @@ static void drop(struct commit *commit, uint64_t offset, uint64_t length)
 {
     if (!commit->in_place)
         return;
-    commit->ticket = store_drop_range(commit->fs->store, commit->content, offset, length);
+    commit->ticket = cache_drop_range(commit->fs->cache, commit->content, offset, length);
     commit->must_wait = true;
 }
 
@@ -44,8 +44,8 @@ static void put(struct commit *commit, uint64_t offset, struct buffer *data)
     usec_t deadline = clock_now() + fs->config->timeout / 4;
     OWN_CALL(call);
 
-    while (!(ticket = store_put(fs->store, commit->content, commit->size, offset, data))) {
-        if (!store_is_behind(fs->store) || clock_now() > deadline ||
+    while (!(ticket = cache_put(fs->cache, commit->content, commit->size, offset, data))) {
+        if (!cache_is_behind(fs->cache) || clock_now() > deadline ||
             sleep_until(fs, &call, commit, clock_now() + 5 * MILLISECOND)) {
             commit->failed = true;
             return;
@@ -121,7 +121,7 @@ static void install(struct commit *commit)
 
     read_buffers_detach(node);
     if (!usable && commit->content)
-        store_drop(fs->store, commit->content);
+        cache_drop(fs->cache, commit->content);
     node_replace_content(fs, node, usable ? commit->content : 0, usable ? commit->ticket : 0);
     version_learn_size(node, commit->size);
     for (unsigned i = 0; commit->kept && i < commit->kept->len; i++) {
@@ -155,15 +155,15 @@ static void merge_into_cache(struct fs *fs, struct node *node, const struct exte
     commit.in_place = node->content && commit.limit && node->attr.size > SMALL_FILE_MAX &&
                       commit.size > SMALL_FILE_MAX;
     if (commit.size && !node->gone && node_is_cacheable(fs, node)) {
-        commit.content = commit.in_place ? node->content : store_new_number(fs->store);
+        commit.content = commit.in_place ? node->content : cache_new_number(fs->cache);
         /* The buffers of the last commit are about to go. */
-        commit.failed = commit.in_place && wait_for_store(fs, node->data_ticket);
+        commit.failed = commit.in_place && wait_for_cache(fs, node->data_ticket);
         if (commit.size <= SMALL_FILE_MAX)
             store_range(&commit, 0, commit.size);
         else
             store_touched_blocks(&commit);
         if (!commit.failed && (!kept || commit.must_wait))
-            commit.failed = wait_for_store(fs, commit.ticket);
+            commit.failed = wait_for_cache(fs, commit.ticket);
     }
     install(&commit);
 }

@@ -185,7 +185,7 @@ static int compare_some(struct comparison *comparison, uint64_t key, uint64_t *p
 int compare_with_server(struct comparison *comparison)
 {
     /* A handle from before the break could belong to another file. */
-    uint64_t key = store_new_number(comparison->job->fs->store);
+    uint64_t key = cache_new_number(comparison->job->fs->cache);
     uint64_t position = 0;
     int error = 0;
 

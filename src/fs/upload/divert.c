@@ -10,7 +10,7 @@ static void add_cached_ranges(struct run *run, struct extents *plan, uint64_t li
 {
     struct block_runs runs;
 
-    wait_for_store(run->fs, run->node->data_ticket);
+    wait_for_cache(run->fs, run->node->data_ticket);
     block_runs_start(&runs, run->fs, run->node, 0, limit);
     while (block_runs_next(&runs)) {
         struct extent range = {runs.start, runs.end - runs.start, .source = SOURCE_CACHE};

@@ -33,16 +33,16 @@ int fixture_teardown(void **state)
     return error;
 }
 
-struct store *fixture_open(struct fixture *fixture)
+struct cache *fixture_open(struct fixture *fixture)
 {
     char *cause = NULL;
 
     fixture_close(fixture);
-    assert_int_equal(store_open(&fixture->config, &fixture->store, &cause), 0);
-    return fixture->store;
+    assert_int_equal(cache_open(&fixture->config, &fixture->cache, &cause), 0);
+    return fixture->cache;
 }
 
-struct store *fixture_open_sized(struct fixture *fixture, uint64_t limit)
+struct cache *fixture_open_sized(struct fixture *fixture, uint64_t limit)
 {
     fixture->config.cache_size = limit;
     return fixture_open(fixture);
@@ -50,11 +50,11 @@ struct store *fixture_open_sized(struct fixture *fixture, uint64_t limit)
 
 void fixture_close(struct fixture *fixture)
 {
-    store_close(fixture->store);
-    fixture->store = NULL;
+    cache_close(fixture->cache);
+    fixture->cache = NULL;
 }
 
-void fixture_crash(struct fixture *fixture, void (*work)(struct store *store))
+void fixture_crash(struct fixture *fixture, void (*work)(struct cache *cache))
 {
     int status = 0;
 
@@ -93,28 +93,28 @@ uint64_t fixture_du(const struct fixture *fixture)
     return bytes;
 }
 
-struct store_status status_of(struct store *store)
+struct cache_status status_of(struct cache *cache)
 {
-    struct store_status status;
+    struct cache_status status;
 
-    store_status(store, &status);
+    cache_status(cache, &status);
     return status;
 }
 
-void settle(struct store *store)
+void settle(struct cache *cache)
 {
-    /* The second round is for jobs that the first made the store queue for itself. */
+    /* The second round is for jobs that the first made the cache queue for itself. */
     for (int round = 0; round < 2; round++) {
-        ticket_t ticket = store_drop(store, ROOT_INO);
+        ticket_t ticket = cache_drop(cache, ROOT_INO);
 
-        store_wait(store, ticket);
-        assert_soon(store_is_done(store, ticket));
+        cache_wait(cache, ticket);
+        assert_soon(cache_is_done(cache, ticket));
     }
 }
 
 void assert_peak_within_limit(const struct fixture *fixture)
 {
-    ticket_t ticket = store_drop(fixture->store, ROOT_INO);
+    ticket_t ticket = cache_drop(fixture->cache, ROOT_INO);
     uint64_t limit = fixture->config.cache_size;
 
     /* A walk takes time, and can count both an evicted file and the one that took its place. */
@@ -122,7 +122,7 @@ void assert_peak_within_limit(const struct fixture *fixture)
         for (int walks = 1; fixture_du(fixture) > limit; walks++)
             assert_true(walks < 4);
         g_usleep(200);
-    } while (!store_is_done(fixture->store, ticket));
+    } while (!cache_is_done(fixture->cache, ticket));
 }
 
 struct buffer *pattern(uint64_t seed, uint64_t offset, uint64_t length)
@@ -140,34 +140,34 @@ struct buffer *pattern(uint64_t seed, uint64_t offset, uint64_t length)
     return buffer;
 }
 
-ticket_t put_range(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+ticket_t put_range(struct cache *cache, uint64_t content, uint64_t size, uint64_t offset,
                    uint64_t length, uint64_t seed)
 {
     g_autoptr(Buffer) data = pattern(seed, offset, length);
     ticket_t ticket;
 
-    while (!(ticket = store_put(store, content, size, offset, data)) && !status_of(store).failing)
+    while (!(ticket = cache_put(cache, content, size, offset, data)) && !status_of(cache).failing)
         g_usleep(1000);
     return ticket;
 }
 
-uint64_t put_file(struct store *store, uint64_t size)
+uint64_t put_file(struct cache *cache, uint64_t size)
 {
-    uint64_t content = store_new_number(store);
+    uint64_t content = cache_new_number(cache);
 
     for (uint64_t offset = 0; offset < size; offset += MIB)
-        put_range(store, content, size, offset, MIN(MIB, size - offset), content);
+        put_range(cache, content, size, offset, MIN(MIB, size - offset), content);
     return content;
 }
 
-uint64_t readable(struct store *store, uint64_t content, uint64_t size)
+uint64_t readable(struct cache *cache, uint64_t content, uint64_t size)
 {
     g_autofree uint8_t *bytes = g_malloc(MIN(size, MIB));
     uint64_t total = 0;
 
     for (uint64_t offset = 0; offset < size;) {
         uint64_t length = MIN(MIB, size - offset);
-        uint64_t got = store_read(store, content, size, offset, length, bytes);
+        uint64_t got = cache_read(cache, content, size, offset, length, bytes);
         g_autoptr(Buffer) expected = pattern(content, offset, got);
 
         assert_int_equal(memcmp(bytes, expected->bytes, got), 0);
@@ -177,58 +177,58 @@ uint64_t readable(struct store *store, uint64_t content, uint64_t size)
     return total;
 }
 
-uint64_t indexed_blocks(struct store *store, uint64_t content, uint64_t size)
+uint64_t indexed_blocks(struct cache *cache, uint64_t content, uint64_t size)
 {
     size_t count = (size + BLOCK_BYTES - 1) / BLOCK_BYTES;
     g_autofree bool *cached = g_new(bool, count);
     uint64_t total = 0;
 
-    store_blocks(store, content, size, 0, count, cached);
+    cache_blocks(cache, content, size, 0, count, cached);
     for (size_t i = 0; i < count; i++)
         total += cached[i];
     return total;
 }
 
-static uint64_t save(struct store *store, uint64_t parent, const char *name, uint64_t content,
+static uint64_t save(struct cache *cache, uint64_t parent, const char *name, uint64_t content,
                      uint32_t flags)
 {
-    struct store_entry entry = {.parent = parent, .name = (char *)name, .content = content};
+    struct cache_entry entry = {.parent = parent, .name = (char *)name, .content = content};
 
-    entry.ino = store_new_number(store);
+    entry.ino = cache_new_number(cache);
     entry.attr = (struct attr){.mtime = 17000000000000000, .id = entry.ino, .flags = flags};
-    store_save_entry(store, &entry);
+    cache_save_entry(cache, &entry);
     return entry.ino;
 }
 
-uint64_t save_file(struct store *store, uint64_t parent, const char *name, uint64_t content)
+uint64_t save_file(struct cache *cache, uint64_t parent, const char *name, uint64_t content)
 {
-    return save(store, parent, name, content, 0);
+    return save(cache, parent, name, content, 0);
 }
 
-uint64_t save_directory(struct store *store, uint64_t parent, const char *name)
+uint64_t save_directory(struct cache *cache, uint64_t parent, const char *name)
 {
-    return save(store, parent, name, 0, ATTR_DIRECTORY);
+    return save(cache, parent, name, 0, ATTR_DIRECTORY);
 }
 
-uint64_t save_listing(struct store *store, uint64_t parent, unsigned count)
+uint64_t save_listing(struct cache *cache, uint64_t parent, unsigned count)
 {
     char name[40];
 
-    g_snprintf(name, sizeof(name), "folder %" PRIu64, store_new_number(store));
-    uint64_t directory = save_directory(store, parent, name);
-    store_begin_listing(store, directory);
+    g_snprintf(name, sizeof(name), "folder %" PRIu64, cache_new_number(cache));
+    uint64_t directory = save_directory(cache, parent, name);
+    cache_begin_listing(cache, directory);
     for (unsigned i = 0; i < count; i++) {
         g_snprintf(name, sizeof(name), "photograph %u.jpeg", i);
-        save_file(store, directory, name, 0);
+        save_file(cache, directory, name, 0);
     }
-    store_end_listing(store, directory);
+    cache_end_listing(cache, directory);
     return directory;
 }
 
-int listed(struct store *store, uint64_t directory)
+int listed(struct cache *cache, uint64_t directory)
 {
     bool complete;
-    g_autoptr(GArray) entries = store_load_directory(store, directory, &complete);
+    g_autoptr(GArray) entries = cache_load_directory(cache, directory, &complete);
 
     return complete ? (int)entries->len : -1;
 }

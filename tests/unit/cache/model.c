@@ -35,24 +35,24 @@ static void mark(struct model_file *file, uint64_t first, uint64_t end, uint64_t
         file->seeds[i] = seed;
 }
 
-static void replace_file(struct model *model, struct store *store, struct model_file *file)
+static void replace_file(struct model *model, struct cache *cache, struct model_file *file)
 {
     if (file->content)
-        store_drop(store, file->content);
-    *file = (struct model_file){.content = store_new_number(store), .size = pick_size(model)};
+        cache_drop(cache, file->content);
+    *file = (struct model_file){.content = cache_new_number(cache), .size = pick_size(model)};
 }
 
-static void resize_file(struct model *model, struct store *store, struct model_file *file)
+static void resize_file(struct model *model, struct cache *cache, struct model_file *file)
 {
     uint64_t size = pick_size(model);
     uint64_t kept = MIN(size, file->size) <= SMALL_FILE_MAX ? 0 : MIN(size, file->size);
 
-    store_drop_range(store, file->content, kept, UINT64_MAX);
+    cache_drop_range(cache, file->content, kept, UINT64_MAX);
     mark(file, kept / BLOCK_BYTES, MODEL_BLOCKS, 0);
     file->size = size;
 }
 
-static void change_file(struct model *model, struct store *store, struct model_file *file)
+static void change_file(struct model *model, struct cache *cache, struct model_file *file)
 {
     bool small = file->size <= SMALL_FILE_MAX;
     uint64_t first = small || pick(model, 2) ? 0 : pick(model, blocks_of(file->size));
@@ -62,34 +62,34 @@ static void change_file(struct model *model, struct store *store, struct model_f
     uint64_t choice = file->content ? pick(model, 16) : 0;
 
     if (choice == 0) {
-        replace_file(model, store, file);
+        replace_file(model, cache, file);
     } else if (choice == 1) {
-        resize_file(model, store, file);
+        resize_file(model, cache, file);
     } else if (choice < 4 && !small) {
-        store_drop_range(store, file->content, offset + length / 2 % BLOCK_BYTES, 1);
+        cache_drop_range(cache, file->content, offset + length / 2 % BLOCK_BYTES, 1);
         mark(file, first, first + 1, 0);
     } else if (choice < 6) {
-        store_touch(store, file->content, offset, length);
+        cache_touch(cache, file->content, offset, length);
     } else if (choice == 6) {
-        store_pin(store, file->content, pick(model, 3) == 0);
+        cache_pin(cache, file->content, pick(model, 3) == 0);
     } else {
         mark(file, first, end, 1 + pick(model, 1 << 20));
-        if (!put_range(store, file->content, file->size, offset, length, file->seeds[first]))
-            store_drop_range(store, file->content, offset, length);
+        if (!put_range(cache, file->content, file->size, offset, length, file->seeds[first]))
+            cache_drop_range(cache, file->content, offset, length);
     }
 }
 
-static void save_child(struct store *store, const struct model_directory *directory, unsigned name)
+static void save_child(struct cache *cache, const struct model_directory *directory, unsigned name)
 {
     g_autofree char *text = g_strdup_printf("%0200u", name);
-    struct store_entry entry = {.parent = directory->ino, .name = text, .marks = name};
+    struct cache_entry entry = {.parent = directory->ino, .name = text, .marks = name};
 
     entry.ino = directory->children[name];
     if (entry.ino)
-        store_save_entry(store, &entry);
+        cache_save_entry(cache, &entry);
 }
 
-static void change_directory(struct model *model, struct store *store,
+static void change_directory(struct model *model, struct cache *cache,
                              struct model_directory *directory)
 {
     unsigned name = pick(model, MODEL_NAMES);
@@ -97,45 +97,45 @@ static void change_directory(struct model *model, struct store *store,
 
     if (choice == 0) {
         if (directory->ino)
-            store_remove_entry(store, directory->ino);
-        *directory = (struct model_directory){.ino = store_new_number(store)};
+            cache_remove_entry(cache, directory->ino);
+        *directory = (struct model_directory){.ino = cache_new_number(cache)};
     } else if (choice < 5) {
-        store_begin_listing(store, directory->ino);
+        cache_begin_listing(cache, directory->ino);
         for (unsigned i = 0; i < MODEL_NAMES; i++) {
             if (pick(model, 4) == 0)
-                directory->children[i] = pick(model, 4) ? store_new_number(store) : 0;
-            save_child(store, directory, i);
+                directory->children[i] = pick(model, 4) ? cache_new_number(cache) : 0;
+            save_child(cache, directory, i);
         }
-        store_end_listing(store, directory->ino);
+        cache_end_listing(cache, directory->ino);
         directory->complete = true;
     } else if (choice < 10 && directory->children[name]) {
-        store_remove_entry(store, directory->children[name]);
+        cache_remove_entry(cache, directory->children[name]);
         directory->children[name] = 0;
     } else {
-        directory->children[name] = store_new_number(store);
-        save_child(store, directory, name);
+        directory->children[name] = cache_new_number(cache);
+        save_child(cache, directory, name);
     }
 }
 
-void model_change(struct model *model, struct store *store)
+void model_change(struct model *model, struct cache *cache)
 {
     if (pick(model, 4))
-        change_file(model, store, &model->files[pick(model, MODEL_FILES)]);
+        change_file(model, cache, &model->files[pick(model, MODEL_FILES)]);
     else
-        change_directory(model, store, &model->directories[pick(model, MODEL_DIRECTORIES)]);
+        change_directory(model, cache, &model->directories[pick(model, MODEL_DIRECTORIES)]);
 }
 
-static uint64_t check_file(const struct model *model, struct store *store,
+static uint64_t check_file(const struct model *model, struct cache *cache,
                            const struct model_file *file)
 {
     g_autofree uint8_t *bytes = g_malloc(BLOCK_BYTES);
     bool cached[MODEL_BLOCKS];
     uint64_t total = 0;
 
-    store_blocks(store, file->content, file->size, 0, MODEL_BLOCKS, cached);
+    cache_blocks(cache, file->content, file->size, 0, MODEL_BLOCKS, cached);
     for (uint64_t i = 0; i < blocks_of(file->size); i++) {
         uint64_t got =
-            store_read(store, file->content, file->size, i * BLOCK_BYTES, BLOCK_BYTES, bytes);
+            cache_read(cache, file->content, file->size, i * BLOCK_BYTES, BLOCK_BYTES, bytes);
         g_autoptr(Buffer) expected = pattern(file->seeds[i], i * BLOCK_BYTES, got);
 
         assert_true(!got || got == MIN(BLOCK_BYTES, file->size - i * BLOCK_BYTES));
@@ -147,15 +147,15 @@ static uint64_t check_file(const struct model *model, struct store *store,
     return total;
 }
 
-static void check_directory(const struct model *model, struct store *store,
+static void check_directory(const struct model *model, struct cache *cache,
                             const struct model_directory *directory)
 {
     bool complete;
-    g_autoptr(GArray) entries = store_load_directory(store, directory->ino, &complete);
+    g_autoptr(GArray) entries = cache_load_directory(cache, directory->ino, &complete);
     unsigned expected = 0;
 
     for (unsigned i = 0; i < entries->len; i++) {
-        const struct store_entry *entry = &g_array_index(entries, struct store_entry, i);
+        const struct cache_entry *entry = &g_array_index(entries, struct cache_entry, i);
 
         assert_int_equal(entry->ino, directory->children[entry->marks]);
     }
@@ -165,16 +165,16 @@ static void check_directory(const struct model *model, struct store *store,
     assert_true(!model->loses_nothing || complete == directory->complete);
 }
 
-uint64_t model_check(const struct model *model, struct store *store)
+uint64_t model_check(const struct model *model, struct cache *cache)
 {
     uint64_t total = 0;
 
-    settle(store);
+    settle(cache);
     for (size_t i = 0; i < MODEL_FILES; i++)
-        total += check_file(model, store, &model->files[i]);
+        total += check_file(model, cache, &model->files[i]);
     for (size_t i = 0; i < MODEL_DIRECTORIES; i++) {
         if (model->directories[i].ino)
-            check_directory(model, store, &model->directories[i]);
+            check_directory(model, cache, &model->directories[i]);
     }
     return total;
 }

@@ -1,5 +1,5 @@
 /*
- * Random changes to a store, and what it may hold after them. A read must give the latest bytes or
+ * Random changes to a cache, and what it may hold after them. A read must give the latest bytes or
  * miss, and a complete listing must have exactly the entries that were saved.
  */
 #pragma once
@@ -32,7 +32,7 @@ struct model {
 
 void model_init(struct model *model, uint32_t seed);
 void model_clear(struct model *model);
-void model_change(struct model *model, struct store *store);
+void model_change(struct model *model, struct cache *cache);
 
-/* Settles the store first. Gives the bytes that could be read. */
-uint64_t model_check(const struct model *model, struct store *store);
+/* Settles the cache first. Gives the bytes that could be read. */
+uint64_t model_check(const struct model *model, struct cache *cache);

@@ -6,16 +6,16 @@
 #include "../../../src/cache/storage/folder.h"
 #include "model.h"
 
-static void assert_works(struct store *store)
+static void assert_works(struct cache *cache)
 {
-    settle(store);
-    assert_soon(!status_of(store).failing);
+    settle(cache);
+    assert_soon(!status_of(cache).failing);
 
-    uint64_t content = put_file(store, MIB);
-    uint64_t directory = save_listing(store, ROOT_INO, 3);
-    settle(store);
-    assert_int_equal(readable(store, content, MIB), MIB);
-    assert_int_equal(listed(store, directory), 3);
+    uint64_t content = put_file(cache, MIB);
+    uint64_t directory = save_listing(cache, ROOT_INO, 3);
+    settle(cache);
+    assert_int_equal(readable(cache, content, MIB), MIB);
+    assert_int_equal(listed(cache, directory), 3);
 }
 
 static char *only_pack(const struct fixture *fixture)
@@ -31,93 +31,93 @@ static char *only_pack(const struct fixture *fixture)
 
 static void a_flipped_byte_costs_its_block(void **state)
 {
-    struct store *store = fixture_open(*state);
-    uint64_t large = put_file(store, MIB);
-    uint64_t first = put_file(store, 1000);
-    uint64_t second = put_file(store, 1000);
+    struct cache *cache = fixture_open(*state);
+    uint64_t large = put_file(cache, MIB);
+    uint64_t first = put_file(cache, 1000);
+    uint64_t second = put_file(cache, 1000);
 
-    settle(store);
+    settle(cache);
     g_autofree char *path = content_path(*state, large);
     g_autofree char *pack = only_pack(*state);
     flip_byte(path, 3 * BLOCK_BYTES + 5);
     flip_byte(pack, 1500);
-    assert_int_equal(readable(store, large, MIB), MIB - BLOCK_BYTES);
-    assert_int_equal(readable(store, first, 1000), 1000);
-    assert_int_equal(readable(store, second, 1000), 0);
-    settle(store);
-    assert_int_equal(indexed_blocks(store, large, MIB), MIB / BLOCK_BYTES - 1);
-    assert_int_equal(indexed_blocks(store, second, 1000), 0);
-    assert_int_equal(status_of(store).damaged_blocks, 2);
+    assert_int_equal(readable(cache, large, MIB), MIB - BLOCK_BYTES);
+    assert_int_equal(readable(cache, first, 1000), 1000);
+    assert_int_equal(readable(cache, second, 1000), 0);
+    settle(cache);
+    assert_int_equal(indexed_blocks(cache, large, MIB), MIB / BLOCK_BYTES - 1);
+    assert_int_equal(indexed_blocks(cache, second, 1000), 0);
+    assert_int_equal(status_of(cache).damaged_blocks, 2);
 }
 
 static void late_news_of_damage_spares_a_newer_block(void **state)
 {
-    struct store *store = fixture_open(*state);
-    uint64_t content = put_file(store, MIB);
+    struct cache *cache = fixture_open(*state);
+    uint64_t content = put_file(cache, MIB);
     g_autofree char *path = content_path(*state, content);
 
-    settle(store);
+    settle(cache);
     flip_byte(path, 0);
-    put_range(store, content, MIB, 0, BLOCK_BYTES, content);
-    readable(store, content, MIB);
-    settle(store);
-    assert_int_equal(readable(store, content, MIB), MIB);
-    assert_int_equal(status_of(store).damaged_blocks, 0);
+    put_range(cache, content, MIB, 0, BLOCK_BYTES, content);
+    readable(cache, content, MIB);
+    settle(cache);
+    assert_int_equal(readable(cache, content, MIB), MIB);
+    assert_int_equal(status_of(cache).damaged_blocks, 0);
 }
 
 static void deleted_and_shortened_files_are_misses(void **state)
 {
-    struct store *store = fixture_open(*state);
-    uint64_t deleted = put_file(store, 3 * MIB);
-    uint64_t shortened = put_file(store, MIB);
-    uint64_t small = put_file(store, 1000);
+    struct cache *cache = fixture_open(*state);
+    uint64_t deleted = put_file(cache, 3 * MIB);
+    uint64_t shortened = put_file(cache, MIB);
+    uint64_t small = put_file(cache, 1000);
 
-    settle(store);
+    settle(cache);
     g_autofree char *deleted_path = content_path(*state, deleted);
     g_autofree char *shortened_path = content_path(*state, shortened);
     g_autofree char *pack = only_pack(*state);
     assert_int_equal(unlink(deleted_path) + unlink(pack), 0);
     assert_int_equal(truncate(shortened_path, BLOCK_BYTES + 9), 0);
-    assert_int_equal(readable(store, deleted, 3 * MIB) + readable(store, small, 1000), 0);
-    assert_int_equal(readable(store, shortened, MIB), BLOCK_BYTES);
-    settle(store);
-    assert_int_equal(status_of(store).live, BLOCK_BYTES);
+    assert_int_equal(readable(cache, deleted, 3 * MIB) + readable(cache, small, 1000), 0);
+    assert_int_equal(readable(cache, shortened, MIB), BLOCK_BYTES);
+    settle(cache);
+    assert_int_equal(status_of(cache).live, BLOCK_BYTES);
 
-    put_range(store, deleted, 3 * MIB, 0, 3 * MIB, deleted);
+    put_range(cache, deleted, 3 * MIB, 0, 3 * MIB, deleted);
     assert_int_equal(readable(fixture_open(*state), deleted, 3 * MIB), 3 * MIB);
 }
 
 static void a_deleted_file_is_not_reported_as_cached(void **state)
 {
-    struct store *store = fixture_open(*state);
-    uint64_t large = put_file(store, 3 * MIB);
-    uint64_t small = put_file(store, 1000);
+    struct cache *cache = fixture_open(*state);
+    uint64_t large = put_file(cache, 3 * MIB);
+    uint64_t small = put_file(cache, 1000);
 
-    settle(store);
+    settle(cache);
     g_autofree char *path = content_path(*state, large);
     g_autofree char *pack = only_pack(*state);
     assert_int_equal(unlink(path) + unlink(pack), 0);
-    assert_int_equal(indexed_blocks(store, large, MIB) + indexed_blocks(store, small, 1000), 0);
-    settle(store);
-    assert_int_equal(status_of(store).live, 0);
+    assert_int_equal(indexed_blocks(cache, large, MIB) + indexed_blocks(cache, small, 1000), 0);
+    settle(cache);
+    assert_int_equal(status_of(cache).live, 0);
 }
 
 static void losing_a_part_of_the_folder_resets_the_cache(void **state)
 {
     static const char *const parts[] = {"index", "index-wal", "data", ""};
-    struct store *store = fixture_open(*state);
+    struct cache *cache = fixture_open(*state);
 
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
         g_autofree char *path = fixture_path(*state, parts[i]);
-        uint64_t generation = store_generation(store);
-        uint64_t content = put_file(store, 4 * MIB);
+        uint64_t generation = cache_generation(cache);
+        uint64_t content = put_file(cache, 4 * MIB);
 
-        settle(store);
+        settle(cache);
         assert_int_equal(remove_tree(path), 0);
-        assert_works(store);
-        assert_true(store_generation(store) > generation);
-        assert_true(store_new_number(store) > content);
-        assert_int_equal(readable(store, content, 4 * MIB), 0);
+        assert_works(cache);
+        assert_true(cache_generation(cache) > generation);
+        assert_true(cache_new_number(cache) > content);
+        assert_int_equal(readable(cache, content, 4 * MIB), 0);
         assert_true(fixture_du(*state) < 3 * MIB);
     }
 }
@@ -143,7 +143,7 @@ static void damage_to_any_page_of_the_index_is_noticed(void **state)
     model_init(&model, 5);
     fixture_open_sized(*state, 4 * MIB);
     for (int i = 0; i < 60; i++)
-        model_change(&model, ((struct fixture *)*state)->store);
+        model_change(&model, ((struct fixture *)*state)->cache);
     fixture_close(*state);
     assert_true(g_file_get_contents(path, &sound, &length, NULL));
     for (gsize end = 4096; end <= length; end += 4096) {
@@ -159,20 +159,20 @@ static void an_index_that_is_cut_short_while_open_resets_the_cache(void **state)
 {
     g_autofree char *path = fixture_path(*state, "index");
     uint64_t directory = save_listing(fixture_open(*state), ROOT_INO, 500);
-    struct store *store = fixture_open(*state);
+    struct cache *cache = fixture_open(*state);
 
     assert_int_equal(truncate(path, 5000), 0);
-    assert_int_equal(listed(store, directory), -1);
-    assert_soon(store_generation(store) > 0);
-    assert_works(store);
+    assert_int_equal(listed(cache, directory), -1);
+    assert_soon(cache_generation(cache) > 0);
+    assert_works(cache);
 }
 
-static void store_and_wait(struct store *store)
+static void store_and_wait(struct cache *cache)
 {
-    put_range(store, 100, MIB, 0, MIB, 100);
-    put_range(store, 101, 8 * MIB, 0, MIB, 101);
-    put_range(store, 102, 1000, 0, 1000, 102);
-    settle(store);
+    put_range(cache, 100, MIB, 0, MIB, 100);
+    put_range(cache, 101, 8 * MIB, 0, MIB, 101);
+    put_range(cache, 102, 1000, 0, 1000, 102);
+    settle(cache);
 }
 
 /* A power cut can take the last commits, and leave the data that was written after them. */
@@ -186,20 +186,20 @@ static void a_sweep_follows_a_crash(void **state)
     assert_true(g_file_set_contents(overgrown, (char *)junk->bytes, 8 * MIB, NULL));
     assert_true(g_file_set_contents(unknown, (char *)junk->bytes, 8 * MIB, NULL));
 
-    struct store *store = fixture_open(*state);
+    struct cache *cache = fixture_open(*state);
     assert_soon(fixture_du(*state) < 2 * MIB);
-    assert_int_equal(readable(store, 100, MIB) + readable(store, 102, 1000), MIB + 1000);
+    assert_int_equal(readable(cache, 100, MIB) + readable(cache, 102, 1000), MIB + 1000);
 }
 
-static void churn_for_a_moment(struct store *store)
+static void churn_for_a_moment(struct cache *cache)
 {
     for (int i = 0; i < 120; i++) {
-        store_touch(store, put_file(store, i % 4 ? 50 * KIB : 300 * KIB), 0, i % 3 ? 0 : MIB);
-        save_listing(store, ROOT_INO, 20);
+        cache_touch(cache, put_file(cache, i % 4 ? 50 * KIB : 300 * KIB), 0, i % 3 ? 0 : MIB);
+        save_listing(cache, ROOT_INO, 20);
         if (i == 10)
-            settle(store);
+            settle(cache);
     }
-    g_usleep(store_new_number(store) % 20 * MILLISECOND);
+    g_usleep(cache_new_number(cache) % 20 * MILLISECOND);
 }
 
 static void the_limit_holds_across_kills(void **state)
@@ -212,15 +212,15 @@ static void the_limit_holds_across_kills(void **state)
         assert_true(fixture_du(fixture) <= 4 * MIB);
     }
 
-    struct store *store = fixture_open(fixture);
-    for (uint64_t number = store_new_number(store); number > ROOT_INO; number--) {
-        int entries = listed(store, number);
+    struct cache *cache = fixture_open(fixture);
+    for (uint64_t number = cache_new_number(cache); number > ROOT_INO; number--) {
+        int entries = listed(cache, number);
 
         assert_true(entries == -1 || entries == 20);
-        readable(store, number, 50 * KIB);
-        readable(store, number, 300 * KIB);
+        readable(cache, number, 50 * KIB);
+        readable(cache, number, 300 * KIB);
     }
-    assert_int_equal(store_generation(store), 0);
+    assert_int_equal(cache_generation(cache), 0);
 }
 
 int main(void)

@@ -6,7 +6,7 @@
 #include "cifscache/log.h"
 #include "model.h"
 
-/* The faults strike while the file "armed" exists. The store must be closed. */
+/* The faults strike while the file "armed" exists. The cache must be closed. */
 static void plan_faults(const struct fixture *fixture, const char *settings)
 {
     g_autofree char *text = g_strdup_printf("%s,while=%s/armed,report=%s/struck", settings,
@@ -43,14 +43,14 @@ static bool run_with_failing_call(struct fixture *fixture, unsigned call)
     arm(fixture);
     model_init(&model, 3);
     for (int round = 0; round < 2; round++) {
-        struct store *store = fixture_open_sized(fixture, MIB);
+        struct cache *cache = fixture_open_sized(fixture, MIB);
 
         /* A cache that was lost gives the model's numbers out again. */
-        while (store_new_number(store) < 10000U * round)
+        while (cache_new_number(cache) < 10000U * round)
             continue;
         for (int i = 0; i < 45; i++)
-            model_change(&model, store);
-        model_check(&model, store);
+            model_change(&model, cache);
+        model_check(&model, cache);
         assert_true(fixture_du(fixture) <= MIB);
     }
     fixture_close(fixture);
@@ -76,51 +76,51 @@ static void a_disk_that_often_fails_recovers(void **state)
         struct model model;
 
         plan_faults(*state, plans[i]);
-        struct store *store = fixture_open_sized(*state, 4 * MIB);
+        struct cache *cache = fixture_open_sized(*state, 4 * MIB);
         model_init(&model, i);
         for (int step = 0; step < 400; step++) {
-            model_change(&model, store);
+            model_change(&model, cache);
             if (step == 100) {
-                settle(store);
+                settle(cache);
                 arm(*state);
             } else if (step % 20 == 0) {
-                store_wait(store, store_drop(store, ROOT_INO));
+                cache_wait(cache, cache_drop(cache, ROOT_INO));
                 assert_true(fixture_du(*state) <= 4 * MIB);
             }
         }
         assert_true(disarm(*state));
-        model_check(&model, store);
-        assert_true(status_of(store).disk_errors > 0);
-        assert_int_equal(store_generation(store), 0);
+        model_check(&model, cache);
+        assert_true(status_of(cache).disk_errors > 0);
+        assert_int_equal(cache_generation(cache), 0);
         fixture_close(*state);
         model_clear(&model);
     }
 }
 
-static void a_failing_store_keeps_invalidations_and_drops_data(void **state)
+static void a_failing_cache_keeps_invalidations_and_drops_data(void **state)
 {
     plan_faults(*state, "from=1,writes");
-    struct store *store = fixture_open(*state);
-    uint64_t content = put_file(store, MIB);
+    struct cache *cache = fixture_open(*state);
+    uint64_t content = put_file(cache, MIB);
 
-    settle(store);
+    settle(cache);
     arm(*state);
-    ticket_t put = put_range(store, content, MIB, 0, BLOCK_BYTES, 99);
-    uint64_t directory = save_listing(store, ROOT_INO, 4);
-    ticket_t drop = store_drop_range(store, content, MIB - 1, 1);
-    assert_true(store_wait(store, drop) < 0);
-    assert_false(store_is_done(store, put));
-    assert_true(status_of(store).failing);
-    assert_int_equal(put_range(store, content, MIB, BLOCK_BYTES, BLOCK_BYTES, 99), 0);
-    assert_false(store_is_behind(store));
+    ticket_t put = put_range(cache, content, MIB, 0, BLOCK_BYTES, 99);
+    uint64_t directory = save_listing(cache, ROOT_INO, 4);
+    ticket_t drop = cache_drop_range(cache, content, MIB - 1, 1);
+    assert_true(cache_wait(cache, drop) < 0);
+    assert_false(cache_is_done(cache, put));
+    assert_true(status_of(cache).failing);
+    assert_int_equal(put_range(cache, content, MIB, BLOCK_BYTES, BLOCK_BYTES, 99), 0);
+    assert_false(cache_is_behind(cache));
 
     disarm(*state);
-    assert_soon(store_is_done(store, drop));
-    assert_int_equal(store_wait(store, drop), 0);
-    assert_true(store_wait(store, put) < 0);
-    assert_int_equal(readable(store, content, MIB), MIB - 2 * BLOCK_BYTES);
-    assert_int_equal(listed(store, directory), 4);
-    assert_false(status_of(store).failing);
+    assert_soon(cache_is_done(cache, drop));
+    assert_int_equal(cache_wait(cache, drop), 0);
+    assert_true(cache_wait(cache, put) < 0);
+    assert_int_equal(readable(cache, content, MIB), MIB - 2 * BLOCK_BYTES);
+    assert_int_equal(listed(cache, directory), 4);
+    assert_false(status_of(cache).failing);
 }
 
 static void an_endless_backlog_resets_the_cache(void **state)
@@ -128,19 +128,19 @@ static void an_endless_backlog_resets_the_cache(void **state)
     g_autofree char *link = g_strnfill(16000, 'x');
 
     plan_faults(*state, "from=1,writes");
-    struct store *store = fixture_open(*state);
-    uint64_t directory = save_listing(store, ROOT_INO, 4);
-    settle(store);
+    struct cache *cache = fixture_open(*state);
+    uint64_t directory = save_listing(cache, ROOT_INO, 4);
+    settle(cache);
     arm(*state);
     for (int i = 0; i < 7000; i++) {
-        store_save_entry(store, &(struct store_entry){
+        cache_save_entry(cache, &(struct cache_entry){
                                     .ino = 99, .parent = directory, .name = "link", .link = link});
     }
-    assert_soon(store_generation(store) > 0);
-    assert_soon(store_is_done(store, store_drop(store, 99)));
+    assert_soon(cache_generation(cache) > 0);
+    assert_soon(cache_is_done(cache, cache_drop(cache, 99)));
     disarm(*state);
-    assert_soon(!status_of(store).failing);
-    assert_int_equal(listed(store, directory), -1);
+    assert_soon(!status_of(cache).failing);
+    assert_int_equal(listed(cache, directory), -1);
 }
 
 static void a_slow_disk_refuses_puts_and_blocks_nobody(void **state)
@@ -149,17 +149,17 @@ static void a_slow_disk_refuses_puts_and_blocks_nobody(void **state)
     uint64_t offset = 0;
 
     plan_faults(*state, "slow=300");
-    struct store *store = fixture_open(*state);
+    struct cache *cache = fixture_open(*state);
     arm(*state);
-    assert_false(store_is_behind(store));
-    while (offset < 100 * MIB && store_put(store, 7, 100 * MIB, offset, data))
+    assert_false(cache_is_behind(cache));
+    while (offset < 100 * MIB && cache_put(cache, 7, 100 * MIB, offset, data))
         offset += MIB;
     assert_in_range(offset, 40 * MIB, 64 * MIB);
-    assert_true(store_is_behind(store));
+    assert_true(cache_is_behind(cache));
     disarm(*state);
-    settle(store);
-    assert_false(store_is_behind(store));
-    assert_int_equal(indexed_blocks(store, 7, 100 * MIB), offset / BLOCK_BYTES);
+    settle(cache);
+    assert_false(cache_is_behind(cache));
+    assert_int_equal(indexed_blocks(cache, 7, 100 * MIB), offset / BLOCK_BYTES);
 }
 
 int main(void)
@@ -167,7 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         fixture_test(any_one_call_may_fail),
         fixture_test(a_disk_that_often_fails_recovers),
-        fixture_test(a_failing_store_keeps_invalidations_and_drops_data),
+        fixture_test(a_failing_cache_keeps_invalidations_and_drops_data),
         fixture_test(an_endless_backlog_resets_the_cache),
         fixture_test(a_slow_disk_refuses_puts_and_blocks_nobody),
     };

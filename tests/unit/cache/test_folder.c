@@ -12,11 +12,11 @@
 static void assert_refused(const struct fixture *fixture, int error, const char *words)
 {
     g_autofree char *cause = NULL;
-    struct store *store = NULL;
+    struct cache *cache = NULL;
 
-    assert_int_equal(store_open(&fixture->config, &store, &cause), error);
+    assert_int_equal(cache_open(&fixture->config, &cache, &cause), error);
     assert_non_null(strstr(cause, words));
-    assert_null(store);
+    assert_null(cache);
 }
 
 static unsigned mode_of(const struct fixture *fixture, const char *name)
@@ -54,8 +54,8 @@ static void everything_is_private(void **state)
     mode_t mask = umask(0);
 
     assert_int_equal(mkdir(fixture->config.cache_dir, 0777), 0);
-    struct store *store = fixture_open(fixture);
-    store_wait(store, put_range(store, 7, MIB, 0, MIB, 7));
+    struct cache *cache = fixture_open(fixture);
+    cache_wait(cache, put_range(cache, 7, MIB, 0, MIB, 7));
     umask(mask);
     assert_int_equal(mode_of(fixture, "") | mode_of(fixture, "data"), 0700);
     assert_int_equal(mode_of(fixture, "index") | mode_of(fixture, "index-wal") |
@@ -80,35 +80,35 @@ static void symbolic_links_are_not_followed(void **state)
     assert_int_equal(unlink(fixture->config.cache_dir), 0);
     assert_int_equal(mkdir(fixture->config.cache_dir, 0700), 0);
     assert_int_equal(symlink(outside, data) + symlink(precious, index), 0);
-    struct store *store = fixture_open(fixture);
+    struct cache *cache = fixture_open(fixture);
     assert_int_equal(symlink(precious, content), 0);
-    assert_true(store_wait(store, put_range(store, 7, MIB, 0, MIB, 7)) < 0);
+    assert_true(cache_wait(cache, put_range(cache, 7, MIB, 0, MIB, 7)) < 0);
     assert_true(g_file_get_contents(precious, &text, NULL, NULL));
     assert_string_equal(text, "mine");
 }
 
-static void a_folder_that_cannot_be_made_gives_a_store_that_keeps_nothing(void **state)
+static void a_folder_that_cannot_be_made_gives_a_cache_that_keeps_nothing(void **state)
 {
     struct fixture *fixture = *state;
 
     assert_true(g_file_set_contents(fixture->config.cache_dir, "", 0, NULL));
-    struct store *store = fixture_open(fixture);
-    ticket_t ticket = put_range(store, 7, MIB, 0, MIB, 7);
-    assert_true(store_is_done(store, ticket) && store_wait(store, ticket) < 0);
-    assert_int_equal(readable(store, 7, MIB), 0);
-    assert_true(status_of(store).failing);
+    struct cache *cache = fixture_open(fixture);
+    ticket_t ticket = put_range(cache, 7, MIB, 0, MIB, 7);
+    assert_true(cache_is_done(cache, ticket) && cache_wait(cache, ticket) < 0);
+    assert_int_equal(readable(cache, 7, MIB), 0);
+    assert_true(status_of(cache).failing);
 
     assert_int_equal(unlink(fixture->config.cache_dir), 0);
-    assert_soon(store_generation(store) > 0);
-    assert_int_equal(store_wait(store, put_range(store, 7, MIB, 0, MIB, 7)), 0);
+    assert_soon(cache_generation(cache) > 0);
+    assert_int_equal(cache_wait(cache, put_range(cache, 7, MIB, 0, MIB, 7)), 0);
 }
 
-static void *exit_slowly(void *store)
+static void *exit_slowly(void *cache)
 {
     g_usleep(300 * MILLISECOND);
-    store_announce_exit(store);
+    cache_announce_exit(cache);
     g_usleep(2500 * MILLISECOND);
-    store_close(store);
+    cache_close(cache);
     return NULL;
 }
 
@@ -119,7 +119,7 @@ static void a_second_user_is_refused_unless_the_first_is_exiting(void **state)
     pthread_t first;
 
     assert_refused(fixture, -EBUSY, "cache in use");
-    pthread_create(&first, NULL, exit_slowly, g_steal_pointer(&fixture->store));
+    pthread_create(&first, NULL, exit_slowly, g_steal_pointer(&fixture->cache));
     assert_int_equal(readable(fixture_open(fixture), content, MIB), MIB);
     pthread_join(first, NULL);
 }
@@ -143,7 +143,7 @@ static void a_newer_format_is_refused_and_left_alone(void **state)
     assert_int_equal(readable(fixture_open(fixture), content, MIB), MIB);
 }
 
-/* Uses none of the store's code, which may change. */
+/* Uses none of the cache's code, which may change. */
 static void make_format_1_index(const struct fixture *fixture)
 {
     g_autofree char *script_path = g_build_filename(g_getenv("FIXTURES"), "format-1.sql", NULL);
@@ -181,18 +181,18 @@ static void format_1_still_opens(void **state)
     write_at(fixture, "data/c4", large->bytes + 2 * BLOCK_BYTES, 68928, 2 * BLOCK_BYTES);
     write_at(fixture, "data/p3", small->bytes, 1000, 500);
 
-    struct store *store = fixture_open(fixture);
-    g_autoptr(GArray) found = store_load_name(store, ROOT_INO, "GRÖSSE.BIN");
+    struct cache *cache = fixture_open(fixture);
+    g_autoptr(GArray) found = cache_load_name(cache, ROOT_INO, "GRÖSSE.BIN");
     assert_int_equal(found->len, 1);
-    assert_int_equal(g_array_index(found, struct store_entry, 0).content, 4);
-    assert_int_equal(listed(store, ROOT_INO), 2);
-    assert_int_equal(readable(store, 4, 200000), 200000 - BLOCK_BYTES);
-    assert_int_equal(readable(store, 6, 1000), 1000);
-    assert_int_equal(store_new_number(store), 7);
+    assert_int_equal(g_array_index(found, struct cache_entry, 0).content, 4);
+    assert_int_equal(listed(cache, ROOT_INO), 2);
+    assert_int_equal(readable(cache, 4, 200000), 200000 - BLOCK_BYTES);
+    assert_int_equal(readable(cache, 6, 1000), 1000);
+    assert_int_equal(cache_new_number(cache), 7);
 
-    store_drop(store, 4);
-    assert_int_equal(store_wait(store, store_drop(store, 6)), 0);
-    assert_int_equal(status_of(store).live, 0);
+    cache_drop(cache, 4);
+    assert_int_equal(cache_wait(cache, cache_drop(cache, 6)), 0);
+    assert_int_equal(status_of(cache).live, 0);
 }
 
 int main(void)
@@ -200,7 +200,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         fixture_test(everything_is_private),
         fixture_test(symbolic_links_are_not_followed),
-        fixture_test(a_folder_that_cannot_be_made_gives_a_store_that_keeps_nothing),
+        fixture_test(a_folder_that_cannot_be_made_gives_a_cache_that_keeps_nothing),
         fixture_test(a_second_user_is_refused_unless_the_first_is_exiting),
         fixture_test(a_newer_format_is_refused_and_left_alone),
         fixture_test(format_1_still_opens),

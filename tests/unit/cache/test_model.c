@@ -10,7 +10,7 @@ static unsigned setting(const char *name, unsigned usual)
 
 static void run_model(struct fixture *fixture, uint64_t limit, bool loses_nothing)
 {
-    struct store *store = fixture_open_sized(fixture, limit);
+    struct cache *cache = fixture_open_sized(fixture, limit);
     struct model model;
 
     print_message("CACHE_SEED=%u\n", setting("CACHE_SEED", 1));
@@ -18,16 +18,16 @@ static void run_model(struct fixture *fixture, uint64_t limit, bool loses_nothin
     model.loses_nothing = loses_nothing;
     for (unsigned round = 0; round < setting("CACHE_ROUNDS", 16); round++) {
         for (int i = g_rand_int_range(model.random, 1, 150); i > 0; i--)
-            model_change(&model, store);
+            model_change(&model, cache);
         assert_peak_within_limit(fixture);
-        uint64_t bytes = model_check(&model, store);
+        uint64_t bytes = model_check(&model, cache);
 
-        struct store_status status = status_of(store);
+        struct cache_status status = status_of(cache);
         assert_int_equal(status.live, bytes);
         assert_true(status.used <= limit);
-        assert_int_equal(status.damaged_blocks + status.disk_errors + store_generation(store), 0);
+        assert_int_equal(status.damaged_blocks + status.disk_errors + cache_generation(cache), 0);
         if (round % 7 == 6)
-            store = fixture_open(fixture);
+            cache = fixture_open(fixture);
     }
     model_clear(&model);
 }

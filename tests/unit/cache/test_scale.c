@@ -19,16 +19,16 @@ static uint64_t own_memory(void)
     return own_figure("/proc/self/status", "RssAnon:") * KIB;
 }
 
-static void index_a_million_files(struct store *store)
+static void index_a_million_files(struct cache *cache)
 {
     uint64_t before = own_memory();
 
     for (int i = 0; i < DIRECTORIES; i++) {
-        save_listing(store, ROOT_INO, FILES_EACH);
-        while (store_is_behind(store))
+        save_listing(cache, ROOT_INO, FILES_EACH);
+        while (cache_is_behind(cache))
             g_usleep(1000);
     }
-    settle(store);
+    settle(cache);
     assert_true(own_memory() < before + 20 * MIB);
 }
 
@@ -41,14 +41,14 @@ static void opening_and_memory_do_not_follow_the_size_of_the_index(void **state)
     fixture_crash(fixture, index_a_million_files);
 
     uint64_t bytes_read = own_figure("/proc/self/io", "rchar:");
-    struct store *store = fixture_open(fixture);
-    assert_true(status_of(store).index_bytes > 50 * MIB);
+    struct cache *cache = fixture_open(fixture);
+    assert_true(status_of(cache).index_bytes > 50 * MIB);
     assert_true(own_figure("/proc/self/io", "rchar:") - bytes_read < 32 * MIB);
 
-    g_autoptr(GArray) directories = store_load_directory(store, ROOT_INO, &complete);
+    g_autoptr(GArray) directories = cache_load_directory(cache, ROOT_INO, &complete);
     assert_int_equal(directories->len, DIRECTORIES);
     for (unsigned i = 0; i < directories->len; i++)
-        assert_int_equal(listed(store, g_array_index(directories, struct store_entry, i).ino),
+        assert_int_equal(listed(cache, g_array_index(directories, struct cache_entry, i).ino),
                          FILES_EACH);
 }
 

@@ -1,4 +1,4 @@
-/* Readers against the store's thread, which evicts, copies and resets under them. */
+/* Readers against the cache's thread, which evicts, copies and resets under them. */
 #include <unistd.h>
 
 #include "../../../src/cache/storage/folder.h"
@@ -9,7 +9,7 @@
 #define CHURNED 48
 
 struct crowd {
-    struct store *store;
+    struct cache *cache;
     bool pins_must_hit;
     atomic_bool stop;
     atomic_uint seeds;
@@ -25,69 +25,69 @@ static uint64_t size_of(uint64_t content)
 static void *read_at_random(void *argument)
 {
     struct crowd *crowd = argument;
-    struct store *store = crowd->store;
+    struct cache *cache = crowd->cache;
     g_autoptr(GRand) random = g_rand_new_with_seed(crowd->seeds++);
 
     while (!crowd->stop) {
         uint64_t content = 100 + g_rand_int_range(random, 0, PINNED + CHURNED);
         uint64_t size = size_of(content);
-        bool whole = readable(store, content, size) == size;
-        int entries = listed(store, ROOT_INO);
+        bool whole = readable(cache, content, size) == size;
+        int entries = listed(cache, ROOT_INO);
 
         assert_true(whole || content >= 100 + PINNED || !crowd->pins_must_hit);
         assert_true(entries == -1 || entries == 2);
         crowd->hits += whole;
         if (content % 3 == 0)
-            store_touch(store, content, 0, size);
-        int fd = content % 16 == 8 ? store_open_whole(store, content, size) : -1;
+            cache_touch(cache, content, 0, size);
+        int fd = content % 16 == 8 ? cache_open_whole(cache, content, size) : -1;
         if (fd >= 0)
-            store_close_whole(store, content, fd);
-        status_of(store);
+            cache_close_whole(cache, content, fd);
+        status_of(cache);
         g_usleep(50);
     }
     return NULL;
 }
 
-static void put(struct store *store, uint64_t content)
+static void put(struct cache *cache, uint64_t content)
 {
-    put_range(store, content, size_of(content), 0, size_of(content), content);
+    put_range(cache, content, size_of(content), 0, size_of(content), content);
 }
 
 static void churn(struct fixture *fixture, bool with_cleaner)
 {
-    struct crowd crowd = {.store = fixture_open_sized(fixture, 4 * MIB),
+    struct crowd crowd = {.cache = fixture_open_sized(fixture, 4 * MIB),
                           .pins_must_hit = !with_cleaner};
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    struct store *store = crowd.store;
+    struct cache *cache = crowd.cache;
     pthread_t readers[READERS];
 
-    while (store_new_number(store) < 1000)
+    while (cache_new_number(cache) < 1000)
         continue;
     for (uint64_t i = 0; i < PINNED; i++) {
-        store_pin(store, 100 + i, true);
-        put(store, 100 + i);
-        put(store, 100 + PINNED + i);
+        cache_pin(cache, 100 + i, true);
+        put(cache, 100 + i);
+        put(cache, 100 + PINNED + i);
     }
-    settle(store);
+    settle(cache);
     for (size_t i = 0; i < READERS; i++)
         pthread_create(&readers[i], NULL, read_at_random, &crowd);
     for (int step = 1; step <= 600 || crowd.hits < 100; step++) {
-        put(store, 100 + PINNED + g_rand_int_range(random, 0, CHURNED));
-        store_drop(store, 100 + PINNED + g_rand_int_range(random, 0, CHURNED));
-        put_file(store, 30 * KIB);
-        store_begin_listing(store, ROOT_INO);
-        save_file(store, ROOT_INO, "one", 0);
-        save_file(store, ROOT_INO, "two", 0);
-        ticket_t ticket = store_end_listing(store, ROOT_INO);
+        put(cache, 100 + PINNED + g_rand_int_range(random, 0, CHURNED));
+        cache_drop(cache, 100 + PINNED + g_rand_int_range(random, 0, CHURNED));
+        put_file(cache, 30 * KIB);
+        cache_begin_listing(cache, ROOT_INO);
+        save_file(cache, ROOT_INO, "one", 0);
+        save_file(cache, ROOT_INO, "two", 0);
+        ticket_t ticket = cache_end_listing(cache, ROOT_INO);
         if (step % 4 == 0)
-            store_wait(store, ticket);
+            cache_wait(cache, ticket);
         if (with_cleaner && step % 100 == 0)
             remove_tree(fixture->config.cache_dir);
     }
     crowd.stop = true;
     for (size_t i = 0; i < READERS; i++)
         pthread_join(readers[i], NULL);
-    settle(store);
+    settle(cache);
 }
 
 static void a_race_is_no_damage_and_hides_no_pinned_file(void **state)
@@ -95,8 +95,8 @@ static void a_race_is_no_damage_and_hides_no_pinned_file(void **state)
     struct fixture *fixture = *state;
 
     churn(fixture, false);
-    assert_int_equal(status_of(fixture->store).damaged_blocks, 0);
-    assert_true(status_of(fixture->store).evicted_bytes > 0);
+    assert_int_equal(status_of(fixture->cache).damaged_blocks, 0);
+    assert_true(status_of(fixture->cache).evicted_bytes > 0);
 }
 
 static void readers_outlast_resets(void **state)
@@ -104,7 +104,7 @@ static void readers_outlast_resets(void **state)
     struct fixture *fixture = *state;
 
     churn(fixture, true);
-    assert_true(store_generation(fixture->store) > 0);
+    assert_true(cache_generation(fixture->cache) > 0);
 }
 
 int main(void)

@@ -5,8 +5,8 @@
  * content of up to SMALL_FILE_MAX bytes is stored whole or not at all; a larger one block by block.
  * Calls that take `size` mean the size of the whole file.
  *
- * Changes are queued, applied in order by the store's thread, and visible to the loading and
- * reading calls once their ticket is done. Those calls and store_wait() block on the disk; no other
+ * Changes are queued, applied in order by the cache's thread, and visible to the loading and
+ * reading calls once their ticket is done. Those calls and cache_wait() block on the disk; no other
  * call does, and the lock that they take is below every lock of the caller. Nothing here is needed
  * for a right answer: when the disk fails, changes are lost and reads miss.
  */
@@ -24,7 +24,7 @@
 #define SMALL_FILE_MAX (UINT64_C(128) << 10)
 #define ROOT_INO UINT64_C(1)
 
-struct store;
+struct cache;
 
 /* Tickets rise; 0 is always done. */
 typedef uint64_t ticket_t;
@@ -32,34 +32,34 @@ typedef uint64_t ticket_t;
 /*
  * Opens config->cache_dir, first waiting for a daemon that is exiting. It fails, with a sentence in
  * `*cause`, only if the cache is in use, is not private or has a newer format. A cache that is
- * damaged starts empty, and one that cannot be written gives a store that keeps nothing.
+ * damaged starts empty, and one that cannot be written gives a cache that keeps nothing.
  */
-int store_open(const struct config *config, struct store **store, char **cause);
+int cache_open(const struct config *config, struct cache **cache, char **cause);
 
 /* From now on a new mount waits for this daemon, and is not refused. */
-void store_announce_exit(struct store *store);
+void cache_announce_exit(struct cache *cache);
 
 /* Applies what is queued. */
-void store_close(struct store *store);
+void cache_close(struct cache *cache);
 
 /* A number for an inode or a content: above ROOT_INO, rising, and used by nothing stored. */
-uint64_t store_new_number(struct store *store);
+uint64_t cache_new_number(struct cache *cache);
 
-/* Rises when the store has lost everything, so that the caller can save what it still knows. */
-uint64_t store_generation(struct store *store);
+/* Rises when the cache has lost everything, so that the caller can save what it still knows. */
+uint64_t cache_generation(struct cache *cache);
 
 /* Also true for a change that was lost for good. */
-bool store_is_done(struct store *store, ticket_t ticket);
+bool cache_is_done(struct cache *cache, ticket_t ticket);
 
-/* Hurries the change along. Fails at once while the store is failing, or if the change was lost. */
-int store_wait(struct store *store, ticket_t ticket);
+/* Hurries the change along. Fails at once while the cache is failing, or if the change was lost. */
+int cache_wait(struct cache *cache, ticket_t ticket);
 
 /* Whether so much is queued that work which can wait should wait. */
-bool store_is_behind(struct store *store);
+bool cache_is_behind(struct cache *cache);
 
 /* Entries */
 
-struct store_entry {
+struct cache_entry {
     uint64_t ino;
     uint64_t parent; /* 0 for the root, whose name is "" */
     char *name;
@@ -73,69 +73,69 @@ struct store_entry {
 };
 
 /* Replaces the entry with this number, and any other with this parent and name. Takes copies. */
-ticket_t store_save_entry(struct store *store, const struct store_entry *entry);
+ticket_t cache_save_entry(struct cache *cache, const struct cache_entry *entry);
 
 /* Removes the entry, and for a directory all entries and data below it. A file's data stays. */
-ticket_t store_remove_entry(struct store *store, uint64_t ino);
+ticket_t cache_remove_entry(struct cache *cache, uint64_t ino);
 
 /*
  * Saving every entry of a directory between these two makes its listing complete. It stays so
- * through later saves and removals, until the store evicts it.
+ * through later saves and removals, until the cache evicts it.
  */
-void store_begin_listing(struct store *store, uint64_t directory);
-ticket_t store_end_listing(struct store *store, uint64_t directory);
+void cache_begin_listing(struct cache *cache, uint64_t directory);
+ticket_t cache_end_listing(struct cache *cache, uint64_t directory);
 
-/* Both give an array of struct store_entry that frees its strings: empty on any failure. */
-GArray *store_load_directory(struct store *store, uint64_t directory, bool *complete);
+/* Both give an array of struct cache_entry that frees its strings: empty on any failure. */
+GArray *cache_load_directory(struct cache *cache, uint64_t directory, bool *complete);
 /* The entries whose name_key() equals that of `name`. */
-GArray *store_load_name(struct store *store, uint64_t directory, const char *name);
+GArray *cache_load_name(struct cache *cache, uint64_t directory, const char *name);
 
 /* Data */
 
 /*
  * Stores `data`, which starts at a block and ends at a block or at `size`, in place of what those
- * blocks held. Returns 0, and changes nothing, if too much is queued or the store is failing.
+ * blocks held. Returns 0, and changes nothing, if too much is queued or the cache is failing.
  */
-ticket_t store_put(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+ticket_t cache_put(struct cache *cache, uint64_t content, uint64_t size, uint64_t offset,
                    struct buffer *data);
 
 /* Forgets the blocks that overlap a range of a large content. `length` may be UINT64_MAX. */
-ticket_t store_drop_range(struct store *store, uint64_t content, uint64_t offset, uint64_t length);
-ticket_t store_drop(struct store *store, uint64_t content);
+ticket_t cache_drop_range(struct cache *cache, uint64_t content, uint64_t offset, uint64_t length);
+ticket_t cache_drop(struct cache *cache, uint64_t content);
 
 /* Tells eviction that a range was used again. Reads alone do not count. */
-void store_touch(struct store *store, uint64_t content, uint64_t offset, uint64_t length);
+void cache_touch(struct cache *cache, uint64_t content, uint64_t offset, uint64_t length);
 
 /* A pinned content is never evicted, nor are the entries that lead to it. Dropping it unpins it. */
-ticket_t store_pin(struct store *store, uint64_t content, bool pinned);
+ticket_t cache_pin(struct cache *cache, uint64_t content, bool pinned);
 
 /*
- * Reads and verifies a range that is aligned as for store_put(). Returns how many bytes from its
+ * Reads and verifies a range that is aligned as for cache_put(). Returns how many bytes from its
  * start were cached and sound, in whole blocks. A damaged block is forgotten.
  */
-uint64_t store_read(struct store *store, uint64_t content, uint64_t size, uint64_t offset,
+uint64_t cache_read(struct cache *cache, uint64_t content, uint64_t size, uint64_t offset,
                     uint64_t length, void *bytes);
 
-struct store_small_read {
+struct cache_small_read {
     uint64_t content;
     uint64_t size;
     struct buffer *data; /* out: the whole content, or NULL */
-    bool well_used;      /* out: store_touch() would change nothing */
+    bool well_used;      /* out: cache_touch() would change nothing */
 };
 
-/* store_read() for many small contents, with few calls to the index and the disk. */
-void store_read_small(struct store *store, struct store_small_read *reads, size_t count);
+/* cache_read() for many small contents, with few calls to the index and the disk. */
+void cache_read_small(struct cache *cache, struct cache_small_read *reads, size_t count);
 
 /* Sets cached[i] for `count` blocks from `first`, without reading them. */
-void store_blocks(struct store *store, uint64_t content, uint64_t size, uint64_t first,
+void cache_blocks(struct cache *cache, uint64_t content, uint64_t size, uint64_t first,
                   size_t count, bool *cached);
 
 /* For passthrough: the synced file of a large content that is wholly cached and verified. */
-int store_open_whole(struct store *store, uint64_t content, uint64_t size);
-/* Until this call, nothing changes the file that store_open_whole() returned. Closes `fd`. */
-void store_close_whole(struct store *store, uint64_t content, int fd);
+int cache_open_whole(struct cache *cache, uint64_t content, uint64_t size);
+/* Until this call, nothing changes the file that cache_open_whole() returned. Closes `fd`. */
+void cache_close_whole(struct cache *cache, uint64_t content, int fd);
 
-struct store_status {
+struct cache_status {
     bool failing;
     const char *io_engine; /* "io_uring" or "pread" */
     uint64_t limit;
@@ -148,4 +148,4 @@ struct store_status {
     uint64_t disk_errors;
 };
 
-void store_status(struct store *store, struct store_status *status);
+void cache_status(struct cache *cache, struct cache_status *status);
