@@ -171,7 +171,7 @@ def test_what_a_restarted_server_lost_is_sent_again(server, share, mount):
         writer.stdin.flush()
         wait_until(lambda: (share / "file").stat().st_size == 6 * MB)
         server.kill()
-        os.truncate(share / "file", 0)
+        share.revert("file", b"")
         server.start()
         writer.stdin.write(data[6 * MB :])
     assert writer.returncode == 0
@@ -179,7 +179,6 @@ def test_what_a_restarted_server_lost_is_sent_again(server, share, mount):
 
 
 def test_a_time_set_before_close_survives_on_a_long_link(share, relay, mount):
-    """There the close and the setting of the time overlap."""
     relay.set_link("wan")
     mnt = mount()
     for number in range(5):

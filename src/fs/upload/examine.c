@@ -64,9 +64,11 @@ static enum verdict judge_sent(const struct run *run, const struct comparison *c
 
     if (comparison->has_foreign || found->size > largest || found->size < smallest)
         return nobody_wrote ? VERDICT_UNCLEAR : VERDICT_FOREIGN;
-    if (sent->shared || (!nobody_wrote && (comparison->has_unknown || lost_cut)))
-        return VERDICT_UNCLEAR;
-    return VERDICT_OURS;
+    if (nobody_wrote)
+        return VERDICT_OURS;
+    /* A request of this job may have moved the mtime. If not, they may have cut or zeroed it. */
+    bool we_wrote = run->job->started && !sent->shared;
+    return we_wrote && !comparison->has_unknown && !lost_cut ? VERDICT_OURS : VERDICT_UNCLEAR;
 }
 
 /* The earlier batches, without what this one is going to replace. */
