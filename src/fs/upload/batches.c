@@ -194,8 +194,6 @@ static void apply_write(struct upload *upload, struct extents *batch, const stru
     extent.owner = batch;
     if (append && extent.length)
         batch->append_from = MIN(batch->append_from, extent.offset);
-    else if (extent_end(&extent) > batch->append_from)
-        batch->append_from = NO_APPEND;
     extents_write(batch, &extent);
     if (upload->view)
         extents_write(upload->view, &extent);

@@ -121,6 +121,38 @@ static bool is_full(const struct fs *fs, struct upload *upload)
             g_tree_nnodes(batch->tree) >= BATCH_EXTENTS_MAX);
 }
 
+/* An append moves with the end of the server's file, so an edit that covers it must follow it. */
+static bool covers_pending_append(struct upload *upload, const struct change_edit *edit)
+{
+    const struct extents *batch = open_batch(upload);
+
+    return batch && extents_appends(batch) &&
+           (edit->kind == EDIT_WRITE || edit->kind == EDIT_TRUNCATE) &&
+           edit->value + edit->length > batch->append_from;
+}
+
+/* Sleeps until the newest batch can take the edit. */
+static int await_batch(struct fs *fs, struct fs_call *call, struct node *node,
+                       const struct change_edit *edit, bool append)
+{
+    int error = reconcile(fs, call, node);
+
+    while (!error) {
+        struct upload *upload = upload_ensure(node);
+
+        if (!append && covers_pending_append(upload, edit)) {
+            error = through_flush(fs, call, node, NULL);
+        } else if (edit->length && is_full(fs, upload)) {
+            upload->crowded = true;
+            push_consider(fs, node);
+            error = sleep_on(fs, call, node);
+        } else {
+            break;
+        }
+    }
+    return error;
+}
+
 int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
                  const void *bytes, bool append)
 {
@@ -134,14 +166,11 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
             return -ENOMEM;
     }
 
-    int error = reconcile(fs, call, node);
-    while (!error && buffer && is_full(fs, upload_ensure(node))) {
-        upload_of(node)->crowded = true;
-        push_consider(fs, node);
-        error = sleep_on(fs, call, node);
-    }
-    if (error || node->gone)
+    int error = await_batch(fs, call, node, edit, append);
+    if (error || node->gone) {
+        upload_tidy(fs, node);
         return error ? error : -ESTALE;
+    }
 
     struct upload *upload = upload_ensure(node);
     uint64_t size = node_view(node).size;
