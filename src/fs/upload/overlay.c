@@ -69,7 +69,9 @@ int read_file(struct fs *fs, struct fs_call *call, struct node *node, uint64_t o
         if (!error || error == -ESTALE)
             error = read_once(fs, call, node, offset, length, data);
         if (error == -EAGAIN) {
-            attempt++;
+            /* While we hold the file, only sending our edits takes on another client's version. */
+            if (++attempt > 1 && (error = through_flush(fs, call, node, NULL)))
+                return error;
             /* Whatever the call was told so far has been disproved. */
             call->began = clock_now();
         } else if (!error || (error = core_wait_out_outage(fs, call, error))) {
