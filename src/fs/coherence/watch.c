@@ -148,7 +148,10 @@ static void follow_rename(struct fs *fs, struct node *parent, const char *name,
     struct node *node = node_is_live(parent) ? node_find(parent, name) : NULL;
 
     if (!node || !node_is_live(to_parent) || is_recently_ours(node) || tree_has_changes(fs) ||
-        node_is_within(to_parent, node) || name_is_hidden(fs, to_name))
+        node_is_within(to_parent, node))
+        return;
+    /* Another mount is about to delete the file, and with it any edit that followed it there. */
+    if (name_is_hidden(fs, to_name) || silly_is_replaced(to_name))
         return;
 
     struct node *target = node_find(to_parent, to_name);

@@ -105,6 +105,11 @@ bool silly_is_unlinked(const char *name)
     return g_str_has_prefix(name, UNLINKED_PREFIX);
 }
 
+bool silly_is_replaced(const char *name)
+{
+    return g_str_has_prefix(name, REPLACED_PREFIX);
+}
+
 bool silly_is_left_over(struct fs *fs, const char *name)
 {
     return has_prefix(fs, name, SILLY_UNLINKED, false) &&
@@ -115,7 +120,7 @@ bool silly_is_left_over(struct fs *fs, const char *name)
 bool name_is_hidden(struct fs *fs, const char *name)
 {
     return silly_is_unlinked(name) || stand_in_is_hidden(fs, name) ||
-           (g_str_has_prefix(name, REPLACED_PREFIX) &&
+           (silly_is_replaced(name) &&
             (has_prefix(fs, name, SILLY_REPLACED, true) ||
              g_hash_table_contains(fs->tree->inherited_names, name)));
 }

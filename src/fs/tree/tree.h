@@ -333,7 +333,9 @@ char *silly_name_new(struct fs *fs, enum silly kind);
 /* A pending change of an earlier run uses this name for a replaced file. */
 void silly_inherit(struct fs *fs, const char *name);
 
+/* These two know the silly names of every mount. */
 bool silly_is_unlinked(const char *name);
+bool silly_is_replaced(const char *name);
 
 /* Whether an earlier run of this mount has left the file behind, and it can be removed. */
 bool silly_is_left_over(struct fs *fs, const char *name);
