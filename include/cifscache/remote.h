@@ -28,7 +28,7 @@ enum remote_op {
     REMOTE_STATFS,    /* -> total_bytes, free_bytes */
     REMOTE_OPEN,      /* to read; leaves a handle for `key`; -> attr */
     REMOTE_READ,      /* offset, length -> data, short at the end of the file; see attr */
-    REMOTE_WRITE,     /* carries out `intent`, with `data`, if any, at `offset`; -> attr, born */
+    REMOTE_WRITE,     /* carries out `intent`, with `data`, if any, at `offset`; -> attr */
     REMOTE_SET_MTIME, /* of a directory, to intent.mtime */
     REMOTE_MKDIR,
     REMOTE_RMDIR,
@@ -89,11 +89,7 @@ enum intent_step {
 struct remote_intent {
     unsigned steps;       /* enum intent_step */
     struct attr expected; /* an id of 0 matches any file */
-    /*
-     * Servers reuse ids. If neither this nor the file's time of birth is 0 and they differ, it is
-     * another file.
-     */
-    int64_t born;
+    int64_t born_by;      /* servers reuse ids, so a file born later is another. 0 matches any */
     uint64_t cut;
     uint64_t size;
     int64_t mtime; /* the server keeps whole microseconds at best */
@@ -142,8 +138,11 @@ struct remote_request {
      * the OPEN that made it.
      */
     struct attr attr;
-    /* After a WRITE with REMOTE_ONCE: the file's time of birth if the server keeps one, or 0. */
-    int64_t born;
+    /*
+     * After a WRITE: the latest time of birth that the server can report for this file until it is
+     * next written, or 0 if that is unknown. Samba may derive that time from the file's others.
+     */
+    int64_t born_by;
     GArray *listing; /* of struct remote_entry */
     uint64_t total_bytes;
     uint64_t free_bytes;

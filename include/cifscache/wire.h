@@ -151,7 +151,7 @@ struct wire_reply {
     uint32_t flags; /* enum wire_reply_flag */
     uint64_t total_bytes;
     uint64_t free_bytes;
-    int64_t born;
+    int64_t born_by;
     struct attr attr;
 };
 

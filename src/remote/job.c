@@ -65,7 +65,7 @@ int job_prepare(const struct remote *remote, struct job *job)
     request->error = 0;
     request->sent_at = 0;
     request->connection = 0;
-    request->born = 0;
+    request->born_by = 0;
     if (request->op == REMOTE_READ)
         g_clear_pointer(&request->data, buffer_unref);
 

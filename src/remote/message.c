@@ -111,7 +111,7 @@ static bool reply_is_sane(const struct wire_reply *reply)
     uint32_t most = reply->kind == WIRE_LOGIN ? LOGIN_OUTCOME_COUNT - 1 : REMOTE_IO_MAX;
 
     return reply->kind < WIRE_KIND_COUNT && reply->error <= 0 && reply->error >= -ERRNO_MAX &&
-           reply->value <= most && !(reply->flags & ~REPLY_ALL_FLAGS) && reply->born >= 0 &&
+           reply->value <= most && !(reply->flags & ~REPLY_ALL_FLAGS) && reply->born_by >= 0 &&
            attr_is_sane(&reply->attr);
 }
 

@@ -60,7 +60,7 @@ static void take_result(struct remote *remote, struct worker *worker,
     }
     if ((!error && request->op != REMOTE_COPY) || error == -ESTALE || error == -REMOTE_ECHANGED)
         request->attr = reply->attr;
-    request->born = error ? 0 : reply->born;
+    request->born_by = error ? 0 : reply->born_by;
     request->connection = worker->connection;
     if (reply->flags & REPLY_CLOSE_FAILED)
         take_failed_close(remote, worker);

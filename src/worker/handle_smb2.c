@@ -188,11 +188,15 @@ static void accept_close_reply(struct call *call, struct handle *handle,
     if (!handle->facts_are_current)
         return;
     /*
-     * If Samba has stored no time of birth it reports the earliest of the other times, which the
-     * next read or write can move. Such a value would make the file look like another one.
+     * If Samba has stored no time of birth it reports the earliest of the other times, which a read
+     * can move as far as the mtime. Where it can store one, it has done so after a write.
      */
-    if (handle->written && facts.born == handle->facts.born && !facts.born_may_be_derived)
-        call->reply.born = facts.born;
+    if (facts.born != handle->facts.born || (facts.born_may_be_derived && !handle->written))
+        call->reply.born_by = 0;
+    else if (facts.born && facts.born_may_be_derived)
+        call->reply.born_by = MAX(facts.born, facts.attr.mtime);
+    else
+        call->reply.born_by = facts.born;
     facts.attr.id = handle->facts.attr.id;
     handle->facts = facts;
 }

@@ -53,12 +53,13 @@ static int check_expected(struct call *call, const struct file_facts *found)
 
     call->reply.attr = found->attr;
     if (!attr_same_file(&found->attr, &(struct attr){.id = expected->id}) ||
-        (intent->born && found->born && intent->born != found->born))
+        (intent->born_by && found->born > intent->born_by))
         return -ESTALE;
     if (intent->steps & INTENT_IF_UNCHANGED &&
         (found->attr.size != expected->size ||
          (expected->mtime && found->attr.mtime != expected->mtime)))
         return -REMOTE_ECHANGED;
+    call->reply.born_by = found->born_may_be_derived ? 0 : found->born;
     return 0;
 }
 
@@ -143,7 +144,7 @@ static int close_and_describe(struct call *call, struct handle *handle, bool was
     if (handle->facts_are_current && !steps)
         return 0;
     /* The mtime has moved since the close, and a time of birth that Samba derived moves with it. */
-    call->reply.born = 0;
+    call->reply.born_by = 0;
     return describe_by_path(call, handle);
 }
 

@@ -97,6 +97,12 @@ static bool convert(uint64_t written, uint64_t size, uint64_t id, uint32_t dos, 
     return true;
 }
 
+/* Samba 4.17 can take the second of a derived time from one time, and its fraction from another. */
+static bool is_same_second(uint64_t one, uint64_t other)
+{
+    return le64toh(one) / TICKS_PER_SECOND == le64toh(other) / TICKS_PER_SECOND;
+}
+
 static bool convert_facts(const struct file_all_information *file, struct file_facts *facts)
 {
     uint32_t dos = le32toh(file->attributes);
@@ -105,8 +111,9 @@ static bool convert_facts(const struct file_all_information *file, struct file_f
         return false;
     facts->odd_mtime = !facts->attr.mtime;
     facts->born = ticks_from_smb2_time(le64toh(file->created));
-    facts->born_may_be_derived = file->created == file->accessed ||
-                                 file->created == file->written || file->created == file->changed;
+    facts->born_may_be_derived = is_same_second(file->created, file->accessed) ||
+                                 is_same_second(file->created, file->written) ||
+                                 is_same_second(file->created, file->changed);
     facts->dos = dos;
     return true;
 }

@@ -11,7 +11,7 @@ struct file_facts {
     bool odd_mtime; /* attr.mtime is 0: only the library can say what it makes of such a time */
     int64_t born;   /* 0 if the server gave none, or an odd one */
     uint32_t dos;   /* the DOS attributes */
-    /* `born` equals another of the file's times, so the server may have derived it from that. */
+    /* `born` is close to another of the file's times, so the server may have derived it. */
     bool born_may_be_derived;
 };
 

@@ -42,7 +42,7 @@ static void check_message(const uint8_t *bytes, size_t size, enum name_mapping m
     if (!message_parse(bytes, size, mapping, &message))
         return;
     require(message.reply.error <= 0 && message.reply.value <= REMOTE_IO_MAX);
-    require(message.reply.born >= 0 && message.reply.attr.size <= INT64_MAX);
+    require(message.reply.born_by >= 0 && message.reply.attr.size <= INT64_MAX);
     for (unsigned i = 0; message.entries && i < message.entries->len; i++) {
         const char *name = g_array_index(message.entries, struct remote_entry, i).name;
 

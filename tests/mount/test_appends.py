@@ -107,3 +107,16 @@ def test_a_truncation_after_an_append_keeps_their_line(share, mount, program):
     program.ftruncate(fd, len(theirs) + 3)
     program.close(fd)
     assert snapshot(share) == {"log": theirs + b"our"}
+
+
+def test_an_overwrite_of_a_pending_append_keeps_their_line(share, mount, program):
+    start = share.write("log", b"the start\n")
+    mnt = mount("nowatch", "actimeo=600", LONG)
+    appender = program.open(mnt / "log", APPEND)
+    editor = program.open(mnt / "log", os.O_WRONLY)
+    theirs = share.put("log", start + b"their line\n")
+    program.write(appender, b"our line, which is longer\n")
+    program.pwrite(editor, b"OUR", len(theirs))
+    program.close(editor)
+    program.close(appender)
+    assert snapshot(share) == {"log": theirs + b"OUR line, which is longer\n"}

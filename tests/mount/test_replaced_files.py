@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 
 import pytest
 from outages import LONG
@@ -24,7 +25,6 @@ COMMANDS = {
 def take_the_name(share, how, content):
     source = share.path.parent / "theirs"
     write_file(source, content)
-    (share.path.parent / "keeps the id").hardlink_to(share / "log")
     for command in COMMANDS[how].format(theirs=source).split("; "):
         share.insist(command)
 
@@ -57,7 +57,7 @@ def take_the_name(share, how, content):
 def test_a_writer_spares_the_file_that_took_the_name(
     share, mount, program, mode, origin, how, call, options
 ):
-    if how == "reuse" and "nocompound" in options:
+    if how in ("recreate", "reuse") and "nocompound" in options:
         pytest.skip("only a compound tells the time of birth")
     if origin == "found":
         share.write("log", b"")
@@ -88,6 +88,23 @@ def test_a_writer_spares_the_file_that_took_the_name(
         assert len(found) == 1
         # The rest of a copy is theirs if ours was no longer cached.
         assert len(copy) == 3 if call == "ftruncate" else SECOND in copy
+
+
+@pytest.mark.share_conf("store dos attributes = no")
+@pytest.mark.parametrize("mode", MODES)
+def test_a_time_of_birth_that_samba_derives_makes_no_file_another(share, mount, program, mode):
+    """It is the earliest of the file's other times, so each read and each write moves it."""
+    mnt = mount(mode, "nowatch", LONG)
+    fd = program.open(mnt / "log", os.O_WRONLY | os.O_CREAT)
+    for turn in range(1, 5):
+        time.sleep(0.02)
+        program.write(fd, FIRST)
+        program.fsync(fd)
+        uploaded(mnt)
+        time.sleep(0.02)
+        os.utime(share / "log", ns=(time.time_ns(), (share / "log").stat().st_mtime_ns))
+        assert snapshot(share) == {"log": FIRST * turn}
+    program.close(fd)
 
 
 @pytest.mark.parametrize(

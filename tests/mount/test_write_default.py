@@ -207,11 +207,11 @@ def test_a_copy_that_the_server_loses_at_once_is_made_again(share, relay, mount)
     mnt = mount(LONG, "nowatch", "actimeo=600")
     with opened(mnt / "source", os.O_RDONLY) as source, opened(mnt / "copy") as copy:
         os.fsync(copy)
-        relay.stall("QUERY_INFO", 1)
+        relay.stall("CLOSE")
         copier = Background(os.copy_file_range, source, copy, MB)
-        relay.wait_for_stall()
-        assert (share / "copy").read_bytes() == data
-        os.truncate(share / "copy", 0)
+        wait_until(lambda: (share / "copy").read_bytes() == data)
+        share.revert("copy", b"")
         relay.reset()
+        relay.resume()
         assert copier.result() == MB
     assert (share / "copy").read_bytes() == data

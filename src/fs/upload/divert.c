@@ -74,7 +74,7 @@ int step_divert(struct run *run)
 
     sent_forget(run->sent);
     run->expected = (struct attr){0};
-    run->born = 0;
+    run->born_by = 0;
     run_set_plan(run, extents_new(run->fs), EXPECT_NOTHING);
     extents_truncate(run->plan, limit);
     add_cached_ranges(run, run->plan, limit);

@@ -237,7 +237,7 @@ static int plan_creation(struct run *run)
     restore_mtime(run);
     run->job->started = false;
     run->expected = (struct attr){0};
-    run->born = 0;
+    run->born_by = 0;
     version_learn_id(run->node, 0);
     return UPLOAD_IDENTIFY;
 }

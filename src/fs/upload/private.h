@@ -22,7 +22,7 @@ struct upload {
 
     enum upload_state state;
     struct sent sent;
-    int64_t born; /* the file's time of birth, which tells a reused id; 0 if unknown */
+    int64_t born_by; /* tells a reused id: see struct remote_intent */
 
     /* Without writeback. */
     int error;

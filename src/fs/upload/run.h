@@ -20,7 +20,7 @@ struct run {
     struct extents *plan; /* what is to be sent: the batch, or what the server lacks */
     enum expectation expectation;
     struct attr expected;
-    int64_t born;
+    int64_t born_by;
     uint64_t connection; /* the last that answered */
     bool may_unprotect;  /* the read-only flag is ours to lift */
     bool checkpointed;

@@ -19,7 +19,8 @@ static struct remote_request *run_intent(const struct run *run)
     struct remote_request *request = intent_new(run_target(run), run->job->flags, run->node->ino);
 
     request->intent.expected = run->expected;
-    request->intent.born = run->born;
+    /* Our own writes can move a time of birth that the server derives. */
+    request->intent.born_by = version_is_in_flux(run->node) ? 0 : run->born_by;
     request->intent.follows = run->connection;
     return request;
 }
@@ -129,9 +130,9 @@ static int send_alone(struct run *run, struct remote_request **request)
 static int note_close(struct run *run, const struct remote_request *request)
 {
     run->closed = true;
-    /* A server that keeps no time of birth reports the earliest of the other times. */
-    if (request->born || request->attr.mtime < run->born)
-        run->born = request->born;
+    /* A change of mode tells nothing new, and moves no time. */
+    if (request->born_by || request->attr.mtime != run->expected.mtime)
+        run->born_by = request->born_by;
     return UPLOAD_COMMIT;
 }
 
@@ -334,10 +335,13 @@ int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigne
         intent_new(path, flags | REMOTE_EXCLUSIVE | (keeps ? 0 : REMOTE_ONCE), node->ino);
 
     request->intent.expected.id = node->attr.id;
-    request->intent.born = upload_of(node)->born;
+    request->intent.born_by = upload_of(node)->born_by;
 
     int error = core_send_request(fs, call, &request);
-    if (!error)
+    if (!error) {
         *found = request->attr;
+        if (!upload_of(node)->born_by && !node_is_ours(node))
+            upload_of(node)->born_by = request->born_by;
+    }
     return error == -ENOENT || error == -ENOTDIR ? -ESTALE : error;
 }

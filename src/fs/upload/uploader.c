@@ -68,7 +68,7 @@ static int step_commit(struct run *run)
     /* From here on the node stands for the file that was written, which may be a copy. */
     if (run->closed)
         version_set_in_flux(node, true);
-    upload->born = run->born;
+    upload->born_by = run->born_by;
     version_learn_id(node, run->expected.id);
     sent_add(run->sent, node, run->batch);
     commit_batch(run->fs, node);
@@ -151,7 +151,7 @@ int upload_run(struct upload_job *job)
         .sent = &upload->sent,
         .batch = extents_ref(g_queue_peek_head(&upload->batches)),
         .expected = node->attr,
-        .born = upload->born,
+        .born_by = upload->born_by,
         .connection = upload->state == UPLOAD_OPEN ? sent_last_carrier(&upload->sent) : 0,
         .may_unprotect = node->attr.flags & ATTR_READONLY ||
                          (job->attribute_steps & INTENT_SET_READONLY && job->readonly),

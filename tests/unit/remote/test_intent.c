@@ -43,8 +43,8 @@ static void an_exclusive_write_spares_one_handle(void **state G_GNUC_UNUSED)
     assert_int_equal(puppet_op(&puppets[0]), REMOTE_WRITE);
     assert_int_equal(puppets[0].request.handle, handle);
     assert_int_equal(puppets[0].worker->open_handles, 1);
-    puppet_reply(&puppets[0], (struct wire_reply){.born = 7});
-    assert_int_equal(last->born, 7);
+    puppet_reply(&puppets[0], (struct wire_reply){.born_by = 7});
+    assert_int_equal(last->born_by, 7);
     assert_int_equal(puppets[0].worker->open_handles, 0);
 }
 

@@ -94,7 +94,7 @@ static void impossible_values_are_nonsense(void **state G_GNUC_UNUSED)
         {.kind = WIRE_DONE, .attr.size = UINT64_MAX},
         {.kind = WIRE_DONE, .attr.flags = 0x80},
         {.kind = WIRE_DONE, .flags = REPLY_ALL_FLAGS + 1},
-        {.kind = WIRE_DONE, .born = -1},
+        {.kind = WIRE_DONE, .born_by = -1},
         {.kind = WIRE_LOGIN, .value = LOGIN_OUTCOME_COUNT},
     };
 

@@ -33,7 +33,7 @@ static void drop_results(struct remote_request *request)
     g_clear_pointer(&request->listing, g_array_unref);
     if (request->op == REMOTE_READ)
         g_clear_pointer(&request->data, buffer_unref);
-    request->born = 0;
+    request->born_by = 0;
 }
 
 static void enter(struct job *job, enum stage stage)

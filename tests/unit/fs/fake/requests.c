@@ -189,7 +189,7 @@ static int check_expected(const struct remote_intent *intent, const struct handl
     const struct attr *found = &handle->reported;
 
     if ((expected->id && expected->id != found->id) ||
-        (intent->born && intent->born != handle->file->born))
+        (intent->born_by && handle->file->born > intent->born_by))
         return -ESTALE;
     if (intent->steps & INTENT_IF_UNCHANGED &&
         (found->size != expected->size || (expected->mtime && found->mtime != expected->mtime)))
@@ -232,7 +232,7 @@ static int write_intent(struct remote_request *request, uint64_t connection)
         change_file(request, handle);
     if (!error && closes) {
         request->attr = handle->file->attr;
-        request->born = handle->written ? handle->file->born : 0;
+        request->born_by = handle->written ? handle->file->born : 0;
     }
     if (error || closes)
         handle_close(handle);
