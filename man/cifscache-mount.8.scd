@@ -203,7 +203,10 @@ A username, a password and a domain may each have 255 bytes.
 *nocompound*
 	Send each SMB request in a message of its own. By default a stat, a listing
 	or the read of a small file is one compound message, and takes one round trip
-	instead of three or four. Shares with DFS, and SMB1, never use compounds.
+	instead of three or four. Opening and closing a file that is written use
+	compounds too; without them, writing takes more round trips and has further
+	limits, which *cifscache*(7) lists. Shares with DFS, and SMB1, never use
+	compounds.
 
 *noprefetch*
 	Do not fetch listings and small files ahead of programs that walk a tree.

@@ -33,9 +33,14 @@ While the server is reachable, no data, attribute, listing or "no such file" is
 older than *actimeo*. That includes what the kernel keeps for the mount.
 
 The mount also keeps a *watch*, through which the server reports changes. With
-it, a change made through SMB normally shows within a second. Samba does not
-report changes made on the server's own disk below the top directory; those show
-within *actimeo*.
+it, a change made through SMB normally shows within a second. Two kinds of
+change are not reported, and show within *actimeo*:
+
+- Samba does not report changes made on the server's own disk below the top
+  directory.
+- Samba 4.17 does not report a write whose file is closed within two seconds, if
+  the writer neither truncates the file nor sets its mtime. Appending one line
+  to a log is such a write.
 
 # WRITING
 
@@ -47,11 +52,6 @@ Samba share that needs that.
 Writes are sent in the background, so an error such as *ENOSPC* may come from a
 later write, from *fsync* or from *close*. Once a write has been lost, further
 writes on that descriptor fail until *fsync* or *close* has reported it.
-
-If the connection breaks, everything written since the last *close* or *fsync*
-is sent again, because a restarted server may have lost it. Beyond the first
-4 MiB it comes from the cache; if it is no longer there, *close* fails with
-*EIO*. So it does after *copy_file_range*(2), whose bytes never came here.
 
 The server decides *O_EXCL*. If the connection breaks during an exclusive create
 and the file then exists, nobody can tell who made it, and *open*(2) fails with
@@ -65,6 +65,38 @@ find the name missing for a moment.
 A file that is removed while it is open stays on the server until its last
 close, under a name that begins with _.cifscache-gone-_.
 
+## Other clients
+
+A descriptor never reads or writes another file that has taken its file's name.
+If another client renames, removes or replaces a file that is open for writing
+here, further writes either follow the old file or fail with *ESTALE*.
+
+If another client edits the same file, our writes go on top of their version.
+With *O_APPEND* they go to the end that the file has on the server, so machines
+that append in turn keep every line.
+
+## Broken connections
+
+A server that restarts may lose writes that it had accepted. So if a connection
+that carried a file's data breaks, what was written since the last *close* or
+*fsync* is read back from the server, and what is missing is sent again. An
+append arrives once. A break of any other connection has no effect on the file.
+
+What another client has written since our data arrived and our handles closed is
+not overwritten by that repair. The mount closes its handles after half a second
+without a write, even while the program keeps the file open.
+
+After a break, *close* or *fsync* fails with *EIO* in these cases:
+
+- Some of our bytes are missing, and the mtime is later than the one that this
+  mount left. Either the server lost them or another client replaced them, so
+  nothing is sent again. Where it is clear that another client did, their bytes
+  stay and there is no error.
+- The file holds bytes that are neither ours nor explained by a loss, or another
+  client's append has left it unclear whether ours arrived.
+- More than 4 MiB was written, and the cache no longer has it for comparison.
+- The data came from *copy_file_range*(2), whose bytes never came here.
+
 # WRITEBACK
 
 With *writeback*, a successful *close* means that the journal has the data, and
@@ -75,17 +107,31 @@ crash is uploaded by the next mount, with or without *writeback*.
 
 Before a file on the server is written, replaced or removed, its version is
 compared with the one that this mount started from. If another client has
-changed it, their file stays, and ours becomes
-_NAME_*.conflict-*_HOST_*-*_TIME_*.*_EXT_ beside it. If we changed only a part of
-the file, and the rest was not cached, the rest of our copy comes from their
-version, and the log says so. A removal is then left undone and reported; a
-change of only the mtime or the mode is dropped.
+changed, replaced or renamed it, their file stays, and ours becomes
+_NAME_*.conflict-*_HOST_*-*_TIME_*.*_EXT_ beside it. That holds for appends too.
+If we changed only a part of the file, and the rest was not cached, the rest of
+our copy comes from their version, and the log says so. A removal is then left
+undone and reported; a change of only the mtime or the mode is dropped. A moved
+mtime is no conflict if the file is wholly cached and its bytes are the same.
+
+An upload that a broken connection or a crash has interrupted compares the
+server's bytes with ours, and sends what is missing, including what a restarted
+server has lost. It does not read the holes of a sparse file, beyond a sample of
+each. A byte that only another client can have written makes it a conflict.
 
 A change that the server refuses is kept, and tried again at intervals that grow
 to five minutes. So is the rename of a directory to a name that another client
 has taken. Either holds up only later changes to the same path or below it. A
 directory with pending changes stays visible even if the server has removed or
 replaced it. See *status*, *sync*, *export* and *discard* in *cifscachectl*(1).
+
+A name that the server refuses stops being a problem once the program removes or
+renames the file or directory. Until that later change is uploaded, other
+clients may see it under a name that begins with _cifscache-_. That name is only
+tried in the same directory. So what was created in or moved into a directory
+that we may not write stays refused, even if it is later moved elsewhere or
+removed. The exceptions are removing a new file or an empty new directory, and
+renaming straight back. Use *export* and *discard* for the rest.
 
 When the journal is full, writers wait for uploads, or get *ENOSPC* if none can
 proceed. It holds at most a million changes. *O_EXCL* holds on this machine
@@ -139,7 +185,22 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   is invisible until *cifscachectl refresh*. So is an edit of the same size that
   another client makes while this mount is writing that file.
 - A file that is removed and made again looks like an edit in place if the
-  server gives it the same id and the watch does not report it.
+  server gives it the same id and the watch does not report it. A descriptor
+  that has written to the file also checks its time of birth, if the server
+  keeps one.
+- With *nocompound*, DFS or SMB1 the time of birth is unknown. There the mtime
+  and the mode are also set by path after the close, so a file that takes the
+  name in that moment gets them.
+- The end of a file is checked before an append, and not locked. Two machines
+  that append at the same moment can overwrite each other.
+- Without *writeback*, a write at a fixed offset is repeated if the connection
+  breaks before the mount has closed its handles. It then wins over another
+  client's write to the same bytes in that moment.
+- The comparison after a break starts again at each further break, so it may not
+  finish on a link that breaks during every pass. Without *writeback*, *close*
+  then fails with *EHOSTDOWN*; with it, the change stays in the journal.
+- What a server loses after *close* or *fsync* has returned is not sent again.
+  With *writeback*, the same holds once the upload has ended.
 - Pages that a program has mapped follow a change when the watch reports it, or
   when the file is next opened, read or stat'ed after *actimeo*.
 - A hit checks no ACL on the server, except with *cache=strict*. The cache is
