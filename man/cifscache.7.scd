@@ -39,8 +39,8 @@ change are not reported, and show within *actimeo*:
 - Samba does not report changes made on the server's own disk below the top
   directory.
 - Samba 4.17 does not report a write whose file is closed within two seconds, if
-  the writer neither truncates the file nor sets its mtime. Appending one line
-  to a log is such a write.
+  the writer neither truncates the file nor sets its mtime. Opening a log to
+  append one line is an example.
 
 # WRITING
 
@@ -67,9 +67,10 @@ close, under a name that begins with _.cifscache-gone-_.
 
 ## Other clients
 
-A descriptor never reads or writes another file that has taken its file's name.
-If another client renames, removes or replaces a file that is open for writing
-here, further writes either follow the old file or fail with *ESTALE*.
+A descriptor never reads or writes another file that has taken its file's name,
+unless the server has reused the file id; see LIMITS. If another client renames,
+removes or replaces a file that is open for writing here, further writes either
+follow the old file or fail with *ESTALE*.
 
 If another client edits the same file, our writes go on top of their version.
 With *O_APPEND* they go to the end that the file has on the server, so machines
@@ -80,7 +81,7 @@ that append in turn keep every line.
 A server that restarts may lose writes that it had accepted. So if a connection
 that carried a file's data breaks, what was written since the last *close* or
 *fsync* is read back from the server, and what is missing is sent again. An
-append arrives once. A break of any other connection has no effect on the file.
+append arrives once.
 
 What another client has written since our data arrived and our handles closed is
 not overwritten by that repair. The mount closes its handles after half a second
