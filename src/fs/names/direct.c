@@ -98,17 +98,17 @@ static int mutate_locked(struct fs *fs, struct fs_call *call, struct mutation *m
     struct node *const involved[] = {place, mutation->node, mutation->victim};
 
     nodes_hold(involved, G_N_ELEMENTS(involved));
-    path_lock_exclusive(fs, moving);
-    path_lock_exclusive(fs, mutation->victim);
-    int error = carry_out(fs, call, mutation, unfinished);
+    path_lock_exclusive(fs, moving, mutation->victim);
+    /* A directory may have left the tree during that wait, and then has no path. */
+    int error =
+        mutation_is_possible(mutation) ? carry_out(fs, call, mutation, unfinished) : -ENOENT;
     nodes_release(involved, G_N_ELEMENTS(involved));
     if (!error)
         record_success(fs, mutation, source);
     /* Its directory has left the tree meanwhile, so only a new lookup can find it. */
     if (!error && !mutation->node)
         error = -ESTALE;
-    path_unlock_exclusive(fs, moving);
-    path_unlock_exclusive(fs, mutation->victim);
+    path_unlock_exclusive(fs, moving, mutation->victim);
     return error;
 }
 

@@ -27,26 +27,34 @@ void path_unlock_shared(struct fs *fs, struct node *node, struct node *other)
 
 static bool is_locked(const struct fs *fs, const struct node *node)
 {
-    for (GList *link = fs->tree->path_locks.head; link; link = link->next) {
+    for (GList *link = fs->tree->path_locks.head; node && link; link = link->next) {
         if (node_is_within(link->data, node))
             return true;
     }
     return false;
 }
 
-void path_lock_exclusive(struct fs *fs, struct node *node)
+static void begin_move(struct fs *fs, struct node *node)
 {
-    OWN_CALL(call);
-
     if (!node)
         return;
     fs->tree->moving_directories += node->directory && node->moved_at != NEVER;
     node->moved_at = NEVER;
-    while (is_locked(fs, node) && !sleep_on(fs, &call, &fs->tree->path_locks))
+}
+
+void path_lock_exclusive(struct fs *fs, struct node *node, struct node *other)
+{
+    OWN_CALL(call);
+
+    /* Both are claimed before the wait, or one who waits for the first could lock the second. */
+    begin_move(fs, node);
+    begin_move(fs, other);
+    while ((is_locked(fs, node) || is_locked(fs, other)) &&
+           !sleep_on(fs, &call, &fs->tree->path_locks))
         continue;
 }
 
-void path_unlock_exclusive(struct fs *fs, struct node *node)
+static void end_move(struct fs *fs, struct node *node)
 {
     if (!node)
         return;
@@ -55,6 +63,12 @@ void path_unlock_exclusive(struct fs *fs, struct node *node)
         fs->tree->directory_moved_at = clock_now();
     }
     node->moved_at = clock_now();
+}
+
+void path_unlock_exclusive(struct fs *fs, struct node *node, struct node *other)
+{
+    end_move(fs, node);
+    end_move(fs, other);
     wake(fs, &fs->tree->path_locks);
 }
 

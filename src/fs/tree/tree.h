@@ -284,9 +284,9 @@ void tree_trim(struct fs *fs);
 int path_lock_shared(struct fs *fs, struct fs_call *call, struct node *node, struct node *other);
 void path_unlock_shared(struct fs *fs, struct node *node, struct node *other);
 
-/* Sleeps until no path at or below the node is locked, and keeps all others off it. Takes NULL. */
-void path_lock_exclusive(struct fs *fs, struct node *node);
-void path_unlock_exclusive(struct fs *fs, struct node *node);
+/* Sleeps until no path at or below either node is locked, and keeps all others off. Takes NULL. */
+void path_lock_exclusive(struct fs *fs, struct node *node, struct node *other);
+void path_unlock_exclusive(struct fs *fs, struct node *node, struct node *other);
 
 /* Sleeps until some path lock is released. */
 int path_await_unlock(struct fs *fs, struct fs_call *call);

@@ -265,8 +265,7 @@ void change_remove(struct change *change)
         origins_remove_move(fs, change->id, change->record.to);
         if (change->record.keep)
             origins_remove_move(fs, change->id, change->record.keep);
-        path_unlock_exclusive(fs, change->node);
-        path_unlock_exclusive(fs, change->victim);
+        path_unlock_exclusive(fs, change->node, change->victim);
     }
     origins_remove_stand_in(fs, change->id);
     g_hash_table_remove(changes->by_id, &change->id);

@@ -188,15 +188,12 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
 
 static int carry_out_rename(struct fs *fs, struct fs_call *call, struct change *change)
 {
-    path_lock_exclusive(fs, change->node);
-    path_lock_exclusive(fs, change->victim);
+    path_lock_exclusive(fs, change->node, change->victim);
 
     int error = rename_now(fs, call, change);
     /* While nobody knows which name it has, neither may be asked about. */
-    if (error && !(is_unanswered(error) && change->progress.state == CHANGE_STARTED)) {
-        path_unlock_exclusive(fs, change->node);
-        path_unlock_exclusive(fs, change->victim);
-    }
+    if (error && !(is_unanswered(error) && change->progress.state == CHANGE_STARTED))
+        path_unlock_exclusive(fs, change->node, change->victim);
     if (error)
         return error;
     change->overruled |= change->progress.subject.diverted_at != 0;

@@ -114,10 +114,8 @@ static void replay_change(void *context, uint64_t id, const struct change_record
     change->started = true;
     if (record->kind == CHANGE_FILE && !progress->victim.diverted_at)
         version_set_in_flux(change->node, true);
-    if (record->kind == CHANGE_RENAME) {
-        path_lock_exclusive(fs, change->node);
-        path_lock_exclusive(fs, change->victim);
-    }
+    if (record->kind == CHANGE_RENAME)
+        path_lock_exclusive(fs, change->node, change->victim);
 }
 
 static void replay_edit(void *context, uint64_t id, const struct change_edit *edit)

@@ -422,6 +422,36 @@ TEST(the_journal_needs_neither_the_cache_nor_writeback)
     assert_on_server("old", patched(pattern(1, MIB), 5, text("edit")));
 }
 
+static int publish_the_report(void)
+{
+    return try_rename("draft", "folder/report");
+}
+
+TEST(a_rename_into_a_folder_that_vanishes_meanwhile_touches_nothing)
+{
+    struct fs_entry entry;
+
+    they_put("report", text("unrelated"));
+    they_put("folder/report", text("old"));
+    they_put("draft", text(""));
+    mount_and_browse();
+    Descriptor *file = open_file("draft", O_WRONLY);
+    TRAP(.match.has_data = true, .holds = true);
+    assert_ok(try_write(file, text("new")));
+    assert_soon(fake_traps_sprung());
+    background_start(publish_the_report);
+    /* Nothing shows that the rename waits. If it starts later, it must fail all the same. */
+    g_usleep(200 * MILLISECOND);
+    they_remove("folder");
+    fake_report(CHANGED_REMOVED, "folder", NULL);
+    assert_soon(try_stat("folder", &entry) == -ENOENT);
+    fake_release();
+    assert_fails(background_result(), ENOENT);
+    assert_ok(try_close(file));
+    assert_tree("draft report");
+    assert_on_server("report", text("unrelated"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -444,6 +474,7 @@ int main(void)
         DEFAULT(a_broken_watch_sends_nothing_over_their_rewrite),
         DEFAULT(nor_does_a_broken_connection),
         DEFAULT(a_break_does_not_undo_their_truncation),
+        DEFAULT(a_rename_into_a_folder_that_vanishes_meanwhile_touches_nothing),
         DEFAULT(a_create_whose_answer_is_lost_fails_only_if_exclusive),
         DEFAULT(a_break_that_lost_nothing_sends_nothing_again),
         DEFAULT(what_a_restart_lost_is_sent_again),
