@@ -131,6 +131,7 @@ struct remote_request {
     void *owner;
 
     int error;
+    bool untouched;      /* a WRITE failed at opening or checking the file, and changed nothing */
     usec_t sent_at;      /* when a worker last took it: the answer is no older than this */
     uint64_t connection; /* the one that answered: a number that is never 0, and never used again */
     /*

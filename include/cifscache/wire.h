@@ -139,7 +139,8 @@ enum wire_reply_flag {
     REPLY_COMPOUNDS = 1 << 2, /* the worker can send them */
     REPLY_WAS_COMPOUND = 1 << 3,
     REPLY_CLOSE_FAILED = 1 << 4, /* of a written handle, so the server may have dropped data */
-    REPLY_ALL_FLAGS = (1 << 5) - 1,
+    REPLY_UNTOUCHED = 1 << 5,    /* a WRITE failed before its first change */
+    REPLY_ALL_FLAGS = (1 << 6) - 1,
 };
 
 struct wire_reply {

@@ -63,6 +63,7 @@ int job_prepare(const struct remote *remote, struct job *job)
     job->node.data = job->barrier_node.data = job;
     job->submitted_at = clock_now();
     request->error = 0;
+    request->untouched = false;
     request->sent_at = 0;
     request->connection = 0;
     request->born_by = 0;

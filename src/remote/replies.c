@@ -61,6 +61,7 @@ static void take_result(struct remote *remote, struct worker *worker,
     if ((!error && request->op != REMOTE_COPY) || error == -ESTALE || error == -REMOTE_ECHANGED)
         request->attr = reply->attr;
     request->born_by = error ? 0 : reply->born_by;
+    request->untouched = error && reply->flags & REPLY_UNTOUCHED;
     request->connection = worker->connection;
     if (reply->flags & REPLY_CLOSE_FAILED)
         take_failed_close(remote, worker);

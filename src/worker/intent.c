@@ -163,6 +163,9 @@ int intent_run(struct call *call, struct handle *handle)
     if (!error)
         error = check_expected(call, &handle->facts);
     if (error) {
+        bool created = request->intent.steps & INTENT_CREATE && handle->ops;
+
+        call->reply.flags |= created ? 0 : REPLY_UNTOUCHED;
         handle_close(call, handle);
         return error;
     }

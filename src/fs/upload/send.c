@@ -70,12 +70,10 @@ static void add_close(const struct run *run, struct remote_request *request)
     request->intent.readonly = run->job->readonly;
 }
 
-/* Whether a request that ended in `error` has certainly left the file as it was. */
-static bool had_no_effect(const struct remote_request *request, int error)
+/* Whether a request that failed has certainly left the file as it was. NULL if it was abandoned. */
+static bool had_no_effect(const struct remote_request *request)
 {
-    if (is_unanswered(error))
-        return request && !request->sent_at;
-    return error == -REMOTE_ECHANGED || error == -EEXIST || error == -ENOENT;
+    return request && (!request->sent_at || request->untouched);
 }
 
 static void note_success(struct run *run, const struct remote_request *request)
@@ -118,7 +116,7 @@ static int send_alone(struct run *run, struct remote_request **request)
     int error = core_send_request(run->fs, run->job->call, request);
     if (*request)
         run->found = (*request)->attr;
-    if (error && had_no_effect(*request, error))
+    if (error && had_no_effect(*request))
         version_set_in_flux(run->node, was_in_flux);
     else
         run->job->started = true;

@@ -134,6 +134,11 @@ static int send_file(struct fs *fs, struct upload_job *job, struct change *chang
     change->overruled = job->skipped;
     if (!error && job->copy)
         node_set_diverted(node, change->progress.victim.diverted_at);
+    /* Or the next mount would trust the bytes, which tell less than the version does. */
+    if (error && !job->started && !job->copy && change->progress.state == CHANGE_STARTED) {
+        change->progress.state = CHANGE_WAITING;
+        error = change_save_progress(change) ?: error;
+    }
     if (error == -ENOENT)
         return make_parents(fs, job->call, job->path) ?: -EAGAIN;
     /* The cache has lost a part of the old version, which the copy was to get. */

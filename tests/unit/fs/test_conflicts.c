@@ -338,6 +338,48 @@ TEST(a_daemon_that_dies_at_any_request_leaves_one_whole_copy)
     }
 }
 
+/* Their program keeps our upload out, and then saves in place. We have none of the old bytes. */
+static void meet_a_busy_file(void)
+{
+    they_put(DOC, pattern(1, KIB));
+    mount_and_browse();
+    fake_go_offline();
+    write_into(DOC, 0, text("ours"));
+    TRAP(.match.ops = OP(WRITE), .repeats = true, .error = -EBUSY);
+    upload_despite_accident();
+    assert_soon(mount_status()->refused_changes);
+    assert_fails(try_sync(), EREMOTEIO);
+    fake_go_offline();
+    fake_release();
+    they_rewrite(DOC, pattern(2, KIB));
+}
+
+TEST(an_upload_that_was_kept_out_still_checks_the_version)
+{
+    meet_a_busy_file();
+    upload();
+    assert_on_server(DOC, pattern(2, KIB));
+    assert_bytes(part_on_server(conflict_copy(), 0, 4), text("ours"));
+}
+
+TEST(so_does_the_next_mount)
+{
+    meet_a_busy_file();
+    kill_mount();
+    start_mount();
+    upload();
+    assert_on_server(DOC, pattern(2, KIB));
+    assert_bytes(part_on_server(conflict_copy(), 0, 4), text("ours"));
+}
+
+TEST(so_does_a_removal_that_follows_it)
+{
+    meet_a_busy_file();
+    assert_ok(try_unlink(DOC));
+    upload();
+    assert_on_server(DOC, pattern(2, KIB));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -363,6 +405,9 @@ int main(void)
         WRITEBACK(our_own_changes_never_conflict),
         WRITEBACK(a_moved_mtime_over_the_same_bytes_is_no_conflict),
         WRITEBACK(they_rewrite_a_file_whose_upload_was_cut_short),
+        WRITEBACK(an_upload_that_was_kept_out_still_checks_the_version),
+        WRITEBACK(so_does_the_next_mount),
+        WRITEBACK(so_does_a_removal_that_follows_it),
         WRITEBACK(a_daemon_that_dies_at_any_request_leaves_one_whole_copy),
     };
 

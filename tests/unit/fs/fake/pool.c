@@ -148,8 +148,10 @@ static void spring_trap(struct job *job)
         trap.run();
     if (job->entry && trap.breaks)
         connection_break(connection_find(job->entry->connection));
-    if (job->entry && trap.error)
+    if (job->entry && trap.error) {
+        job->request.untouched = !trap.after;
         answer_from_server(job, trap.error);
+    }
     job->held = job->entry && trap.holds;
 }
 

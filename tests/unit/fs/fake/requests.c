@@ -222,12 +222,14 @@ static int write_intent(struct remote_request *request, uint64_t connection)
     struct handle *handle = opens_anew(request) ? NULL : handle_find(request, connection);
     int error = handle ? 0 : open_for_writing(request, connection, &handle);
 
+    request->untouched = error;
     if (error)
         return error;
     if (steps & INTENT_IF_UNCHANGED || (!steps && !has_data(request) && !closes))
         handle->reported = handle->file->attr;
     request->attr = handle->reported;
     error = check_expected(&request->intent, handle);
+    request->untouched = error;
     if (!error)
         change_file(request, handle);
     if (!error && closes) {
