@@ -7,6 +7,8 @@
 #define READS_IN_FLIGHT 4
 /* This much of a hole is read, and a shorter gap is read along with the extents around it. */
 #define SAMPLE_BYTES (UINT64_C(64) << 10)
+/* Our bytes are looked for in slices so short that each request of a longer run covers one. */
+#define SLICE_BYTES (UINT64_C(16) << 10)
 
 /* One read's worth of the file. */
 struct window {
@@ -128,7 +130,7 @@ static int check_window(struct comparison *comparison, const struct window *wind
     for (uint64_t start = window->start, end; !error && start < window->end; start = end) {
         size_t skip = start - window->start;
 
-        end = extents_run_end(ours, start, window->end);
+        end = extents_run_end(ours, start, MIN(window->end, start + SLICE_BYTES));
         if (end == start) {
             const struct extent *next = extents_find_after(ours, start);
 

@@ -452,6 +452,29 @@ TEST(a_rename_into_a_folder_that_vanishes_meanwhile_touches_nothing)
     assert_on_server("report", text("unrelated"));
 }
 
+static void append_and_break(void)
+{
+    g_autoptr(GBytes) theirs = g_bytes_new_static("theirs", 6);
+
+    they_append("log", theirs);
+    fake_break_connections();
+}
+
+TEST(a_long_append_that_they_interrupt_is_not_doubled)
+{
+    for (unsigned parts = 0; parts < 3; parts++) {
+        start_over();
+        they_put("log", text("head\n"));
+        mount_and_browse();
+        Descriptor *file = open_file("log", O_WRONLY | O_APPEND);
+        TRAP(.match.has_data = true, .skip = parts, .after = true, .run = append_and_break);
+        assert_ok(try_write(file, pattern(1, 900 * KIB)));
+        assert_fails(try_close(file), EIO);
+        assert_between(server_attr("log").size, 12, 900 * KIB);
+        assert_bytes(part_on_server("log", server_attr("log").size - 6, 6), text("theirs"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -474,6 +497,7 @@ int main(void)
         DEFAULT(a_broken_watch_sends_nothing_over_their_rewrite),
         DEFAULT(nor_does_a_broken_connection),
         DEFAULT(a_break_does_not_undo_their_truncation),
+        DEFAULT(a_long_append_that_they_interrupt_is_not_doubled),
         DEFAULT(a_rename_into_a_folder_that_vanishes_meanwhile_touches_nothing),
         DEFAULT(a_create_whose_answer_is_lost_fails_only_if_exclusive),
         DEFAULT(a_break_that_lost_nothing_sends_nothing_again),
