@@ -256,7 +256,8 @@ int step_examine(struct run *run)
 
     run->in_doubt |= sent_is_in_doubt(run->fs, run->sent);
 
-    bool is_new = job->creates || (run->in_doubt && run->sent->created && !run->sent->shared);
+    /* Once our handles have closed, another client may have moved or removed a new file. */
+    bool is_new = job->creates || (run->in_doubt && run->sent->created && !run->sent->released);
     sent_prepare(run->fs, run->sent, &run->node->attr);
     sent_renew(run->sent, epoch, request->connection);
     run->found = request->attr;

@@ -24,6 +24,7 @@ struct sent {
 
     struct attr version; /* what the edits led to; the mtime counts only if `closed` */
     bool closed;
+    bool released;  /* the handles have been closed at least once */
     bool set_mtime; /* that mtime was a program's choice */
     bool shared;    /* another client has added to the file since the first edit */
     bool blind;     /* a break has hidden whether they changed the rest of it */

@@ -475,6 +475,17 @@ TEST(a_long_append_that_they_interrupt_is_not_doubled)
     }
 }
 
+TEST(a_break_does_not_bring_back_a_new_file_that_they_moved)
+{
+    mount_and_browse();
+    Descriptor *file = write_and_idle("log", O_CREAT, text("line\n"));
+    they_rename("log", "log.1");
+    fake_break_connections();
+    assert_fails(try_close(file), ESTALE);
+    assert_tree("log.1");
+    assert_on_server("log.1", text("line\n"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -497,6 +508,7 @@ int main(void)
         DEFAULT(a_broken_watch_sends_nothing_over_their_rewrite),
         DEFAULT(nor_does_a_broken_connection),
         DEFAULT(a_break_does_not_undo_their_truncation),
+        DEFAULT(a_break_does_not_bring_back_a_new_file_that_they_moved),
         DEFAULT(a_long_append_that_they_interrupt_is_not_doubled),
         DEFAULT(a_rename_into_a_folder_that_vanishes_meanwhile_touches_nothing),
         DEFAULT(a_create_whose_answer_is_lost_fails_only_if_exclusive),
