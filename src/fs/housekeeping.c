@@ -18,7 +18,7 @@ static void *keep_house(void *argument)
     do {
         usec_t now = clock_now();
 
-        if (now - released_at > RELEASE_INTERVAL && read_is_idle(fs) && !through_count_files(fs)) {
+        if (now - released_at > RELEASE_INTERVAL && read_is_idle(fs) && uploads_are_idle(fs)) {
             released_at = now;
             fs_unlock(fs);
             malloc_trim(0);

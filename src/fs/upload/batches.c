@@ -11,6 +11,11 @@ void uploads_free(struct fs *fs)
     g_free(fs->uploads);
 }
 
+bool uploads_are_idle(const struct fs *fs)
+{
+    return !fs->uploads->dirty_bytes && !fs->uploads->bytes_in_transfer;
+}
+
 struct upload *upload_ensure(struct node *node)
 {
     struct upload_node *part = upload_part_of(node);
@@ -29,7 +34,7 @@ void upload_free(struct fs *fs, struct node *node)
 
     if (!upload)
         return;
-    if (upload->edits > upload->finished)
+    if (upload->edits > upload->vouched)
         g_queue_unlink(&fs->uploads->written, &upload->link);
     g_queue_clear_full(&upload->batches, (GDestroyNotify)extents_unref);
     g_queue_clear(&upload->cuts);

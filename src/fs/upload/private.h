@@ -6,7 +6,7 @@
 struct uploads {
     uint64_t dirty_bytes; /* written, and only in memory */
     uint64_t bytes_in_transfer;
-    GQueue written; /* nodes with edits that are not finished, without `writeback` */
+    GQueue written; /* nodes with edits that nobody has vouched for, without `writeback` */
 };
 
 /* Exists while a file is open for writing, or differs from the server's. */

@@ -148,14 +148,16 @@ static void account(struct push *push, int error)
     } else if (!push->finishing) {
         return;
     }
-    if (upload->edits > upload->finished && push->edits == upload->edits) {
-        g_queue_unlink(&fs->uploads->written, &upload->link);
+    bool vouches = error || push->wanted > upload->vouched;
+    bool covers_all = push->edits == upload->edits;
+    if (covers_all && upload->edits > upload->finished)
         node_release(node);
-    }
+    if (covers_all && vouches && upload->edits > upload->vouched)
+        g_queue_unlink(&fs->uploads->written, &upload->link);
     upload->finished = push->edits;
     upload->burst_began = clock_now();
     upload->overrides = upload->edits > upload->finished;
-    if (error || push->wanted > upload->vouched)
+    if (vouches)
         upload->vouched = push->edits;
     upload->owes_mtime &= upload->overrides;
     upload->owes_readonly &= upload->overrides;

@@ -11,12 +11,13 @@ static void count_edit(struct fs *fs, struct node *node)
 {
     struct upload *upload = upload_ensure(node);
 
+    if (upload->edits == upload->vouched)
+        g_queue_push_tail_link(&fs->uploads->written, &upload->link);
     if (upload->edits++ > upload->finished)
         return;
     node_hold(node);
     upload->burst_began = clock_now();
     upload->pushed_at = upload->burst_began;
-    g_queue_push_tail_link(&fs->uploads->written, &upload->link);
 }
 
 void through_take_creation(struct fs *fs, struct node *node, const struct upload_creation *creation)

@@ -24,6 +24,8 @@
 
 void uploads_start(struct fs *fs);
 void uploads_free(struct fs *fs);
+/* Whether no data waits in memory or is on its way. */
+bool uploads_are_idle(const struct fs *fs);
 void upload_free(struct fs *fs, struct node *node);
 
 /* The attributes as programs see them. */
@@ -89,7 +91,7 @@ bool through_close_follows(const struct node *node);
 int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
 int through_flush_all(struct fs *fs, struct fs_call *call);
 
-/* Counts the files whose edits are unfinished. The second sleeps until one of them finishes. */
+/* Counts the files that no flush has vouched for. The second sleeps until one may be done. */
 unsigned through_count_files(const struct fs *fs);
 int through_await_file(struct fs *fs, struct fs_call *call);
 

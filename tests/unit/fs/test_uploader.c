@@ -486,6 +486,20 @@ TEST(a_break_does_not_bring_back_a_new_file_that_they_moved)
     assert_on_server("log.1", text("line\n"));
 }
 
+TEST(sync_repairs_a_file_that_is_open_and_idle)
+{
+    they_put("file", text(""));
+    mount_and_browse();
+    Descriptor *file = write_and_idle("file", 0, text("data"));
+    int64_t mtime = server_attr("file").mtime;
+    they_rewrite("file", text(""));
+    they_set_mtime("file", mtime);
+    fake_break_connections();
+    assert_ok(try_sync());
+    assert_on_server("file", text("data"));
+    assert_ok(try_close(file));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -508,6 +522,7 @@ int main(void)
         DEFAULT(a_broken_watch_sends_nothing_over_their_rewrite),
         DEFAULT(nor_does_a_broken_connection),
         DEFAULT(a_break_does_not_undo_their_truncation),
+        DEFAULT(sync_repairs_a_file_that_is_open_and_idle),
         DEFAULT(a_break_does_not_bring_back_a_new_file_that_they_moved),
         DEFAULT(a_long_append_that_they_interrupt_is_not_doubled),
         DEFAULT(a_rename_into_a_folder_that_vanishes_meanwhile_touches_nothing),
