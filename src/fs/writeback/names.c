@@ -143,6 +143,21 @@ static int recover(struct fs *fs, struct fs_call *call, const struct change_reco
     return error == -EEXIST ? keep_as_conflict(fs, call, record) : error;
 }
 
+/* Whether an earlier attempt has moved our file to `to`, and `found` has taken its name since. */
+static int check_arrival(struct fs *fs, struct fs_call *call, const struct change *change,
+                         const struct attr *found, const char *to, bool *arrived)
+{
+    uint64_t id = change->progress.subject.base.id;
+    struct attr attr;
+
+    if (!id || found->id == id)
+        return 0;
+
+    int error = core_query_path(fs, call, REMOTE_STAT, 0, to, &attr);
+    *arrived = !error && attr.id == id;
+    return is_missing(error) ? 0 : error;
+}
+
 static int rename_now(struct fs *fs, struct fs_call *call, struct change *change)
 {
     struct change_progress *progress = &change->progress;
@@ -153,6 +168,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     bool hides = silly_is_unlinked(path_name(record.to)) && !silly_is_unlinked(path_name(from));
     bool unchanged = true;
     bool replaces = false;
+    bool arrived = false;
     bool finished;
     struct attr attr;
 
@@ -164,6 +180,10 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     error = core_query_path(fs, call, REMOTE_STAT, hides ? REMOTE_EXCLUSIVE : 0, from, &attr);
     if (is_missing(error))
         return resumed ? 0 : overrule(change, from);
+    if (!error && resumed)
+        error = check_arrival(fs, call, change, &attr, first_to, &arrived);
+    if (arrived)
+        return 0;
     /* Hiding an open file is the first half of deleting it, which spares another client's work. */
     if (!error && hides)
         error = conflict_check(fs, call, change->node, from, &progress->subject.base, &attr,

@@ -380,6 +380,23 @@ TEST(so_does_a_removal_that_follows_it)
     assert_on_server(DOC, pattern(2, KIB));
 }
 
+TEST(a_repeated_rename_spares_their_new_file)
+{
+    they_put("log", text("ours"));
+    mount_and_browse();
+    fake_go_offline();
+    assert_ok(try_rename("log", "log.1"));
+    TRAP(.match.ops = OP(RENAME), .after = true, .run = fake_go_offline);
+    upload_despite_accident();
+    kill_mount();
+    they_put("log", text("theirs"));
+    start_mount();
+    upload();
+    assert_tree("log log.1");
+    assert_on_server("log", text("theirs"));
+    assert_reads("log.1", text("ours"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -405,6 +422,7 @@ int main(void)
         WRITEBACK(our_own_changes_never_conflict),
         WRITEBACK(a_moved_mtime_over_the_same_bytes_is_no_conflict),
         WRITEBACK(they_rewrite_a_file_whose_upload_was_cut_short),
+        WRITEBACK(a_repeated_rename_spares_their_new_file),
         WRITEBACK(an_upload_that_was_kept_out_still_checks_the_version),
         WRITEBACK(so_does_the_next_mount),
         WRITEBACK(so_does_a_removal_that_follows_it),
