@@ -50,6 +50,7 @@ static int create_and_borrow(struct run *run, uint64_t limit)
     struct upload_creation creation = {.ino = run->node->ino};
     int error = upload_create(run->fs, job->call, job->copy, job->flags, &creation);
 
+    run->job->copy_is_new &= error == -EEXIST;
     if (error)
         return error;
     sent_renew(run->sent, creation.epoch, creation.connection);
@@ -67,7 +68,7 @@ int step_divert(struct run *run)
     /* Whatever is at the file's own name is now another client's version. */
     version_set_in_flux(run->node, false);
     run->checkpointed = !error;
-    if (!error)
+    if (!error && !job->copy_is_new)
         error = core_change_name(run->fs, job->call, REMOTE_UNLINK, job->flags, job->copy, NULL);
     if (error && error != -ENOENT)
         return error;

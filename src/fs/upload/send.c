@@ -93,10 +93,16 @@ static int after_failure(struct run *run, int error)
         return run->job->started || run->plan != run->batch ? UPLOAD_EXAMINE
                                                             : run_conflict(run, CONFLICT_CHANGED);
     if (run->expectation == EXPECT_NOTHING)
-        return error == -EEXIST ? UPLOAD_EXAMINE : error;
+        return error == -EEXIST && !run->job->copy_is_new ? UPLOAD_EXAMINE : error;
     if (error == -ESTALE || error == -ENOENT || error == -ENOTDIR)
         return run_conflict(run, CONFLICT_GONE);
     return error;
+}
+
+static void note_start(struct run *run)
+{
+    run->job->started = true;
+    run->job->copy_is_new = false;
 }
 
 static void begin_change(struct run *run)
@@ -119,7 +125,7 @@ static int send_alone(struct run *run, struct remote_request **request)
     if (error && had_no_effect(*request))
         version_set_in_flux(run->node, was_in_flux);
     else
-        run->job->started = true;
+        note_start(run);
     if (!error)
         note_success(run, *request);
     return error;
@@ -276,7 +282,7 @@ static int write_in_parallel(struct run *run)
 int step_write(struct run *run)
 {
     begin_change(run);
-    run->job->started = true;
+    note_start(run);
 
     int error = write_in_parallel(run);
     g_autoptr(Request) resize = run_intent(run);

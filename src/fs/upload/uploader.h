@@ -59,6 +59,7 @@ struct upload_job {
     struct node *node;
     const char *path;
     const char *copy; /* if not NULL, the file is built from scratch here, and not at `path` */
+    bool copy_is_new; /* nothing of ours can have that name yet: -EEXIST if something has */
     unsigned flags;   /* enum remote_flag, for every request */
 
     bool creates;

@@ -11,6 +11,7 @@ void changes_start(struct fs *fs)
     struct changes *changes = g_new0(struct changes, 1);
 
     changes->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
+    changes->copy_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     changes->uploaders = tasks_new("upload", fs->config->connections);
     order_start(changes);
     fs->changes = changes;
@@ -58,6 +59,7 @@ void changes_free(struct fs *fs)
     g_queue_clear_full(&changes->conflicts, (GDestroyNotify)problem_free);
     g_hash_table_unref(changes->by_id);
     g_hash_table_unref(changes->claims);
+    g_hash_table_unref(changes->copy_names);
     g_free(changes);
 }
 
@@ -261,6 +263,8 @@ void change_remove(struct change *change)
     struct changes *changes = fs->changes;
 
     g_queue_unlink(&changes->all, &change->link);
+    if (!changes->all.length)
+        g_hash_table_remove_all(changes->copy_names);
     if (change->record.kind == CHANGE_RENAME) {
         origins_remove_move(fs, change->id, change->record.to);
         if (change->record.keep)

@@ -5,9 +5,20 @@
 #define REFUSALS_LISTED 100
 #define COARSEST_MTIME (2 * TICKS_PER_SECOND)
 
+bool conflict_reserve(struct fs *fs, const char *path, int64_t diverted_at)
+{
+    g_autofree char *copy = diverted_path(path, diverted_at);
+
+    return g_hash_table_add(fs->changes->copy_names, name_fold(copy));
+}
+
 int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at)
 {
     for (int64_t time = clock_date();; time += TICKS_PER_SECOND) {
+        /* Long names are shortened, so two files can ask for the same. */
+        if (!conflict_reserve(fs, path, time))
+            continue;
+
         g_autofree char *copy = diverted_path(path, time);
         int error = core_query_path(fs, call, REMOTE_STAT, 0, copy, NULL);
 

@@ -10,6 +10,7 @@ struct file_upload {
     struct change *change;
     char *path;
     char *copy;
+    bool has_conflict; /* which this run has found */
 };
 
 static void file_upload_clear(struct file_upload *upload)
@@ -53,8 +54,8 @@ static int resolve(struct upload_job *job, enum upload_conflict conflict, const 
     error = conflict_choose(job->fs, job->call, change->on_server.path, diverted_at);
     if (error)
         return error;
-    conflict_report(job->fs, change_verb(change), change->record.path, *diverted_at);
     locate_copy(upload);
+    job->copy_is_new = upload->has_conflict = true;
     return RESOLVE_DIVERT;
 }
 
@@ -125,11 +126,26 @@ static int check_readable(const struct change *change)
     return 0;
 }
 
-static int send_file(struct fs *fs, struct upload_job *job, struct change *change)
+/* Another machine of the same name has chosen the same name for its copy, and was quicker. */
+static int give_up_copy(struct upload_job *job, struct change *change)
 {
+    job->copy = NULL;
+    change->progress.victim.diverted_at = 0;
+    return change_save_progress(change) ?: -EAGAIN;
+}
+
+static int send_file(struct fs *fs, struct file_upload *upload)
+{
+    struct upload_job *job = &upload->job;
+    struct change *change = upload->change;
     struct node *node = change->node;
     int error = upload_run(job);
 
+    if (error == -EEXIST && job->copy_is_new)
+        error = give_up_copy(job, change);
+    else if (upload->has_conflict)
+        conflict_report(fs, change_verb(change), change->record.path,
+                        change->progress.victim.diverted_at);
     change->started = job->started && !job->copy;
     change->overruled = job->skipped;
     if (!error && job->copy)
@@ -158,5 +174,5 @@ int carry_out_file_change(struct fs *fs, struct fs_call *call, struct change *ch
         return abandon(fs, &upload.job, change);
 
     int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
-    return error ? error : send_file(fs, &upload.job, change);
+    return error ? error : send_file(fs, &upload);
 }

@@ -47,7 +47,8 @@ struct changes {
     unsigned hurried; /* callers who wait for uploads */
     usec_t hurried_at;
     uint64_t bytes;
-    GQueue conflicts; /* of struct fs_problem */
+    GQueue conflicts;       /* of struct fs_problem */
+    GHashTable *copy_names; /* folded paths of conflict copies, since `all` was last empty */
 };
 
 struct __attribute__((may_alias)) writeback_node {
@@ -122,7 +123,9 @@ int change_checkpoint(struct change *change);
 
 /* conflict.c: those with a call sleep. */
 
-/* Finds a time whose conflict name is free on the server. */
+/* False if a pending change may be using that conflict name. */
+bool conflict_reserve(struct fs *fs, const char *path, int64_t diverted_at);
+/* Finds and reserves a time whose conflict name is free on the server. */
 int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at);
 void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at);
 void problem_free(struct fs_problem *problem);

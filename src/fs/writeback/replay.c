@@ -95,6 +95,8 @@ static void replay_change(void *context, uint64_t id, const struct change_record
         silly_inherit(fs, path_name(record->silly));
     stand_in_set_hidden(fs, progress->subject.diverted_at, true);
     stand_in_set_hidden(fs, progress->victim.diverted_at, true);
+    if (progress->victim.diverted_at > 0)
+        conflict_reserve(fs, record->to ? record->to : record->path, progress->victim.diverted_at);
     if (record->kind != CHANGE_INTENT) {
         describe(fs, record, progress, &mutation);
         absence = mutation_apply(fs, &mutation);

@@ -397,6 +397,53 @@ TEST(a_repeated_rename_spares_their_new_file)
     assert_reads("log.1", text("ours"));
 }
 
+TEST(two_long_names_get_a_copy_each)
+{
+    g_autofree char *stem = g_strnfill(200, 'n');
+
+    mount_and_browse();
+    fake_go_offline();
+    for (unsigned i = 0; i < 8; i++) {
+        save_file(format("%s%u", stem, i), text(format("ours %u", i)));
+        they_put(format("%s%u", stem, i), text("theirs"));
+    }
+    upload();
+
+    g_auto(GStrv) copies = g_strsplit(paths_on_server("*.conflict-*"), " ", -1);
+    assert_count(g_strv_length(copies), 8);
+    assert_count(mount_status()->counters.conflicts, 8);
+    assert_count(log_count(MATCH(.ops = OP(UNLINK))), 0);
+}
+
+static void take_the_copys_name(void)
+{
+    g_autoptr(GBytes) other = g_bytes_new_static("other", 5);
+
+    they_put(log_last(MATCH(.path = "*.conflict-*")).path, other);
+}
+
+TEST(a_machine_of_the_same_name_keeps_its_copy)
+{
+    for (unsigned cached = 0; cached < 2; cached++) {
+        start_over();
+        they_put(DOC, OLD);
+        mount_and_browse();
+        if (cached)
+            cache_file(DOC);
+        fake_go_offline();
+        write_into(DOC, 0, text("ours"));
+        they_append(DOC, text("theirs"));
+        TRAP(.match.steps = INTENT_CREATE, .run = take_the_copys_name);
+        upload();
+
+        g_auto(GStrv) copies = g_strsplit(paths_on_server("*.conflict-*"), " ", -1);
+        assert_count(g_strv_length(copies), 2);
+        assert_on_server(copies[0], text("other"));
+        assert_on_server(copies[1], patched(OLD, 0, text("ours")));
+        assert_count(mount_status()->counters.conflicts, 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -422,6 +469,8 @@ int main(void)
         WRITEBACK(our_own_changes_never_conflict),
         WRITEBACK(a_moved_mtime_over_the_same_bytes_is_no_conflict),
         WRITEBACK(they_rewrite_a_file_whose_upload_was_cut_short),
+        WRITEBACK(two_long_names_get_a_copy_each),
+        WRITEBACK(a_machine_of_the_same_name_keeps_its_copy),
         WRITEBACK(a_repeated_rename_spares_their_new_file),
         WRITEBACK(an_upload_that_was_kept_out_still_checks_the_version),
         WRITEBACK(so_does_the_next_mount),
