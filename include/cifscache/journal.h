@@ -57,13 +57,13 @@ enum change_state {
 /* What a change expects to find on the server. */
 struct change_subject {
     struct attr base;
-    int64_t diverted_at; /* if not 0, our file is the conflict copy made at this time */
+    int64_t diverted_at; /* above 0, our file is a conflict copy; below, it has a stand-in name */
 };
 
 struct change_progress {
     enum change_state state;
     struct change_subject subject; /* at `path` */
-    struct change_subject victim;  /* at `to` */
+    struct change_subject victim;  /* at `to`; for a file, our copy of it */
 };
 
 enum edit_kind {

@@ -207,7 +207,7 @@ int extents_read(const struct extents *extents, struct node *node, uint64_t star
             error = journal_read(fs->journal, part.position, part.length, place);
         } else {
             LOCKED(fs);
-            error = read_cached(fs, node, part.offset, extent_end(&part), place) ? 0 : -EIO;
+            error = read_cached(fs, node, part.offset, extent_end(&part), place) ? 0 : -ENODATA;
         }
         if (error)
             break;

@@ -90,6 +90,9 @@ void extents_copy_range(struct extents *extents, const struct extents *top, uint
 void extents_absorb(struct extents *extents, const struct extents *top, uint64_t start,
                     uint64_t end);
 
-/* Copies the extents within a range over `bytes`, which begin at `start`. Sleeps on the disk. */
+/*
+ * Copies the extents within a range over `bytes`, which begin at `start`. -ENODATA if the cache has
+ * lost one. Sleeps on the disk.
+ */
 int extents_read(const struct extents *extents, struct node *node, uint64_t start, uint64_t end,
                  uint8_t *bytes);

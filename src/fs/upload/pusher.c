@@ -104,7 +104,7 @@ static int run_job(struct push *push, struct fs_call *call)
     upload->owes_readonly |= job.attribute_steps & INTENT_SET_READONLY && !job.closes;
     if (!error && job.closes)
         node_save(fs, node);
-    return error;
+    return error == -ENODATA ? -EIO : error;
 }
 
 static int push_round(struct push *push, struct fs_call *call)

@@ -64,7 +64,10 @@ static int step_commit(struct run *run)
     const struct upload_job *job = run->job;
     struct node *node = run->node;
     struct upload *upload = upload_of(node);
+    int error = job->copy ? job->policy->copy_done(run->job, &run->found) : 0;
 
+    if (error)
+        return error;
     /* From here on the node stands for the file that was written, which may be a copy. */
     if (run->closed)
         version_set_in_flux(node, true);

@@ -37,7 +37,7 @@ enum upload_resolution {
 
 struct upload_job;
 
-/* Both calls may sleep. */
+/* These calls may sleep. */
 struct upload_policy {
     /*
      * Whether our edits may be mixed with another client's. If not, each job looks at the server
@@ -46,6 +46,8 @@ struct upload_policy {
     bool merges;
     /* Runs before the job first changes anything on the server. May be NULL. */
     int (*checkpoint)(struct upload_job *job);
+    /* Runs when the copy is whole, before the cache lets go of the version that it was built on. */
+    int (*copy_done)(struct upload_job *job, const struct attr *copy);
     /* Returns an enum upload_resolution, or the error that ends the job. */
     int (*resolve)(struct upload_job *job, enum upload_conflict conflict, const struct attr *found);
 };

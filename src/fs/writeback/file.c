@@ -1,7 +1,8 @@
 /*
  * Hands a file's change to the uploader, with the policy of `writeback`. The file is written in
  * place, which keeps its owner and ACL. If the server's file is no longer the one that the change
- * started from, it stays, and ours is built beside it; progress.victim.diverted_at names that copy.
+ * started from, it stays, and ours is built beside it; progress.victim.diverted_at names that copy,
+ * and progress.victim.base is its version once it is whole.
  */
 #include "private.h"
 
@@ -36,6 +37,14 @@ static int checkpoint(struct upload_job *job)
     return change_checkpoint(((struct file_upload *)job->owner)->change);
 }
 
+static int copy_done(struct upload_job *job, const struct attr *copy)
+{
+    struct change *change = ((struct file_upload *)job->owner)->change;
+
+    change->progress.victim.base = *copy;
+    return change_save_progress(change);
+}
+
 static int resolve(struct upload_job *job, enum upload_conflict conflict, const struct attr *found)
 {
     struct file_upload *upload = job->owner;
@@ -59,7 +68,11 @@ static int resolve(struct upload_job *job, enum upload_conflict conflict, const 
     return RESOLVE_DIVERT;
 }
 
-static const struct upload_policy write_back = {.checkpoint = checkpoint, .resolve = resolve};
+static const struct upload_policy write_back = {
+    .checkpoint = checkpoint,
+    .copy_done = copy_done,
+    .resolve = resolve,
+};
 
 static void describe_job(struct file_upload *upload, struct fs_call *call, struct change *change)
 {
@@ -107,6 +120,23 @@ static int abandon(struct fs *fs, struct upload_job *job, struct change *change)
     if (job->copy)
         node_set_diverted(change->node, change->progress.victim.diverted_at);
     return is_missing(error) ? 0 : error;
+}
+
+/* An earlier mount has finished the copy. Its old bytes may be nowhere else by now. */
+static int keep_copy(struct fs *fs, const struct upload_job *job, struct change *change)
+{
+    struct change_subject *copy = &change->progress.victim;
+    int error = core_query_path(fs, job->call, REMOTE_STAT, 0, job->copy, NULL);
+
+    if (error == -ENOENT) {
+        copy->base = (struct attr){0};
+        return -EAGAIN;
+    }
+    if (error)
+        return error;
+    version_adopt(fs, change->node, &copy->base);
+    node_set_diverted(change->node, copy->diverted_at);
+    return 0;
 }
 
 /* An upload that fails halfway would leave the server with neither version. */
@@ -158,7 +188,7 @@ static int send_file(struct fs *fs, struct file_upload *upload)
     if (error == -ENOENT)
         return make_parents(fs, job->call, job->path) ?: -EAGAIN;
     /* The cache has lost a part of the old version, which the copy was to get. */
-    if (error == -EIO && job->copy && node->content) {
+    if (error == -ENODATA) {
         node_drop_data(fs, node);
         return -EAGAIN;
     }
@@ -172,6 +202,8 @@ int carry_out_file_change(struct fs *fs, struct fs_call *call, struct change *ch
     describe_job(&upload, call, change);
     if (change->superseded)
         return abandon(fs, &upload.job, change);
+    if (upload.copy && change->progress.victim.base.mtime)
+        return keep_copy(fs, &upload.job, change);
 
     int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
     return error ? error : send_file(fs, &upload);

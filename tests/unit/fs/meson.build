@@ -15,6 +15,7 @@ foreach name : ['trust', 'uploader', 'sweeps', 'order', 'conflicts']
   program = executable(
     'test-fs-' + name,
     'test_' + name + '.c',
+    c_args: disk_args,
     link_whole: fs_rig,
     dependencies: [fs_policy, cmocka],
   )

@@ -1,4 +1,5 @@
 /* With writeback, both sides change one file: theirs stays, and ours is kept beside it. */
+#include "../../../src/disk/faults.h"
 #include "rig.h"
 
 #define OLD pattern(1, 200 * KIB)
@@ -444,6 +445,34 @@ TEST(a_machine_of_the_same_name_keeps_its_copy)
     }
 }
 
+#ifdef CIFSCACHE_FAULTS
+TEST(a_copy_stays_whole_wherever_the_journal_stops)
+{
+    for (unsigned call = 1;; call++) {
+        start_over();
+        set_context(format("call %u", call));
+        they_put(DOC, pattern(1, KIB));
+        mount_and_browse();
+        cache_file(DOC);
+        fake_go_offline();
+        write_into(DOC, 100, text("ours"));
+        they_rewrite(DOC, text("theirs"));
+        disk_faults_set(format("area=journal,writes,from=%u", call));
+        upload_despite_accident();
+
+        bool finished = !mount_status()->pending_changes;
+        kill_mount();
+        disk_faults_set(NULL);
+        start_mount();
+        upload();
+        assert_on_server(DOC, text("theirs"));
+        assert_on_server(conflict_copy(), patched(pattern(1, KIB), 100, text("ours")));
+        if (finished)
+            return;
+    }
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -469,6 +498,9 @@ int main(void)
         WRITEBACK(our_own_changes_never_conflict),
         WRITEBACK(a_moved_mtime_over_the_same_bytes_is_no_conflict),
         WRITEBACK(they_rewrite_a_file_whose_upload_was_cut_short),
+#ifdef CIFSCACHE_FAULTS
+        WRITEBACK(a_copy_stays_whole_wherever_the_journal_stops),
+#endif
         WRITEBACK(two_long_names_get_a_copy_each),
         WRITEBACK(a_machine_of_the_same_name_keeps_its_copy),
         WRITEBACK(a_repeated_rename_spares_their_new_file),
