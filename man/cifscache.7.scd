@@ -87,7 +87,9 @@ What another client has written since our data arrived and our handles closed is
 not overwritten by that repair. The mount closes its handles after half a second
 without a write, even while the program keeps the file open.
 
-After a break, *close* or *fsync* fails with *EIO* in these cases:
+A new file that is missing after a break is created again, unless another client
+has had the chance to move it; then *close* fails with *ESTALE*. After a break,
+*close* or *fsync* fails with *EIO* in these cases:
 
 - Some of our bytes are missing, and the mtime is later than the one that this
   mount left. Either the server lost them or another client replaced them, so
@@ -187,8 +189,9 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   another client makes while this mount is writing that file.
 - A file that is removed and made again looks like an edit in place if the
   server gives it the same id and the watch does not report it. A descriptor
-  that has written to the file also checks its time of birth, if the server
-  keeps one.
+  that has written to the file also checks its time of birth. A Samba that
+  stores no DOS attributes derives that time from the others, so there a file
+  that another client has both read and written can give *ESTALE*.
 - With *nocompound*, DFS or SMB1 the time of birth is unknown. There the mtime
   and the mode are also set by path after the close, so a file that takes the
   name in that moment gets them.

@@ -100,15 +100,15 @@ int report_metrics_to_file(const struct subject *subject)
     const char *path = subject->config->metrics_file;
     g_autoptr(json_t) report = report_metrics(subject);
     const char *text = json_string_value(json_object_get(report, "text"));
-    g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
-    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, 0600);
+    g_autofree char *temporary = g_strconcat(path, ".XXXXXX", NULL);
+    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, 0600);
     int error = 0;
 
     if (fd < 0)
         return -errno;
-    if (dprintf(fd, "%s", text) < 0 || fchmod(fd, 0644) < 0 || rename(draft, path) < 0) {
+    if (dprintf(fd, "%s", text) < 0 || fchmod(fd, 0644) < 0 || rename(temporary, path) < 0) {
         error = -errno;
-        unlink(draft);
+        unlink(temporary);
     }
     close(fd);
     return error;

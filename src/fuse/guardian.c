@@ -1,9 +1,10 @@
 /*
  * A small process that aborts the FUSE connection if the daemon is killed.
  *
- * Normally the daemon's death does that. But a thread that is sending a notice can be waiting,
- * beyond the reach of any signal, for a page whose read the dying daemon will never answer. Then
- * the daemon never finishes dying, and every program that uses the mount hangs with it.
+ * Normally the daemon's death does that. But a thread that is sending an invalidation can be
+ * waiting, beyond the reach of any signal, for a page whose read the dying daemon will never
+ * answer. Then the daemon never finishes dying, and every program that uses the mount hangs with
+ * it.
  */
 #include <fcntl.h>
 #include <linux/mount.h>
@@ -31,7 +32,7 @@ static int open_connections(void)
     return open("/sys/fs/fuse/connections", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static _Noreturn void guard(pid_t daemon, int channel)
+static _Noreturn void guard(pid_t daemon, int ipc)
 {
     sigset_t signals;
     dev_t device;
@@ -42,7 +43,7 @@ static _Noreturn void guard(pid_t daemon, int channel)
     prctl(PR_SET_NAME, "cifscache-guard");
     /* It comes when the daemon's main thread ends, whatever the others do. */
     prctl(PR_SET_PDEATHSIG, SIGUSR1);
-    dup2(channel, STDIN_FILENO);
+    dup2(ipc, STDIN_FILENO);
     closefrom(STDIN_FILENO + 1);
     if (read(STDIN_FILENO, &device, sizeof(device)) != sizeof(device))
         _exit(0);
@@ -62,21 +63,21 @@ static _Noreturn void guard(pid_t daemon, int channel)
 void guardian_start(struct guardian *guardian)
 {
     pid_t daemon = getpid();
-    int channel[2];
+    int ipc[2];
 
-    *guardian = (struct guardian){.pid = -1, .channel = -1};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
+    *guardian = (struct guardian){.pid = -1, .ipc = -1};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ipc) < 0)
         return;
     guardian->pid = fork();
     if (guardian->pid == 0)
-        guard(daemon, channel[1]);
-    close(channel[1]);
-    guardian->channel = channel[0];
+        guard(daemon, ipc[1]);
+    close(ipc[1]);
+    guardian->ipc = ipc[0];
 }
 
 void guardian_watch(const struct guardian *guardian, dev_t device)
 {
-    send(guardian->channel, &device, sizeof(device), MSG_NOSIGNAL);
+    send(guardian->ipc, &device, sizeof(device), MSG_NOSIGNAL);
 }
 
 void guardian_stop(struct guardian *guardian)
@@ -85,6 +86,6 @@ void guardian_stop(struct guardian *guardian)
         kill(guardian->pid, SIGKILL);
         waitpid(guardian->pid, NULL, 0);
     }
-    if (guardian->channel >= 0)
-        close(guardian->channel);
+    if (guardian->ipc >= 0)
+        close(guardian->ipc);
 }

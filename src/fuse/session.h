@@ -1,4 +1,4 @@
-/* The FUSE session: requests in, replies and notices out. It decides nothing. */
+/* The FUSE session: requests in, replies and invalidations out. It decides nothing. */
 #pragma once
 
 #include <fuse_lowlevel.h>
@@ -79,7 +79,7 @@ dev_t mount_point_device(const char *path);
 
 struct guardian {
     pid_t pid;
-    int channel;
+    int ipc;
 };
 
 /* Call it while the process has one thread. */

@@ -12,7 +12,7 @@
  *   uploader.c allows.
  * - Every intent names the file that it expects, and every version is one that the server reported.
  * - Data counts as safe only if every connection that carried it has survived, or it was compared.
- * - A byte that was sent once is sent again only over zeros, old bytes, or nothing.
+ * - Once our handles have closed, a byte is sent again only if the mtime shows no other writer.
  * - Without `writeback`: vouched <= finished <= edits, and wanted <= edits.
  */
 #pragma once

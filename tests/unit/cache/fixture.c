@@ -101,7 +101,7 @@ struct cache_status status_of(struct cache *cache)
     return status;
 }
 
-void settle(struct cache *cache)
+void flush_cache(struct cache *cache)
 {
     /* The second round is for jobs that the first made the cache queue for itself. */
     for (int round = 0; round < 2; round++) {

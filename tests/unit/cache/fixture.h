@@ -38,7 +38,7 @@ uint64_t fixture_du(const struct fixture *fixture);
 struct cache_status status_of(struct cache *cache);
 
 /* Waits until everything queued is done or lost, also while the cache is failing. */
-void settle(struct cache *cache);
+void flush_cache(struct cache *cache);
 
 /* Watches du until everything queued is done. */
 void assert_peak_within_limit(const struct fixture *fixture);

@@ -169,7 +169,7 @@ uint64_t model_check(const struct model *model, struct cache *cache)
 {
     uint64_t total = 0;
 
-    settle(cache);
+    flush_cache(cache);
     for (size_t i = 0; i < MODEL_FILES; i++)
         total += check_file(model, cache, &model->files[i]);
     for (size_t i = 0; i < MODEL_DIRECTORIES; i++) {

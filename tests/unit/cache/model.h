@@ -34,5 +34,5 @@ void model_init(struct model *model, uint32_t seed);
 void model_clear(struct model *model);
 void model_change(struct model *model, struct cache *cache);
 
-/* Settles the cache first. Gives the bytes that could be read. */
+/* Flushes the cache first. Gives the bytes that could be read. */
 uint64_t model_check(const struct model *model, struct cache *cache);

@@ -8,12 +8,12 @@
 
 static void assert_works(struct cache *cache)
 {
-    settle(cache);
+    flush_cache(cache);
     assert_soon(!status_of(cache).failing);
 
     uint64_t content = put_file(cache, MIB);
     uint64_t directory = save_listing(cache, ROOT_INO, 3);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(readable(cache, content, MIB), MIB);
     assert_int_equal(listed(cache, directory), 3);
 }
@@ -36,7 +36,7 @@ static void a_flipped_byte_costs_its_block(void **state)
     uint64_t first = put_file(cache, 1000);
     uint64_t second = put_file(cache, 1000);
 
-    settle(cache);
+    flush_cache(cache);
     g_autofree char *path = content_path(*state, large);
     g_autofree char *pack = only_pack(*state);
     flip_byte(path, 3 * BLOCK_BYTES + 5);
@@ -44,7 +44,7 @@ static void a_flipped_byte_costs_its_block(void **state)
     assert_int_equal(readable(cache, large, MIB), MIB - BLOCK_BYTES);
     assert_int_equal(readable(cache, first, 1000), 1000);
     assert_int_equal(readable(cache, second, 1000), 0);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(indexed_blocks(cache, large, MIB), MIB / BLOCK_BYTES - 1);
     assert_int_equal(indexed_blocks(cache, second, 1000), 0);
     assert_int_equal(status_of(cache).damaged_blocks, 2);
@@ -56,11 +56,11 @@ static void late_news_of_damage_spares_a_newer_block(void **state)
     uint64_t content = put_file(cache, MIB);
     g_autofree char *path = content_path(*state, content);
 
-    settle(cache);
+    flush_cache(cache);
     flip_byte(path, 0);
     put_range(cache, content, MIB, 0, BLOCK_BYTES, content);
     readable(cache, content, MIB);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(readable(cache, content, MIB), MIB);
     assert_int_equal(status_of(cache).damaged_blocks, 0);
 }
@@ -72,7 +72,7 @@ static void deleted_and_shortened_files_are_misses(void **state)
     uint64_t shortened = put_file(cache, MIB);
     uint64_t small = put_file(cache, 1000);
 
-    settle(cache);
+    flush_cache(cache);
     g_autofree char *deleted_path = content_path(*state, deleted);
     g_autofree char *shortened_path = content_path(*state, shortened);
     g_autofree char *pack = only_pack(*state);
@@ -80,7 +80,7 @@ static void deleted_and_shortened_files_are_misses(void **state)
     assert_int_equal(truncate(shortened_path, BLOCK_BYTES + 9), 0);
     assert_int_equal(readable(cache, deleted, 3 * MIB) + readable(cache, small, 1000), 0);
     assert_int_equal(readable(cache, shortened, MIB), BLOCK_BYTES);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(status_of(cache).live, BLOCK_BYTES);
 
     put_range(cache, deleted, 3 * MIB, 0, 3 * MIB, deleted);
@@ -93,12 +93,12 @@ static void a_deleted_file_is_not_reported_as_cached(void **state)
     uint64_t large = put_file(cache, 3 * MIB);
     uint64_t small = put_file(cache, 1000);
 
-    settle(cache);
+    flush_cache(cache);
     g_autofree char *path = content_path(*state, large);
     g_autofree char *pack = only_pack(*state);
     assert_int_equal(unlink(path) + unlink(pack), 0);
     assert_int_equal(indexed_blocks(cache, large, MIB) + indexed_blocks(cache, small, 1000), 0);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(status_of(cache).live, 0);
 }
 
@@ -112,7 +112,7 @@ static void losing_a_part_of_the_folder_resets_the_cache(void **state)
         uint64_t generation = cache_generation(cache);
         uint64_t content = put_file(cache, 4 * MIB);
 
-        settle(cache);
+        flush_cache(cache);
         assert_int_equal(remove_tree(path), 0);
         assert_works(cache);
         assert_true(cache_generation(cache) > generation);
@@ -172,7 +172,7 @@ static void store_and_wait(struct cache *cache)
     put_range(cache, 100, MIB, 0, MIB, 100);
     put_range(cache, 101, 8 * MIB, 0, MIB, 101);
     put_range(cache, 102, 1000, 0, 1000, 102);
-    settle(cache);
+    flush_cache(cache);
 }
 
 /* A power cut can take the last commits, and leave the data that was written after them. */
@@ -197,7 +197,7 @@ static void churn_for_a_moment(struct cache *cache)
         cache_touch(cache, put_file(cache, i % 4 ? 50 * KIB : 300 * KIB), 0, i % 3 ? 0 : MIB);
         save_listing(cache, ROOT_INO, 20);
         if (i == 10)
-            settle(cache);
+            flush_cache(cache);
     }
     g_usleep(cache_new_number(cache) % 20 * MILLISECOND);
 }

@@ -65,12 +65,12 @@ static void a_block_of_another_length_is_a_miss_and_no_damage(void **state)
     uint64_t large = put_file(cache, MIB + 100);
     uint64_t small = put_file(cache, 100);
 
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(readable(cache, large, 2 * MIB), MIB);
     assert_int_equal(indexed_blocks(cache, large, 2 * MIB), MIB / BLOCK_BYTES);
     assert_int_equal(readable(cache, small, 101), 0);
     assert_int_equal(indexed_blocks(cache, small, 101), 0);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(status_of(cache).damaged_blocks, 0);
 }
 
@@ -99,7 +99,7 @@ static void small_files_come_in_batches(void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(reads); i += 3)
         cache_drop(cache, reads[i].content);
     reads[1] = reads[2];
-    settle(cache);
+    flush_cache(cache);
     cache_read_small(cache, reads, G_N_ELEMENTS(reads));
     for (size_t i = 0; i < G_N_ELEMENTS(reads); i++) {
         g_autoptr(Buffer) expected = pattern(reads[i].content, 0, reads[i].size);
@@ -120,7 +120,7 @@ static void cache_none_keeps_entries_and_no_data(void **state)
     struct cache *cache = fixture_open(fixture);
     uint64_t new = put_file(cache, MIB);
     uint64_t directory = save_listing(cache, ROOT_INO, 3);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(readable(cache, old, MIB) + readable(cache, new, MIB), 0);
     assert_int_equal(listed(cache, directory), 3);
     assert_true(fixture_du(fixture) < MIB / 2);
@@ -150,7 +150,7 @@ static void only_a_whole_and_sound_file_opens(void **state)
     g_usleep(20 * MILLISECOND); /* a file's time moves in ticks */
     flip_byte(path, MIB);
     assert_true(cache_open_whole(cache, content, 2 * MIB) < 0);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(status_of(cache).damaged_blocks, 1);
 }
 
@@ -160,20 +160,20 @@ static void an_open_file_is_neither_changed_nor_evicted(void **state)
     uint64_t changed = put_file(cache, MIB);
     uint64_t held = put_file(cache, MIB);
 
-    settle(cache);
+    flush_cache(cache);
     int changed_fd = cache_open_whole(cache, changed, MIB);
     int held_fd = cache_open_whole(cache, held, MIB);
     cache_wait(cache, put_range(cache, changed, MIB, 0, BLOCK_BYTES, 99));
     assert_int_equal(indexed_blocks(cache, changed, MIB), 1);
     put_file(cache, 16 * MIB);
-    settle(cache);
+    flush_cache(cache);
     assert_holds_pattern(changed_fd, changed, MIB);
     assert_int_equal(readable(cache, held, MIB), MIB);
 
     cache_close_whole(cache, changed, changed_fd);
     cache_close_whole(cache, held, held_fd);
     put_file(cache, 16 * MIB);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(readable(cache, held, MIB), 0);
 }
 

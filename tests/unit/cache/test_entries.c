@@ -48,12 +48,12 @@ static void a_save_replaces_by_number_and_by_exact_name(void **state)
 
     save_file(cache, ROOT_INO, "new", 0);
     cache_save_entry(cache, &(struct cache_entry){.ino = moved, .parent = ROOT_INO, .name = "new"});
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(ino_of(cache, ROOT_INO, "old"), 0);
     assert_int_equal(ino_of(cache, ROOT_INO, "new"), moved);
 
     save_file(cache, ROOT_INO, "NEW", 0);
-    settle(cache);
+    flush_cache(cache);
     g_autoptr(GArray) both = cache_load_name(cache, ROOT_INO, "New");
     assert_int_equal(both->len, 2);
 }
@@ -68,7 +68,7 @@ static void a_listing_is_complete_from_its_end(void **state)
 
     cache_begin_listing(cache, ROOT_INO);
     uint64_t first = save_file(cache, ROOT_INO, "first", 0);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(listed(cache, ROOT_INO), -1);
     cache_wait(cache, cache_end_listing(cache, ROOT_INO));
     assert_int_equal(listed(cache, ROOT_INO), 1);
@@ -86,7 +86,7 @@ static void an_invalid_name_is_refused_and_spoils_its_listing(void **state)
     uint64_t directory = save_listing(cache, ROOT_INO, 2);
 
     save_file(cache, directory, "../escape", 0);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(ino_of(cache, directory, "../escape"), 0);
     assert_int_equal(listed(cache, directory), -1);
 }
@@ -149,7 +149,7 @@ static void the_oldest_listings_go_with_their_data(void **state)
     cache_touch(cache, touched, 0, 1000);
     for (size_t i = 0; i < G_N_ELEMENTS(walked); i++) {
         walked[i] = save_listing(cache, ROOT_INO, 100);
-        settle(cache);
+        flush_cache(cache);
         assert_int_equal(listed(cache, loaded), 5);
         assert_true(status_of(cache).index_bytes < MIB);
     }

@@ -37,7 +37,7 @@ static void scan(struct fixture *fixture, uint64_t bytes)
         put_file(fixture->cache, MIB);
         for (uint64_t i = 0; i < MIB / SMALL; i++)
             put_file(fixture->cache, SMALL);
-        settle(fixture->cache);
+        flush_cache(fixture->cache);
         assert_true(fixture_du(fixture) <= fixture->config.cache_size);
     }
 }
@@ -84,14 +84,14 @@ static void a_new_working_set_displaces_an_old_one(void **state)
         for (unsigned use = 0; use < 5 * shelf.count; use++) {
             uint64_t content = shelf.contents[use % shelf.count];
 
-            settle(cache);
+            flush_cache(cache);
             if (readable(cache, content, shelf.size) == shelf.size)
                 cache_touch(cache, content, 0, shelf.size);
             else
                 put_range(cache, content, shelf.size, 0, shelf.size, content);
         }
     }
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(whole_files(cache, &shelf, 1), shelf.count);
 }
 
@@ -146,7 +146,7 @@ static void most_of_the_cache_is_live_after_churn(void **state)
         if (g_rand_boolean(random))
             cache_touch(cache, file->content, 0, file->size);
     }
-    settle(cache);
+    flush_cache(cache);
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
         live += readable(cache, files[i].content, files[i].size);
     assert_int_equal(status_of(cache).live, live);
@@ -177,7 +177,7 @@ static void a_smaller_limit_shrinks_the_cache_at_once(void **state)
     cache = fixture_open_sized(*state, MIB);
     assert_true(fixture_du(*state) <= MIB);
     uint64_t content = put_file(cache, 3 * BLOCK_BYTES);
-    settle(cache);
+    flush_cache(cache);
     assert_int_equal(readable(cache, content, 3 * BLOCK_BYTES), 3 * BLOCK_BYTES);
 }
 

@@ -81,7 +81,7 @@ static void a_disk_that_often_fails_recovers(void **state)
         for (int step = 0; step < 400; step++) {
             model_change(&model, cache);
             if (step == 100) {
-                settle(cache);
+                flush_cache(cache);
                 arm(*state);
             } else if (step % 20 == 0) {
                 cache_wait(cache, cache_drop(cache, ROOT_INO));
@@ -103,7 +103,7 @@ static void a_failing_cache_keeps_invalidations_and_drops_data(void **state)
     struct cache *cache = fixture_open(*state);
     uint64_t content = put_file(cache, MIB);
 
-    settle(cache);
+    flush_cache(cache);
     arm(*state);
     ticket_t put = put_range(cache, content, MIB, 0, BLOCK_BYTES, 99);
     uint64_t directory = save_listing(cache, ROOT_INO, 4);
@@ -130,7 +130,7 @@ static void an_endless_backlog_resets_the_cache(void **state)
     plan_faults(*state, "from=1,writes");
     struct cache *cache = fixture_open(*state);
     uint64_t directory = save_listing(cache, ROOT_INO, 4);
-    settle(cache);
+    flush_cache(cache);
     arm(*state);
     for (int i = 0; i < 7000; i++) {
         cache_save_entry(cache, &(struct cache_entry){
@@ -157,7 +157,7 @@ static void a_slow_disk_refuses_puts_and_blocks_nobody(void **state)
     assert_in_range(offset, 40 * MIB, 64 * MIB);
     assert_true(cache_is_behind(cache));
     disarm(*state);
-    settle(cache);
+    flush_cache(cache);
     assert_false(cache_is_behind(cache));
     assert_int_equal(indexed_blocks(cache, 7, 100 * MIB), offset / BLOCK_BYTES);
 }

@@ -28,7 +28,7 @@ static void index_a_million_files(struct cache *cache)
         while (cache_is_behind(cache))
             g_usleep(1000);
     }
-    settle(cache);
+    flush_cache(cache);
     assert_true(own_memory() < before + 20 * MIB);
 }
 

@@ -68,7 +68,7 @@ static void churn(struct fixture *fixture, bool with_cleaner)
         put(cache, 100 + i);
         put(cache, 100 + PINNED + i);
     }
-    settle(cache);
+    flush_cache(cache);
     for (size_t i = 0; i < READERS; i++)
         pthread_create(&readers[i], NULL, read_at_random, &crowd);
     for (int step = 1; step <= 600 || crowd.hits < 100; step++) {
@@ -87,7 +87,7 @@ static void churn(struct fixture *fixture, bool with_cleaner)
     crowd.stop = true;
     for (size_t i = 0; i < READERS; i++)
         pthread_join(readers[i], NULL);
-    settle(cache);
+    flush_cache(cache);
 }
 
 static void a_race_is_no_damage_and_hides_no_pinned_file(void **state)

@@ -109,10 +109,10 @@ static void a_full_journal_refuses_records_and_still_drains(void **state)
     scratch_reopen(scratch);
     uint64_t id = add_file(scratch->journal, "big", 0);
     struct change_edit edit;
-    unsigned pieces = 0;
-    while (write_tagged(scratch->journal, id, pieces, 128 * KB, &edit) == 0)
-        pieces++;
-    assert_int_equal(pieces, 7);
+    unsigned writes = 0;
+    while (write_tagged(scratch->journal, id, writes, 128 * KB, &edit) == 0)
+        writes++;
+    assert_int_equal(writes, 7);
     assert_int_equal(write_tagged(scratch->journal, id, 0, 128 * KB, &edit), -ENOSPC);
     assert_in_range(disk_usage(scratch), 0, MB);
     assert_int_equal(journal_update(scratch->journal, id, &no_progress), 0);

@@ -1,12 +1,12 @@
 /* The connections of the fake, and the thread that takes requests through them. */
 #include "private.h"
 
-struct notice {
+struct event {
     enum {
-        NOTICE_STATE,
-        NOTICE_WATCH,
-        NOTICE_MISSED,
-        NOTICE_CHANGE,
+        EVENT_STATE,
+        EVENT_WATCH,
+        EVENT_MISSED,
+        EVENT_CHANGE,
     } kind;
     int value;
     const char *path;
@@ -211,19 +211,19 @@ static struct job *next_job(const struct remote *remote)
 
 static void deliver_notice(struct remote *remote)
 {
-    g_autofree struct notice *notice = g_queue_pop_head(&remote->notices);
+    g_autofree struct event *event = g_queue_pop_head(&remote->events_due);
     const struct remote_events *events = &remote->events;
 
     remote->in_callback = true;
     pthread_mutex_unlock(&fake_lock);
-    if (notice->kind == NOTICE_STATE)
-        events->state(events->context, notice->value);
-    else if (notice->kind == NOTICE_WATCH)
-        events->watch(events->context, notice->value);
-    else if (notice->kind == NOTICE_MISSED)
+    if (event->kind == EVENT_STATE)
+        events->state(events->context, event->value);
+    else if (event->kind == EVENT_WATCH)
+        events->watch(events->context, event->value);
+    else if (event->kind == EVENT_MISSED)
         events->missed(events->context);
     else
-        events->change(events->context, notice->value, notice->path, notice->to);
+        events->change(events->context, event->value, event->path, event->to);
     pthread_mutex_lock(&fake_lock);
     remote->in_callback = false;
 }
@@ -233,10 +233,10 @@ static void *serve(void *argument)
     struct remote *remote = argument;
 
     FAKE_LOCKED();
-    while (!remote->stopping || remote->jobs.length || remote->notices.length) {
+    while (!remote->stopping || remote->jobs.length || remote->events_due.length) {
         struct job *job = next_job(remote);
 
-        if (remote->notices.length) {
+        if (remote->events_due.length) {
             deliver_notice(remote);
         } else if (job) {
             advance(remote, job);
@@ -248,10 +248,10 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static void notify(struct notice notice)
+static void notify(struct event event)
 {
-    if (pool && (notice.kind == NOTICE_STATE || pool->config->watch))
-        g_queue_push_tail(&pool->notices, g_memdup2(&notice, sizeof(notice)));
+    if (pool && (event.kind == EVENT_STATE || pool->config->watch))
+        g_queue_push_tail(&pool->events_due, g_memdup2(&event, sizeof(event)));
 }
 
 /* The caller holds the lock exactly once, unless it is a trap. */
@@ -260,7 +260,7 @@ static void await_callbacks(void)
     pthread_cond_broadcast(&changed);
     if (!pool || pthread_equal(pool->thread, pthread_self()))
         return;
-    while (pool->in_callback || pool->notices.length || next_job(pool))
+    while (pool->in_callback || pool->events_due.length || next_job(pool))
         pthread_cond_wait(&changed, &fake_lock);
 }
 
@@ -281,9 +281,9 @@ int pool_start(struct remote *remote)
     pool = remote;
     pthread_create(&remote->thread, NULL, serve, remote);
     if (network.state == REMOTE_ONLINE)
-        notify((struct notice){.kind = NOTICE_WATCH, .value = true});
+        notify((struct event){.kind = EVENT_WATCH, .value = true});
     else
-        notify((struct notice){.kind = NOTICE_STATE, .value = network.state});
+        notify((struct event){.kind = EVENT_STATE, .value = network.state});
     await_callbacks();
     return error_of_state(remote);
 }
@@ -319,8 +319,8 @@ void fake_reset(void)
 
 static void reconnect_watch(void)
 {
-    notify((struct notice){.kind = NOTICE_WATCH, .value = false});
-    notify((struct notice){.kind = NOTICE_WATCH, .value = true});
+    notify((struct event){.kind = EVENT_WATCH, .value = false});
+    notify((struct event){.kind = EVENT_WATCH, .value = true});
     await_callbacks();
 }
 
@@ -364,8 +364,8 @@ static void set_state(enum remote_state state)
     network.state = state;
     if (state != REMOTE_ONLINE)
         break_all();
-    notify((struct notice){.kind = NOTICE_STATE, .value = state});
-    notify((struct notice){.kind = NOTICE_WATCH, .value = state == REMOTE_ONLINE});
+    notify((struct event){.kind = EVENT_STATE, .value = state});
+    notify((struct event){.kind = EVENT_WATCH, .value = state == REMOTE_ONLINE});
     await_callbacks();
 }
 
@@ -393,14 +393,14 @@ void fake_close_handles(void)
 void fake_report(enum remote_change change, const char *path, const char *to)
 {
     FAKE_LOCKED();
-    notify((struct notice){NOTICE_CHANGE, change, g_intern_string(path), g_intern_string(to)});
+    notify((struct event){EVENT_CHANGE, change, g_intern_string(path), g_intern_string(to)});
     await_callbacks();
 }
 
 void fake_report_overflow(void)
 {
     FAKE_LOCKED();
-    notify((struct notice){.kind = NOTICE_MISSED});
+    notify((struct event){.kind = EVENT_MISSED});
     await_callbacks();
 }
 

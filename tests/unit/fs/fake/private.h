@@ -91,7 +91,7 @@ struct remote {
     bool stopped;
     bool in_callback;
     GQueue jobs; /* in the order of submission */
-    GQueue notices;
+    GQueue events_due;
 };
 
 struct connection {
