@@ -195,6 +195,9 @@ class Contest:
         self.synced = self.ours
         if self.state == "sent":
             self.unsynced = self.use_alone(self.random.randint(1, 2))
+            # The server's disk cannot show that edits have arrived if they lead back to a version.
+            if self.ours in self.versions[-len(self.unsynced) - 1 : -1]:
+                run.do("fsync", self.handle)
             wait_until(lambda: holds(self.share / self.path, self.ours), what="our edits arrive")
         elif self.state == "pending":
             # With the link silent, our handles could not close, and nothing could be read.

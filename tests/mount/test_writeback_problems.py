@@ -21,6 +21,27 @@ def split_copies(tree):
     return copies, others
 
 
+@pytest.mark.parametrize("remount", [False, True])
+def test_an_upload_that_was_kept_out_still_checks_the_version(share, relay, mount, remount):
+    share.write("file", b"the old version")
+    mnt = mount("writeback", "nowatch", "noprefetch", "actimeo=600")
+    assert os.listdir(mnt) == ["file"]
+    share.client("setmode file +r")
+    with opened(mnt / "file", os.O_WRONLY) as fd:
+        os.write(fd, b"our")
+    assert mnt.ctl("sync", mnt, check=False).returncode
+    if remount:
+        mnt.kill()
+    share.write("file", b"THE NEW VERSION", age=60)
+    share.client("setmode file -r")
+    if remount:
+        mnt.start()
+    mnt.ctl("sync", mnt)
+    copies, others = split_copies(snapshot(share))
+    assert others == {"file": b"THE NEW VERSION"}
+    assert copies["file"].startswith(b"our")
+
+
 def test_both_sides_change_files_while_offline(share, relay, mount):
     for name in ("edited.txt", "saved.txt", "deleted.txt", "removed.txt", "dir/known"):
         share.write(name, b"base")
