@@ -108,8 +108,9 @@ struct fs_data {
     struct buffer *owner; /* the caller's to unref */
 };
 
+/* `fills_pages` is false for direct I/O, where the kernel does not repeat a read that fails. */
 int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
-            struct fs_data *data);
+            bool fills_pages, struct fs_data *data);
 
 /* With `append`, the data goes to the end of the file wherever the kernel believes that is. */
 int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,

@@ -153,7 +153,7 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
 }
 
 int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
-            struct fs_data *data)
+            bool fills_pages, struct fs_data *data)
 {
     usec_t began = call->began;
 
@@ -170,6 +170,9 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
     /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
     if (error == -ESTALE && fs->kernel.hides_opens)
         kernel_await_removals(fs, call);
+    if (!error && fills_pages && data->length < length &&
+        (error = kernel_check_short_read(fs, call, node, began)))
+        buffer_unref(data->owner);
     if (error)
         return public_error(error);
     if (offset == 0)

@@ -65,13 +65,15 @@ static void on_release(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fus
 }
 
 static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
-                    G_GNUC_UNUSED struct fuse_file_info *file)
+                    struct fuse_file_info *file)
 {
     struct request request;
     struct fs_data data;
 
     request_begin_quick(&request, fuse);
-    if (!request_end(&request, fs_read(request.fs, &request.call, ino, offset, size, &data)))
+    int error =
+        fs_read(request.fs, &request.call, ino, offset, size, !(file->flags & O_DIRECT), &data);
+    if (!request_end(&request, error))
         return;
     fuse_reply_buf(fuse, (const char *)data.bytes, data.length);
     buffer_unref(data.owner);

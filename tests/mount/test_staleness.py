@@ -95,6 +95,18 @@ def test_two_rewrites_of_one_size_in_one_second(share, mount, size, whole_second
     assert (mnt / "dir/file").read_bytes() == data
 
 
+@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_RDWR], ids=["reader", "writer"])
+def test_a_file_that_has_shrunk_never_reads_as_zeros(share, mount, flags):
+    old = {f"file{number}": share.write(f"file{number}", 300 * KB) for number in range(20)}
+    mnt = mount("nowatch", "noprefetch", "actimeo=600")
+    for name, data in old.items():
+        fd = os.open(mnt / name, flags)
+        share.write(name, b"short", age=100)
+        found = os.pread(fd, 4 * KB, 2)
+        os.close(fd)
+        assert found in (b"ort", data[2 : 2 + 4 * KB])
+
+
 @pytest.mark.parametrize("access", ["rw", "ro"])
 def test_edits_in_place_show_through_an_open_descriptor(share, mount, access):
     data = share.write("dir/log", 200 * KB)

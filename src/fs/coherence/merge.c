@@ -91,7 +91,7 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
     }
     if (!same_version || node->attr.flags != attr->flags)
         kernel_invalidate(fs, node, INVALIDATE_ATTR);
-    node_set_attr(node, attr);
+    version_set(node, attr);
     if (stale_data)
         node_drop_data(fs, node);
     if (!same_version)

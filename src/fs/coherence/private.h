@@ -34,6 +34,8 @@ struct __attribute__((may_alias)) coherence_directory {
 DEFINE_PART(trust_of, coherence_node, node, coherence_part)
 DEFINE_PART(listing_of, coherence_directory, directory, coherence_part)
 
+/* Takes on what the server has reported. */
+void version_set(struct node *node, const struct attr *attr);
 void merge_listing(struct fs *fs, struct node *node, GArray *entries, usec_t asked_at);
 
 /* Starts asking about the node in the cheapest way. */

@@ -7,12 +7,19 @@ void node_drop_data(struct fs *fs, struct node *node)
     kernel_drop_pages(fs, node);
 }
 
+void version_set(struct node *node, const struct attr *attr)
+{
+    if (attr->size < node->attr.size)
+        kernel_note_shrink(node);
+    node_set_attr(node, attr);
+}
+
 void version_adopt(struct fs *fs, struct node *node, const struct attr *attr)
 {
     /* In flux, the cached data includes edits that the attributes do not. */
     if (trust_of(node)->in_flux || !attr_same_version(&node->attr, attr))
         node_drop_data(fs, node);
-    node_set_attr(node, attr);
+    version_set(node, attr);
     trust_of(node)->in_flux = false;
     node_save(fs, node);
 }
@@ -75,7 +82,7 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
     /* Another client has written at the same time. */
     if (attr->size != node->attr.size)
         node_drop_data(fs, node);
-    node_set_attr(node, attr);
+    version_set(node, attr);
     node_unmark(node, MARK_RACY);
     trust_of(node)->in_flux = false;
     trust_of(node)->firsthand = true;

@@ -9,6 +9,8 @@
 #define REMOVAL_PATIENCE (3 * SECOND)
 /* If none has been sent for this long, one is blocked, and another thread takes the rest. */
 #define STUCK_AFTER (30 * MILLISECOND)
+/* A request may have waited for this long in the kernel before it reaches us. */
+#define REQUEST_TRANSIT (50 * MILLISECOND)
 
 struct stale_name {
     bool removed;
@@ -41,6 +43,7 @@ static void send_pending(struct fs *fs, struct pending *pending)
 
         pending->what = 0;
         if (what & (INVALIDATE_ATTR | INVALIDATE_DATA)) {
+            kernel_of(node)->invalidated_at = clock_now();
             fs_unlock(fs);
             if (what & INVALIDATE_DATA)
                 fs->kernel.drop_data(fs->kernel.context, node->ino);
@@ -149,11 +152,48 @@ void kernel_expire_attr_now(struct fs *fs, struct node *node)
     if (!fs->kernel_state->attached || !node->lookups)
         return;
     fs->kernel_state->direct++;
+    kernel_of(node)->invalidated_at = clock_now();
     fs_unlock(fs);
     fs->kernel.expire_attr(fs->kernel.context, ino);
     fs_lock(fs);
     if (--fs->kernel_state->direct == 0 && !fs->kernel_state->attached)
         wake(fs, fs->kernel_state);
+}
+
+void kernel_note_shrink(struct node *node)
+{
+    kernel_of(node)->shrunk = node->lookups;
+}
+
+/*
+ * The kernel takes a short read for the end of the file only if no invalidation came while the read
+ * was under way. Otherwise it keeps its old size, and gives the program zeros for the rest. But it
+ * repeats a read that fails, and then the short answer counts.
+ */
+int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node, usec_t began)
+{
+    struct kernel_node *known = kernel_of(node);
+
+    if (!known->shrunk)
+        return 0;
+
+    const struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
+    bool is_due = pending && pending->what & (INVALIDATE_ATTR | INVALIDATE_DATA);
+    bool is_waiting = is_due && g_queue_find(&fs->kernel_state->ready, pending);
+    if (!is_waiting && began >= known->invalidated_at + REQUEST_TRANSIT) {
+        known->shrunk = is_due;
+        return 0;
+    }
+
+    /* The repeated read has to begin clearly after the invalidation. */
+    int error = 0;
+    usec_t earliest = is_waiting ? clock_now() : 0;
+    for (usec_t until; !error; error = sleep_until(fs, call, known, until)) {
+        until = MAX(earliest, known->invalidated_at) + REQUEST_TRANSIT;
+        if (clock_now() >= until)
+            return -ESTALE;
+    }
+    return error;
 }
 
 void kernel_await_removals(struct fs *fs, struct fs_call *call)

@@ -62,6 +62,10 @@ void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed);
 /* Expires the attributes before it returns. Sleeps, but never on another request. */
 void kernel_expire_attr_now(struct fs *fs, struct node *node);
 
+/* Another client has made the file shorter. */
+void kernel_note_shrink(struct node *node);
+/* 0 if a read that fills pages, and that came at `began`, may be answered short. May sleep. */
+int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node, usec_t began);
 /* Raises the event data_wanted, in order with the invalidations of that inode. */
 void kernel_offer_data(struct fs *fs, struct node *node);
 

@@ -20,6 +20,7 @@ struct __attribute__((may_alias)) kernel_node {
     usec_t granted_until; /* how long the kernel believes what it was told */
     usec_t in_kernel_at;  /* when it got the first bytes, or 0 */
     usec_t no_backing_until;
+    usec_t invalidated_at;   /* when the last invalidation of its inode set out */
     struct backing *backing; /* while it is open by passthrough */
     uint32_t cached_opens;
     uint32_t edits;       /* under way */
@@ -27,6 +28,7 @@ struct __attribute__((may_alias)) kernel_node {
     bool executing;
     bool storing;      /* its data is being pushed into the kernel */
     bool read_through; /* read to its end before */
+    bool shrunk;       /* the kernel may still believe a larger size */
     bool aliased;      /* looked up in another letter case */
 };
 

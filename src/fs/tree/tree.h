@@ -91,7 +91,7 @@ typedef struct node {
     TREE_OWNED bool hidden; /* unlinked, and kept on the server until its last close */
     struct directory *TREE_OWNED directory;
 
-    ROOM_PART(kernel_part, 48);
+    ROOM_PART(kernel_part, 64);
     ROOM_PART(coherence_part, 64);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 8);

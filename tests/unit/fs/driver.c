@@ -174,7 +174,7 @@ int try_pread(Descriptor *file, uint64_t offset, uint64_t length, GBytes **resul
         size_t wanted = MIN(length - all->len, READ_BYTES_MAX);
         struct fs_data data;
 
-        error = fs_read(fs, &call, file->ino, offset + all->len, wanted, &data);
+        error = fs_read(fs, &call, file->ino, offset + all->len, wanted, false, &data);
         if (error)
             break;
         if (data.length)
