@@ -120,7 +120,6 @@ bool silly_is_left_over(struct fs *fs, const char *name)
 bool name_is_hidden(struct fs *fs, const char *name)
 {
     return silly_is_unlinked(name) || stand_in_is_hidden(fs, name) ||
-           (silly_is_replaced(name) &&
-            (has_prefix(fs, name, SILLY_REPLACED, true) ||
-             g_hash_table_contains(fs->tree->inherited_names, name)));
+           (silly_is_replaced(name) && (has_prefix(fs, name, SILLY_REPLACED, true) ||
+                                        g_hash_table_contains(fs->tree->inherited_names, name)));
 }

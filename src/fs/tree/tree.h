@@ -23,6 +23,7 @@
 #endif
 
 /* Another room's state for one node. It starts as zeros, and only that room knows its type. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define ROOM_PART(name, bytes) _Alignas(uint64_t) unsigned char name[bytes]
 
 /* In a room's private.h: defines `accessor`, which opens the room's part of an `owner`. */

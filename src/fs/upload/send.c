@@ -70,10 +70,10 @@ static void add_close(const struct run *run, struct remote_request *request)
     request->intent.readonly = run->job->readonly;
 }
 
-/* Whether a request that failed has certainly left the file as it was. NULL if it was abandoned. */
+/* Whether a request that failed has certainly left the file as it was. */
 static bool had_no_effect(const struct remote_request *request)
 {
-    return request && (!request->sent_at || request->untouched);
+    return !request->sent_at || request->untouched;
 }
 
 static void note_success(struct run *run, const struct remote_request *request)
@@ -120,8 +120,11 @@ static int send_alone(struct run *run, struct remote_request **request)
     begin_change(run);
 
     int error = core_send_request(run->fs, run->job->call, request);
-    if (*request)
-        run->found = (*request)->attr;
+    if (!*request) {
+        note_start(run);
+        return error ? error : -EINTR;
+    }
+    run->found = (*request)->attr;
     if (error && had_no_effect(*request))
         version_set_in_flux(run->node, was_in_flux);
     else

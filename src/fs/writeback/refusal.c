@@ -69,8 +69,11 @@ int refusal_bypass(struct fs *fs, struct fs_call *call, struct change *change, i
     bool gives_name = change_places_node(change) && !change->victim && *diverted_at <= 0 &&
                       !(change->record.flags & CHANGE_DAMAGED);
     struct change *later = gives_name ? find_undoing(change) : NULL;
-    int error = later ? check_name_is_unused(fs, call, change, refusal) : refusal;
 
+    if (!later)
+        return refusal;
+
+    int error = check_name_is_unused(fs, call, change, refusal);
     if (error)
         return error;
     if (!*diverted_at) {
