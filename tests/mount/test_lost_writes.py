@@ -100,11 +100,11 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
     server.kill()
     lose(share, loss, old)
     server.start()
-    if then == "write":
-        program.write(fd, b"more")
-        new += b"more"
-    program.close(fd)
-    assert_everywhere(mnt, {"file": new})
+    more = b"more" if then == "write" else b""
+    errors = errors_of((program.write, fd, more), (program.close, fd))
+    # A file that has gone cannot be told from one that another client has moved.
+    assert errors == ({errno.ESTALE} if loss == "file" else set())
+    assert_everywhere(mnt, {} if loss == "file" else {"file": new + more})
 
 
 def reset(mnt, relay, which):
