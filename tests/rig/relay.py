@@ -24,6 +24,7 @@ LINKS = {
     "fast": Link(100, 0.5),
     "lan": Link(1000, 0.5),
     "wan": Link(100, 20),
+    "far": Link(100, 100),
     "longfat": Link(1000, 20),
     "thin": Link(2, 150),
 }
