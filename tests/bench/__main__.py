@@ -1,7 +1,7 @@
 """Measures cifscache beside its peers, against a real smbd behind a simulated link.
 
-Results are kept, so a row can be run again alone; the tables show the latest of each. Progress
-goes to stderr, and Markdown to stdout.
+Results are kept, so a row can be run again alone; the tables show the latest of each, with
+the median and the range of its runs. Progress goes to stderr, and Markdown to stdout.
 """
 
 import argparse
@@ -14,12 +14,12 @@ import sys
 import traceback
 from pathlib import Path
 
-from rig import system
+from rig import BUILD, CTL, MOUNT, WORKER, system
 
-from . import chart, fleets, limits, reading, report, writing
-from .harness import Bench, Unavailable
+from . import changes, chart, fleets, limits, reading, report, writing
+from .harness import OTHER, Bench, Unavailable
 
-ROWS = reading.ROWS + writing.ROWS + limits.ROWS + fleets.ROWS
+ROWS = reading.ROWS + writing.ROWS + changes.ROWS + limits.ROWS + fleets.ROWS
 
 
 def parse_arguments():
@@ -28,7 +28,9 @@ def parse_arguments():
     add("rows", nargs="*", metavar="ROW", help="names or globs, such as 'big-*'; default: all")
     add("--list", action="store_true", help="name the rows, and stop")
     add("--report", action="store_true", help="print the stored results, and measure nothing")
-    add("--runs", type=int, default=5, help="runs to take the median of (5); long rows run once")
+    add("--runs", type=int, help="runs to take the median of; default: 5, and 1 for long rows")
+    add("--append", action="store_true", help="add to the stored runs, instead of replacing them")
+    add("--against", type=Path, metavar="BUILD", help="also run that build, in turns with this one")
     add("--slow", action="store_true", help="also run peers where they take minutes, once each")
     add("--only", metavar="SUBJECTS", help="some of cifscache," + ",".join(report.PEERS))
     add("--rclone", default=shutil.which("rclone"), metavar="PATH", help="default: from PATH")
@@ -42,8 +44,13 @@ def parse_arguments():
     add("--results", type=Path, metavar="FILE", help="default: results.json in that folder")
     add("--svg", type=Path, metavar="FILE", help="draw the chart of the headline rows")
     arguments = parser.parse_args()
-    if arguments.runs < 1:
+    if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
+    if arguments.against:
+        arguments.against = arguments.against.resolve()
+        for program in (MOUNT, CTL, WORKER):
+            if not (arguments.against / program.relative_to(BUILD)).is_file():
+                parser.error(f"{arguments.against} has no {program.relative_to(BUILD)}")
     for pattern in arguments.rows:
         if not fnmatch.filter([row.name for row in ROWS], pattern):
             parser.error(f"no row is named {pattern}; --list names them")
@@ -53,13 +60,16 @@ def parse_arguments():
     return arguments
 
 
-def measure(bench, row, subjects, count):
+def measure(bench, other, row, subjects, count):
     """The runs of each subject. They take turns, so a machine whose speed drifts favours none."""
     print(f"{row.name:32} {'/'.join(subjects):16}", end="", file=sys.stderr, flush=True)
     runs = {subject: [] for subject in subjects}
-    bench.relay.set_link("direct")
     with contextlib.ExitStack() as stack:
-        samples = [stack.enter_context(contextlib.closing(row.subjects[s](bench))) for s in runs]
+        samples = []
+        for subject in subjects:
+            place, work = (other, "cifscache") if subject == OTHER else (bench, subject)
+            place.relay.set_link("direct")
+            samples.append(stack.enter_context(contextlib.closing(row.subjects[work](place))))
         for turn in itertools.islice(zip(*samples, strict=True), count):
             for subject, sample in zip(runs, turn, strict=True):
                 runs[subject].append(sample)
@@ -70,33 +80,34 @@ def measure(bench, row, subjects, count):
 
 
 def turns(row, arguments):
-    """Only `local` runs beside cifscache: the other peers would share the link's counts."""
+    """The groups of subjects that take turns. A peer that stays mounted would spoil our counts."""
     wanted = [
         subject
         for subject in row.subjects
         if (arguments.slow or subject not in row.slow) and subject in (arguments.only or [subject])
     ]
-    together = [subject for subject in wanted if subject in ("cifscache", "local")]
+    together = [subject for subject in wanted if subject in ("cifscache", "local", *row.in_turns)]
+    if arguments.against and "cifscache" in together:
+        together.insert(1, OTHER)
     return filter(None, [together, *([subject] for subject in wanted if subject not in together)])
 
 
-def measure_all(bench, rows, arguments, results):
+def measure_all(bench, other, rows, arguments, results):
     """Returns whether every row ran and read the right bytes."""
     sound = True
     for row in rows:
         for subjects in turns(row, arguments):
-            count = 1 if subjects[0] in row.slow else min(arguments.runs, row.most_runs)
+            count = 1 if subjects[0] in row.slow else arguments.runs or min(5, row.most_runs)
             try:
-                runs = measure(bench, row, subjects, count)
+                runs = measure(bench, other, row, subjects, count)
             except Unavailable as reason:
                 print(f" unavailable: {reason}", file=sys.stderr)
                 continue
             except Exception:
                 traceback.print_exc()
-                runs = dict.fromkeys(subjects, [{}])
+                runs = dict.fromkeys(subjects, [report.FAILED])
                 sound = False
-            for subject in subjects:
-                results.store(row.name, subject, runs[subject])
+            results.store(row.name, runs, arguments.append)
     return sound
 
 
@@ -116,7 +127,8 @@ def main():
     if not arguments.report:
         with system.scratch_folder(work) as scratch, contextlib.ExitStack() as stack:
             bench = Bench(stack, work / "data", scratch, arguments.rclone)
-            sound = measure_all(bench, rows, arguments, results)
+            other = arguments.against and bench.for_build(stack, arguments.against)
+            sound = measure_all(bench, other, rows, arguments, results)
     print(report.markdown(results, rows))
     if arguments.svg:
         arguments.svg.write_text(chart.svg(results))

@@ -6,10 +6,10 @@ import statistics
 import time
 from functools import partial
 
-from rig import KB, LINKS, MB, Background, Server, run, scenarios, system
+from rig import KB, MB, Background, Server, run, scenarios, system
 
 from .datasets import BIG, digest, files_of
-from .harness import NO_READ, Row, Target, measured, seconds, shell
+from .harness import NO_READ, Row, Target, measured, peak_memory, seconds, shell
 
 NODES = 16
 
@@ -49,8 +49,10 @@ def farm(bench, subject, hot):
                 system.evict_from_ram(node.cache_dir)
             bench.relay.set_link("lan")
             cpu = system.cpu_seconds(bench.server.pid)
-            with bench.stopwatch() as result:
+            memory = {}
+            with peak_memory(memory, fleet), bench.stopwatch() as result:
                 scenarios.at_once(boot, fleet)
+            result |= memory
             result["server_cpu"] = system.cpu_seconds(bench.server.pid) - cpu
             for node in fleet:
                 data.check(node / "twig")
@@ -84,15 +86,14 @@ def web(bench, mounted):
     data = bench.data("twig")
     names = [path.relative_to(data.path) for path in files_of(data.path)]
     with contextlib.ExitStack() as stack:
-        root = (
-            stack.enter_context(bench.mount("cifscache", "ro")) / "twig" if mounted else data.path
-        )
+        mount = stack.enter_context(bench.mount("cifscache", "ro")) if mounted else None
+        root = mount / "twig" if mount else data.path
         data.check(root)
         folder = stack.enter_context(bench.folder())
         url = stack.enter_context(scenarios.nginx(root, folder))
         while True:
             bench.relay.set_link("lan")
-            with bench.stopwatch() as result:
+            with bench.stopwatch(mount) as result:
                 result["requests_a_second"] = scenarios.wrk(url, names, folder, 5)
             del result["seconds"]
             yield result
@@ -135,10 +136,11 @@ def media(bench):
     bench.data("big")
     while True:
         bench.relay.set_link("wan")
-        with bench.mount() as mount:
+        result = {}
+        with bench.mount() as mount, peak_memory(result, [mount]):
             warm = Background(mount.ctl, "warm", mount / "big")
-            stalls = play(mount / "film", original, 10)
-            result = {"stalls": stalls, "seek_ms": seek(mount / "film", original, offsets)}
+            result["stalls"] = play(mount / "film", original, 10)
+            result["seek_ms"] = seek(mount / "film", original, offsets)
             assert not warm.done(), "warm ended too early to be in the way"
             bench.relay.set_link("direct")
             warm.result()
@@ -180,7 +182,7 @@ def rows():
             f"farm-{state}",
             f"{NODES} nodes mount and read twig, {state.upper()}, lan",
             {subject: partial(farm, subject=subject, hot=state == "hot") for subject in subjects},
-            [NO_READ] * (state == "hot"),
+            [Target("connections", measured("connections"), 64)] + [NO_READ] * (state == "hot"),
             slow=["cache=none"],
             details=("requests", "messages", "fetched_mb", "connections", "server_cpu"),
         )
@@ -200,15 +202,13 @@ def rows():
         [Target("× local rate", rate, None, 0.9)],
         details=("requests_a_second",),
     )
-    wan = LINKS["wan"]
-    seek_limit = round(4 * wan.rtt_ms + wan.wire_seconds(64 * KB) * 1000)
     yield Row(
         "media",
         "play at 40 Mbit/s beside warm, wan",
         {"cifscache": media},
         [
             Target("stalls", measured("stalls"), 0),
-            Target("ms a seek", measured("seek_ms"), seek_limit),
+            Target("ms a seek", measured("seek_ms"), 62),
         ],
     )
     yield Row(

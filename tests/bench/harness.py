@@ -1,19 +1,27 @@
 """What a row works with: the server, the link, mounts by cifscache and rclone, and a stopwatch."""
 
 import contextlib
+import copy
 import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rig import USERNAME, Mount, Relay, Server, run, system, wait_until
+from rig import BUILD, USERNAME, Mount, Relay, Server, run, system, wait_until
 
 from .datasets import Dataset
 
 RCLONE_OPTIONS = """--vfs-cache-mode=full --vfs-fast-fingerprint --dir-cache-time=1000h
     --attr-timeout=1000h --vfs-read-ahead=64M --vfs-read-chunk-streams=8 --vfs-read-chunk-size=4M
     --max-read-ahead=1M""".split()
+
+OTHER = "other build"  # the subject that --against adds
+PROTECTION = {
+    None: [],
+    "sign": ["--client-protection=sign"],
+    "seal": ["--client-protection=encrypt"],
+}
 
 
 class Unavailable(Exception):
@@ -38,8 +46,9 @@ class Row:
     subjects: dict
     targets: list = field(default_factory=list)
     slow: tuple = ()  # peers that run only on request
-    most_runs: int = 1000
+    most_runs: int = 1000  # unless --runs asks for more
     details: tuple = ()  # measures to print for each subject, besides the usual
+    in_turns: tuple = ()  # peers that take turns with cifscache, as `local` always does
 
 
 def measured(measure):
@@ -69,8 +78,33 @@ def trips_a_file(at_most):
     return Target("trips a file", trips, at_most)
 
 
+def within(limit):
+    return Target("s", seconds, limit)
+
+
+FEW_CONNECTIONS = Target("connections", measured("connections"), 4)
+LEVEL_WITH_SMBCLIENT = times("smbclient", 1.03)
 NO_READ = Target("READs", measured("reads"), 0)
 NO_REQUEST = Target("requests", measured("requests"), 0)
+
+
+def check_protection(result, protection):
+    """A row that names signing or sealing must have had it on the wire."""
+    if protection == "sign":
+        assert result["signed"] >= result["requests"] > 0, "requests went unsigned"
+    elif protection == "seal":
+        assert "requests" not in result, "requests went in clear text"
+
+
+class MountOfBuild(Mount):
+    """Runs the programs of any build directory."""
+
+    def __init__(self, build, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self._build = build
+
+    def _command(self, program, *arguments):
+        return super()._command(self._build / program.relative_to(BUILD), *arguments)
 
 
 class Rclone:
@@ -117,12 +151,20 @@ class Rclone:
 class Bench:
     def __init__(self, stack, data_folder, scratch, rclone=None):
         self.rclone = rclone
+        self._build = BUILD
         self._scratch = scratch
         self._datasets = {}
         data_folder.mkdir(parents=True, exist_ok=True)
         self.server = stack.enter_context(contextlib.closing(Server(scratch / "smbd"))).start()
         self.share = self.server.add_share(data_folder, ["read only = yes"])
         self.relay = stack.enter_context(contextlib.closing(Relay(self.server.port)))
+
+    def for_build(self, stack, build):
+        """The same server and data. A link of its own keeps its connections out of our counts."""
+        other = copy.copy(self)
+        other._build = build
+        other.relay = stack.enter_context(contextlib.closing(Relay(self.server.port)))
+        return other
 
     def data(self, name, load=True):
         if name not in self._datasets:
@@ -133,9 +175,9 @@ class Bench:
         return system.scratch_folder(self._scratch)
 
     @contextlib.contextmanager
-    def empty_share(self):
+    def empty_share(self, *conf):
         with self.folder() as folder:
-            share = self.server.add_share(folder)
+            share = self.server.add_share(folder, conf)
             yield share
             self.server.remove_share(share)
 
@@ -150,7 +192,7 @@ class Bench:
                 mount = Rclone(self.rclone, *place)
             else:
                 mode = [] if subject == "cifscache" else [subject]
-                mount = Mount(*place, *mode, *options, env=env)
+                mount = MountOfBuild(self._build, *place, *mode, *options, env=env)
             with contextlib.closing(mount):
                 yield mount.start() if start else mount
             assert not mount.problems(), mount.problems()
@@ -163,42 +205,67 @@ class Bench:
         mount.start()
 
     @contextlib.contextmanager
-    def stopwatch(self, mount=None, data=None):
+    def stopwatch(self, mount=None, data=None, relayed=True):
         """Gives a dict, and fills it with what the block cost. Then lifts the link's limits."""
         result = dict(data.amount) if data else {}
-        memory = [0]
-        stopped = threading.Event()
-
-        def sample_memory():
-            while not stopped.wait(1):
-                memory.append(system.pss_bytes(mount.pid))
-
-        if mount:
-            threading.Thread(target=sample_memory, daemon=True).start()
-            cpu = system.cpu_seconds(mount.pid)
-        self.relay.clear()
-        start = time.perf_counter()
-        try:
+        with peak_memory(result, [mount] if mount else []):
+            cpu = system.cpu_seconds(mount.pid) if mount else 0
+            self.relay.clear()
+            start = time.perf_counter()
             yield result
-        finally:
-            stopped.set()
-        result["seconds"] = time.perf_counter() - start
-        counts = self.relay.counts()
-        if mount:
-            result["cpu"] = system.cpu_seconds(mount.pid) - cpu
-            result["peak_mb"] = max(*memory, system.pss_bytes(mount.pid)) / 1e6
+            result["seconds"] = time.perf_counter() - start
+            counts = self.relay.counts()
+            if mount:
+                result["cpu"] = system.cpu_seconds(mount.pid) - cpu
         link = self.relay.link
         if link.mbit:
             result.update(rtt=link.rtt_ms / 1000, wire=link.wire_seconds(result.get("bytes", 0)))
-        result.update(
-            requests=counts.requests,
-            messages=counts.messages,
-            reads=counts["READ"],
-            listings=counts.listings,
-            fetched_mb=counts.read_bytes / 1e6,
-            connections=counts.peak_connections,
-        )
+        if relayed:
+            result.update(traffic(counts))
         self.relay.set_link("direct")
+
+
+def traffic(counts):
+    if counts.encrypted and not counts.requests:
+        return {"messages": counts.encrypted, "connections": counts.peak_connections}
+    return {
+        "requests": counts.requests,
+        "messages": counts.messages,
+        "routing": counts["IOCTL"] + counts["TREE_CONNECT"],  # as for DFS referrals
+        "signed": counts.signed,
+        "reads": counts["READ"],
+        "listings": counts.listings,
+        "fetched_mb": counts.read_bytes / 1e6,
+        "connections": counts.peak_connections,
+    }
+
+
+@contextlib.contextmanager
+def peak_memory(result, mounts):
+    """Notes the most that any one of the mounts held during the block, or at its end."""
+    peaks = []
+    stopped = threading.Event()
+
+    def sample():
+        peaks.extend(system.pss_bytes(mount.pid) for mount in mounts if mount.process)
+
+    def keep_sampling():
+        """Up to ten times a second, but with no more than 2% of a core."""
+        cost = 0
+        while not stopped.wait(max(0.1, 50 * cost)):
+            start = time.thread_time()
+            sample()
+            cost = time.thread_time() - start
+
+    if mounts:
+        threading.Thread(target=keep_sampling, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
+    sample()
+    if peaks:
+        result["peak_mb"] = max(peaks) / 1e6
 
 
 def shell(script, *arguments, **options):

@@ -1,5 +1,6 @@
 """Rows about what is fetched in vain, staleness, memory, and the size of the index."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -9,7 +10,9 @@ from functools import partial
 from rig import KB, system, wait_until
 
 from .datasets import BIG, files_of
-from .harness import Row, Target, measured, seconds, shell
+from .harness import Row, Target, measured, seconds, shell, within
+
+IDLE_SECONDS = 60  # the longest that a mount gets to close its spare connections
 
 
 def waste(bench, name, work, link="wan"):
@@ -17,7 +20,7 @@ def waste(bench, name, work, link="wan"):
     data = bench.data(name)
     while True:
         bench.relay.set_link(link)
-        with bench.mount() as mount, bench.stopwatch() as result:
+        with bench.mount() as mount, bench.stopwatch(mount) as result:
             used = work(mount / name, data.path)
             fetched = bench.relay.settle(1).read_bytes
         del result["seconds"]
@@ -53,9 +56,14 @@ def idle_memory(bench):
             fresh = system.pss_bytes(mount.pid)
             bench.relay.set_link("wan")
             data.check(mount / "twig")
-            wait_until(lambda: bench.relay.counts().connections <= 2, 300, interval=1)
+            with contextlib.suppress(AssertionError):
+                wait_until(lambda: bench.relay.counts().connections <= 1, IDLE_SECONDS, interval=1)
             time.sleep(1)
-            result = {"fresh_mb": fresh / 1e6, "idle_mb": system.pss_bytes(mount.pid) / 1e6}
+            result = {
+                "fresh_mb": fresh / 1e6,
+                "idle_mb": system.pss_bytes(mount.pid) / 1e6,
+                "idle_connections": bench.relay.counts().connections,
+            }
         yield result
 
 
@@ -68,7 +76,7 @@ def change_delay(bench):
             time.sleep(1)
             (mount / "file").read_bytes()
             content = share.put("file", f"version {number}")
-            with bench.stopwatch() as result:
+            with bench.stopwatch(mount) as result:
                 wait_until(lambda new=content: (mount / "file").read_bytes() == new, 60)
             yield result
 
@@ -78,7 +86,7 @@ def index(bench, name, files):
     while True:
         bench.relay.set_link("lan")
         with bench.mount() as mount:
-            with bench.stopwatch() as result:
+            with bench.stopwatch(mount) as result:
                 mount.ctl("warm", "--metadata", mount / name, timeout=3600)
             result["indexing_mb"] = system.pss_bytes(mount.pid) / 1e6
             mount.unmount()
@@ -111,12 +119,15 @@ def rows():
     ):
         yield waste_row(*row)
 
-    delay = Target("s", seconds, 1)
+    delay = within(1)
     yield Row("watch", "see another client's write, wan", {"cifscache": change_delay}, [delay])
 
-    idle = Target("MB idle", measured("idle_mb"), 40)
-    fresh = Target("MB after mounting", measured("fresh_mb"), 40)
-    yield Row("memory", "memory at rest", {"cifscache": idle_memory}, [fresh, idle], most_runs=1)
+    idle = Target("MB idle", measured("idle_mb"), 25)
+    fresh = Target("MB after mounting", measured("fresh_mb"), 25)
+    alone = Target("connections idle", measured("idle_connections"), 1)
+    yield Row(
+        "memory", "memory at rest", {"cifscache": idle_memory}, [fresh, idle, alone], most_runs=1
+    )
 
     prompt = Target("s to mount", measured("mount_seconds"), 1)
     linear = Target("× the time of a tenth", lambda r: seconds(r) / seconds(r, row="index100k"), 12)

@@ -10,25 +10,31 @@ from rig.scenarios import COMMANDS
 
 from .datasets import digest, files_of
 from .harness import (
+    FEW_CONNECTIONS,
+    LEVEL_WITH_SMBCLIENT,
     NO_READ,
     NO_REQUEST,
+    OTHER,
+    PROTECTION,
     Row,
     Target,
     Unavailable,
+    check_protection,
     faster_than_rclone,
     measured,
     shell,
     times,
     times_wire,
     trips_a_file,
+    within,
 )
 
 
-def read(bench, command, data, mount=None):
+def read(bench, command, data, mount=None, folder=".", relayed=True):
     """Times one command, then checks the bytes: its copy, or what it left in the page cache."""
-    source = mount.path / data.name if mount else data.path
+    source = mount.path / folder / data.name if mount else data.path
     with system.scratch_folder("/dev/shm") as output:
-        with bench.stopwatch(mount, data) as result:
+        with bench.stopwatch(mount, data, relayed) as result:
             shell(COMMANDS[command], source, output)
         if mount:
             data.check(output / "copy" if (output / "copy").exists() else source)
@@ -91,17 +97,65 @@ def hot_after_changes(bench, name, link):
             yield result | {"changed_mb": sum(map(os.path.getsize, changed)) / 1e6}
 
 
-def smbclient(bench, name, link):
+def protected(bench, name, link, protection):
+    for result in cold(bench, "cat", name, link, options=[protection]):
+        check_protection(result, protection)
+        yield result
+
+
+def unrelayed(bench, name, protection):
     data = bench.data(name)
+    while True:
+        with bench.mount("cifscache", *filter(None, [protection]), port=bench.server.port) as mount:
+            result = read(bench, "cat", data, mount, relayed=False)
+        yield result
+
+
+def through_dfs(bench, name, link, behind_link):
+    """Each run reads the data twice, each time COLD: from a plain share, then by way of DFS."""
+    data = bench.data(name)
+
+    def read_from(share, folder="."):
+        bench.relay.set_link(link)
+        with bench.mount(share=share) as mount:
+            return read(bench, "tar", data, mount, folder)
+
+    with bench.empty_share("msdfs root = yes") as root:
+        if behind_link:
+            (root / "link").symlink_to(f"msdfs:127.0.0.1\\{bench.share.name}")
+        else:
+            shutil.copytree(data.path, root / name)
+        while True:
+            plain = read_from(bench.share)
+            result = read_from(root, "link" if behind_link else ".")
+            ours, theirs = (each["messages"] + each["routing"] for each in (result, plain))
+            yield result | {"over_plain": ours / theirs}
+
+
+def smbclient(bench, name, link, protection=None):
+    data = bench.data(name)
+    command = [*bench.share.client_command(bench.relay.port), *PROTECTION[protection]]
     while True:
         with system.scratch_folder("/dev/shm") as output:
             script = f"get {name}" if data.path.is_file() else f"prompt; recurse; mget {name}"
             bench.relay.set_link(link)
             with bench.stopwatch(data=data) as result:
-                shell(
-                    '"$@"', *bench.share.client_command(bench.relay.port), "-c", script, cwd=output
-                )
+                shell('"$@"', *command, "-c", script, cwd=output)
             data.check(output / name)
+        check_protection(result, protection)
+        yield result
+
+
+def smbclient_unrelayed(bench, name, protection):
+    """The timed copies go to /dev/null, so one beforehand has its bytes checked."""
+    data = bench.data(name)
+    command = [*bench.share.client_command(), *PROTECTION[protection], "-c"]
+    with system.scratch_folder("/dev/shm") as output:
+        shell('"$@"', *command, f"get {name}", cwd=output)
+        data.check(output / name)
+    while True:
+        with bench.stopwatch(data=data, relayed=False) as result:
+            shell('"$@"', *command, f"get {name} /dev/null")
         yield result
 
 
@@ -121,6 +175,7 @@ def row(state, command, name, link, targets, peers=(), variant="", note="", slow
         {"cifscache": partial(work, **how)} | {peer: others[peer] for peer in (*peers, *slow)},
         targets,
         slow,
+        in_turns=("smbclient",) * (state == "cold" and "smbclient" in peers),
     )
 
 
@@ -130,9 +185,26 @@ def big_rows():
     like_none = [times("cache=none", 1.05, "big-cold-lan")]
     yield big("cold", link="fast", targets=[times_wire(1.03)], peers=peers)
     yield big("cold", targets=[times_wire(1.10), *like_none], peers=(*peers, "cache=none"))
-    yield big(
-        "cold", link="longfat", targets=[times_wire(1.35), faster_than_rclone(1)], peers=peers
-    )
+    ahead = [times_wire(1.35), faster_than_rclone(1), times("smbclient", 1)]
+    yield big("cold", link="longfat", targets=ahead, peers=peers)
+    for protection in ("sign", "seal"):
+        work = {"name": "big", "link": "lan", "protection": protection}
+        yield Row(
+            f"big-cold-lan-{protection}",
+            f"big COLD, lan, {protection}",
+            {"cifscache": partial(protected, **work), "smbclient": partial(smbclient, **work)},
+            [LEVEL_WITH_SMBCLIENT],
+            in_turns=("smbclient",),
+        )
+    for protection in PROTECTION:
+        subjects = {"cifscache": unrelayed, "smbclient": smbclient_unrelayed}
+        yield Row(
+            f"big-cold-norelay-{protection or 'plain'}",
+            f"big COLD, no relay, {protection or 'plain'}",
+            {who: partial(how, name="big", protection=protection) for who, how in subjects.items()},
+            [times("smbclient", 1.25)],
+            in_turns=("smbclient",),
+        )
     yield big(
         "cold",
         targets=like_none,
@@ -162,8 +234,25 @@ def tree_rows():
     twig = partial(row, command="tar", name="twig", link="wan")
     tree = partial(row, command="tar", name="tree", link="lan")
     headers = partial(twig, name="headers", note="/usr/include", slow=["rclone"])
-    yield twig("cold", targets=[trips_a_file(0.25)], slow=["rclone", "smbclient"])
-    yield twig("hot", targets=[NO_READ, trips_a_file(0.045)], slow=["rclone"])
+    both = ["rclone", "smbclient"]
+    yield twig("cold", targets=[within(2.5), FEW_CONNECTIONS], slow=both)
+    yield twig("hot", targets=[NO_READ, trips_a_file(0.045), FEW_CONNECTIONS], slow=["rclone"])
+    yield twig("cold", link="far", targets=[within(3.6), FEW_CONNECTIONS])
+    yield twig("hot", link="far", targets=[NO_READ, within(0.9), FEW_CONNECTIONS])
+    for name, title in (("root", "a DFS root"), ("link", "behind a DFS link")):
+        yield Row(
+            f"dfs-{name}",
+            f"twig COLD, wan, {title}",
+            {
+                "cifscache": partial(
+                    through_dfs, name="twig", link="wan", behind_link=name == "link"
+                )
+            },
+            [
+                Target("× the messages of a plain share", measured("over_plain"), 1.05),
+                FEW_CONNECTIONS,
+            ],
+        )
     yield twig("pgcache", targets=[NO_REQUEST, times("local", 3)], peers=["local"], slow=["rclone"])
     yield twig(
         "pgcache",
@@ -172,8 +261,11 @@ def tree_rows():
         variant="ro",
         options=["ro"],
     )
-    yield tree("cold", targets=[faster_than_rclone(8)], slow=["rclone", "smbclient"])
-    yield tree("hot", targets=[NO_READ, times("local", 1.5)], peers=["local"], slow=["rclone"])
+    no_slower = [times(OTHER, 1), FEW_CONNECTIONS]
+    yield tree("cold", targets=[faster_than_rclone(8), *no_slower], slow=both)
+    yield tree(
+        "hot", targets=[NO_READ, times("local", 1.5), *no_slower], peers=["local"], slow=["rclone"]
+    )
     yield headers("cold", targets=[trips_a_file(0.25)])
     yield headers("hot", targets=[NO_READ, trips_a_file(0.045)])
 

@@ -1,12 +1,28 @@
 """Rows that write. Each compares the result on the server's own disk."""
 
 import contextlib
+import os
+import shutil
 from functools import partial
 
 from rig import run, wait_until
 
 from .datasets import files_of
-from .harness import NO_READ, Row, shell, times_wire, trips_a_file
+from .harness import (
+    FEW_CONNECTIONS,
+    LEVEL_WITH_SMBCLIENT,
+    NO_READ,
+    PROTECTION,
+    Row,
+    Target,
+    check_protection,
+    measured,
+    seconds,
+    shell,
+    times_wire,
+    trips_a_file,
+    within,
+)
 from .reading import read
 
 
@@ -52,16 +68,39 @@ def write(bench, name, link, subject="cifscache", options=(), until_uploaded=Tru
             yield result
 
 
-def smbclient(bench, name, link):
+def protected(bench, name, link, protection):
+    for result in write(bench, name, link, options=[protection]):
+        check_protection(result, protection)
+        yield result
+
+
+def remove(bench, name, link):
+    data = bench.data(name)
+    entries = 1 + len(list(data.path.rglob("*")))
+    while True:
+        with bench.empty_share() as share:
+            shutil.copytree(data.path, share / name)
+            kept = share.write("bystander", 1000)
+            bench.relay.set_link(link)
+            with bench.mount(share=share) as mount:
+                with bench.stopwatch(mount, data) as result:
+                    shell('rm -rf "$1"', mount / name)
+                assert os.listdir(share) == ["bystander"]
+                assert (share / "bystander").read_bytes() == kept
+        yield result | {"entries": entries}
+
+
+def smbclient(bench, name, link, protection=None):
     data = bench.data(name)
     script = f"put {name}" if data.path.is_file() else f"prompt; recurse; mput {name}"
     while True:
         with bench.empty_share() as share:
             bench.relay.set_link(link)
-            command = share.client_command(bench.relay.port)
+            command = [*share.client_command(bench.relay.port), *PROTECTION[protection]]
             with bench.stopwatch(data=data) as result:
                 shell('"$@"', *command, "-c", script, cwd=data.path.parent)
             data.check(share / name)
+        check_protection(result, protection)
         yield result
 
 
@@ -85,17 +124,29 @@ def rows():
             "smbclient": partial(smbclient, name="big", link=link),
         }
         yield Row(f"write-big-{link}", f"write big, {link}", subjects, [times_wire(limit)])
+    for protection in ("sign", "seal"):
+        work = {"name": "big", "link": "lan", "protection": protection}
+        yield Row(
+            f"write-big-lan-{protection}",
+            f"write big, lan, {protection}",
+            {"cifscache": partial(protected, **work), "smbclient": partial(smbclient, **work)},
+            [LEVEL_WITH_SMBCLIENT],
+            in_turns=("smbclient",),
+        )
 
     untar = partial(write, name="twig", link="wan")
     yield Row(
         "untar-wan",
         "untar twig, wan",
         {"cifscache": untar, "smbclient": partial(smbclient, name="twig", link="wan")},
-        [trips_a_file(6.5)],
+        [trips_a_file(2.3), FEW_CONNECTIONS],
         slow=["smbclient"],
         most_runs=1,
     )
-    for name, until, limit in (("returns", "tar returns", 0.065), ("uploaded", "uploaded", 0.35)):
+    for name, until, target in (
+        ("returns", "tar returns", trips_a_file(0.065)),
+        ("uploaded", "uploaded", within(4)),
+    ):
         work = partial(untar, until_uploaded=name == "uploaded")
         yield Row(
             f"untar-wan-writeback-{name}",
@@ -104,9 +155,26 @@ def rows():
                 "cifscache": partial(work, options=["writeback"]),
                 "rclone": partial(work, subject="rclone"),
             },
-            [trips_a_file(limit)],
+            [target, FEW_CONNECTIONS],
             slow=["rclone"],
         )
+    yield Row(
+        "untar-far-writeback-uploaded",
+        "untar twig, far, writeback: uploaded",
+        {"cifscache": partial(untar, link="far", options=["writeback"])},
+        [within(6), Target("messages", measured("messages"), 4500), FEW_CONNECTIONS],
+    )
+
+    def trips_an_entry(r):
+        return seconds(r) / measured("rtt")(r) / measured("entries")(r)
+
+    yield Row(
+        "rm-wan",
+        "rm -rf twig, wan",
+        {"cifscache": partial(remove, name="twig", link="wan")},
+        [Target("trips an entry", trips_an_entry, 1.2), FEW_CONNECTIONS],
+        most_runs=1,
+    )
     for options in ([], ["writeback"]):
         yield Row(
             "-".join(["readback-wan", *options]),
