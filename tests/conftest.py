@@ -8,6 +8,9 @@
 
 Each pytest process shares one smbd among its tests. A test gets its own with
 @pytest.mark.private_server("more = lines", "for = [global]"), and may then stop it.
+
+CIFSCACHE_BACKEND=library runs the tests on that backend, without those marked `smb2`. Add
+`-m library` for a quick choice of them.
 """
 
 import contextlib
@@ -20,10 +23,22 @@ import traceback
 
 import pytest
 
-from rig import Mount, OrdinaryUser, Program, Relay, Server, system
+from rig import Client, Mount, OrdinaryUser, Program, Relay, Server, system
 
 TIME_LIMIT = 120
 FULL_TIME_LIMIT = 1800
+# Their quick tests get the marker `library`.
+LIBRARY_FILES = {
+    "test_appends.py",
+    "test_metadata.py",
+    "test_names.py",
+    "test_other_clients.py",
+    "test_read.py",
+    "test_rename.py",
+    "test_watch.py",
+    "test_write.py",
+    "test_writeback.py",
+}
 
 
 def pytest_addoption(parser):
@@ -38,10 +53,17 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_itemcollected(item):
+    if item.path.name in LIBRARY_FILES and not item.get_closest_marker("full"):
+        item.add_marker("library")
+
+
 def pytest_collection_modifyitems(config, items):
     unwanted = set() if config.getoption("--full") else {"full"}
     if os.environ.get("CIFSCACHE_SANITIZER", "none") != "none":
         unwanted.add("plain")
+    if os.environ.get("CIFSCACHE_BACKEND") == "library":
+        unwanted.add("smb2")
     dropped = [item for item in items if unwanted & {mark.name for mark in item.iter_markers()}]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
@@ -139,6 +161,15 @@ def make_relay():
 def relay(server, make_relay):
     """The link that mounts use, without limit or delay until set_link()."""
     return make_relay(server)
+
+
+@pytest.fixture
+def make_client(server, share):
+    """make_client(port=None) gives a Client of the share's folder, by default past the relay."""
+    for_guests = server.add_share(share.path, [*share.conf, "guest ok = yes", "force user = root"])
+    with contextlib.ExitStack() as stack:
+        stack.callback(server.remove_share, for_guests)
+        yield lambda port=None: stack.enter_context(Client(for_guests, port))
 
 
 @pytest.fixture

@@ -3,40 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define FRAME_PREFIX 4
-
-/* Offsets in a message. */
-enum {
-    AT_STATUS = 8,
-    AT_COMMAND = 12,
-    AT_FLAGS = 16,
-    AT_NEXT = 20
-};
 /* Where a READ reply and a WRITE request have their length, and a NEGOTIATE reply its dialect. */
 #define AT_DETAIL (SMB2_HEADER + 4)
-
-enum {
-    NEGOTIATE = 0,
-    SESSION_SETUP = 1,
-    CREATE = 5,
-    READ = 8,
-    WRITE = 9,
-    QUERY_DIRECTORY = 14
-};
-enum {
-    FLAG_REPLY = 1,
-    FLAG_RELATED = 4,
-    FLAG_SIGNED = 8
-};
-enum {
-    MAGIC_ENCRYPTED = 0xfd,
-    MAGIC_SMB2 = 0xfe,
-    MAGIC_SMB1 = 0xff
-};
-
-#define STATUS_PENDING 0x103U
-#define STATUS_MORE_PROCESSING_REQUIRED 0xc0000016U
-#define STATUS_REQUEST_NOT_ACCEPTED 0xc00000d0U
+/* The volatile half of a handle, in a CREATE reply and in a QUERY_DIRECTORY request. */
+#define AT_OPENED (SMB2_HEADER + 72)
+#define AT_LISTED (SMB2_HEADER + 16)
 
 static const char *const command_names[SMB2_COMMANDS] = {
     "NEGOTIATE",     "SESSION_SETUP", "LOGOFF",   "TREE_CONNECT", "TREE_DISCONNECT",
@@ -45,27 +16,40 @@ static const char *const command_names[SMB2_COMMANDS] = {
     "CHANGE_NOTIFY", "QUERY_INFO",    "SET_INFO", "OPLOCK_BREAK",
 };
 
-static uint32_t field(const uint8_t *message, size_t offset)
+/* Returns whether the handle is new. */
+static bool note_listed(struct listed *listed, uint64_t id)
 {
-    uint32_t value;
-
-    memcpy(&value, message + offset, sizeof value);
-    return GUINT32_FROM_LE(value);
+    for (unsigned i = 0; i < MIN(listed->count, LISTINGS_KEPT); i++)
+        if (listed->ids[i] == id)
+            return false;
+    listed->ids[listed->count++ % LISTINGS_KEPT] = id;
+    return true;
 }
 
-static unsigned command_of(const uint8_t *message)
+static bool starts_listing(struct stream *stream)
 {
-    return field(message, AT_COMMAND) & 0xffff;
+    bool first = !stream->listing;
+
+    stream->listing = true;
+    if (field(stream->head, AT_FLAGS) & FLAG_RELATED)
+        return first;
+    return note_listed(stream->listed, get_field(stream->head, AT_LISTED, 8));
 }
 
-static void count_reply(struct census *census, const uint8_t *message)
+static void count_reply(struct census *census, struct stream *stream)
 {
+    const uint8_t *message = stream->head;
     uint32_t status = field(message, AT_STATUS);
     unsigned command = command_of(message);
 
     if (status == STATUS_PENDING || status == STATUS_MORE_PROCESSING_REQUIRED)
         return;
-    if (command == SESSION_SETUP && status)
+    census->answered += is_about_files(command);
+    if (command == CREATE && !status)
+        stream->opened = get_field(message, AT_OPENED, 8);
+    else if (command == QUERY_DIRECTORY && field(message, AT_FLAGS) & FLAG_RELATED)
+        note_listed(stream->listed, stream->opened);
+    else if (command == SESSION_SETUP && status)
         census->failed_logins++;
     else if (command == SESSION_SETUP)
         census->logins++;
@@ -84,31 +68,43 @@ static uint32_t count_request(struct census *census, struct stream *stream)
     census->requests[command]++;
     if (field(stream->head, AT_FLAGS) & FLAG_SIGNED)
         census->signed_requests++;
-    if (field(stream->head, AT_FLAGS) & FLAG_RELATED)
+    census->asked += is_about_files(command);
+    if (is_about_files(command) && field(stream->head, AT_FLAGS) & FLAG_RELATED)
         census->related++;
     if (command == WRITE)
         census->written_bytes += field(stream->head, AT_DETAIL);
     if (command == CREATE)
         stream->listing = false;
-    if (command == QUERY_DIRECTORY && !stream->listing) {
-        stream->listing = true;
-        census->listings++;
-    }
+    if (command == QUERY_DIRECTORY)
+        census->listings += starts_listing(stream);
     return 1U << command;
+}
+
+/* The length of the current message, as far as it is known by now. */
+static size_t message_length(const struct stream *stream)
+{
+    bool has_header = stream->head[0] == MAGIC_SMB2 && stream->collected >= SMB2_HEADER;
+    size_t next = has_header ? field(stream->head, AT_NEXT) : 0;
+
+    return next >= SMB2_HEADER && next < stream->frame_left ? next : stream->frame_left;
+}
+
+static size_t bytes_wanted(const struct stream *stream)
+{
+    if (!stream->frame_left)
+        return FRAME_PREFIX;
+    return MIN(message_length(stream),
+               stream->collected < SMB2_HEADER ? SMB2_HEADER : sizeof stream->head);
 }
 
 static uint32_t count_message(struct census *census, struct stream *stream)
 {
-    size_t length = stream->frame_left;
+    size_t length = message_length(stream);
     uint32_t seen = 0;
 
     if (stream->head[0] == MAGIC_SMB2 && stream->collected >= SMB2_HEADER) {
-        size_t next = field(stream->head, AT_NEXT);
-
-        if (next >= stream->collected && next < length)
-            length = next;
         if (field(stream->head, AT_FLAGS) & FLAG_REPLY)
-            count_reply(census, stream->head);
+            count_reply(census, stream);
         else
             seen = count_request(census, stream);
     } else if (stream->from_client) {
@@ -130,20 +126,18 @@ uint32_t census_count(struct census *census, struct stream *stream, const uint8_
         size -= stream->skip;
         stream->skip = 0;
 
-        size_t wanted =
-            stream->frame_left ? MIN(stream->frame_left, sizeof stream->head) : FRAME_PREFIX;
-        size_t taken = MIN(size, wanted - stream->collected);
+        size_t taken = MIN(size, bytes_wanted(stream) - stream->collected);
 
         memcpy(stream->head + stream->collected, data, taken);
         stream->collected += taken;
         data += taken;
         size -= taken;
-        if (stream->collected < wanted)
-            break;
+        if (stream->collected < bytes_wanted(stream))
+            continue;
         if (stream->frame_left)
             seen |= count_message(census, stream);
         else
-            stream->frame_left = GUINT32_SWAP_LE_BE(field(stream->head, 0)) & 0xffffff;
+            stream->frame_left = frame_length(stream->head);
         stream->collected = 0;
     }
     stream->skip -= size;

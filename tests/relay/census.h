@@ -6,16 +6,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SMB2_COMMANDS 19
-#define SMB2_CHANGE_NOTIFY 15
-#define SMB2_HEADER 64
+#include "smb2.h"
+
+#define LISTINGS_KEPT 1024
 
 struct census {
     uint64_t requests[SMB2_COMMANDS];
     uint64_t read_bytes;
     uint64_t written_bytes;
     uint64_t listings;
-    uint64_t related; /* requests that rode in one message with the one before */
+    uint64_t asked;    /* requests about files */
+    uint64_t answered; /* final replies to those */
+    uint64_t related;  /* those that rode in one message with the one before */
     uint64_t logins;
     uint64_t failed_logins;
     uint64_t encrypted; /* these three count requests; encrypted ones are counted nowhere else */
@@ -24,14 +26,22 @@ struct census {
     unsigned dialect; /* the latest that was negotiated */
 };
 
-/* One direction of one connection. Starts zeroed but for `from_client`. */
+/* The latest handles of one connection that have been asked for their entries. */
+struct listed {
+    uint64_t ids[LISTINGS_KEPT];
+    unsigned count;
+};
+
+/* One direction of one connection. Starts zeroed but for its first two members. */
 struct stream {
     bool from_client;
+    struct listed *listed;
     size_t frame_left; /* from the start of the current message to the end of its frame */
     size_t skip;
     size_t collected;
-    uint8_t head[SMB2_HEADER + 8]; /* a frame's length, or the start of a message */
-    bool listing;                  /* the latest handle has been asked for its entries */
+    uint8_t head[SMB2_HEADER + 80]; /* a frame's length, or the start of a message */
+    bool listing;                   /* the latest CREATE was followed by a request for entries */
+    uint64_t opened;                /* the handle that the latest CREATE returned */
 };
 
 /* Returns a mask with a bit for each command of which it saw a request. */

@@ -12,12 +12,16 @@
  *   hold NUMBER                withhold all that the server sends on one connection
  *   refuse                     stop listening
  *   fatal COMMAND              reset every connection that sends such a request
- *   resume                     end those five
+ *   trap FATE COMMAND SKIP COUNT  after SKIP such requests, COUNT meet a fate of habits.h
+ *   resume                     end those six
  *   reset NUMBER               reset one connection, or all for 0
  *   cut up|down BYTES          reset the connection that carries the last of so many more bytes
  *   compounds cut|unrelate     reset a connection that sends one, or make its later parts fail
  *   limit login|reset COUNT    how to turn away connections beyond COUNT; 0 is no limit
- *   peak                       measure the peak of connections afresh
+ *   qfid ignore|answer         whether the server seems to know that create context
+ *   buffer BYTES               lose what follows so many bytes of a compound reply; 0 is no limit
+ *   corrupt ONE_IN SEED        damage the structure of replies; 0 is never
+ *   peak                       measure the peaks afresh
  */
 #include <errno.h>
 #include <netdb.h>
@@ -87,6 +91,30 @@ static uint64_t number(const char *word)
     return g_ascii_strtoull(word, NULL, 10);
 }
 
+/* False if the words name no habit. */
+static bool set_habit(struct habits *habits, char **words)
+{
+    if (is(words, "trap", 4) && fate_named(words[1]) >= 0 &&
+        (smb2_command_named(words[2]) >= 0 || g_str_equal(words[2], "ANY"))) {
+        habits->trap.fate = fate_named(words[1]);
+        habits->trap.command =
+            g_str_equal(words[2], "ANY") ? ANY_REQUEST : smb2_command_named(words[2]);
+        habits->trap.skip = number(words[3]);
+        habits->trap.left = number(words[4]);
+    } else if (is(words, "qfid", 1)) {
+        habits->ignores_qfid = g_str_equal(words[1], "ignore");
+    } else if (is(words, "buffer", 1)) {
+        habits->reply_buffer = number(words[1]);
+    } else if (is(words, "corrupt", 2)) {
+        habits->corrupt_one_in = number(words[1]);
+        g_clear_pointer(&habits->random, g_rand_free);
+        habits->random = g_rand_new_with_seed(number(words[2]));
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static void obey(const char *line)
 {
     g_auto(GStrv) words = g_strsplit(line, " ", 0);
@@ -121,7 +149,8 @@ static void obey(const char *line)
         relay.session_limit = number(words[2]);
     } else if (is(words, "peak", 0)) {
         relay.peak_sessions = relay.sessions;
-    } else if (!is(words, "stats", 0)) {
+        relay.peak_in_flight = 0;
+    } else if (!is(words, "stats", 0) && !set_habit(&relay.habits, words)) {
         g_error("bad command: %s", line);
     }
 }

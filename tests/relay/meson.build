@@ -2,6 +2,8 @@
 executable(
   'relay',
   'census.c',
+  'corrupt.c',
+  'habits.c',
   'main.c',
   'relay.c',
   dependencies: glib,

@@ -14,6 +14,7 @@
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -50,9 +51,12 @@ struct connection {
     unsigned number;
     unsigned packets;
     bool closed;
-    bool stalled; /* the client hears nothing */
-    bool extra;   /* over the session limit */
-    bool watch;   /* has asked for change notifications */
+    bool stalled;       /* the client hears nothing */
+    bool extra;         /* over the session limit */
+    bool watch;         /* has asked for change notifications */
+    unsigned in_flight; /* requests about files whose replies the client does not have */
+    struct listed listed;
+    struct editor editor;
 };
 
 struct packet {
@@ -61,6 +65,7 @@ struct packet {
     int64_t arrival;
     size_t size;
     size_t written;
+    size_t answers; /* how many requests in flight it ends */
     uint8_t data[];
 };
 
@@ -93,6 +98,7 @@ static void connection_close(struct relay *relay, struct connection *connection,
     if (connection->closed)
         return;
     connection->closed = true;
+    editor_clear(&connection->editor);
     relay->sessions -= !connection->extra;
     for (int side = 0; side < SIDES; side++) {
         struct end *end = &connection->ends[side];
@@ -137,17 +143,48 @@ static uint32_t inspect(struct relay *relay, struct end *from, struct packet *pa
     if (connection->extra && from->side == SERVER)
         smb2_refuse_session(packet->data, packet->size);
 
+    uint64_t asked = relay->census.asked;
+    uint64_t answered = relay->census.answered;
     uint32_t seen = census_count(&relay->census, &from->stream, packet->data, packet->size);
 
+    packet->answers = relay->census.answered - answered;
+    connection->in_flight += relay->census.asked - asked;
+    relay->peak_in_flight = MAX(relay->peak_in_flight, connection->in_flight);
     if (relay->unrelates_compounds && from->side == CLIENT)
         smb2_unrelate(packet->data, packet->size);
-    if (seen & 1U << SMB2_CHANGE_NOTIFY)
+    if (seen & 1U << CHANGE_NOTIFY)
         connection->watch = true;
     if (relay->stalls_left && !connection->stalled && seen & 1U << relay->stall_command) {
         relay->stalls_left--;
         connection->stalled = true;
     }
     return seen;
+}
+
+static struct packet *packet_of(const GByteArray *bytes)
+{
+    struct packet *packet = g_malloc(sizeof *packet + bytes->len);
+
+    *packet = (struct packet){.kind = DATA, .size = bytes->len};
+    if (bytes->len)
+        memcpy(packet->data, bytes->data, bytes->len);
+    return packet;
+}
+
+/* Returns the packet, or the one that replaces it. */
+static struct packet *apply_habits(struct relay *relay, struct end *from, struct packet *packet)
+{
+    g_autoptr(GByteArray) bytes = editor_pass(&from->connection->editor, &relay->habits,
+                                              from->side == CLIENT, packet->data, packet->size);
+
+    if (!bytes)
+        return packet;
+
+    struct packet *edited = packet_of(bytes);
+
+    edited->answers = packet->answers;
+    g_free(packet);
+    return edited;
 }
 
 static bool has_data(struct end *end)
@@ -185,8 +222,9 @@ static void take_from(struct relay *relay, struct end *end, size_t limit)
 
     uint64_t related = relay->census.related;
     uint32_t seen = inspect(relay, end, packet);
-    transmit(relay, end, packet);
+    transmit(relay, end, apply_habits(relay, end, packet));
     if ((lane->cut_after && !(lane->cut_after -= size)) || seen & relay->fatal_commands ||
+        (end->side == SERVER && end->connection->editor.broken) ||
         (relay->cuts_compounds && relay->census.related > related)) {
         end->may_send = false;
         transmit_signal(relay, end, CUT);
@@ -233,6 +271,7 @@ static void deliver(struct relay *relay, struct end *end)
 
         if (kind == DATA && !write_packet(end, packet))
             break;
+        connection->in_flight -= MIN(packet->answers, connection->in_flight);
         packet_free(g_queue_pop_head(&end->arrived));
         if (kind == SYN || kind == SYN_ACK) {
             end->may_send = true;
@@ -348,6 +387,7 @@ void relay_add(struct relay *relay, int client)
 
         *end = (struct end){.connection = connection, .side = side, .fd = fds[side]};
         end->stream.from_client = side == CLIENT;
+        end->stream.listed = &connection->listed;
         setsockopt(end->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         epoll_ctl(relay->epoll, EPOLL_CTL_ADD, end->fd, &event);
     }
@@ -388,9 +428,13 @@ void relay_resume(struct relay *relay)
     relay->silent = false;
     relay->stalls_left = 0;
     relay->fatal_commands = 0;
+    relay->habits.trap.left = 0;
     for (GList *link = relay->connections.head; link; link = link->next) {
         struct connection *connection = link->data;
+        g_autoptr(GByteArray) withheld = editor_release(&connection->editor);
 
+        if (withheld)
+            transmit(relay, &connection->ends[SERVER], packet_of(withheld));
         connection->stalled = false;
         deliver(relay, &connection->ends[SERVER]);
         deliver(relay, &connection->ends[CLIENT]);
@@ -405,10 +449,12 @@ void relay_describe(const struct relay *relay, GString *json)
     g_string_append_printf(json,
                            ",\"bytes_up\":%" PRIu64 ",\"bytes_down\":%" PRIu64
                            ",\"connections\":%u,\"peak_connections\":%u,\"total_connections\":%u"
-                           ",\"refused_connections\":%u,\"cuts\":%u,\"open\":[",
+                           ",\"refused_connections\":%u,\"cuts\":%u,\"strikes\":%u"
+                           ",\"peak_in_flight\":%u,\"open\":[",
                            relay->lanes[CLIENT].bytes, relay->lanes[SERVER].bytes, relay->sessions,
                            relay->peak_sessions, relay->total_connections,
-                           relay->refused_connections, relay->cuts);
+                           relay->refused_connections, relay->cuts, relay->habits.strikes,
+                           relay->peak_in_flight);
     for (GList *link = relay->connections.head; link; link = link->next) {
         const struct connection *connection = link->data;
 

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "census.h"
+#include "habits.h"
 
 enum side {
     CLIENT,
@@ -39,10 +40,12 @@ struct relay {
     unsigned stalls_left;
     unsigned session_limit; /* 0 for none */
     bool reset_extra;       /* reset connections over the limit, instead of refusing their login */
+    struct habits habits;
 
     GQueue connections;
     unsigned sessions; /* connections within the limit */
     unsigned peak_sessions;
+    unsigned peak_in_flight; /* requests about files, on one connection */
     unsigned total_connections;
     unsigned refused_connections;
     unsigned cuts;
@@ -60,7 +63,7 @@ int64_t relay_advance(struct relay *relay);
 void relay_reset(struct relay *relay, unsigned number);
 void relay_stall(struct relay *relay, unsigned number);
 
-/* Ends silence and all stalls, and delivers what they held back. */
+/* Ends silence, all stalls and the trap, and delivers what they held back. */
 void relay_resume(struct relay *relay);
 
 /* Appends the counters as the members of a JSON object. */

@@ -3,15 +3,18 @@
 It needs root. CIFSCACHE_BUILD names the build directory; the default is build/ in the checkout.
 """
 
+from .client import Client
 from .data import KB, MB, make_tree, random_bytes, read_tree, write_file
 from .mount import Mount, MountError
 from .paths import BUILD, CTL, MOUNT, ROOT, WORKER
 from .program import Program
-from .relay import LINKS, Counts, Link, Relay
+from .relay import ABOUT_FILES, ALWAYS, LINKS, Counts, Link, Relay
 from .server import PASSWORD, USERNAME, Server, Share
 from .system import Background, OrdinaryUser, run, wait_until
 
 __all__ = [
+    "ABOUT_FILES",
+    "ALWAYS",
     "BUILD",
     "CTL",
     "KB",
@@ -23,6 +26,7 @@ __all__ = [
     "USERNAME",
     "WORKER",
     "Background",
+    "Client",
     "Counts",
     "Link",
     "Mount",

@@ -31,6 +31,7 @@ class Mount:
     `options` are strings as for -o. The rig adds port=, cache_dir=, state_dir=, min_free= and a
     login, each unless it is given. `env` adds to the daemon's environment, `user` is an
     OrdinaryUser, `source` replaces the share's UNC, and `wrapper` goes before the command.
+    CIFSCACHE_BACKEND in our environment sets backend= for mounts that name none.
     """
 
     def __init__(self, share, port, folder, *options, env=None, user=None, source=None, wrapper=()):
@@ -77,6 +78,8 @@ class Mount:
             "state_dir": self.state_dir,
             "min_free": "1M",  # so that no result depends on how full this disk is
         }
+        if backend := os.environ.get("CIFSCACHE_BACKEND"):
+            defaults["backend"] = backend
         if not given & {"credentials", "cred", "username", "user", "guest", "sec"}:
             defaults["credentials"] = login = self.folder / "login"
             login.touch(0o600)

@@ -28,6 +28,8 @@ LINKS = {
     "longfat": Link(1000, 20),
     "thin": Link(2, 150),
 }
+ABOUT_FILES = "CREATE CLOSE FLUSH READ WRITE LOCK QUERY_DIRECTORY QUERY_INFO SET_INFO".split()
+ALWAYS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class Counts:
     total_connections: int
     refused_connections: int
     cuts: int
+    strikes: int  # how often a habit or a trap has changed the traffic
     connections: int  # from here on, the present state and not a sum
     peak_connections: int
+    peak_in_flight: int  # the most unanswered requests about files on one connection
     dialect: int  # such as 0x311
     open: list
 
@@ -60,8 +64,7 @@ class Counts:
     @property
     def requests(self):
         """Requests about files: all but those that log in and out, probe, and keep the watch."""
-        about_files = "CREATE CLOSE FLUSH READ WRITE LOCK QUERY_DIRECTORY QUERY_INFO SET_INFO"
-        return sum(self.commands[name] for name in about_files.split())
+        return sum(self.commands[name] for name in ABOUT_FILES)
 
     @property
     def messages(self):
@@ -69,7 +72,14 @@ class Counts:
         return self.requests - self.related
 
     def __sub__(self, earlier):
-        present = ("commands", "connections", "peak_connections", "dialect", "open")
+        present = (
+            "commands",
+            "connections",
+            "peak_connections",
+            "peak_in_flight",
+            "dialect",
+            "open",
+        )
         sums = [field.name for field in fields(self) if field.name not in present]
         return replace(
             self,
@@ -130,13 +140,17 @@ class Relay:
         """Refuses new connections until resume(). With reset(), it is a server that went down."""
         self._ask("refuse")
 
-    def stall(self, command="READ", count=1_000_000):
-        """The next `count` such requests reach the server, and their replies wait for resume()."""
+    def stall(self, command="READ", count=ALWAYS):
+        """The next `count` connections that send such a request hear nothing until resume().
+
+        That silences all that they carry, a watch too. See withhold() for single requests.
+        """
         self._ask("stall", command, count)
 
-    def hang_up_on(self, command):
+    def hang_up_on(self, *commands):
         """Until resume(), every connection that sends such a request is reset."""
-        self._ask("fatal", command)
+        for command in commands:
+            self._ask("fatal", command)
 
     def stall_connection(self, number):
         self._ask("hold", number)
@@ -163,6 +177,40 @@ class Relay:
     def spoil_compounds(self, how):
         """Either "cut" the connection of each, or "unrelate" its parts, so that they fail."""
         self._ask("compounds", how)
+
+    # The habits below need traffic that is neither signed nor sealed, and count as `strikes`. The
+    # first three set the one trap, until resume(): it takes `count` requests, from the `nth` on, of
+    # one command or of "ANY" about files.
+
+    def withhold(self, command="READ", nth=1, count=1):
+        """Their replies wait for resume(), while the connection carries on."""
+        self._ask("trap", "withhold", command, nth - 1, count)
+
+    def stop_compound(self, failing, command="ANY", nth=1, count=1):
+        """As Windows, fails that "part" or all the "rest", which then never reach the server.
+
+        The last part of a message is neither counted nor struck.
+        """
+        self._ask("trap", failing, command, nth - 1, count)
+
+    def break_connection(self, when, command="ANY", nth=1, count=1):
+        """Resets it just "before" or "after" the server does that request, also in a compound."""
+        self._ask("trap", when, command, nth - 1, count)
+
+    def wait_for_strike(self):
+        wait_until(lambda: self.counts().strikes, what="the relay strikes")
+
+    def ignore_qfid(self):
+        """CREATE no longer returns the id of the file."""
+        self._ask("qfid", "ignore")
+
+    def limit_reply_buffer(self, size):
+        """As ksmbd, never answers the parts of a compound after those that fill `size` bytes."""
+        self._ask("buffer", size)
+
+    def corrupt_replies(self, one_in, seed=0):
+        """Makes an offset, a length or a size impossible in some replies. 0 ends it."""
+        self._ask("corrupt", one_in, seed)
 
     def limit_sessions(self, count, how="login"):
         """Further connections fail their "login" as on desktop Windows, or get a "reset"."""
