@@ -34,6 +34,17 @@ struct login {
     char *domain;
 };
 
+enum backend {
+    BACKEND_AUTO,
+    BACKEND_SMB2,
+    BACKEND_LIBRARY,
+};
+
+static inline const char *backend_name(enum backend backend)
+{
+    return (const char *const[]){"auto", "smb2", "library"}[backend];
+}
+
 #define SMB_PORT 445
 #define CAPACITY_MIN (UINT64_C(1) << 20) /* of the cache, and of the journal */
 #define ACTIMEO_DEFAULT (-1)
@@ -79,7 +90,9 @@ struct config {
     bool writeback;
     bool prefetch;
     bool watch;
+    enum backend backend;
     bool compounds;
+    bool strict_sync; /* fsync asks the server to flush */
     bool offline;
     bool passthrough;
 

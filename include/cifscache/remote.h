@@ -19,6 +19,8 @@
 
 /* The most that one request reads or writes. */
 #define REMOTE_IO_MAX (UINT32_C(1) << 20)
+/* The most background requests that are in flight at once, on the longest link. */
+#define REMOTE_DEPTH_MAX 384
 
 struct remote;
 
@@ -33,7 +35,7 @@ enum remote_op {
     REMOTE_MKDIR,
     REMOTE_RMDIR,
     REMOTE_UNLINK, /* a file, also a read-only one; -EISDIR for a directory */
-    REMOTE_RENAME, /* to `to`; -EEXIST if another file has that name. Case alone may differ. */
+    REMOTE_RENAME, /* to `to`; -EEXIST if it is taken, unless REMOTE_REPLACE. Case may differ. */
     /*
      * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
      * the source has the id of `attr`, and the target that of intent.expected.
@@ -55,10 +57,20 @@ enum remote_flag {
      * one handle that it can use itself.
      */
     REMOTE_EXCLUSIVE = 1 << 0,
-    REMOTE_ONCE = 1 << 1,     /* READ, WRITE, OPEN: close the handle before answering */
-    REMOTE_PATIENT = 1 << 2,  /* stay queued through an outage */
-    REMOTE_IN_STEPS = 1 << 3, /* not as one compound message, in which it would not fit */
+    REMOTE_ONCE = 1 << 1,    /* READ, WRITE, OPEN: close the handle before answering */
+    REMOTE_PATIENT = 1 << 2, /* stay queued through an outage */
+    REMOTE_LONG = 1 << 3,    /* LIST: it is known not to fit in one message */
+    REMOTE_REPLACE = 1 << 4, /* RENAME of a file: a file at `to` is replaced, in one step */
+    /*
+     * Ends with a flush to the server's disk, where the backend has one: of the file for a WRITE,
+     * and otherwise of the directories that changed, as far as the server allows that.
+     */
+    REMOTE_FLUSH = 1 << 5,
+    REMOTE_APPEND_FOLLOWS = 1 << 6, /* WRITE: an append on the same handle is likely to come next */
 };
+
+/* A RENAME could not replace its target, perhaps only because someone has that open. */
+#define REMOTE_EHELD ETXTBSY
 
 /* The steps of an intent, in the order in which they happen. The data is written after the cut. */
 enum intent_step {
@@ -70,6 +82,8 @@ enum intent_step {
     INTENT_SET_READONLY = 1 << 4,
     INTENT_SET_MTIME = 1 << 5,
     INTENT_MTIME_IF_ALLOWED = 1 << 6, /* a server that forbids setting the mtime is no error */
+    /* The program gave a name, so the backend may check for the expected file after the change. */
+    INTENT_BY_NAME = 1 << 7,
 };
 
 /* The file is the expected one, but not in the expected version. */
@@ -80,8 +94,8 @@ enum intent_step {
  * with no steps and no data only opens the file for writing, and identifies it.
  *
  * Nothing is changed unless the handle belongs to the expected file: otherwise the answer is
- * -ESTALE, or -REMOTE_ECHANGED for INTENT_IF_UNCHANGED. Both close the handle, and report the file
- * that was found in `attr`.
+ * -ESTALE, or -REMOTE_ECHANGED for INTENT_IF_UNCHANGED. Both report the file that was found in
+ * `attr`.
  *
  * On success `attr` has the file's id and flags. Its size and mtime are those after the close with
  * REMOTE_ONCE, and otherwise those that the handle last reported before any change.
@@ -113,6 +127,7 @@ struct remote_entry {
  *   -ECONNRESET    the connection broke under a request that is unsafe to repeat (MKDIR, RMDIR,
  *                  UNLINK, RENAME, and a WRITE that changes anything). The server may have carried
  *                  out any part of it. All others are repeated unseen.
+ *   -EHOSTUNREACH  the target of a DFS link is away, and the mount's own server is not.
  *   -ESHUTDOWN     remote_stop() was called.
  */
 struct remote_request {
@@ -200,6 +215,9 @@ void remote_free(struct remote *remote);
 /* 0, or the error of every request for `path`, because SMB cannot spell it. */
 int remote_check_path(const struct remote *remote, const char *path);
 
+/* False if the backend in use ignores REMOTE_FLUSH. */
+bool remote_can_flush(struct remote *remote);
+
 /* Rises when a connection breaks: the server may have restarted and lost what it had accepted. */
 uint64_t remote_epoch(struct remote *remote);
 
@@ -212,14 +230,17 @@ bool remote_connection_survived(struct remote *remote, uint64_t connection);
 struct remote_link {
     uint64_t window;       /* bytes in flight that keep the link full */
     uint32_t request_size; /* the size for a request of a stream: a multiple of 64 KiB */
+    unsigned requests;     /* how many small ones keep the link full */
+    bool is_long;          /* a round trip takes much longer than a server needs for a request */
 };
 
 struct remote_link remote_link(struct remote *remote);
 
 struct remote_status {
     enum remote_state state;
+    enum backend backend; /* BACKEND_AUTO until the first login */
     bool watch_live;
-    unsigned connections; /* the watch's included */
+    unsigned connections; /* those to the targets of DFS links included */
     unsigned queued;
     usec_t round_trip;
     uint64_t requests;

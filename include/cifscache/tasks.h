@@ -9,6 +9,8 @@
 struct tasks;
 
 struct tasks *tasks_new(const char *name, unsigned most_threads);
+/* Threads above a lower limit end after their present task. */
+void tasks_set_limit(struct tasks *tasks, unsigned most_threads);
 void tasks_add(struct tasks *tasks, void (*run)(void *argument), void *argument);
 /* The same, but false, and nothing is queued, if no thread can take it now. */
 bool tasks_start(struct tasks *tasks, void (*run)(void *argument), void *argument);

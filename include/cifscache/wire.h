@@ -3,7 +3,7 @@
  * plain structures on SOCK_SEQPACKET sockets.
  *
  * The daemon sends the zygote one wire_setup and then wire_commands. A worker first reports its
- * login, then answers one wire_request at a time. It parses what the network sends, so the daemon
+ * login, then answers wire_requests in any order. It parses what the network sends, so the daemon
  * trusts nothing that it writes, in a message or in the shared memory.
  */
 #pragma once
@@ -14,9 +14,14 @@
 
 #include "cifscache/remote.h"
 
-#define WIRE_CONTROL_FD 3 /* the zygote's socket */
-#define WIRE_HANDLES 16   /* open files of one worker */
-#define WIRE_TEXT_MAX 256 /* libsmbclient's limit for each part of a login, with the NUL */
+#define WIRE_CONTROL_FD 3           /* the zygote's socket */
+#define WIRE_SLOTS 512              /* workers of one mount */
+#define WIRE_HANDLES 256            /* open files of one worker */
+#define WIRE_NO_HANDLE WIRE_HANDLES /* the request opens its file, and closes it again */
+#define WIRE_DATA_BYTES (UINT32_C(32) << 20)
+#define WIRE_LISTING_MAX 8000000 /* entries */
+#define WIRE_TARGETS_MAX 32      /* of a DFS link */
+#define WIRE_TEXT_MAX 256        /* libsmbclient's limit for each part of a login, with the NUL */
 #define WIRE_MESSAGE_MAX 65536
 #define WIRE_BEAT (200 * MILLISECOND)
 #define WIRE_PASSWORD_RETRY (900 * SECOND) /* too seldom to lock an account */
@@ -28,18 +33,15 @@ struct wire_setup {
     char version[32];
     char server[WIRE_TEXT_MAX];
     char address[WIRE_TEXT_MAX]; /* what to resolve in place of `server` */
-    char share[4 * WIRE_TEXT_MAX];
     char ticket_cache[PATH_MAX]; /* a value for KRB5CCNAME, or "" */
     char min_protocol[16];
     char max_protocol[16];
-    uint32_t slots;
     uint32_t uid; /* whom to become, if started as root */
     uint32_t gid;
     uint16_t port;
     uint8_t security; /* enum security */
     bool sign;
     bool seal;
-    bool compounds;
     bool copies_tickets; /* `uid` cannot open the ticket cache itself */
 };
 
@@ -47,7 +49,12 @@ struct wire_login {
     char username[WIRE_TEXT_MAX];
     char password[WIRE_TEXT_MAX];
     char domain[WIRE_TEXT_MAX];
+    /* The mount's own, or the target of a DFS link. */
+    char server[WIRE_TEXT_MAX];
+    char share[4 * WIRE_TEXT_MAX];
+    uint8_t backend;      /* enum backend */
     bool share_is_direct; /* an earlier login found that it is no proxy for another */
+    bool probes;          /* the login counts only if the server also answers a request */
 };
 
 /* The descriptors that come with a spawn. The last is optional. */
@@ -70,20 +77,26 @@ struct wire_command {
 struct wire_shared {
     _Atomic int64_t alive_at;   /* renewed every WIRE_BEAT while the process runs */
     _Atomic int64_t heard_at;   /* when the server last sent data, or took some of a long write */
-    _Atomic uint32_t committed; /* the id of the last request that may have changed the share */
-    _Alignas(4096) uint8_t data[REMOTE_IO_MAX];
+    _Atomic int64_t cpu_time;   /* that the process had used at its last beat */
+    _Atomic uint32_t committed; /* no request with a higher id has changed the share */
+    _Atomic bool checking;      /* it is trying out Samba's private calls */
+    _Alignas(4096) uint8_t data[WIRE_DATA_BYTES]; /* the daemon gives each request a part */
 };
 
 /* Operations beyond enum remote_op. */
 #define WIRE_CLOSE (REMOTE_COPY + 1) /* closes `handle` */
 #define WIRE_WATCH (REMOTE_COPY + 2) /* answered only if it fails */
+#define WIRE_OP_COUNT (WIRE_WATCH + 1)
+
+/* Beside enum remote_flag: each SMB request goes in a message of its own. */
+#define WIRE_IN_STEPS (1U << 16)
 
 #define INTENT_ATTRIBUTE_STEPS (INTENT_SET_READONLY | INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED)
 
 /* Whether a WRITE of `length` bytes may change the file, which makes it unsafe to repeat. */
 static inline bool intent_changes_file(const struct remote_intent *intent, uint64_t length)
 {
-    return length || intent->steps & ~INTENT_IF_UNCHANGED;
+    return length || intent->steps & ~(INTENT_IF_UNCHANGED | INTENT_BY_NAME);
 }
 
 /* Whether attributes are all that it changes, so that it needs no right to write data. */
@@ -95,10 +108,11 @@ static inline bool intent_sets_only_attributes(const struct remote_intent *inten
 
 /* Followed by two paths within the share, in the server's names, each with its NUL. */
 struct wire_request {
-    uint32_t id;
+    uint32_t id; /* rises */
     uint32_t op;
     uint32_t flags;  /* enum remote_flag */
     uint32_t handle; /* opened first, unless it is open */
+    uint32_t data;   /* where its data is, or goes, in the shared memory */
     uint64_t offset;
     uint64_t to_offset;
     uint64_t length;
@@ -107,12 +121,15 @@ struct wire_request {
 };
 
 enum wire_kind {
-    WIRE_LOGIN,   /* `value` is an enum wire_outcome */
-    WIRE_DONE,    /* `value` is the count of bytes read */
-    WIRE_ENTRIES, /* records, with more to come */
-    WIRE_CHANGES, /* records */
-    WIRE_ARMED,   /* the watch is armed: for the first time, or after it lost events */
-    WIRE_LOST,    /* the connection is gone, and the worker ends */
+    WIRE_LOGIN,    /* `value` is an enum wire_outcome */
+    WIRE_DONE,     /* `value` is the count of bytes read */
+    WIRE_ENTRIES,  /* records, with more to come */
+    WIRE_CHANGES,  /* records */
+    WIRE_ARMED,    /* the watch is armed: for the first time, or after it lost events */
+    WIRE_PROGRESS, /* a long request has come a step further */
+    /* Records: the path of a DFS link, then its targets. `value` is their lifetime in seconds. */
+    WIRE_REFERRAL,
+    WIRE_LOST, /* the connection is gone, and the worker ends */
     WIRE_KIND_COUNT,
 };
 
@@ -129,6 +146,8 @@ enum wire_outcome {
     LOGIN_NO_SHARE,
     LOGIN_NO_DIALECT,
     LOGIN_NO_ENCRYPTION,
+    LOGIN_NO_SMB2,   /* backend=smb2, and the server speaks SMB1 */
+    LOGIN_BAD_SAMBA, /* its private calls have misbehaved */
     LOGIN_NO_WORKER, /* a fault of this machine */
     LOGIN_OUTCOME_COUNT,
 };
@@ -136,7 +155,7 @@ enum wire_outcome {
 enum wire_reply_flag {
     REPLY_HANDLE_OPEN = 1 << 0, /* the request's handle is open now */
     REPLY_SHARE_IS_DIRECT = 1 << 1,
-    REPLY_COMPOUNDS = 1 << 2, /* the worker can send them */
+    REPLY_SMB2 = 1 << 2, /* of a login: that is the worker's backend */
     REPLY_WAS_COMPOUND = 1 << 3,
     REPLY_CLOSE_FAILED = 1 << 4, /* of a written handle, so the server may have dropped data */
     REPLY_UNTOUCHED = 1 << 5,    /* a WRITE failed before its first change */

@@ -39,6 +39,13 @@ struct tasks *tasks_new(const char *name, unsigned most_threads)
     return tasks;
 }
 
+void tasks_set_limit(struct tasks *tasks, unsigned most_threads)
+{
+    pthread_mutex_lock(&tasks->lock);
+    tasks->most_threads = most_threads;
+    pthread_mutex_unlock(&tasks->lock);
+}
+
 static struct task *next_task(struct tasks *tasks)
 {
     usec_t deadline = clock_now() + IDLE_LIFETIME;
@@ -57,7 +64,7 @@ static void *run_tasks(void *argument)
 
     pthread_setname_np(pthread_self(), tasks->name);
     pthread_mutex_lock(&tasks->lock);
-    while ((task = next_task(tasks))) {
+    while (tasks->threads <= tasks->most_threads && (task = next_task(tasks))) {
         pthread_mutex_unlock(&tasks->lock);
         task->run(task->argument);
         g_free(task);

@@ -247,6 +247,17 @@ int apply_timeout(const struct option_use *use)
     return parse_seconds(use->value, timeout) && *timeout >= TIMEOUT_MIN ? 0 : -EINVAL;
 }
 
+int apply_backend(const struct option_use *use)
+{
+    for (enum backend backend = BACKEND_AUTO; backend <= BACKEND_LIBRARY; backend++) {
+        if (is_word(use->value, backend_name(backend))) {
+            use->config->backend = backend;
+            return 0;
+        }
+    }
+    return -EINVAL;
+}
+
 int apply_cache_mode(const struct option_use *use)
 {
     if (is_word(use->value, "strict"))

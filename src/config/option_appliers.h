@@ -28,6 +28,7 @@ int apply_cache_mode(const struct option_use *use);
 int apply_mapping(const struct option_use *use);
 int apply_charset(const struct option_use *use);
 int apply_min_free(const struct option_use *use);
+int apply_backend(const struct option_use *use);
 int apply_connections(const struct option_use *use);
 int apply_nocache(const struct option_use *use);
 int apply_log_level(const struct option_use *use);

@@ -53,8 +53,10 @@ const struct option_row option_table[] = {
           apply_address, "an address", 0),
     VALUE("prefixpath", "FOLDER", "mount this folder of the share",
           apply_prefix, "a folder within the share", 0),
-    VALUE("connections", "N", "the most connections at once (32)",
+    VALUE("connections", "N", "the most connections at once (4)",
           apply_connections, "a number from 1 to 256", 0),
+    VALUE("backend", "KIND", "auto, smb2 or library (auto)",
+          apply_backend, "auto, smb2 or library", 0),
     VALUE("timeout", "SECONDS", "the silence that makes an outage (15)",
           apply_timeout, A_TIME ", at least 0.1", 0),
     FLAG("soft", "in an outage, fail what is not cached (default)", apply_false, AT(hard)),
@@ -97,6 +99,10 @@ const struct option_row option_table[] = {
           apply_nocache, "a pattern such as *.iso, and at most 256 of them", 0),
     VALUE("readahead", "SIZE", "the largest window of one stream (64M)",
           apply_size, A_SIZE, AT(readahead)),
+    FLAG("strictsync", "fsync has the server flush its disk (default)",
+         apply_true, AT(strict_sync)),
+    FLAG("nostrictsync", "fsync only waits until the server has the data",
+         apply_false, AT(strict_sync)),
     FLAG("nocompound", "send each SMB request in a message of its own",
          apply_false, AT(compounds)),
     FLAG("noprefetch", "do not fetch ahead of programs that walk a tree",
@@ -137,7 +143,7 @@ const struct option_row option_table[] = {
     INERT(OPTION_HARMLESS,
           "forceuid forcegid noforceuid noforcegid nounix noposix nolinux serverino noserverino "
           "brl fsc rsize wsize bsize rasize esize intr nointr acl noacl nocase ignorecase "
-          "nosetuids nodynperm nosfu nocifsacl user_xattr nouser_xattr strictsync nostrictsync "
+          "nosetuids nodynperm nosfu nocifsacl user_xattr nouser_xattr "
           "handlecache nohandlecache handletimeout max_cached_dirs closetimeo echo_interval "
           "retrans max_credits nosharesock noblocksend noautotune tcpnodelay nolease locallease "
           "rwpidforward persistenthandles nopersistenthandles resilienthandles "

@@ -135,6 +135,7 @@ json_t *report_status(const struct subject *subject)
     set_flag(report, "read_only", config->read_only);
     set_flag(report, "writeback", config->writeback);
     set_text(report, "state", states[status.remote.state]);
+    set_text(report, "backend", backend_name(status.remote.backend));
     set_flag(report, "watch", status.remote.watch_live);
     set_flag(report, "watch_wanted", config->watch);
     set_count(report, "connections", status.remote.connections);

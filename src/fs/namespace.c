@@ -104,7 +104,8 @@ static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct n
     g_auto(Mutation) mutation = {
         .kind = CHANGE_RENAME,
         .parent = node_ref(parent),
-        .name = silly_name_new(fs, SILLY_UNLINKED),
+        .name = silly_name_new(fs, SILLY_UNLINKED, node->name),
+        .exclusive = true,
         .node = node_ref(node),
     };
 
@@ -161,9 +162,10 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     struct node *node = mutation.node;
     if (directory != !!node->directory)
         return directory ? -ENOTDIR : -EISDIR;
-    if (directory)
+    /* Where no entry is known, the server's answer tells as much as a listing would. */
+    if (directory && (fs->config->writeback || node_after(node->directory->children, 0)))
         error = vacate(fs, call, node);
-    else if (node_stays_open(fs, call, node))
+    else if (!directory && node_stays_open(fs, call, node))
         return public_error(hide(fs, call, node, holder));
     return public_error(error ? error : mutate(fs, call, &mutation));
 }
@@ -178,12 +180,11 @@ static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *
     if (victim->directory)
         return vacate(fs, call, victim);
     if (node_stays_open(fs, call, victim))
-        mutation->keep_name = silly_name_new(fs, SILLY_UNLINKED);
+        mutation->keep_name = silly_name_new(fs, SILLY_UNLINKED, victim->name);
     return 0;
 }
 
-static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mutation,
-                        bool may_replace)
+static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     int error = hold_entry(fs, call, mutation->parent, mutation->name, &mutation->victim);
 
@@ -194,7 +195,7 @@ static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mu
         if (g_str_equal(mutation->node->name, mutation->name))
             return 0;
     }
-    if (mutation->victim && !may_replace)
+    if (mutation->victim && mutation->exclusive)
         return -EEXIST;
     error = mutation->victim ? prepare_victim(fs, call, mutation) : 0;
     return error ? error : mutate(fs, call, mutation);
@@ -204,7 +205,8 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
               uint64_t to_parent, const char *to_name, bool may_replace)
 {
     LOCKED(fs);
-    g_auto(Mutation) mutation = {.kind = CHANGE_RENAME, .name = g_strdup(to_name)};
+    g_auto(Mutation)
+        mutation = {.kind = CHANGE_RENAME, .name = g_strdup(to_name), .exclusive = !may_replace};
     g_autoptr(Node) holder = NULL;
     int error = hold_directory(fs, parent, &holder);
 
@@ -217,9 +219,11 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     if (error)
         return public_error(error);
 
-    error = rename_entry(fs, call, &mutation, may_replace);
-    /* Another client has made the target since we last looked. */
+    error = rename_entry(fs, call, &mutation);
+    /* Another client has made a target that takes more than one step. If not, it was a refusal. */
     if (error == -EEXIST && may_replace && !mutation.victim)
-        error = rename_entry(fs, call, &mutation, may_replace);
+        error = rename_entry(fs, call, &mutation);
+    if (error == -EEXIST && may_replace && !mutation.victim && !mutation.node->directory)
+        error = -EACCES;
     return public_error(error);
 }

@@ -33,7 +33,11 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
     usec_t asked_at = clock_now();
     request->flags = flags;
     request->key = flags & REMOTE_ONCE ? 0 : node_content(fs, node);
+    if (!(flags & REMOTE_ONCE))
+        version_note_handle(node);
     error = core_send_request(fs, call, &request);
+    if (!(flags & REMOTE_ONCE))
+        version_note_handle(node);
     if (!is_unanswered(error) && node_moved_since(fs, node, asked_at))
         return 0;
     if (error == -EACCES)
@@ -130,7 +134,7 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
 
     struct fs_handle *handle = handle_new(fs, node, writable);
     error =
-        writable ? write_open(fs, call, node, flags & O_TRUNC) : check_for_reading(fs, call, node);
+        writable ? write_open(fs, call, &handle->writer, flags) : check_for_reading(fs, call, node);
     if (!error && node->gone)
         error = -ESTALE;
     if (!error && !writable)

@@ -68,7 +68,7 @@ int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct cha
               const void *bytes, bool append);
 
 /* Prepares for a handle that can write. Sleeps. */
-int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate);
+int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags);
 void write_release(struct fs *fs, struct writer *writer);
 
 /* mutate.c */

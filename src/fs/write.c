@@ -1,5 +1,7 @@
 /* What writing has in common, whether it goes through to the server or into the journal. */
 #include "core/job.h"
+#include <fcntl.h>
+
 #include "private.h"
 
 int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
@@ -19,19 +21,30 @@ int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct cha
     return error ? error : through_edit(fs, call, node, edit, bytes, append);
 }
 
-int write_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
+int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
 {
     struct change_edit edit = {.kind = EDIT_TRUNCATE};
+    struct node *node = writer->node;
 
     if (node_view(node).flags & ATTR_READONLY)
         return -EACCES;
 
     int error = kernel_await_pushed_data(fs, call, node);
-    if (!error && !fs->config->writeback && !(error = changes_await_file(fs, call, node)))
-        error = through_open(fs, call, node, truncate);
-    if (!error && truncate)
+    if (!error && !fs->config->writeback)
+        error = changes_await_file(fs, call, node);
+    if (error)
+        return error;
+
+    /* Such a truncation checks the permission by itself. */
+    bool by_name = flags & O_TRUNC && !fs->config->writeback && through_is_unused(node, 1);
+    if (!fs->config->writeback && !by_name)
+        error = through_open(fs, call, node, flags);
+    if (!error && flags & O_TRUNC)
         error = edit_file(fs, call, node, &edit, NULL, false);
-    return error;
+    if (error || !by_name)
+        return error;
+    through_note_name(node, 1);
+    return through_send_opening(fs, call, writer);
 }
 
 void write_release(struct fs *fs, struct writer *writer)
@@ -74,7 +87,7 @@ int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle)
     kernel_look_for_locks(fs);
     if (fs->config->writeback)
         return 0;
-    return public_error(through_flush(fs, call, handle->writer.node, &handle->writer));
+    return public_error(through_close(fs, call, &handle->writer));
 }
 
 int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle *handle)
@@ -85,7 +98,7 @@ int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle
     LOCKED(fs);
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
     struct writer *writer = handle && handle->writable ? &handle->writer : NULL;
-    return node ? public_error(through_flush(fs, call, node, writer)) : 0;
+    return node ? public_error(through_sync(fs, call, node, writer)) : 0;
 }
 
 int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
@@ -161,6 +174,7 @@ static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node 
     bool readonly = !(change->mode & 0222);
     /* The close that is to come will carry these along, and save their round trips. */
     bool close_follows = through_close_follows(node);
+    bool by_name = through_is_unused(node, 0);
     int error = 0;
 
     if (change->has_size)
@@ -174,6 +188,8 @@ static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node 
         error = edit_file(fs, call, node, &edits[i], NULL, false);
     if (error || !count || fs->config->writeback || close_follows)
         return error;
+    if (by_name)
+        through_note_name(node, 0);
     return through_flush(fs, call, node, NULL);
 }
 

@@ -19,92 +19,81 @@ static bool holds_up(const struct job *barrier, const struct job *job)
 {
     enum remote_op op = barrier->request.op;
     bool removes = op == REMOTE_RENAME || op == REMOTE_UNLINK || op == REMOTE_RMDIR;
-    bool opens = job_uses_handle(job) || job->request.op == REMOTE_COPY;
+    bool opens = job_opens_file(job) || job->request.op == REMOTE_COPY;
 
     return (removes || opens || job_is_exclusive(job)) &&
            (covers(barrier, job->request.path) || covers(barrier, job->request.to));
 }
 
-void barrier_raise(struct remote *remote, struct job *job)
+void barrier_raise(struct job *job)
 {
-    ASSERT_POOL_LOCKED(remote);
     INVARIANT(!job->queue && !job->is_barrier);
     job->is_barrier = true;
-    g_queue_push_tail_link(&remote->barriers, &job->barrier_node);
+    g_queue_push_tail_link(&job->pool->barriers, &job->barrier_node);
 }
 
-void barrier_lift(struct remote *remote, struct job *job)
+void barrier_lift(struct job *job)
 {
-    ASSERT_POOL_LOCKED(remote);
     job->is_barrier = false;
-    g_queue_unlink(&remote->barriers, &job->barrier_node);
-    while (job->parked.tail) {
-        struct job *parked = job->parked.tail->data;
-
-        job_unqueue(parked);
-        job_admit(remote, parked, true);
-    }
+    g_queue_unlink(&job->pool->barriers, &job->barrier_node);
+    jobs_unpark(&job->parked);
 }
 
-struct job *barrier_blocking(const struct remote *remote, const struct job *job)
+struct job *barrier_blocking(const struct job *job)
 {
-    for (const GList *node = remote->barriers.head; node; node = node->next) {
-        if (holds_up(node->data, job))
-            return node->data;
+    FOR_EACH_IN(job, barrier, job->pool->barriers) {
+        if (holds_up(barrier, job))
+            return barrier;
     }
     return NULL;
 }
 
-struct job *barrier_over(const struct remote *remote, const struct handle *handle)
+struct job *barrier_over(const struct handle *handle)
 {
-    for (const GList *node = remote->barriers.head; node; node = node->next) {
-        if (covers(node->data, handle->path))
-            return node->data;
+    FOR_EACH_IN(job, barrier, handle->worker->pool->barriers) {
+        if (covers(barrier, handle->path))
+            return barrier;
     }
     return NULL;
 }
 
-struct spared barrier_spared(const struct remote *remote, const struct job *barrier)
+struct handle *barrier_spared(const struct job *barrier)
 {
-    if (!job_writes(barrier) || job_opens_anew(barrier))
-        return (struct spared){0};
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state == WORKER_DYING)
-            continue;
-        for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
-            const struct handle *handle = &worker->handles[i];
-            bool is_closing = handle == worker->handle &&
-                              (!worker->job || worker->job->request.flags & REMOTE_ONCE);
-
-            if (job_fits_handle(barrier, handle) && !is_closing)
-                return (struct spared){worker, handle};
+    if (!job_writes(barrier) || !job_shares_handle(barrier))
+        return NULL;
+    FOR_EACH_WORKER(worker, barrier->pool) {
+        FOR_EACH_IN(handle, handle, worker->handles) {
+            if (worker->state == WORKER_READY && job_fits_handle(barrier, handle))
+                return handle;
         }
     }
-    return (struct spared){0};
+    return NULL;
 }
 
 static bool is_in_the_way(const struct worker *worker, const struct job *barrier,
                           const struct handle *spared)
 {
-    if (worker->job && !worker->job->is_barrier && holds_up(barrier, worker->job))
-        return true;
-    for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
-        if (&worker->handles[i] != spared && covers(barrier, worker->handles[i].path))
+    FOR_EACH_IN(handle, handle, worker->handles) {
+        if (handle == spared ? handle->users : covers(barrier, handle->path))
+            return true;
+    }
+    FOR_EACH_IN(job, job, worker->jobs) {
+        if (!job->is_barrier && holds_up(barrier, job))
             return true;
     }
     return false;
 }
 
-bool barrier_is_clear(const struct remote *remote, const struct job *barrier)
+bool barrier_is_clear(const struct job *barrier)
 {
-    for (const GList *older = barrier->barrier_node.prev; older; older = older->prev) {
-        if (holds_up(barrier, older->data))
+    const struct handle *spared = barrier_spared(barrier);
+
+    FOR_EACH_WORKER(worker, barrier->pool) {
+        if (is_in_the_way(worker, barrier, spared))
             return false;
     }
-
-    const struct handle *spared = barrier_spared(remote, barrier).handle;
-    FOR_EACH_WORKER(worker, remote) {
-        if (is_in_the_way(worker, barrier, spared))
+    for (const GList *older = barrier->barrier_node.prev; older; older = older->prev) {
+        if (holds_up(barrier, older->data))
             return false;
     }
     return true;

@@ -1,7 +1,4 @@
-/*
- * Which job goes to which worker. In order: barriers, demand, idle handles, background work.
- * The work of one call is bounded by the number of workers, not by the length of the queues.
- */
+/* Which job goes next. In order: barriers, demand, idle handles, background work. */
 #include <string.h>
 
 #include "pool.h"
@@ -10,55 +7,6 @@
 /* A handle that has been idle for this long is closed even before demand is served. */
 #define HANDLE_OVERDUE SECOND
 #define BWLIMIT_BURST (200 * MILLISECOND)
-/* A smaller pool cannot afford to keep a worker idle for demand. */
-#define WORKERS_FOR_SPARE 4
-
-static struct handle *find_handle(struct worker *worker, const struct job *job)
-{
-    for (unsigned i = 0; worker->open_handles && i < WIRE_HANDLES; i++) {
-        if (job_fits_handle(job, &worker->handles[i]))
-            return &worker->handles[i];
-    }
-    return NULL;
-}
-
-static struct handle *add_handle(struct worker *worker, const struct job *job, bool compound)
-{
-    struct handle *handle = worker->handles;
-
-    INVARIANT(worker->open_handles < WIRE_HANDLES);
-    while (handle->path)
-        handle++;
-    worker->open_handles++;
-    *handle = (struct handle){
-        .path = g_strdup(job->request.path),
-        .key = job->request.key,
-        .writable = job_writes(job),
-        .compound = compound,
-    };
-    return handle;
-}
-
-/*
- * Prefers the worker that holds the job's handle. Otherwise it takes the one with the fewest
- * handles, since requests for those files will want that worker. The lowest slot wins a tie, so
- * that the others stay idle and can be retired.
- */
-static struct worker *choose_worker(struct remote *remote, const struct job *job)
-{
-    bool shares = job_uses_handle(job) && !job_opens_anew(job);
-    struct worker *best = NULL;
-
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state != WORKER_IDLE || worker->open_handles == WIRE_HANDLES)
-            continue;
-        if (shares && find_handle(worker, job))
-            return worker;
-        if (!best || worker->open_handles < best->open_handles)
-            best = worker;
-    }
-    return best;
-}
 
 static void charge_bwlimit(struct remote *remote, const struct job *job, usec_t now)
 {
@@ -69,185 +17,217 @@ static void charge_bwlimit(struct remote *remote, const struct job *job, usec_t 
                              (usec_t)(job_bytes(job) * SECOND / limit);
 }
 
-static void start_job(struct remote *remote, struct worker *worker, struct job *job, usec_t now)
+static uint32_t send_job(struct worker *worker, const struct job *job, const struct handle *handle)
 {
-    struct remote_request *request = &job->request;
-    struct handle *held = job_uses_handle(job) ? find_handle(worker, job) : NULL;
-    bool opens = job_uses_handle(job) && (!held || job_opens_anew(job));
-    bool compound = compounds_suit(remote, job);
-
-    INVARIANT(worker->state == WORKER_IDLE && !job->queue && !job->worker);
-    INVARIANT(!connection_is_broken(remote, request->intent.follows));
-    if (opens && held)
-        held->superseded = true;
-    worker->handle = opens ? add_handle(worker, job, compound && remote->compounds.offered) : held;
-    worker->job = job;
-    worker_enter(worker, WORKER_BUSY, now);
-
-    job->worker = worker;
-    job->flight = flight_of(remote, job, opens ? NULL : held);
-    link_depart(&remote->link, &job->flight, now);
-    /* Logins keep both ends busy, and would make the link look longer than it is. */
-    job->flight.alone = job->flight.alone && !pool_census(remote).logins;
-    charge_bwlimit(remote, job, now);
-    request->sent_at = now;
-    g_clear_pointer(&request->listing, g_array_unref);
-    if (request->op == REMOTE_LIST)
-        request->listing = listing_new();
-    if (job_lane(job) == LANE_UPLOAD)
-        memcpy(worker->ipc.shared->data, request->data->bytes, request->data->length);
-
+    const struct remote_request *request = &job->request;
+    g_autofree char *path = job->server_path ? pool_path(job->pool, job->server_path) : NULL;
+    g_autofree char *to = job->server_to ? pool_path(job->pool, job->server_to) : NULL;
     struct wire_request message = {
         .op = request->op,
-        .flags = request->flags | (compound ? 0 : REMOTE_IN_STEPS),
+        .flags = request->flags | (compounds_suit(job) ? 0 : WIRE_IN_STEPS),
+        .handle = handle ? handle->number : WIRE_NO_HANDLE,
+        .data = job->data.offset,
         .offset = request->offset,
         .to_offset = request->to_offset,
         .length = request->op == REMOTE_COPY ? request->length : job_bytes(job),
         .source_id = request->attr.id,
         .intent = request->intent,
     };
-    worker_send(worker, message, job->server_path, job->server_to);
+
+    if (job_lane(job) == LANE_UPLOAD)
+        memcpy(worker->ipc.shared->data + job->data.offset, request->data->bytes,
+               request->data->length);
+    return worker_send(worker, message, path ? path : "", to);
 }
 
-static struct handle *handle_to_close(struct remote *remote, struct worker *worker,
-                                      usec_t unused_since)
+static void supersede_handles(const struct job *job, const struct handle *successor)
 {
-    struct handle *oldest = NULL;
-
-    for (struct handle *handle = worker->handles; handle < worker->handles + WIRE_HANDLES;
-         handle++) {
-        const struct job *barrier = handle->path ? barrier_over(remote, handle) : NULL;
-
-        if (barrier && barrier_spared(remote, barrier).handle != handle)
-            return handle;
-        if (!handle->path || barrier)
-            continue;
-        if (!oldest || handle->used_at < oldest->used_at)
-            oldest = handle;
+    FOR_EACH_WORKER(worker, job->pool) {
+        FOR_EACH_IN(handle, handle, worker->handles)
+            handle->superseded |= handle != successor && job_fits_handle(job, handle);
     }
-    bool full = worker->open_handles == WIRE_HANDLES;
-    return oldest && (full || oldest->used_at <= unused_since) ? oldest : NULL;
 }
 
-/*
- * Closes the handles that a barrier waits for, and those that have been unused for `idle`. A worker
- * with no free handle closes its oldest.
- */
-static void close_handles(struct remote *remote, usec_t idle, usec_t now)
+/* `handle` is open, or NULL. False if the worker is clogged, and the job has stayed where it is. */
+static bool start_job(struct worker *worker, struct job *job, struct handle *handle, bool may_open,
+                      usec_t now)
 {
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state != WORKER_IDLE || !worker->open_handles)
-            continue;
-        worker->handle = handle_to_close(remote, worker, now - idle);
-        if (worker->handle) {
-            worker_enter(worker, WORKER_BUSY, now);
-            worker_send(worker, (struct wire_request){.op = WIRE_CLOSE}, "", NULL);
+    struct remote_request *request = &job->request;
+    struct pool *pool = job->pool;
+    struct handle *opened = !handle && may_open ? worker_add_handle(worker, job) : NULL;
+
+    INVARIANT(!connection_is_broken(pool->remote, request->intent.follows));
+    arena_take(&worker->arena, &job->data, job_bytes(job));
+    job->id = send_job(worker, job, opened ? opened : handle);
+    if (!job->id) {
+        arena_give_back(&worker->arena, &job->data);
+        if (opened)
+            worker_forget_handle(opened);
+        return false;
+    }
+    if (job->queue)
+        job_unqueue(job);
+    if (opened && !job_shares_handle(job))
+        supersede_handles(job, opened);
+    if (handle && !job_keeps_handle(job))
+        handle->superseded = true;
+    job->handle = opened ? opened : handle;
+    worker->isolates = job_is_suspect(job);
+    worker_add_job(worker, job, now);
+    /* Logins keep both ends busy, and would make the link look longer than it is. */
+    job->flight.alone = job->flight.alone && !pool_census(pool).logins;
+    charge_bwlimit(pool->remote, job, now);
+    request->sent_at = now;
+    g_clear_pointer(&request->listing, g_array_unref);
+    if (request->op == REMOTE_LIST)
+        request->listing = listing_new();
+    return true;
+}
+
+static void close_handle(struct handle *handle, usec_t now)
+{
+    struct remote_request *request = remote_request_new((enum remote_op)WIRE_CLOSE, handle->path);
+    struct job *job = job_of(request);
+
+    request->done = remote_request_free;
+    job_assign(job, handle->worker->pool);
+    if (!worker_can_take(handle->worker, job) ||
+        !start_job(handle->worker, job, handle, false, now)) {
+        job_assign(job, NULL);
+        remote_request_free(request);
+    }
+}
+
+/* Closes the handles that a barrier waits for, and those that have been unused for `idle`. */
+static void close_handles(struct pool *pool, usec_t idle, usec_t now)
+{
+    FOR_EACH_WORKER(worker, pool) {
+        FOR_EACH_IN(handle, handle, worker->handles) {
+            if (handle->users || worker->jobs.length >= worker->capacity)
+                continue;
+
+            const struct job *barrier = barrier_over(handle);
+            if (barrier ? barrier_spared(barrier) != handle
+                        : handle->superseded || now - handle->used_at >= idle)
+                close_handle(handle, now);
         }
     }
 }
 
-static bool follows_broken_connection(const struct remote *remote, const struct job *job)
+static bool follows_broken_connection(const struct job *job)
 {
-    return connection_is_broken(remote, job->request.intent.follows);
+    return connection_is_broken(job->pool->remote, job->request.intent.follows);
 }
 
-static void advance_barriers(struct remote *remote, usec_t now)
+/* Returns whether the barrier has ended, and so changed the list. */
+static bool advance_barrier(struct job *job, usec_t now)
 {
-    close_handles(remote, HANDLE_OVERDUE, now);
-    for (GList *node = remote->barriers.head; node;) {
-        struct job *job = node->data;
-
-        node = node->next;
-        if (job->worker || !barrier_is_clear(remote, job))
-            continue;
-        if (job->close_error || follows_broken_connection(remote, job)) {
-            job_finish(remote, job, job->close_error ? job->close_error : -ECONNRESET);
-            node = remote->barriers.head; /* the jobs behind it may have changed the list */
-            continue;
-        }
-        struct worker *holder = barrier_spared(remote, job).worker;
-        struct worker *worker = holder ? holder : choose_worker(remote, job);
-        if (worker && worker->state == WORKER_IDLE)
-            start_job(remote, worker, job, now);
-    }
-}
-
-bool dispatch_allows(const struct remote *remote, const struct census *census,
-                     enum remote_priority priority, enum lane lane, usec_t now)
-{
-    if (priority == PRIORITY_DEMAND || lane == LANE_METADATA)
+    if (job->worker || !barrier_is_clear(job))
+        return false;
+    if (job->close_error || follows_broken_connection(job)) {
+        job_finish(job->pool->remote, job, job->close_error ? job->close_error : -ECONNRESET);
         return true;
-    if (link_is_draining(&remote->link, now) ||
-        (priority == PRIORITY_BULK && now < remote->bulk_after))
+    }
+
+    struct handle *spared = barrier_spared(job);
+    struct worker *worker = spared ? spared->worker : job_place(job, now).worker;
+    if (worker && worker_can_take(worker, job))
+        start_job(worker, job, spared, job_keeps_handle(job), now);
+    return false;
+}
+
+static void advance_barriers(struct pool *pool, usec_t now)
+{
+    close_handles(pool, HANDLE_OVERDUE, now);
+    for (GList *node = pool->barriers.head; node;)
+        node = advance_barrier(node->data, now) ? pool->barriers.head : node->next;
+}
+
+/* Whether the window and bwlimit let a background job start. */
+static bool link_allows(const struct pool *pool, enum remote_priority priority, enum lane lane,
+                        usec_t now)
+{
+    if (lane == LANE_METADATA)
+        return true;
+    if (link_is_draining(&pool->link, now) ||
+        (priority == PRIORITY_BULK && now < pool->remote->bulk_after))
         return false;
     /* Two transfers may always run: with one, the link would stand idle between requests. */
-    return census->transfers[lane] < 2 || link_room(&remote->link, (enum direction)lane) > 0;
+    return pool->transfers[lane] < 2 || link_room(&pool->link, (enum direction)lane) > 0;
 }
 
-static bool is_paced(const struct remote *remote, const struct job *job, usec_t now)
+static struct job *next_job(struct pool *pool, enum remote_priority priority, usec_t now)
 {
-    enum lane lane = job_lane(job);
-
-    return job->request.priority != PRIORITY_DEMAND && lane != LANE_METADATA &&
-           now < remote->link.flows[lane].next_departure;
-}
-
-static struct job *next_job(struct remote *remote, enum remote_priority priority, usec_t now)
-{
-    const GQueue *lanes = remote->queues[priority];
+    const GQueue *lanes = pool->queues[priority];
     struct job *oldest = NULL;
-
-    if (!lanes[LANE_DOWNLOAD].head && !lanes[LANE_UPLOAD].head && !lanes[LANE_METADATA].head)
-        return NULL;
-
-    struct census census = pool_census(remote);
-    bool keeps_spare =
-        priority != PRIORITY_DEMAND && census.ready >= WORKERS_FOR_SPARE && !census.joining;
-    if (census.idle <= keeps_spare)
-        return NULL;
 
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         struct job *job = lanes[lane].head ? lanes[lane].head->data : NULL;
 
         if (job && (!oldest || job->number < oldest->number) &&
-            dispatch_allows(remote, &census, priority, lane, now) && !is_paced(remote, job, now))
+            (priority == PRIORITY_DEMAND || link_allows(pool, priority, lane, now)))
             oldest = job;
     }
     return oldest;
 }
 
-static void drain(struct remote *remote, enum remote_priority priority, usec_t now)
+/* False if the job has to stay at the head of its queue. */
+static bool move_on(struct job *job, usec_t now)
 {
-    struct job *job;
+    struct placement place = job_place(job, now);
+    struct job *barrier = place.worker ? barrier_blocking(job) : NULL;
+    bool awaits_handle = place.handle && !place.handle->open;
 
-    while ((job = next_job(remote, priority, now))) {
-        struct job *barrier = barrier_blocking(remote, job);
-        struct worker *worker = choose_worker(remote, job);
+    if (!place.worker)
+        return false;
+    if (!barrier && !job_is_exclusive(job) && !follows_broken_connection(job) &&
+        !(awaits_handle && job_writes(job))) {
+        /* A read does not wait for a handle: it opens the file for itself. */
+        bool may_open = job_keeps_handle(job) && !awaits_handle;
 
-        /* An idle worker can have no free handle if barriers are sparing all that it has. */
-        if (!worker)
-            return;
-        job_unqueue(job);
-        if (barrier) {
-            job_wait_in(job, &barrier->parked, false);
-        } else if (job_is_exclusive(job)) {
-            barrier_raise(remote, job);
-            advance_barriers(remote, now);
-        } else if (follows_broken_connection(remote, job)) {
-            job_finish(remote, job, -ECONNRESET);
-        } else {
-            start_job(remote, worker, job, now);
-        }
+        return start_job(place.worker, job, awaits_handle ? NULL : place.handle, may_open, now);
     }
+    job_unqueue(job);
+    if (barrier) {
+        job_wait_in(job, &barrier->parked, false);
+    } else if (job_is_exclusive(job)) {
+        barrier_raise(job);
+        close_handles(job->pool, HANDLE_OVERDUE, now);
+        advance_barrier(job, now);
+    } else if (follows_broken_connection(job)) {
+        job_finish(job->pool->remote, job, -ECONNRESET);
+    } else {
+        job_wait_in(job, &place.handle->parked, false);
+    }
+    return true;
 }
 
-void dispatch(struct remote *remote, usec_t now)
+/* Returns whether jobs are left that the link would take. */
+static bool drain(struct pool *pool, enum remote_priority priority, usec_t now)
 {
-    ASSERT_POOL_LOCKED(remote);
-    advance_barriers(remote, now);
-    drain(remote, PRIORITY_DEMAND, now);
-    close_handles(remote, HANDLE_IDLE, now);
-    drain(remote, PRIORITY_STREAM, now);
-    drain(remote, PRIORITY_BULK, now);
-    pool_check_invariants(remote);
+    for (struct job *job; (job = next_job(pool, priority, now));) {
+        if (priority != PRIORITY_DEMAND && pool->background >= pool_depth(pool))
+            return true;
+        if (!move_on(job, now))
+            return true;
+    }
+    return false;
+}
+
+void dispatch(struct pool *pool, usec_t now)
+{
+    ASSERT_REMOTE_LOCKED(pool->remote);
+    advance_barriers(pool, now);
+
+    bool has_backlog = drain(pool, PRIORITY_DEMAND, now);
+    close_handles(pool, HANDLE_IDLE, now);
+    has_backlog = has_backlog || drain(pool, PRIORITY_STREAM, now);
+    has_backlog = has_backlog || drain(pool, PRIORITY_BULK, now);
+    if (!has_backlog)
+        pool->backlog_since = 0;
+    else if (!pool->backlog_since)
+        pool->backlog_since = now;
+    if (!pool->background)
+        pool->background_since = 0;
+    pool_check_invariants(pool);
 }

@@ -1,183 +1,146 @@
 /*
- * How many workers there should be. A login costs the server more than many requests do, so the
- * pool grows only for jobs that could start now, and only while more of them at once would help.
+ * How many workers a pool should have. A login costs the server more than many requests do, so a
+ * connection is added only for work that the others cannot carry, and ends when that is over.
  */
 #include <string.h>
 
 #include "pool.h"
 
 #define RETIRE_AFTER (6 * SECOND)
-/* On a short link the work is bound by processors, at one end or the other. */
-#define SHORT_LINK_WORKERS 16
-/* Twice as many are used without compounds, since each then waits longer for the server. */
-#define WORKERS_PER_PROCESSOR 4
-#define SHORT_LINK_LOGINS 4
-#define SHORT_STREAM_WORKERS 4
-#define CONGESTED_WORKERS 8
-/* A stream on a long link gets this many workers at once, because logins there are slow. */
-#define LONG_STREAM_WORKERS 8
-#define LONG_LINK_LOGINS 32
-#define STUCK_AFTER (250 * MILLISECOND)
+#define TRIM_AFTER SECOND
+/* Work that is over sooner would not repay a login. */
+#define LASTING (100 * MILLISECOND)
 
-static unsigned data_limit(const struct remote *remote, usec_t now)
+static bool has_lasted(usec_t since, const struct worker *newest, usec_t now)
 {
-    unsigned limit = logins_session_limit(remote, now);
-
-    return limit - (limit > 1 && (remote->watch.worker || watch_is_wanted(remote, now)));
+    return since && now - MAX(since, newest->since) >= LASTING;
 }
 
-static unsigned short_link_workers(const struct remote *remote)
+/* One connection takes any number of jobs, until a processor at either end limits it. */
+static bool needs_another(const struct pool *pool, const struct census *census, usec_t now)
 {
-    unsigned each = remote->compounds.offered ? WORKERS_PER_PROCESSOR : 2 * WORKERS_PER_PROCESSOR;
+    const struct worker *newest = pool->workers.tail->data;
 
-    return MIN(SHORT_LINK_WORKERS, each * MAX(remote->processors, 2));
+    if (census->ready == 1)
+        return has_lasted(pool->background_since, newest, now) ||
+               has_lasted(pool->backlog_since, newest, now);
+    /* The server gives each connection one process, for which a backlog on a short link waits. */
+    return (pool->background && newest->is_saturated) ||
+           (!link_is_long(&pool->link) && has_lasted(pool->backlog_since, newest, now));
 }
 
-/*
- * On a short link, prefetched listings compete with the program for processors, so few run at once.
- */
-static unsigned listings_startable(const struct remote *remote, const struct census *census)
+static unsigned useful_logins(const struct pool *pool, const struct census *census, usec_t now)
 {
-    unsigned running = census->background - census->transfers[DOWNLOAD] - census->transfers[UPLOAD];
-    unsigned most = short_link_workers(remote) / 2;
+    if (!census->ready) {
+        bool is_wanted = pool->jobs || pool_is_home(pool) || watch_is_due(pool, now);
 
-    return link_is_long(&remote->link) ? UINT_MAX : most - MIN(running, most);
+        /* While nothing is proven, logins.c lets a second login overtake one that hangs. */
+        return is_wanted && (!census->joining || !pool->logins.proven_at);
+    }
+    /* If every connection hangs, only a new one can tell whether the server does. */
+    if (health_wants_probe(pool, now) && !census->idle && !census->joining)
+        return 1;
+    if (pool->backend == BACKEND_SMB2)
+        return !census->joining && needs_another(pool, census, now);
+
+    unsigned queued = pool->backlog_since ? jobs_queued(pool) : 0;
+    return queued - MIN(queued, census->joining);
 }
 
-/* The jobs of one queue that would start at once if there were workers for them. */
-static unsigned startable(const struct remote *remote, const struct census *census,
-                          enum remote_priority priority, enum lane lane, usec_t now)
+static bool needs_watch_worker(const struct pool *pool, const struct census *census, usec_t now)
 {
-    const GQueue *queue = &remote->queues[priority][lane];
+    return pool->backend == BACKEND_LIBRARY && census->ready && watch_is_due(pool, now);
+}
 
-    if (!queue->head || !dispatch_allows(remote, census, priority, lane, now))
+unsigned growth_wanted(const struct pool *pool, usec_t now)
+{
+    struct census census = pool_census(pool);
+    unsigned limit = pool->remote->config->connections;
+    unsigned wanted = useful_logins(pool, &census, now) + needs_watch_worker(pool, &census, now);
+
+    if (!wanted)
         return 0;
-    if (priority == PRIORITY_DEMAND)
-        return queue->length;
-    if (lane == LANE_METADATA)
-        return MIN(queue->length, listings_startable(remote, census));
-
-    /* Requests grow with the window, so the newest one best predicts how many will fit. */
-    const struct job *newest = queue->tail->data;
-    const struct handle *held = newest->request.flags & REMOTE_ONCE ? NULL : &(struct handle){0};
-    struct flight flight = flight_of(remote, newest, held);
-    uint64_t fitting =
-        link_room(&remote->link, flight.direction) / MAX(link_load(&remote->link, &flight), 1);
-    unsigned count = MIN(queue->length, fitting + 1);
-
-    if (priority != PRIORITY_STREAM || link_is_long(&remote->link))
-        return count;
-    return MIN(count, SHORT_STREAM_WORKERS - MIN(census->transfers[lane], SHORT_STREAM_WORKERS));
-}
-
-static bool all_are_stuck(const struct remote *remote, usec_t now)
-{
-    FOR_EACH_WORKER(worker, remote) {
-        if (!worker->for_watch && worker->state != WORKER_ABSENT &&
-            (worker->state != WORKER_BUSY || now - worker->since < STUCK_AFTER))
-            return false;
-    }
-    return true;
-}
-
-static unsigned useful_workers(const struct remote *remote, const struct census *census, usec_t now)
-{
-    if (all_are_stuck(remote, now))
-        return census->ready + 1;
-    if (link_is_long(&remote->link))
-        return remote->config->connections;
-    return link_is_congested(&remote->link) ? CONGESTED_WORKERS : short_link_workers(remote);
-}
-
-unsigned growth_wanted(const struct remote *remote, const struct census *census, usec_t now)
-{
-    const GQueue *streams = remote->queues[PRIORITY_STREAM];
-    unsigned present = census->ready + census->joining;
-    unsigned wanted = census->ready - census->idle + (census->background > 0);
-
-    for (enum remote_priority priority = 0; priority < PRIORITY_COUNT; priority++) {
-        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-            wanted += startable(remote, census, priority, lane, now);
-    }
-    if (link_is_long(&remote->link) &&
-        streams[LANE_DOWNLOAD].length + streams[LANE_UPLOAD].length > 1)
-        wanted = MAX(wanted, LONG_STREAM_WORKERS);
-    wanted = MIN(wanted, useful_workers(remote, census, now));
-    wanted = MIN(wanted, data_limit(remote, now));
-    wanted = MAX(wanted, 1);
-    return wanted - MIN(wanted, present);
-}
-
-void growth_shrink(struct remote *remote, usec_t now)
-{
-    struct census census = pool_census(remote);
-
-    logins_resolve_limit(remote, &census);
-
-    unsigned limit = data_limit(remote, now);
-    unsigned ready = census.ready;
-    if (remote->watch.worker && logins_session_limit(remote, now) == 1)
-        worker_kill(remote, remote->watch.worker, LOSS_RETIRED, now);
-    for (unsigned slot = remote->config->connections; slot-- && ready > 1;) {
-        struct worker *worker = &remote->workers[slot];
-
-        if (worker->state != WORKER_IDLE || worker->open_handles ||
-            (ready <= limit && now - worker->worked_at < RETIRE_AFTER))
-            continue;
-        worker_kill(remote, worker, LOSS_RETIRED, now);
-        ready--;
-    }
-}
-
-/* Whether to test the server with one more login, because every existing connection hangs. */
-static bool needs_probe_login(const struct remote *remote, const struct census *census, usec_t now)
-{
-    if (!census->ready)
-        return !remote->logins.proven_at;
-    return health_wants_probe(remote, now) && !census->idle && !census->joining;
+    wanted = MIN(wanted, limit - MIN(limit, census.sessions));
+    return MIN(wanted, logins_allowed(pool, &census, now));
 }
 
 /* NULL if it could not be started, which counts as a failed login. */
-static struct worker *start_worker(struct remote *remote, bool for_watch, usec_t now)
+static struct worker *start_worker(struct pool *pool, usec_t now)
 {
-    FOR_EACH_WORKER(worker, remote) {
-        if (worker->state != WORKER_ABSENT)
-            continue;
+    struct remote *remote = pool->remote;
+    struct worker *worker = worker_new(pool, now);
+    struct wire_login login = remote->identity.login;
+    int error = worker ? 0 : -EMFILE;
 
-        struct wire_login login = remote->identity.login;
-        login.share_is_direct = remote->share_is_direct && remote->logins.proven_at;
-
-        int error = spawner_spawn(&remote->spawner, worker - remote->workers, &login, &worker->ipc);
-        explicit_bzero(&login, sizeof(login));
-        if (error) {
-            health_login_failed(remote, LOGIN_NO_WORKER, error, now);
-            return NULL;
-        }
-        worker->for_watch = for_watch;
-        worker_enter(worker, WORKER_LOGGING_IN, now);
+    if (!WIRE_SET_TEXT(login.server, pool_target(pool)->server) ||
+        !WIRE_SET_TEXT(login.share, pool_target(pool)->share))
+        error = -ENAMETOOLONG;
+    login.backend = remote->backend;
+    login.share_is_direct = pool->share_is_direct && pool->logins.proven_at;
+    login.probes = !pool->logins.proven_at && !pool->health.untried;
+    if (!error)
+        error = spawner_spawn(&remote->spawner, worker->slot, &login, &worker->ipc);
+    explicit_bzero(&login, sizeof(login));
+    if (!error)
         return worker;
-    }
+    if (worker)
+        worker_free(worker);
+    health_login_failed(pool, LOGIN_NO_WORKER, error, now);
     return NULL;
 }
 
-void growth_grow(struct remote *remote, usec_t now)
+void growth_grow(struct pool *pool, usec_t now)
 {
-    const struct census census = pool_census(remote);
-    unsigned allowed = remote->crowding.limit_pending ? 0 : logins_allowed(remote, &census, now);
-    unsigned wanted = growth_wanted(remote, &census, now);
+    struct census census = pool_census(pool);
+    bool for_watch = needs_watch_worker(pool, &census, now);
 
-    ASSERT_POOL_LOCKED(remote);
-    unsigned at_once = link_is_long(&remote->link) ? LONG_LINK_LOGINS : SHORT_LINK_LOGINS;
-    allowed = MIN(allowed, at_once - MIN(census.logins, at_once));
-    if (!wanted && census.sessions < logins_session_limit(remote, now) &&
-        needs_probe_login(remote, &census, now))
-        wanted = 1;
-
-    if (allowed && census.ready && !remote->watch.worker && watch_is_wanted(remote, now) &&
-        now >= remote->watch.after && census.sessions < logins_session_limit(remote, now)) {
-        remote->watch.worker = start_worker(remote, true, now);
-        allowed--;
+    FOR_EACH_WORKER(worker, pool) {
+        if (worker->state == WORKER_READY && worker->capacity > 1 && watch_is_due(pool, now))
+            watch_arm(worker, now);
     }
-    for (unsigned count = MIN(allowed, wanted); count && start_worker(remote, false, now); count--)
-        continue;
+    for (unsigned count = growth_wanted(pool, now); count; count--, for_watch = false) {
+        struct worker *worker = start_worker(pool, now);
+
+        if (!worker)
+            return;
+        worker->for_watch = for_watch;
+        if (for_watch)
+            pool->watch.worker = worker;
+    }
+}
+
+static bool is_unused(const struct worker *worker)
+{
+    return worker->state == WORKER_READY && !worker->jobs.length && !worker->handles.length;
+}
+
+void growth_shrink(struct pool *pool, usec_t now)
+{
+    struct census census = pool_census(pool);
+    /* A pool that only leads to the mounted folder keeps no connection. */
+    bool is_wanted = pool_is_home(pool) || pool->watch.worker || watch_is_due(pool, now) ||
+                     pool->jobs || pool->route.depth > pool->remote->home->route.depth;
+    bool is_full = census.sessions >= pool->remote->config->connections ||
+                   pool->logins.outcome == LOGIN_CROWDED;
+    bool makes_way = needs_watch_worker(pool, &census, now) && is_full && census.ready > 1;
+
+    /* Jobs need the session more than the watch does. */
+    if (!census.ready && !census.joining && is_full && pool->watch.worker)
+        worker_kill(pool->watch.worker, LOSS_RETIRED, now);
+    for (GList *link = pool->workers.tail; link; link = link->prev) {
+        struct worker *worker = link->data;
+        usec_t idle = now - worker->worked_at;
+
+        if (idle >= TRIM_AFTER)
+            arena_trim(&worker->arena, worker->ipc.shared);
+        if (!is_unused(worker) || worker == pool->watch.worker)
+            continue;
+        if (worker->for_watch) {
+            worker_kill(worker, LOSS_RETIRED, now);
+        } else if (!is_wanted || (census.ready > 1 && (idle >= RETIRE_AFTER || makes_way))) {
+            worker_kill(worker, LOSS_RETIRED, now);
+            census.ready--;
+            makes_way = false;
+        }
+    }
 }

@@ -1,15 +1,14 @@
 /* Requests, the queues in which they wait, and how they end. */
-#include <errno.h>
 #include <string.h>
 
 #include "cifscache/path.h"
-#include "names.h"
+#include "ipc/names.h"
 #include "pool.h"
 
-#define FOR_EACH_QUEUE(each, remote)                                                               \
+#define FOR_EACH_QUEUE(each, pool)                                                                 \
     for (int priority = 0; priority < PRIORITY_COUNT; priority++)                                  \
-        for (typeof (&(remote)->queues[0][0])(each) = (remote)->queues[priority];                  \
-             (each) < (remote)->queues[priority] + LANE_COUNT; (each)++)
+        for (typeof (&(pool)->queues[0][0])(each) = (pool)->queues[priority];                      \
+             (each) < (pool)->queues[priority] + LANE_COUNT; (each)++)
 
 struct job *job_of(struct remote_request *request)
 {
@@ -22,6 +21,7 @@ struct remote_request *remote_request_new(enum remote_op op, const char *path)
 
     job->request.op = op;
     job->request.path = g_strdup(path);
+    job->node.data = job->barrier_node.data = job;
     return &job->request;
 }
 
@@ -35,6 +35,7 @@ void remote_request_free(struct remote_request *request)
     g_clear_pointer(&request->listing, g_array_unref);
     g_free(job_of(request)->server_path);
     g_free(job_of(request)->server_to);
+    message_clear(&job_of(request)->referral);
     g_free(request);
 }
 
@@ -59,6 +60,7 @@ int job_prepare(const struct remote *remote, struct job *job)
 
     g_free(job->server_path);
     g_free(job->server_to);
+    message_clear(&job->referral);
     memset((char *)job + sizeof(*request), 0, sizeof(*job) - sizeof(*request));
     job->node.data = job->barrier_node.data = job;
     job->submitted_at = clock_now();
@@ -97,7 +99,7 @@ enum lane job_lane(const struct job *job)
     return job->request.op == REMOTE_READ ? LANE_DOWNLOAD : LANE_UPLOAD;
 }
 
-bool job_uses_handle(const struct job *job)
+bool job_opens_file(const struct job *job)
 {
     enum remote_op op = job->request.op;
 
@@ -114,15 +116,23 @@ static bool changes_file(const struct job *job)
     return job_writes(job) && intent_changes_file(&job->request.intent, job_bytes(job));
 }
 
-bool job_opens_anew(const struct job *job)
+bool job_keeps_handle(const struct job *job)
 {
-    return job->request.op == REMOTE_OPEN ||
-           (job_writes(job) && job->request.intent.steps & INTENT_CREATE);
+    return job_opens_file(job) && !(job->request.flags & REMOTE_ONCE);
+}
+
+bool job_shares_handle(const struct job *job)
+{
+    if (job->request.op == REMOTE_READ)
+        return job_keeps_handle(job);
+    /* Only a barrier has a handle to itself, and so may close it. */
+    return job_writes(job) && !(job->request.intent.steps & INTENT_CREATE) &&
+           (job_keeps_handle(job) || job_is_exclusive(job));
 }
 
 bool job_fits_handle(const struct job *job, const struct handle *handle)
 {
-    return handle->path && handle->key == job->request.key && !handle->superseded &&
+    return handle->key == job->request.key && !handle->superseded &&
            handle->writable == job_writes(job) && g_str_equal(handle->path, job->request.path);
 }
 
@@ -144,7 +154,7 @@ bool job_can_cancel(const struct job *job)
 {
     enum remote_op op = job->request.op;
     bool only_reads = op == REMOTE_STAT || op == REMOTE_LIST || op == REMOTE_STATFS ||
-                      (job_uses_handle(job) && !changes_file(job));
+                      (job_opens_file(job) && !changes_file(job));
 
     return job->queue && (!job->request.sent_at || only_reads);
 }
@@ -165,109 +175,127 @@ void job_unqueue(struct job *job)
     job->queue = NULL;
 }
 
-static int error_of_state(const struct remote *remote, const struct job *job)
+void job_assign(struct job *job, struct pool *pool)
 {
-    if (remote->stopping)
+    INVARIANT(!job->queue && !job->worker);
+    if (job->is_barrier)
+        barrier_lift(job);
+    if (job->pool)
+        job->pool->jobs--;
+    job->pool = pool;
+    if (pool)
+        pool->jobs++;
+}
+
+static int error_of_state(const struct job *job)
+{
+    enum remote_state state = job->pool->health.state;
+
+    if (job->pool->remote->stopping)
         return -ESHUTDOWN;
-    if (remote->health.state == REMOTE_REFUSED)
+    if (state == REMOTE_REFUSED)
         return -EKEYREJECTED;
-    if (remote->health.state == REMOTE_OFFLINE && !(job->request.flags & REMOTE_PATIENT))
-        return -EHOSTDOWN;
-    return 0;
+    return state == REMOTE_OFFLINE && !(job->request.flags & REMOTE_PATIENT) ? -EHOSTDOWN : 0;
 }
 
-void job_admit(struct remote *remote, struct job *job, bool first)
+void job_admit(struct job *job, bool first)
 {
-    int error = error_of_state(remote, job);
+    struct pool *pool = job->pool;
+    int error = error_of_state(job);
 
-    ASSERT_POOL_LOCKED(remote);
+    ASSERT_REMOTE_LOCKED(pool->remote);
     if (error)
-        job_finish(remote, job, error);
+        job_finish(pool->remote, job, error);
     else
-        job_wait_in(job, &remote->queues[job->request.priority][job_lane(job)], first);
+        job_wait_in(job, &pool->queues[job->request.priority][job_lane(job)], first);
 }
 
-void job_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner)
+void jobs_unpark(GQueue *parked)
+{
+    while (parked->tail) {
+        struct job *job = parked->tail->data;
+
+        job_unqueue(job);
+        job_admit(job, true);
+    }
+}
+
+void job_probe(struct pool *pool, const char *server_path,
+               void (*done)(struct remote_request *request), void *owner)
 {
     struct remote_request *request = remote_request_new(REMOTE_STAT, "");
-    int error = job_prepare(remote, job_of(request));
+    struct job *job = job_of(request);
 
     request->done = done;
     request->owner = owner;
-    if (error)
-        job_finish(remote, job_of(request), error);
-    else
-        job_admit(remote, job_of(request), true);
+    job->submitted_at = clock_now();
+    job->server_path = g_strdup(server_path);
+    job_assign(job, pool);
+    job_admit(job, true);
+}
+
+/* The mount is not offline just because the target of one link is. */
+static int error_for_mount(const struct pool *pool, int error)
+{
+    if (!pool || pool_is_home(pool))
+        return error;
+    if (error == -EKEYREJECTED)
+        return -EACCES;
+    return error == -EHOSTDOWN ? -EHOSTUNREACH : error;
 }
 
 void job_finish(struct remote *remote, struct job *job, int error)
 {
-    ASSERT_POOL_LOCKED(remote);
-    INVARIANT(!job->queue && !job->worker);
-    job->request.error = error;
+    ASSERT_REMOTE_LOCKED(remote);
+    job->request.error = error_for_mount(job->pool, error);
     if (error)
         g_clear_pointer(&job->request.listing, g_array_unref);
     g_queue_push_tail_link(&remote->finished, &job->node);
-    if (job->is_barrier)
-        barrier_lift(remote, job);
+    job_assign(job, NULL);
 }
 
-void jobs_readmit(struct remote *remote)
+void jobs_readmit(struct pool *pool)
 {
-    ASSERT_POOL_LOCKED(remote);
-    while (remote->barriers.tail) {
-        struct job *job = remote->barriers.tail->data;
+    while (pool->barriers.tail) {
+        struct job *job = pool->barriers.tail->data;
 
-        barrier_lift(remote, job);
-        job_admit(remote, job, true);
+        barrier_lift(job);
+        job_admit(job, true);
     }
-    FOR_EACH_QUEUE(queue, remote) {
+    FOR_EACH_QUEUE(queue, pool) {
         for (unsigned left = queue->length; left; left--) {
             struct job *job = queue->head->data;
 
             job_unqueue(job);
-            job_admit(remote, job, false);
+            job_admit(job, false);
         }
     }
 }
 
-bool job_has_timed_out(const struct remote *remote, const struct job *job, usec_t now)
+bool job_has_timed_out(const struct job *job, usec_t now)
 {
-    const struct health *health = &remote->health;
+    const struct health *health = &job->pool->health;
     usec_t since = MAX(job->submitted_at, health->answered_at[job->request.op]);
 
-    return now < health->hangs_up_until && now - since > remote->config->timeout &&
+    return now < health->hangs_up_until && now - since > job->pool->remote->config->timeout &&
            !(job->request.flags & REMOTE_PATIENT);
 }
 
-void jobs_end_timed_out(struct remote *remote, usec_t now)
+void jobs_end_timed_out(struct pool *pool, usec_t now)
 {
-    ASSERT_POOL_LOCKED(remote);
-    if (now >= remote->health.hangs_up_until)
+    if (now >= pool->health.hangs_up_until)
         return;
-    FOR_EACH_QUEUE(queue, remote) {
-        for (GList *node = queue->head; node;) {
-            struct job *job = node->data;
-
-            node = node->next;
-            if (job_has_timed_out(remote, job, now)) {
+    FOR_EACH_QUEUE(queue, pool) {
+        FOR_EACH_IN(job, job, *queue) {
+            if (job_has_timed_out(job, now)) {
                 job_unqueue(job);
-                job_finish(remote, job, -EHOSTDOWN);
+                job_finish(pool->remote, job, -EHOSTDOWN);
             }
         }
     }
 }
 
-unsigned jobs_queued(const struct remote *remote)
+unsigned jobs_queued(const struct pool *pool)
 {
-    unsigned count = 0;
-
-    FOR_EACH_QUEUE(queue, remote)
-        count += queue->length;
-    for (const GList *node = remote->barriers.head; node; node = node->next) {
-        const struct job *barrier = node->data;
-
-        count += barrier->parked.length + !barrier->worker;
-    }
-    return count;
+    return pool->jobs - pool->link.flights;
 }

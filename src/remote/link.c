@@ -13,7 +13,6 @@
 #define DRAIN_EVERY SECOND
 #define TRIPS_BETWEEN_DRAINS 200
 #define DRAIN_TAKES SECOND
-#define PACE_SLACK (2 * MILLISECOND) /* the resolution of the pool's timers */
 #define RATE_PERIOD (2 * SECOND)
 #define FLAT_SAMPLES_TO_END_RAMP 2
 /* Answers come in bursts, so a sample must cover several times the bytes that were in flight. */
@@ -42,7 +41,11 @@ struct remote_link link_advice(const struct link *link, enum direction direction
     uint64_t window = window_of(link, &link->flows[direction]);
     uint64_t request_size = window / REQUESTS_A_WINDOW / REQUEST_SIZE_MIN * REQUEST_SIZE_MIN;
 
-    return (struct remote_link){window, CLAMP(request_size, REQUEST_SIZE_MIN, REMOTE_IO_MAX)};
+    return (struct remote_link){
+        .window = window,
+        .request_size = CLAMP(request_size, REQUEST_SIZE_MIN, REMOTE_IO_MAX),
+        .is_long = link_is_long(link),
+    };
 }
 
 uint64_t link_room(const struct link *link, enum direction direction)
@@ -50,18 +53,7 @@ uint64_t link_room(const struct link *link, enum direction direction)
     const struct flow *flow = &link->flows[direction];
     uint64_t window = window_of(link, flow);
 
-    return window - MIN(window, flow->load);
-}
-
-/* While a request opens, checks or closes its file, its bytes are not on the wire. */
-uint64_t link_load(const struct link *link, const struct flight *flight)
-{
-    uint64_t rate = rate_of(&link->flows[flight->direction]);
-    double transfer = rate ? (double)flight->bytes * SECOND / (double)rate : 0;
-    double trip = (double)MAX(link->round_trip, 1);
-
-    return (uint64_t)((double)flight->bytes * (trip + transfer) /
-                      (trip * MAX(flight->trips, 1) + transfer));
+    return window - MIN(window, flow->bytes);
 }
 
 static void pass_time(struct flow *flow, usec_t now)
@@ -71,33 +63,16 @@ static void pass_time(struct flow *flow, usec_t now)
     flow->changed_at = now;
 }
 
-/*
- * Transfers that start together share the link and end together, and then it stands idle for a
- * round trip. So a window's worth is spread over somewhat more than one.
- */
-static void pace(const struct link *link, struct flow *flow, uint64_t load, usec_t now)
-{
-    uint64_t window = window_of(link, flow);
-    usec_t gap = (usec_t)(MIN(load, window / 2) * link->round_trip * 3 / 2 / window);
-
-    if (link_is_long(link))
-        flow->next_departure = CLAMP(flow->next_departure, now - PACE_SLACK, now) + gap;
-}
-
 void link_depart(struct link *link, struct flight *flight, usec_t now)
 {
     struct flow *flow = &link->flows[flight->direction];
 
     flight->sent_at = now;
     flight->alone = link->flights++ == 0;
-    flight->load = link_load(link, flight);
-    if (flight->bytes)
-        pace(link, flow, flight->load, now);
     pass_time(flow, now);
     flow->bytes += flight->bytes;
-    flow->load += flight->load;
     flow->sample.most_in_flight = MAX(flow->sample.most_in_flight, flow->bytes);
-    flow->sample.window_full |= flow->load >= window_of(link, flow) * 3 / 4;
+    flow->sample.window_full |= flow->bytes >= window_of(link, flow) * 3 / 4;
 }
 
 static void sample_trip(struct link *link, const struct flight *flight, usec_t trip, usec_t now)
@@ -106,8 +81,6 @@ static void sample_trip(struct link *link, const struct flight *flight, usec_t t
 
     if (!link->round_trip || trip < link->round_trip)
         link->round_trip = trip;
-    if (small)
-        link->loaded_trip += (trip - link->loaded_trip) / 8;
     if (!small || !flight->alone || link->flights)
         return;
 
@@ -166,13 +139,8 @@ void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes,
     pass_time(flow, now);
     link->flights--;
     flow->bytes -= flight->bytes;
-    flow->load -= flight->load;
-    if (!trips) {
-        if (flight->bytes)
-            flow->sample = (struct rate_sample){.most_in_flight = flow->bytes};
-        return;
-    }
-    sample_trip(link, flight, MAX((now - flight->sent_at) / trips, 1), now);
+    if (trips)
+        sample_trip(link, flight, MAX((now - flight->sent_at) / trips, 1), now);
     flow->sample.delivered += bytes;
 
     uint64_t enough = flow->sample.most_in_flight * (is_ramping(flow) ? 1 : WINDOWS_A_SAMPLE);
@@ -195,9 +163,4 @@ usec_t link_backlog(const struct link *link)
 bool link_is_long(const struct link *link)
 {
     return link->round_trip >= LONG_TRIP;
-}
-
-bool link_is_congested(const struct link *link)
-{
-    return link->loaded_trip > 3 * link->round_trip + LONG_TRIP;
 }

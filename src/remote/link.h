@@ -23,9 +23,7 @@ struct rate_sample {
 
 struct flow {
     uint64_t bytes; /* in flight */
-    uint64_t load;  /* the part of them that is on the wire at any one time */
     usec_t changed_at;
-    usec_t next_departure; /* for background transfers */
     struct rate_sample sample;
     uint64_t rates[2]; /* the highest of this period and of the last, in bytes a second */
     usec_t period_start;
@@ -38,27 +36,24 @@ struct flow {
 
 struct link {
     usec_t round_trip;  /* 0 until measured */
-    usec_t loaded_trip; /* a moving average of the round trips of small requests */
     usec_t measured_at; /* when round_trip was last measured on an idle link */
     usec_t drain_until;
     unsigned flights;
     struct flow flows[DIRECTION_COUNT];
 };
 
-/* One request in flight. The caller sets the first three fields. */
+/* One request in flight. The caller sets the first two fields. */
 struct flight {
     enum direction direction;
     uint64_t bytes; /* 0 for metadata */
-    unsigned trips;
 
-    uint64_t load;
     usec_t sent_at;
     bool alone;
 };
 
 void link_depart(struct link *link, struct flight *flight, usec_t now);
 
-/* `trips` is 0 if it failed, or if its time says nothing about the link. */
+/* `bytes` is 0 if it failed, and `trips` if its time says nothing about the link. */
 void link_arrive(struct link *link, const struct flight *flight, uint64_t bytes, unsigned trips,
                  usec_t now);
 
@@ -66,9 +61,6 @@ struct remote_link link_advice(const struct link *link, enum direction direction
 
 /* What is left of the window. */
 uint64_t link_room(const struct link *link, enum direction direction);
-
-/* How much of the window a request takes. */
-uint64_t link_load(const struct link *link, const struct flight *flight);
 
 /*
  * Whether background transfers should pause, so that a small request can cross an idle link. A
@@ -81,6 +73,3 @@ usec_t link_backlog(const struct link *link);
 
 /* Whether requests mostly wait for the network, so that more of them at once cost nothing. */
 bool link_is_long(const struct link *link);
-
-/* Whether small requests queue behind each other, in the server or in this machine. */
-bool link_is_congested(const struct link *link);

@@ -1,6 +1,4 @@
 /* Why there is no session, as an errno and in words for the user. */
-#include <errno.h>
-
 #include "pool.h"
 
 int login_failure_error(enum wire_outcome outcome)
@@ -16,7 +14,9 @@ int login_failure_error(enum wire_outcome outcome)
         return -ENOENT;
     case LOGIN_NO_DIALECT:
     case LOGIN_NO_ENCRYPTION:
+    case LOGIN_NO_SMB2:
         return -EPROTONOSUPPORT;
+    case LOGIN_BAD_SAMBA:
     case LOGIN_NO_WORKER:
         return -ECHILD;
     default:
@@ -38,31 +38,43 @@ static char *kerberos_text(const struct config *config)
         ticket_file(config->ticket_cache) ? "" : ", and a FILE: ticket cache");
 }
 
-static char *unreachable_text(const struct remote *remote)
+static bool is_own_server(const struct pool *pool)
 {
-    const struct wire_setup *setup = &remote->spawner.setup;
-    int error = -remote->logins.outcome_error;
+    return g_ascii_strcasecmp(pool_target(pool)->server, pool->remote->config->server) == 0;
+}
+
+static const char *address_of(const struct pool *pool)
+{
+    return is_own_server(pool) ? pool->remote->spawner.setup.address : pool_target(pool)->server;
+}
+
+static char *unreachable_text(const struct pool *pool)
+{
+    const struct remote *remote = pool->remote;
+    unsigned port = is_own_server(pool) ? remote->spawner.setup.port : SMB_PORT;
+    int error = -pool->logins.outcome_error;
     bool hung_up = error == ECONNABORTED || error == ENETRESET || error == EPIPE;
 
-    if (remote->logins.outcome == LOGIN_OK)
-        return g_strdup_printf("%s is unreachable: no answer for %g seconds", setup->address,
+    if (pool->logins.outcome == LOGIN_OK)
+        return g_strdup_printf("%s is unreachable: no answer for %g seconds", address_of(pool),
                                (double)remote->config->timeout / SECOND);
-    return g_strdup_printf("%s is unreachable on port %u: %s", setup->address, setup->port,
+    return g_strdup_printf("%s is unreachable on port %u: %s", address_of(pool), port,
                            hung_up ? "it hung up during the login; if it always does, check vers="
                                    : g_strerror(error));
 }
 
-char *login_failure_text(const struct remote *remote)
+char *login_failure_text(const struct pool *pool)
 {
+    const struct remote *remote = pool->remote;
     const struct config *config = remote->config;
-    const char *server = config->server;
+    const char *server = pool_target(pool)->server;
     const char *user =
         *remote->identity.login.username ? remote->identity.login.username : "a guest";
 
-    switch (remote->logins.outcome) {
+    switch (pool->logins.outcome) {
     case LOGIN_UNKNOWN_HOST:
         return g_strdup_printf("unknown host %s; check the name, or give its address with ip=",
-                               remote->spawner.setup.address);
+                               address_of(pool));
     case LOGIN_CROWDED:
         return g_strdup_printf("%s has no session to spare", server);
     case LOGIN_REFUSED:
@@ -76,23 +88,29 @@ char *login_failure_text(const struct remote *remote)
         return kerberos_text(config);
     case LOGIN_DENIED:
         return g_strdup_printf("login refused: %s may not use the share %s on %s", user,
-                               config->share, server);
+                               pool_target(pool)->share, server);
     case LOGIN_NO_SHARE:
-        return g_strdup_printf("no such share: %s has none named %s", server, config->share);
+        return g_strdup_printf("no such share: %s has none named %s", server,
+                               pool_target(pool)->share);
     case LOGIN_NO_DIALECT:
         return g_strdup_printf("%s offers no dialect from %s to %s; change vers=", server,
                                config->min_protocol, config->max_protocol);
     case LOGIN_NO_ENCRYPTION:
         return g_strdup_printf("%s does not offer %s the encryption that seal asks for", server,
                                user);
+    case LOGIN_NO_SMB2:
+        return g_strdup_printf("backend=smb2 cannot speak SMB1 to %s; change vers= or backend=",
+                               server);
+    case LOGIN_BAD_SAMBA:
+        return g_strdup("this build of Samba fails a check of backend=smb2; try backend=library");
     case LOGIN_NO_WORKER:
-        if (remote->logins.outcome_error == -ELIBBAD)
+        if (pool->logins.outcome_error == -ELIBBAD)
             return g_strdup("cannot use this build of libsmbclient; see LIMITS in cifscache(7)");
         return g_strdup_printf("cannot run %s: %s", remote->spawner.program,
-                               remote->logins.outcome_error == -ECHILD
+                               pool->logins.outcome_error == -ECHILD
                                    ? "it ended at once"
-                                   : g_strerror(-remote->logins.outcome_error));
+                                   : g_strerror(-pool->logins.outcome_error));
     default:
-        return unreachable_text(remote);
+        return unreachable_text(pool);
     }
 }

@@ -1,27 +1,25 @@
 /*
- * The pool's state, shared by the files of this layer.
+ * The state of this layer. A pool is the workers of one share: the mount's own, or the target of a
+ * DFS link. One thread, one lock and one zygote serve all pools.
  *
- * One lock guards all of it, and every function here expects it held. Any thread may give a job to
- * an idle worker. Only the pool's thread reads from workers, starts and ends them, and takes a job
- * from one, so it may use a busy worker and its job with the lock released. Callbacks run on that
- * thread, without the lock.
+ * Every function here expects the lock held. Any thread may give a job to a worker. Only the pools'
+ * thread reads from workers, starts and ends them, and takes a job from one, so it may use a worker
+ * and its jobs with the lock released. Callbacks run on that thread, without the lock.
  *
- * A worker's slot goes through these states, and from any of the middle four to DYING:
- *
- *   ABSENT -> LOGGING_IN -> IDLE <-> BUSY        DYING -> ABSENT
- *                        -> WATCHING
+ * A worker is LOGGING_IN, then READY, and from either state DYING.
  *
  * Invariants. Test builds assert them as jobs move, and in pool_check_invariants().
  *
- *   1. A submitted job is in exactly one place: a queue, the `parked` queue of a barrier, the list
- *      of barriers (where it stays while it runs), a worker, or `finished`.
- *   2. A worker with a job is BUSY or DYING, and the two point at each other. The job leaves a lost
- *      worker only when that is reaped. The link counts one flight for each such job.
- *   3. A BUSY worker without a job is closing `handle`. `open_handles` counts the handles that have
- *      a path.
- *   4. The worker of the watch has no job and no handle. The watch is live only while it exists.
- *   5. IDLE and BUSY workers exist only while the pool is online. Each has a connection number that
- *      is not 0 and does not count as broken.
+ *   1. A submitted job is in exactly one place: a queue, the `parked` queue of a barrier or of a
+ *      handle, the list of barriers (where it stays while it runs), a worker, or `finished`.
+ *   2. A job leaves a lost worker only when that is reaped. The link counts one flight for each job
+ *      that a worker has.
+ *   3. A worker has no more jobs than its capacity. Only a job that has its handle to itself opens
+ *      or closes it.
+ *   4. A worker that is only there for the watch has no job. The watch is live only while it has a
+ *      worker.
+ *   5. READY workers exist only while their pool is online. Each has a connection number that is
+ *      not 0 and does not count as broken.
  *   6. No job starts after the connection that it `follows` has broken.
  *
  * Each file calls only those above it in this list, except that the first two call each other.
@@ -29,30 +27,35 @@
  *   job.c           requests, their queues, and how they end
  *   barrier.c       exclusive requests
  *   compounds.c     which jobs go as one message
- *   flight.c        how many round trips a job will take
  *   worker.c        the record of each worker, and the numbers of connections
  *   login_failure.c why there is no session, in words
- *   logins.c        when a login may start: backoff, refusals and the server's limit
- *   watch.c         the worker that holds the change watch
+ *   logins.c        when a login may start: backoff and refusals
+ *   watch.c         the change watch
  *   loss.c          ending workers, and repeating or failing their jobs
  *   health.c        deadlines and outages
- *   dispatch.c      which job goes to which worker, and when handles close
+ *   routes.c        which pool serves a path; DFS links
+ *   placement.c     which worker and handle suit a job
+ *   dispatch.c      which job goes next, and when handles close
  *   growth.c        starting and retiring workers
  *   replies.c       what workers answer
- *   pool.c          the thread
+ *   thread.c        the thread
  *   remote.c        the calls of the layer above
  */
 #pragma once
 
+#include <errno.h>
 #include <pthread.h>
 
 #include "cifscache/check.h"
-#include "identity.h"
+#include "ipc/arena.h"
+#include "ipc/identity.h"
+#include "ipc/message.h"
+#include "ipc/spawner.h"
 #include "link.h"
-#include "message.h"
-#include "spawner.h"
 
 #define POOL_SLEEP_MAX SECOND
+/* The jobs that a worker of the smb2 backend takes at once. */
+#define SMB2_CAPACITY 512
 
 /* Each priority has a queue for each lane, so a full window in one direction blocks no other. */
 enum lane {
@@ -63,21 +66,33 @@ enum lane {
 };
 
 struct job {
-    struct remote_request request;
+    struct remote_request request; /* its op is WIRE_CLOSE if the pool closes a handle with it */
+    /* In the server's names, within the mount's own share. */
     char *server_path;
     char *server_to;
+    struct pool *pool;
     uint64_t number; /* the order of submission */
     usec_t submitted_at;
     GList node;
     GQueue *queue; /* where `node` is, if the job waits */
 
-    bool is_barrier; /* it is in remote.barriers, through barrier_node */
+    bool is_barrier; /* it is in pool.barriers, through barrier_node */
     GList barrier_node;
     GQueue parked; /* the jobs that wait for this barrier */
     int close_error;
 
+    /* While it runs. `node` is then among its worker's jobs. */
     struct worker *worker;
+    uint32_t id;
+    struct handle *handle; /* or NULL */
+    struct arena_part data;
     struct flight flight;
+    bool is_background;
+    usec_t progress_at;
+    bool overtaken;          /* its connection has answered a later job */
+    struct message referral; /* it has a `link` if the path has turned out to lie behind one */
+
+    unsigned referrals;
     usec_t first_lost_at; /* when it first lost a worker */
     unsigned losses;
     unsigned crashes;
@@ -85,106 +100,148 @@ struct job {
 };
 
 struct handle {
-    char *path; /* NULL while it is closed */
+    struct worker *worker;
+    uint32_t number;
+    char *path;
     uint64_t key;
     bool writable;
-    bool superseded; /* a later request opened the file anew */
-    bool compound;   /* opened by a compound, and so closed by one */
+    bool open;       /* or else a job is opening it */
+    bool superseded; /* it takes no further job: it is being closed, or a later one replaces it */
+    unsigned users;
+    GQueue parked; /* the jobs that wait for it to be open */
     usec_t used_at;
+    GList node;
 };
 
 enum worker_state {
-    WORKER_ABSENT,
     WORKER_LOGGING_IN,
-    WORKER_IDLE,
-    WORKER_BUSY, /* runs `job`, or closes `handle` if there is no job */
-    WORKER_WATCHING,
-    /* Killed. Its job is held back until the process has ended, so that two tries never overlap. */
+    WORKER_READY,
+    /* Killed. Its jobs are held back until the process has ended, so that two tries never overlap.
+     */
     WORKER_DYING,
 };
 
 enum loss {
     LOSS_BROKEN,  /* its connection broke */
     LOSS_CRASHED, /* it died, stopped running or sent nonsense */
-    LOSS_STALLED, /* the server answers other workers, but not this one */
+    LOSS_STALLED, /* the server answers other requests, but not one of this worker's */
     LOSS_RETIRED,
 };
 
 struct worker {
+    struct pool *pool;
+    unsigned slot;
+    GList node;
     enum worker_state state;
     usec_t since;
     usec_t heard_at;
     usec_t worked_at; /* when it logged in, or last finished a job */
     struct ipc ipc;
-    bool for_watch;
+    bool for_watch; /* the library backend needs a connection for that alone */
     enum loss loss;
+    unsigned capacity;
+    bool clogged;            /* its socket takes no more for now */
+    bool isolates;           /* it runs a job that may be what breaks connections, and no other */
     uint64_t connection;     /* 0 until it has logged in */
     uint64_t answered_epoch; /* the connection epoch at its last answer */
-
     uint32_t request_id;
-    struct job *job;
-    struct handle *handle; /* of the present request, or NULL */
-    struct handle handles[WIRE_HANDLES];
-    unsigned open_handles;
+    uint32_t answered_id; /* the highest */
+    GQueue jobs;          /* by id */
+    struct arena arena;
+    GQueue handles;
+    bool handle_is_taken[WIRE_HANDLES];
+    /* Whether its process keeps a processor busy, and the reading from which that is measured. */
+    bool is_saturated;
+    usec_t cpu_time;
+    usec_t cpu_time_at;
 };
 
-/* Counts of workers. Only `sessions` and `logins` include the worker that holds the watch. */
+/* Counts of a pool's workers. Only `sessions` and `logins` include one that is for the watch. */
 struct census {
     unsigned sessions; /* logged in, or about to be */
     unsigned logins;   /* logging in */
     unsigned joining;  /* logging in to serve jobs */
-    unsigned ready;    /* idle or busy */
-    unsigned idle;
-    unsigned background;                 /* busy with a job below PRIORITY_DEMAND */
-    unsigned transfers[DIRECTION_COUNT]; /* the background jobs that move data */
+    unsigned ready;
+    unsigned idle; /* ready, and without a job */
 };
 
 struct health {
     enum remote_state state;
-    usec_t heard_at;                     /* when the server last sent anything on a session */
-    usec_t waiting_since;                /* 0 while nothing is expected of the server */
-    usec_t answered_at[REMOTE_COPY + 1]; /* when a job of each kind was last answered */
+    bool untried;                      /* no login has told yet whether the server is there */
+    usec_t heard_at;                   /* when the server last sent anything on a session */
+    usec_t waiting_since;              /* 0 while nothing is expected of the server */
+    usec_t answered_at[WIRE_OP_COUNT]; /* when a job of each kind was last answered */
     /* Until then the server counts as one that breaks the connection at certain requests. */
     usec_t hangs_up_until;
     usec_t checked_at;
     usec_t resumed_at; /* when checks resumed after a gap, as after a suspend */
-    bool probing;
+    unsigned probes;   /* unanswered */
 };
 
 struct logins {
     usec_t proven_at; /* the last good login; 0 from a broken connection until the next one */
     usec_t login_after;
-    usec_t idle_login_after; /* a later time, which applies while no request waits */
+    usec_t idle_login_after;  /* a later time, which applies while no request waits */
+    usec_t extra_login_after; /* and one that applies while the pool has a session */
     usec_t failed_at;
     unsigned failures;
     bool refused; /* it is not tried again before login_after, unless the credentials change */
-    usec_t source_checked_at;
     enum wire_outcome outcome; /* of the last login that failed */
     int outcome_error;
 };
 
-/* What is known of the server's limit on sessions. */
-struct crowding {
-    unsigned limit; /* on sessions, until limit_until */
-    usec_t limit_until;
-    bool certain;       /* the server said that it is full */
-    bool limit_pending; /* the limit is set once the logins under way have ended */
-};
-
 struct compounds {
-    bool offered;                 /* the worker that answered last can send them */
-    bool proven[REMOTE_READ + 1]; /* a job of this kind has been answered as a compound */
-    /* While a kind is unproven: how often it lost its connection and then worked in steps. */
-    unsigned losses[REMOTE_READ + 1];
+    bool proven;            /* a job has been answered as a compound */
+    unsigned losses;        /* until then: how often one lost its connection and worked in steps */
     uint64_t epoch_counted; /* the connection epoch in which the last loss was counted */
 };
 
 struct watch {
     struct worker *worker;
+    uint32_t id; /* of its request; 0 until that is sent */
+    usec_t since;
     bool live;
+    bool has_been_live;
     bool refused;
     usec_t after;
     usec_t backoff;
+};
+
+/* Where a pool's share lies in the mount's own. All paths are in the server's names. */
+struct route {
+    char *link;      /* within the mount's own share; "" for that itself */
+    GArray *targets; /* of struct target: the places that hold what lies below `link` */
+    unsigned target; /* the one in use */
+    unsigned failed_targets;
+    unsigned depth; /* the number of links that lead here */
+    usec_t used_at;
+    usec_t refresh_at;
+    bool refreshing;
+    bool is_void; /* the link is gone, and the pool goes once it has no jobs */
+};
+
+struct pool {
+    struct remote *remote;
+    struct route route;
+    char *source;         /* for messages */
+    enum backend backend; /* of its last login */
+    bool share_is_direct; /* the last login found that the share is no DFS proxy */
+
+    GQueue workers; /* oldest first */
+    GQueue queues[PRIORITY_COUNT][LANE_COUNT];
+    GQueue barriers; /* oldest first */
+    unsigned jobs;   /* admitted and not finished */
+    /* The jobs below PRIORITY_DEMAND that run, and those of them that move data. */
+    unsigned background;
+    unsigned transfers[DIRECTION_COUNT];
+    usec_t background_since; /* 0 while there are none */
+    usec_t backlog_since;    /* since when more have been waiting than may run; or 0 */
+
+    struct link link;
+    struct health health;
+    struct logins logins;
+    struct compounds compounds;
+    struct watch watch;
 };
 
 enum event_kind {
@@ -203,14 +260,14 @@ struct event {
 struct remote {
     const struct config *config;
     struct remote_events events;
+    char *folder; /* the mounted one, in the server's names; NULL if it has none there */
     pthread_t thread;
     int wakeup;
-    unsigned processors;
 
-    /* For the pool's thread alone. */
+    /* For the thread alone. */
     struct spawner spawner;
     struct identity identity;
-    bool share_is_direct; /* the last login found that the share is no DFS proxy */
+    usec_t source_checked_at;
 
     pthread_mutex_t lock;
     pthread_t lock_holder;   /* 0 while the lock is free */
@@ -221,60 +278,69 @@ struct remote {
     bool delivering;
     usec_t sleeps_until; /* 0 while the thread is awake, or about to be */
 
-    struct worker *workers; /* config->connections of them */
-    GQueue queues[PRIORITY_COUNT][LANE_COUNT];
-    GQueue barriers; /* oldest first */
+    GPtrArray *pools;       /* the first is that of the mount's own share */
+    struct pool *home;      /* serves the mounted folder; its state and its watch are the mount's */
+    struct pool *streaming; /* of the latest background transfer */
+    enum direction stream_direction;
+    enum backend backend; /* what workers are told to use */
+    bool smb2_is_proven;
+    usec_t bulk_after; /* bwlimit lets no bulk transfer start before this */
     GQueue finished;
     GArray *pending_events; /* of struct event, delivered before `finished` */
     uint64_t submitted;
-    struct compounds compounds;
-    usec_t bulk_after; /* bwlimit lets no bulk transfer start before this */
-    enum direction stream_direction;
 
-    struct link link;
-    struct health health;
-    struct logins logins;
-    struct crowding crowding;
-    struct watch watch;
+    struct worker *slots[WIRE_SLOTS];
+    uint64_t last_broken[WIRE_SLOTS]; /* the number of each slot's last connection that broke */
     _Atomic uint64_t epoch;
     uint64_t connections_numbered;
-    uint64_t *last_broken; /* for each slot, the number of its last connection that broke */
     struct remote_status counters;
 };
 
-#define FOR_EACH_WORKER(each, remote)                                                              \
-    for (struct worker * (each) = (remote)->workers;                                               \
-         (each) < (remote)->workers + (remote)->config->connections; (each)++)
+/* The body may take `each` out of the queue. */
+#define FOR_EACH_IN(type, each, queue)                                                             \
+    for (GList *each##_link = (queue).head, *each##_once = each##_link; each##_once;               \
+         each##_once = NULL)                                                                       \
+        for (struct type * (each);                                                                 \
+             each##_link && ((each) = each##_link->data, each##_link = each##_link->next, true);)
 
-#define ASSERT_POOL_LOCKED(remote) INVARIANT(pthread_equal((remote)->lock_holder, pthread_self()))
+#define FOR_EACH_WORKER(each, pool) FOR_EACH_IN(worker, each, (pool)->workers)
 
-static inline void pool_lock(struct remote *remote)
+/* The body may add pools. */
+#define FOR_EACH_POOL(each, remote)                                                                \
+    for (unsigned each##_index = 0, each##_once = 1; each##_once; each##_once = 0)                 \
+        for (struct pool * (each); each##_index < (remote)->pools->len &&                          \
+                                   ((each) = (remote)->pools->pdata[each##_index++], true);)
+
+#define ASSERT_REMOTE_LOCKED(remote) INVARIANT(pthread_equal((remote)->lock_holder, pthread_self()))
+
+static inline void remote_lock(struct remote *remote)
 {
     pthread_mutex_lock(&remote->lock);
     remote->lock_holder = pthread_self();
 }
 
-static inline void pool_unlock(struct remote *remote)
+static inline void remote_unlock(struct remote *remote)
 {
-    ASSERT_POOL_LOCKED(remote);
+    ASSERT_REMOTE_LOCKED(remote);
     remote->lock_holder = 0;
     pthread_mutex_unlock(&remote->lock);
 }
 
-/* Releases the lock until the pool's thread signals `progress`, or until the deadline. */
-static inline void pool_wait_for_progress(struct remote *remote, usec_t deadline)
+/* Queues it for the thread, which delivers it without the lock. */
+static inline void queue_event(struct remote *remote, struct event event)
 {
-    ASSERT_POOL_LOCKED(remote);
-    remote->lock_holder = 0;
-    clock_wait(&remote->progress, &remote->lock, deadline);
-    remote->lock_holder = pthread_self();
+    ASSERT_REMOTE_LOCKED(remote);
+    g_array_append_val(remote->pending_events, event);
 }
 
-/* Queues it for the pool's thread, which delivers it without the lock. */
-static inline void pool_queue_event(struct remote *remote, struct event event)
+static inline bool pool_is_home(const struct pool *pool)
 {
-    ASSERT_POOL_LOCKED(remote);
-    g_array_append_val(remote->pending_events, event);
+    return pool == pool->remote->home;
+}
+
+static inline const struct target *pool_target(const struct pool *pool)
+{
+    return &g_array_index(pool->route.targets, struct target, pool->route.target);
 }
 
 /* job.c */
@@ -283,131 +349,152 @@ struct job *job_of(struct remote_request *request);
 int job_prepare(const struct remote *remote, struct job *job);
 enum lane job_lane(const struct job *job);
 uint64_t job_bytes(const struct job *job);
-bool job_uses_handle(const struct job *job);
+bool job_opens_file(const struct job *job);
 bool job_writes(const struct job *job);
-bool job_opens_anew(const struct job *job);
-/* Whether the job can run on a handle that is already open. */
+/* Whether it may run on a handle that is open already, and whether it leaves one behind. */
+bool job_shares_handle(const struct job *job);
+bool job_keeps_handle(const struct job *job);
 bool job_fits_handle(const struct job *job, const struct handle *handle);
 bool job_is_exclusive(const struct job *job);
 bool job_can_repeat(const struct job *job);
 bool job_can_cancel(const struct job *job);
 void job_wait_in(struct job *job, GQueue *queue, bool first);
 void job_unqueue(struct job *job);
-/* Queues the job. Fails it instead if the pool is stopping, offline or refused. */
-void job_admit(struct remote *remote, struct job *job, bool first);
-/* A stat of the root that goes before every other job. */
-void job_probe(struct remote *remote, void (*done)(struct remote_request *request), void *owner);
+/* Moves a job that waits nowhere to that pool, or to none. */
+void job_assign(struct job *job, struct pool *pool);
+/* Queues the job in its pool. Fails it instead if that is stopping, offline or refused. */
+void job_admit(struct job *job, bool first);
+/* The same for all of a `parked` queue, before the others. */
+void jobs_unpark(GQueue *parked);
+/* A stat that goes before every other job. `server_path` lies within the pool's link. */
+void job_probe(struct pool *pool, const char *server_path,
+               void (*done)(struct remote_request *request), void *owner);
 void job_finish(struct remote *remote, struct job *job, int error);
 /* Submits every waiting job anew, after a change of state. No job may be running. */
-void jobs_readmit(struct remote *remote);
+void jobs_readmit(struct pool *pool);
 /*
  * Whether the server keeps breaking connections, and has answered no job of this kind during the
  * `timeout` that this one has waited.
  */
-bool job_has_timed_out(const struct remote *remote, const struct job *job, usec_t now);
+bool job_has_timed_out(const struct job *job, usec_t now);
 /* Fails the queued jobs that have timed out, which might otherwise wait long for a worker. */
-void jobs_end_timed_out(struct remote *remote, usec_t now);
-unsigned jobs_queued(const struct remote *remote);
+void jobs_end_timed_out(struct pool *pool, usec_t now);
+unsigned jobs_queued(const struct pool *pool);
 
 /* barrier.c */
-void barrier_raise(struct remote *remote, struct job *job);
-void barrier_lift(struct remote *remote, struct job *job);
+void barrier_raise(struct job *job);
+void barrier_lift(struct job *job);
 /* The oldest barrier that `job` must wait behind, or NULL. */
-struct job *barrier_blocking(const struct remote *remote, const struct job *job);
+struct job *barrier_blocking(const struct job *job);
 /* The oldest barrier over the path of `handle`, or NULL. */
-struct job *barrier_over(const struct remote *remote, const struct handle *handle);
-
-/* The one handle that a WRITE keeps open for its own use. Both are NULL if there is none. */
-struct spared {
-    struct worker *worker;
-    const struct handle *handle;
-};
-
-struct spared barrier_spared(const struct remote *remote, const struct job *barrier);
-bool barrier_is_clear(const struct remote *remote, const struct job *barrier);
+struct job *barrier_over(const struct handle *handle);
+/* The one handle that a WRITE keeps open for its own use, or NULL. */
+struct handle *barrier_spared(const struct job *barrier);
+bool barrier_is_clear(const struct job *barrier);
 
 /* compounds.c */
-/* Whether the job, if it opens its file, is to go as one message. */
-bool compounds_suit(const struct remote *remote, const struct job *job);
-void compounds_note_answer(struct remote *remote, const struct job *job,
-                           const struct wire_reply *reply);
-
-/* flight.c: `held` is the open handle on which the job would run, or NULL. */
-struct flight flight_of(const struct remote *remote, const struct job *job,
-                        const struct handle *held);
+bool compounds_suit(const struct job *job);
+void compounds_note_answer(const struct job *job, const struct wire_reply *reply);
 
 /* worker.c */
-struct census pool_census(const struct remote *remote);
-void pool_check_invariants(const struct remote *remote);
-void worker_enter(struct worker *worker, enum worker_state state, usec_t now);
-void worker_send(struct worker *worker, struct wire_request request, const char *path,
-                 const char *to);
-void worker_forget_handle(struct worker *worker, struct handle *handle);
-/* Takes the job from the worker, and passes `bytes` and `trips` to link_arrive(). */
-struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64_t bytes,
-                            unsigned trips, usec_t now);
+struct census pool_census(const struct pool *pool);
+void pool_check_invariants(const struct pool *pool);
+/* The pool's own path for one within its link. */
+char *pool_path(const struct pool *pool, const char *server_path);
+/* A worker that is logging in and has no process yet. NULL if there are too many. */
+struct worker *worker_new(struct pool *pool, usec_t now);
+void worker_free(struct worker *worker);
+/* Gives the request the worker's next id, and returns that; or 0 if the worker is clogged. */
+uint32_t worker_send(struct worker *worker, struct wire_request request, const char *path,
+                     const char *to);
+struct job *worker_find_job(const struct worker *worker, uint32_t id);
+void worker_add_job(struct worker *worker, struct job *job, usec_t now);
+/* Takes the job from its worker, and passes `bytes` and `trips` to link_arrive(). */
+void worker_take_job(struct job *job, uint64_t bytes, unsigned trips, usec_t now);
+/* NULL if the worker has none to spare. */
+struct handle *worker_add_handle(struct worker *worker, const struct job *job);
+void worker_forget_handle(struct handle *handle);
 /* Gives the worker a connection number that has never been used. */
-void connection_number(struct remote *remote, struct worker *worker);
+void connection_number(struct worker *worker);
 /* These two raise the connection epoch. */
-void connection_break(struct remote *remote, const struct worker *worker);
-void connections_break_all(struct remote *remote);
+void connection_break(const struct worker *worker);
+void connections_break_all(struct pool *pool);
 bool connection_is_broken(const struct remote *remote, uint64_t connection);
 bool connection_survived(const struct remote *remote, uint64_t connection);
 
 /* login_failure.c */
-char *login_failure_text(const struct remote *remote);
+char *login_failure_text(const struct pool *pool);
 int login_failure_error(enum wire_outcome outcome);
 
 /* logins.c */
 /* How many logins may start now. */
-unsigned logins_allowed(const struct remote *remote, const struct census *census, usec_t now);
-unsigned logins_session_limit(const struct remote *remote, usec_t now);
-/* Lowers that limit after the server was found full, once no login is under way. */
-void logins_resolve_limit(struct remote *remote, const struct census *census);
-void logins_note_success(struct remote *remote, usec_t now);
-void logins_note_failure(struct remote *remote, enum wire_outcome outcome, int error, usec_t now);
-void logins_note_break(struct remote *remote, usec_t now);
-void logins_note_outage(struct remote *remote, usec_t now);
+unsigned logins_allowed(const struct pool *pool, const struct census *census, usec_t now);
+void logins_note_success(struct pool *pool, usec_t now);
+void logins_note_failure(struct pool *pool, enum wire_outcome outcome, int error, usec_t now);
+void logins_note_break(struct pool *pool, usec_t now);
+void logins_note_outage(struct pool *pool, usec_t now);
 /* After a refusal, looks whether the credentials have changed. Releases the lock meanwhile. */
 void logins_check_source(struct remote *remote, usec_t now);
 
 /* watch.c */
-bool watch_is_wanted(const struct remote *remote, usec_t now);
-void watch_arm(struct remote *remote, struct worker *worker, usec_t now);
-/* False for a message that a standing watch does not send. */
-bool watch_receive(struct remote *remote, struct message *message);
-void watch_ended(struct remote *remote, usec_t now);
-void watch_note_refusal(struct remote *remote, int error, usec_t now);
+/* Whether the pool should have a watch, and may ask for one now. */
+bool watch_is_due(const struct pool *pool, usec_t now);
+void watch_arm(struct worker *worker, usec_t now);
+/* False for a message that a watch does not send. */
+bool watch_receive(struct pool *pool, struct message *message, usec_t now);
+void watch_ended(struct pool *pool, usec_t now);
 
 /* loss.c */
-void worker_kill(struct remote *remote, struct worker *worker, enum loss loss, usec_t now);
-/* Frees the slot of a killed worker, and repeats or fails its job. */
-void worker_reap(struct remote *remote, struct worker *worker, usec_t now);
-void workers_drop_all(struct remote *remote, usec_t now);
+void worker_kill(struct worker *worker, enum loss loss, usec_t now);
+/* Frees a killed worker, and repeats or fails its jobs. */
+void worker_reap(struct worker *worker, usec_t now);
+void workers_drop_all(struct pool *pool, usec_t now);
 
 /* health.c */
-void health_check(struct remote *remote, usec_t now);
-void health_login_succeeded(struct remote *remote, usec_t now);
-void health_login_failed(struct remote *remote, enum wire_outcome outcome, int error, usec_t now);
-/* Whether the server has been quiet for so long that another connection should test it. */
-bool health_wants_probe(const struct remote *remote, usec_t now);
+void health_check(struct pool *pool, usec_t now);
+void health_login_succeeded(struct pool *pool, usec_t now);
+void health_login_failed(struct pool *pool, enum wire_outcome outcome, int error, usec_t now);
+/* Whether the server has been quiet for so long that another request should test it. */
+bool health_wants_probe(const struct pool *pool, usec_t now);
+
+/* routes.c */
+void routes_start(struct remote *remote);
+void routes_free(struct remote *remote);
+/* Gives the job to the pool that serves its paths. */
+void job_route(struct remote *remote, struct job *job);
+/* The job has ended with a referral: learns the link, and routes the job again. */
+void job_follow_referral(struct job *job, usec_t now);
+/* Links at or below the path of this job, which has moved or removed it, are no longer there. */
+void routes_note_removal(const struct job *job);
+/* Asks again about links whose time is up, and ends the pools that nobody needs. */
+void routes_tend(struct remote *remote, usec_t now);
+
+/* placement.c */
+struct placement {
+    struct worker *worker; /* NULL if the job has to wait for room */
+    struct handle *handle; /* which is open or being opened; NULL if there is none to share */
+};
+
+struct placement job_place(const struct job *job, usec_t now);
+bool worker_can_take(const struct worker *worker, const struct job *job);
+/* Whether the job must have a connection to itself, since it may be what breaks them. */
+bool job_is_suspect(const struct job *job);
+/* How many background jobs may run at once. */
+unsigned pool_depth(const struct pool *pool);
 
 /* dispatch.c */
-void dispatch(struct remote *remote, usec_t now);
-/* Whether the window and bwlimit let a job of this kind start. */
-bool dispatch_allows(const struct remote *remote, const struct census *census,
-                     enum remote_priority priority, enum lane lane, usec_t now);
+void dispatch(struct pool *pool, usec_t now);
 
 /* growth.c */
-/* How many more workers the waiting jobs could use. */
-unsigned growth_wanted(const struct remote *remote, const struct census *census, usec_t now);
-void growth_grow(struct remote *remote, usec_t now);
-void growth_shrink(struct remote *remote, usec_t now);
+/* How many more workers should log in now. */
+unsigned growth_wanted(const struct pool *pool, usec_t now);
+void growth_grow(struct pool *pool, usec_t now);
+void growth_shrink(struct pool *pool, usec_t now);
 
-/* replies.c: reads one message. Takes the lock itself. */
-void worker_receive(struct remote *remote, struct worker *worker);
+/* replies.c: reads the messages that the worker has sent. Takes the lock itself. */
+void worker_receive(struct worker *worker);
 
-/* pool.c */
-int pool_start(struct remote *remote);
+/* thread.c */
+int thread_start(struct remote *remote);
 /* Starts the jobs that can start, and wakes the thread if it has work before its next wakeup. */
-void pool_advance(struct remote *remote);
+void pool_advance(struct remote *remote, struct pool *pool);

@@ -1,5 +1,4 @@
 /* The calls of remote.h: making and starting the pool, giving it requests, reading its state. */
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,9 +14,8 @@ struct remote *remote_new(const struct config *config, const struct remote_event
     remote->config = config;
     remote->events = *events;
     remote->wakeup = -1;
-    remote->processors = g_get_num_processors();
-    remote->workers = g_new0(struct worker, config->connections);
-    remote->last_broken = g_new0(uint64_t, config->connections);
+    remote->backend = config->backend;
+    routes_start(remote);
     remote->pending_events = g_array_new(FALSE, FALSE, sizeof(struct event));
     pthread_mutex_init(&remote->lock, NULL);
     pthread_cond_init(&remote->progress, NULL);
@@ -33,22 +31,33 @@ static void take_first_answer(struct remote_request *request)
 {
     struct first_answer *answer = request->owner;
 
-    pool_lock(answer->remote);
+    remote_lock(answer->remote);
     answer->request = request;
-    pool_unlock(answer->remote);
+    remote_unlock(answer->remote);
+}
+
+/* Releases the lock until the thread signals `progress`, or until the deadline. */
+static void wait_for_progress(struct remote *remote, usec_t deadline)
+{
+    ASSERT_REMOTE_LOCKED(remote);
+    remote->lock_holder = 0;
+    clock_wait(&remote->progress, &remote->lock, deadline);
+    remote->lock_holder = pthread_self();
 }
 
 static void await_watch(struct remote *remote)
 {
-    usec_t deadline = clock_now() + WATCH_WAIT + WATCH_WAIT_TRIPS * remote->link.round_trip;
+    usec_t deadline = clock_now() + WATCH_WAIT + WATCH_WAIT_TRIPS * remote->home->link.round_trip;
 
     for (usec_t now; (now = clock_now()) < deadline;) {
-        bool awaited = watch_is_wanted(remote, now) && !remote->watch.live &&
-                       remote->health.state == REMOTE_ONLINE && !remote->logins.refused;
+        const struct pool *home = remote->home;
+        bool awaited = (home->watch.worker || watch_is_due(home, now)) && !home->watch.live &&
+                       home->health.state == REMOTE_ONLINE && !home->logins.refused &&
+                       now >= home->logins.extra_login_after;
 
         if (!awaited && !remote->pending_events->len && !remote->delivering)
             break;
-        pool_wait_for_progress(remote, deadline);
+        wait_for_progress(remote, deadline);
     }
 }
 
@@ -60,8 +69,8 @@ static int judge_root(struct remote *remote, const struct remote_request *reques
     if (!error && !attr_is_directory(&request->attr))
         error = -ENOTDIR;
     if (error == -EHOSTDOWN || error == -EKEYREJECTED) {
-        *cause = login_failure_text(remote);
-        return login_failure_error(remote->logins.outcome);
+        *cause = login_failure_text(remote->home);
+        return login_failure_error(remote->home->logins.outcome);
     }
     if (error == -ENOENT || error == -ENOTDIR)
         *cause = g_strdup_printf("no such folder: %s", source);
@@ -76,10 +85,11 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
 
     MAY_BLOCK();
     if (spawner_init(&remote->spawner, remote->config) ||
-        identity_init(&remote->identity, remote->config)) {
+        identity_init(&remote->identity, remote->config) ||
+        strlen(remote->config->share) >= sizeof(remote->identity.login.share)) {
         *cause = g_strdup_printf("the server's name, the user name, the password and the domain "
                                  "may each have at most %d bytes, and the share's name %zu",
-                                 WIRE_TEXT_MAX - 1, sizeof(remote->spawner.setup.share) - 1);
+                                 WIRE_TEXT_MAX - 1, sizeof(remote->identity.login.share) - 1);
         return -ENAMETOOLONG;
     }
     if (remote->config->security == SECURITY_ANONYMOUS &&
@@ -87,17 +97,23 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
         *cause = g_strdup("a guest has no key to sign or encrypt with: sign and seal need a login");
         return -EPROTONOSUPPORT;
     }
-    pool_lock(remote);
-    int error = pool_start(remote);
+    remote_lock(remote);
+    remote->starting = true;
+
+    int error = thread_start(remote);
+    remote_unlock(remote);
     if (error) {
-        pool_unlock(remote);
         *cause = g_strdup_printf("cannot start a thread: %s", g_strerror(-error));
         return error;
     }
-    remote->starting = true;
-    job_probe(remote, take_first_answer, &answer);
+
+    struct remote_request *request = remote_request_new(REMOTE_STAT, "");
+    request->done = take_first_answer;
+    request->owner = &answer;
+    remote_submit(remote, request);
+    remote_lock(remote);
     while (!answer.request)
-        pool_wait_for_progress(remote, NEVER);
+        wait_for_progress(remote, NEVER);
 
     error = judge_root(remote, answer.request, cause);
     if (!error) {
@@ -105,7 +121,7 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
         await_watch(remote);
     }
     remote->starting = false;
-    pool_unlock(remote);
+    remote_unlock(remote);
     remote_request_free(answer.request);
     return error;
 }
@@ -115,42 +131,48 @@ void remote_submit(struct remote *remote, struct remote_request *request)
     struct job *job = job_of(request);
     int error = job_prepare(remote, job);
 
-    pool_lock(remote);
+    remote_lock(remote);
     job->number = ++remote->submitted;
-    if (request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA)
-        remote->stream_direction = (enum direction)job_lane(job);
     if (error)
         job_finish(remote, job, error);
     else
-        job_admit(remote, job, false);
-    pool_advance(remote);
-    pool_unlock(remote);
+        job_route(remote, job);
+    if (job->pool && request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA) {
+        remote->streaming = job->pool;
+        remote->stream_direction = (enum direction)job_lane(job);
+    }
+    pool_advance(remote, job->pool);
+    remote_unlock(remote);
 }
 
 void remote_promote(struct remote *remote, struct remote_request *request)
 {
     struct job *job = job_of(request);
 
-    pool_lock(remote);
+    remote_lock(remote);
     if (job->queue && request->priority != PRIORITY_DEMAND) {
         job_unqueue(job);
         request->priority = PRIORITY_DEMAND;
         job->number = ++remote->submitted;
-        job_admit(remote, job, false);
-        pool_advance(remote);
+        job_admit(job, false);
+        pool_advance(remote, job->pool);
     } else if (job->worker || job->is_barrier) {
         request->priority = PRIORITY_DEMAND; /* in case it has to queue again */
     }
-    pool_unlock(remote);
+    remote_unlock(remote);
 }
 
 bool remote_cancel(struct remote *remote, struct remote_request *request)
 {
-    pool_lock(remote);
-    bool cancelled = job_can_cancel(job_of(request));
-    if (cancelled)
-        job_unqueue(job_of(request));
-    pool_unlock(remote);
+    struct job *job = job_of(request);
+
+    remote_lock(remote);
+    bool cancelled = job_can_cancel(job);
+    if (cancelled) {
+        job_unqueue(job);
+        job_assign(job, NULL);
+    }
+    remote_unlock(remote);
     return cancelled;
 }
 
@@ -167,9 +189,16 @@ void remote_free(struct remote *remote)
     pthread_cond_destroy(&remote->progress);
     pthread_mutex_destroy(&remote->lock);
     g_array_unref(remote->pending_events);
-    g_free(remote->last_broken);
-    g_free(remote->workers);
+    routes_free(remote);
     g_free(remote);
+}
+
+bool remote_can_flush(struct remote *remote)
+{
+    remote_lock(remote);
+    bool can = remote->home->backend != BACKEND_LIBRARY;
+    remote_unlock(remote);
+    return can;
 }
 
 uint64_t remote_epoch(struct remote *remote)
@@ -179,30 +208,36 @@ uint64_t remote_epoch(struct remote *remote)
 
 bool remote_connection_survived(struct remote *remote, uint64_t connection)
 {
-    pool_lock(remote);
+    remote_lock(remote);
     bool survived = connection_survived(remote, connection);
-    pool_unlock(remote);
+    remote_unlock(remote);
     return survived;
 }
 
 struct remote_link remote_link(struct remote *remote)
 {
-    pool_lock(remote);
-    struct remote_link advice = link_advice(&remote->link, remote->stream_direction);
-    pool_unlock(remote);
+    remote_lock(remote);
+    struct remote_link advice = link_advice(&remote->streaming->link, remote->stream_direction);
+    advice.requests = pool_depth(remote->streaming);
+    remote_unlock(remote);
     return advice;
 }
 
 void remote_status(struct remote *remote, struct remote_status *status)
 {
-    pool_lock(remote);
-    struct census census = pool_census(remote);
+    remote_lock(remote);
+    const struct pool *home = remote->home;
 
     *status = remote->counters;
-    status->state = remote->health.state;
-    status->watch_live = remote->watch.live;
-    status->connections = census.sessions - census.logins;
-    status->queued = jobs_queued(remote);
-    status->round_trip = remote->link.round_trip;
-    pool_unlock(remote);
+    status->state = home->health.state;
+    status->backend = home->backend;
+    status->watch_live = home->watch.live;
+    status->round_trip = home->link.round_trip;
+    FOR_EACH_POOL(pool, remote) {
+        struct census census = pool_census(pool);
+
+        status->connections += census.sessions - census.logins;
+        status->queued += jobs_queued(pool);
+    }
+    remote_unlock(remote);
 }

@@ -1,59 +1,101 @@
 /* Messages from workers. A worker that sends one that its state does not allow is replaced. */
-#include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "pool.h"
 
 #define TRIPS_MAX 32
+/* After so many from one worker, the other workers and the queues have their turn. */
+#define MESSAGES_AT_ONCE 32
 
-static void take_login(struct remote *remote, struct worker *worker, const struct wire_reply *reply,
-                       usec_t now)
+/* Samba's private calls have misbehaved. Returns whether the library is tried instead. */
+static bool fall_back(struct remote *remote)
 {
+    if (remote->config->backend != BACKEND_AUTO || remote->smb2_is_proven)
+        return false;
+    if (remote->backend != BACKEND_LIBRARY)
+        log_warning("this build of Samba fails a check, so the slower library backend is used");
+    remote->backend = BACKEND_LIBRARY;
+    return true;
+}
+
+static void fail_login(struct worker *worker, enum wire_outcome outcome, int error, usec_t now)
+{
+    struct pool *pool = worker->pool;
+
+    worker_kill(worker, LOSS_RETIRED, now);
+    if (outcome != LOGIN_BAD_SAMBA || !fall_back(pool->remote))
+        health_login_failed(pool, outcome, error, now);
+}
+
+static void take_login(struct worker *worker, const struct wire_reply *reply, usec_t now)
+{
+    struct pool *pool = worker->pool;
+    bool is_smb2 = reply->flags & REPLY_SMB2;
+
     if (reply->value != LOGIN_OK) {
-        worker_kill(remote, worker, LOSS_RETIRED, now);
-        health_login_failed(remote, reply->value, reply->error, now);
+        fail_login(worker, reply->value, reply->error, now);
         return;
     }
-    worker->worked_at = now;
-    connection_number(remote, worker);
-    remote->share_is_direct = reply->flags & REPLY_SHARE_IS_DIRECT;
-    if (worker->for_watch)
-        watch_arm(remote, worker, now);
-    else
-        worker_enter(worker, WORKER_IDLE, now);
-    health_login_succeeded(remote, now);
+    connection_number(worker);
+    worker->state = WORKER_READY;
+    worker->since = worker->worked_at = now;
+    worker->capacity = is_smb2 ? SMB2_CAPACITY : 1;
+    pool->backend = is_smb2 ? BACKEND_SMB2 : BACKEND_LIBRARY;
+    pool->remote->smb2_is_proven |= is_smb2;
+    pool->share_is_direct = reply->flags & REPLY_SHARE_IS_DIRECT;
+    health_login_succeeded(pool, now);
+    if (worker->for_watch || (is_smb2 && watch_is_due(pool, now)))
+        watch_arm(worker, now);
 }
 
-/*
- * Earlier requests may have written through that handle. Counting the connection as broken tells
- * their callers that the data may be lost.
- */
-static void take_failed_close(struct remote *remote, struct worker *worker)
+static void take_handle(const struct job *job, struct handle *handle,
+                        const struct wire_reply *reply, usec_t now)
 {
-    connection_break(remote, worker);
-    connection_number(remote, worker);
-}
+    if ((int)job->request.op == WIRE_CLOSE && reply->error && handle->writable) {
+        struct job *barrier = barrier_over(handle);
 
-static void take_close(struct remote *remote, struct worker *worker, int error)
-{
-    struct job *barrier = barrier_over(remote, worker->handle);
-
-    if (error && worker->handle->writable) {
         if (barrier && !barrier->close_error)
-            barrier->close_error = error;
-        take_failed_close(remote, worker);
+            barrier->close_error = reply->error;
     }
-    worker_forget_handle(worker, worker->handle);
+    handle->used_at = now;
+    handle->superseded |= reply->error == -ESTALE;
+    /* Only a job that had the handle to itself can have left it closed. */
+    if ((!handle->open || handle->superseded) && !handle->users &&
+        !(reply->flags & REPLY_HANDLE_OPEN)) {
+        worker_forget_handle(handle);
+    } else {
+        handle->open = true;
+        jobs_unpark(&handle->parked);
+    }
 }
 
-static void take_result(struct remote *remote, struct worker *worker,
-                        const struct wire_reply *reply, struct buffer *data, usec_t now)
+static void count_answer(struct job *job, const struct wire_reply *reply, usec_t now)
 {
-    struct remote_request *request = &worker->job->request;
-    uint64_t bytes = request->op == REMOTE_READ ? reply->value : job_bytes(worker->job);
+    const struct remote_request *request = &job->request;
+    struct remote_status *counters = &job->pool->remote->counters;
+
+    job->pool->health.answered_at[request->op] = now;
+    if ((int)request->op == WIRE_CLOSE)
+        return;
+    compounds_note_answer(job, reply);
+    counters->requests++;
+    counters->request_time += now - request->sent_at;
+    counters->listings += request->op == REMOTE_LIST;
+    if (!reply->error && request->op == REMOTE_READ)
+        counters->bytes_read += reply->value;
+    if (!reply->error && request->op == REMOTE_WRITE)
+        counters->bytes_written += job_bytes(job);
+}
+
+/* Returns the job's error. */
+static int take_results(struct job *job, const struct wire_reply *reply, struct buffer *data)
+{
+    struct remote_request *request = &job->request;
     int error = reply->error;
 
+    if (request->listing && request->listing->len > WIRE_LISTING_MAX)
+        error = -EOVERFLOW;
     if (request->op == REMOTE_READ && !error) {
         request->data = data ? buffer_ref(data) : NULL;
         error = data ? 0 : -ENOMEM;
@@ -62,132 +104,169 @@ static void take_result(struct remote *remote, struct worker *worker,
         request->attr = reply->attr;
     request->born_by = error ? 0 : reply->born_by;
     request->untouched = error && reply->flags & REPLY_UNTOUCHED;
-    request->connection = worker->connection;
-    if (reply->flags & REPLY_CLOSE_FAILED)
-        take_failed_close(remote, worker);
-    if (!error && request->op == REMOTE_READ)
-        remote->counters.bytes_read += bytes;
-    if (!error && request->op == REMOTE_WRITE)
-        remote->counters.bytes_written += bytes;
+    request->connection = job->worker->connection;
     request->total_bytes = reply->total_bytes;
     request->free_bytes = reply->free_bytes;
-    compounds_note_answer(remote, worker->job, reply);
-    remote->health.answered_at[request->op] = now;
-    remote->counters.requests++;
-    remote->counters.request_time += now - request->sent_at;
-    remote->counters.listings += request->op == REMOTE_LIST;
-
-    if (worker->handle && reply->flags & REPLY_HANDLE_OPEN)
-        worker->handle->used_at = now;
-    else if (worker->handle)
-        worker_forget_handle(worker, worker->handle);
-    worker->worked_at = now;
-
-    unsigned trips = error || request->op == REMOTE_COPY ? 0 : MIN(reply->trips, TRIPS_MAX);
-    job_finish(remote, worker_take_job(remote, worker, bytes, trips, now), error);
+    return error;
 }
 
-static bool take_answer(struct remote *remote, struct worker *worker, struct message *message,
-                        struct buffer *data, usec_t now)
+static void take_answer(struct job *job, const struct wire_reply *reply, struct buffer *data,
+                        usec_t now)
 {
-    const struct wire_reply *reply = &message->reply;
-    struct job *job = worker->job;
+    struct worker *worker = job->worker;
+    struct remote *remote = job->pool->remote;
+    struct handle *handle = job->handle;
+    enum remote_op op = job->request.op;
+    int error = take_results(job, reply, data);
+    uint64_t bytes = op == REMOTE_READ ? reply->value : job_bytes(job);
+    /* These take the server's disk a time that says nothing about the link. */
+    bool is_slow = op == REMOTE_COPY || job->request.flags & REMOTE_FLUSH;
 
-    if (reply->kind == WIRE_ENTRIES && job && job->request.listing) {
-        if (job->request.listing->len <= LISTING_ENTRIES_MAX)
-            listing_take(job->request.listing, message->entries);
-        return true;
+    /*
+     * Earlier requests may have written through a handle that has failed to close. Counting the
+     * connection as broken tells their callers that the data may be lost.
+     */
+    if (reply->flags & REPLY_CLOSE_FAILED || ((int)op == WIRE_CLOSE && error && handle->writable)) {
+        connection_break(worker);
+        connection_number(worker);
     }
-    if (reply->kind != WIRE_DONE || reply->id != worker->request_id ||
-        reply->value > (job ? job_bytes(job) : 0))
-        return false;
-
-    if (job && job->request.listing && job->request.listing->len > LISTING_ENTRIES_MAX)
-        message->reply.error = -EOVERFLOW;
-    if (job)
-        take_result(remote, worker, reply, data, now);
-    else
-        take_close(remote, worker, reply->error);
+    count_answer(job, reply, now);
+    worker->worked_at = now;
+    worker->answered_id = MAX(worker->answered_id, job->id);
     worker->answered_epoch = remote->epoch;
-    worker->handle = NULL;
-    worker_enter(worker, WORKER_IDLE, now);
-    return true;
+    worker_take_job(job, error ? 0 : bytes, error || is_slow ? 0 : MIN(reply->trips, TRIPS_MAX),
+                    now);
+    if (handle)
+        take_handle(job, handle, reply, now);
+    if (!error && (op == REMOTE_RENAME || op == REMOTE_RMDIR))
+        routes_note_removal(job);
+    if (error == -EREMOTE && job->referral.link)
+        job_follow_referral(job, now);
+    else
+        job_finish(remote, job, error == -EREMOTE ? -EHOSTUNREACH : error);
 }
 
-/* A watch is answered only if the server refuses it, or ends it. */
-static bool take_watch_message(struct remote *remote, struct worker *worker,
-                               struct message *message, usec_t now)
+static bool take_job_message(struct job *job, struct message *message, struct buffer *data,
+                             usec_t now)
 {
-    bool was_live = remote->watch.live;
+    GArray *listing = job->request.listing;
 
-    if (message->reply.kind != WIRE_DONE)
-        return watch_receive(remote, message);
-    worker_kill(remote, worker, LOSS_RETIRED, now);
-    if (!was_live)
-        watch_note_refusal(remote, message->reply.error, now);
-    return true;
+    job->progress_at = now;
+    switch (message->reply.kind) {
+    case WIRE_ENTRIES:
+        if (listing && listing->len <= WIRE_LISTING_MAX)
+            listing_take(listing, message->entries);
+        return listing;
+    case WIRE_REFERRAL:
+        message_clear(&job->referral);
+        job->referral = *message;
+        *message = (struct message){0};
+        return true;
+    case WIRE_DONE:
+        if (message->reply.value > job_bytes(job))
+            return false;
+        take_answer(job, &message->reply, data, now);
+        return true;
+    default:
+        return message->reply.kind == WIRE_PROGRESS;
+    }
 }
 
-static bool take_message(struct remote *remote, struct worker *worker, struct message *message,
+static bool take_message(struct worker *worker, struct job *job, struct message *message,
                          struct buffer *data, usec_t now)
 {
+    struct pool *pool = worker->pool;
+    enum wire_kind kind = message->reply.kind;
+
     if (worker->state == WORKER_DYING)
         return true;
     if (worker->state == WORKER_LOGGING_IN) {
-        if (message->reply.kind != WIRE_LOGIN)
-            return false;
-        take_login(remote, worker, &message->reply, now);
-        return true;
+        if (kind == WIRE_LOGIN)
+            take_login(worker, &message->reply, now);
+        else if (kind == WIRE_LOST)
+            fail_login(worker, LOGIN_UNREACHABLE, -ECONNRESET, now);
+        return kind == WIRE_LOGIN || kind == WIRE_LOST;
     }
-    if (message->reply.kind == WIRE_LOST) {
-        worker_kill(remote, worker, LOSS_BROKEN, now);
+    if (kind == WIRE_LOST) {
+        worker_kill(worker, LOSS_BROKEN, now);
         return true;
     }
     worker->heard_at = now;
-    /* The watch serves no requests, so its traffic alone must not postpone an outage. */
-    if (!worker->for_watch || pool_census(remote).ready)
-        remote->health.heard_at = now;
-    if (worker->state == WORKER_WATCHING)
-        return take_watch_message(remote, worker, message, now);
-    return worker->state == WORKER_BUSY && take_answer(remote, worker, message, data, now);
+    /* The traffic of a worker that serves no requests must not postpone an outage. */
+    if (!worker->for_watch || pool_census(pool).ready)
+        pool->health.heard_at = now;
+    if (worker == pool->watch.worker && message->reply.id == pool->watch.id)
+        return watch_receive(pool, message, now);
+    return job && take_job_message(job, message, data, now);
 }
 
-static void replace(struct remote *remote, struct worker *worker, const char *what, usec_t now)
+static void replace(struct worker *worker, const char *what, usec_t now)
 {
-    bool logging_in = worker->state == WORKER_LOGGING_IN;
+    struct pool *pool = worker->pool;
 
     if (worker->state == WORKER_DYING)
         return;
+    if (worker->state == WORKER_LOGGING_IN && worker->ipc.shared->checking) {
+        fail_login(worker, LOGIN_BAD_SAMBA, 0, now);
+        return;
+    }
+
+    bool logging_in = worker->state == WORKER_LOGGING_IN;
     log_seldom("a worker %s, and is replaced", what);
-    worker_kill(remote, worker, LOSS_CRASHED, now);
+    worker_kill(worker, LOSS_CRASHED, now);
     if (logging_in)
-        health_login_failed(remote, LOGIN_NO_WORKER, -ECHILD, now);
+        health_login_failed(pool, LOGIN_NO_WORKER, -ECHILD, now);
 }
 
-void worker_receive(struct remote *remote, struct worker *worker)
+/* Copies what a READ has brought. The job cannot leave its worker meanwhile. */
+static struct buffer *copy_data(struct remote *remote, const struct job *job,
+                                const struct wire_reply *reply)
 {
+    if (!job || reply->kind != WIRE_DONE || job->request.op != REMOTE_READ ||
+        reply->value > job_bytes(job))
+        return NULL;
+    remote_unlock(remote);
+    struct buffer *data =
+        buffer_copy(job->worker->ipc.shared->data + job->data.offset, reply->value);
+    remote_lock(remote);
+    return data;
+}
+
+/* Returns whether the worker is still there, and may have sent more. */
+static bool receive_one(struct worker *worker)
+{
+    struct remote *remote = worker->pool->remote;
+    unsigned slot = worker->slot;
     char bytes[WIRE_MESSAGE_MAX];
     ssize_t size = recv(worker->ipc.socket, bytes, sizeof(bytes), MSG_DONTWAIT | MSG_TRUNC);
 
     /* If a worker exits with a request unread, one ECONNRESET comes before its last message. */
     if (size < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
-        return;
+        return false;
 
     struct message message = {0};
-    g_autoptr(Buffer) data = NULL;
     bool sensible = size > 0 && message_parse(bytes, size, remote->config->mapping, &message);
-    if (sensible && message.reply.kind == WIRE_DONE)
-        data = buffer_copy(worker->ipc.shared->data, message.reply.value);
+    remote_lock(remote);
 
-    pool_lock(remote);
+    struct job *job = sensible ? worker_find_job(worker, message.reply.id) : NULL;
+    g_autoptr(Buffer) data = copy_data(remote, job, &message.reply);
     usec_t now = clock_now();
-    if (size <= 0) {
-        replace(remote, worker, "died", now);
-        if (worker->state == WORKER_DYING)
-            worker_reap(remote, worker, now);
-    } else if (!sensible || !take_message(remote, worker, &message, data, now)) {
-        replace(remote, worker, "sent nonsense", now);
-    }
-    pool_unlock(remote);
+    if (size <= 0)
+        replace(worker, "died", now);
+    else if (!sensible || !take_message(worker, job, &message, data, now))
+        replace(worker, "sent nonsense", now);
+    /* A failed login can end all workers. */
+    if (size <= 0 && remote->slots[slot])
+        worker_reap(worker, now);
+
+    bool is_there = remote->slots[slot];
+    remote_unlock(remote);
     message_clear(&message);
+    return is_there && (!data || data->length < REMOTE_IO_MAX / 8);
+}
+
+void worker_receive(struct worker *worker)
+{
+    for (unsigned count = 0; count < MESSAGES_AT_ONCE && receive_one(worker); count++)
+        continue;
 }

@@ -1,42 +1,71 @@
-/* What the pool records of each worker: its state, its handles and its connection's number. */
+/* What a pool records of each worker: its jobs, its handles and its connection's number. */
 #include <string.h>
 #include <sys/socket.h>
 
+#include "cifscache/path.h"
 #include "pool.h"
 
-struct census pool_census(const struct remote *remote)
+struct census pool_census(const struct pool *pool)
 {
     struct census census = {0};
 
-    ASSERT_POOL_LOCKED(remote);
-    FOR_EACH_WORKER(worker, remote) {
-        const struct job *job = worker->job;
+    ASSERT_REMOTE_LOCKED(pool->remote);
+    FOR_EACH_WORKER(worker, pool) {
+        bool is_ready = worker->state == WORKER_READY;
 
-        if (worker->state == WORKER_ABSENT || worker->state == WORKER_DYING)
+        if (worker->state == WORKER_DYING)
             continue;
         census.sessions++;
-        census.logins += worker->state == WORKER_LOGGING_IN;
+        census.logins += !is_ready;
         if (worker->for_watch)
             continue;
-        census.joining += worker->state == WORKER_LOGGING_IN;
-        census.ready += worker->state != WORKER_LOGGING_IN;
-        census.idle += worker->state == WORKER_IDLE;
-        if (job && job->request.priority != PRIORITY_DEMAND) {
-            census.background++;
-            census.transfers[job->flight.direction] += job->flight.bytes > 0;
-        }
+        census.joining += !is_ready;
+        census.ready += is_ready;
+        census.idle += is_ready && !worker->jobs.length;
     }
     return census;
 }
 
-void worker_enter(struct worker *worker, enum worker_state state, usec_t now)
+char *pool_path(const struct pool *pool, const char *server_path)
 {
-    worker->state = state;
-    worker->since = now;
+    const char *rest = path_below(server_path, pool->route.link);
+
+    INVARIANT(rest);
+    rest += *rest == '/';
+    return *rest ? path_join(pool_target(pool)->folder, rest) : g_strdup(pool_target(pool)->folder);
 }
 
-void worker_send(struct worker *worker, struct wire_request request, const char *path,
-                 const char *to)
+struct worker *worker_new(struct pool *pool, usec_t now)
+{
+    unsigned slot = 0;
+
+    while (slot < WIRE_SLOTS && pool->remote->slots[slot])
+        slot++;
+    if (slot == WIRE_SLOTS)
+        return NULL;
+
+    struct worker *worker = g_new(struct worker, 1);
+    *worker = (struct worker){
+        .pool = pool, .slot = slot, .node.data = worker, .since = now, .ipc.socket = -1};
+    pool->remote->slots[slot] = worker;
+    g_queue_push_tail_link(&pool->workers, &worker->node);
+    return worker;
+}
+
+void worker_free(struct worker *worker)
+{
+    INVARIANT(!worker->jobs.length);
+    FOR_EACH_IN(handle, handle, worker->handles)
+        worker_forget_handle(handle);
+    worker->pool->remote->slots[worker->slot] = NULL;
+    g_queue_unlink(&worker->pool->workers, &worker->node);
+    if (worker->ipc.socket >= 0)
+        ipc_close(&worker->ipc);
+    g_free(worker);
+}
+
+uint32_t worker_send(struct worker *worker, struct wire_request request, const char *path,
+                     const char *to)
 {
     struct iovec parts[] = {
         {&request, sizeof(request)},
@@ -45,27 +74,91 @@ void worker_send(struct worker *worker, struct wire_request request, const char 
     };
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts)};
 
-    request.id = ++worker->request_id;
-    request.handle = worker->handle ? worker->handle - worker->handles : 0;
-    /* After a failure, the pool's thread sees the closed socket and takes the job back. */
-    if (sendmsg(worker->ipc.socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+    request.id = worker->request_id + 1;
+    if (sendmsg(worker->ipc.socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+        worker->clogged = errno == EAGAIN;
+        if (worker->clogged)
+            return 0;
+        /* The thread sees the closed socket, and takes the jobs back. */
         shutdown(worker->ipc.socket, SHUT_RDWR);
+    }
+    return ++worker->request_id;
 }
 
-void worker_forget_handle(struct worker *worker, struct handle *handle)
+/* Answers mostly come in order, so this ends near the head. */
+struct job *worker_find_job(const struct worker *worker, uint32_t id)
 {
-    worker->open_handles -= handle->path != NULL;
-    g_clear_pointer(&handle->path, g_free);
+    FOR_EACH_IN(job, job, worker->jobs) {
+        if (job->id == id)
+            return job;
+    }
+    return NULL;
 }
 
-struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64_t bytes,
-                            unsigned trips, usec_t now)
+void worker_add_job(struct worker *worker, struct job *job, usec_t now)
 {
-    struct job *job = g_steal_pointer(&worker->job);
+    struct pool *pool = worker->pool;
 
-    job->worker = NULL;
-    link_arrive(&remote->link, &job->flight, bytes, trips, now);
-    return job;
+    INVARIANT(worker->state == WORKER_READY && !job->queue && !job->worker);
+    job->worker = worker;
+    job->progress_at = now;
+    job->overtaken = false;
+    g_queue_push_tail_link(&worker->jobs, &job->node);
+    if (job->handle)
+        job->handle->users++;
+    job->flight = (struct flight){.direction = job->request.op == REMOTE_READ ? DOWNLOAD : UPLOAD,
+                                  .bytes = job_bytes(job)};
+    link_depart(&pool->link, &job->flight, now);
+    job->is_background = job->request.priority != PRIORITY_DEMAND;
+    if (job->is_background && !pool->background++ && !pool->background_since)
+        pool->background_since = now;
+    pool->transfers[job->flight.direction] += job->is_background && job->flight.bytes;
+}
+
+void worker_take_job(struct job *job, uint64_t bytes, unsigned trips, usec_t now)
+{
+    struct worker *worker = g_steal_pointer(&job->worker);
+    struct pool *pool = worker->pool;
+
+    g_queue_unlink(&worker->jobs, &job->node);
+    arena_give_back(&worker->arena, &job->data);
+    worker->isolates = false;
+    if (job->handle)
+        g_steal_pointer(&job->handle)->users--;
+    link_arrive(&pool->link, &job->flight, bytes, trips, now);
+    pool->background -= job->is_background;
+    pool->transfers[job->flight.direction] -= job->is_background && job->flight.bytes;
+}
+
+struct handle *worker_add_handle(struct worker *worker, const struct job *job)
+{
+    const bool *free = memchr(worker->handle_is_taken, false, sizeof(worker->handle_is_taken));
+
+    if (!free)
+        return NULL;
+
+    struct handle *handle = g_new(struct handle, 1);
+    *handle = (struct handle){
+        .worker = worker,
+        .number = free - worker->handle_is_taken,
+        .path = g_strdup(job->request.path),
+        .key = job->request.key,
+        .writable = job_writes(job),
+        .node.data = handle,
+    };
+    worker->handle_is_taken[handle->number] = true;
+    g_queue_push_tail_link(&worker->handles, &handle->node);
+    return handle;
+}
+
+void worker_forget_handle(struct handle *handle)
+{
+    INVARIANT(!handle->users);
+    jobs_unpark(&handle->parked);
+    handle->worker->handle_is_taken[handle->number] = false;
+    g_queue_unlink(&handle->worker->handles, &handle->node);
+    g_free(handle->path);
+    g_free(handle);
 }
 
 /*
@@ -75,78 +168,77 @@ struct job *worker_take_job(struct remote *remote, struct worker *worker, uint64
  */
 static uint64_t number_for(const struct remote *remote, unsigned slot)
 {
-    return remote->connections_numbered * remote->config->connections + slot;
+    return remote->connections_numbered * WIRE_SLOTS + slot;
 }
 
-static unsigned slot_of(const struct remote *remote, uint64_t connection)
+void connection_number(struct worker *worker)
 {
-    return connection % remote->config->connections;
-}
+    struct remote *remote = worker->pool->remote;
 
-void connection_number(struct remote *remote, struct worker *worker)
-{
-    ASSERT_POOL_LOCKED(remote);
+    ASSERT_REMOTE_LOCKED(remote);
     remote->connections_numbered++;
-    worker->connection = number_for(remote, worker - remote->workers);
+    worker->connection = number_for(remote, worker->slot);
 }
 
-void connection_break(struct remote *remote, const struct worker *worker)
+void connection_break(const struct worker *worker)
 {
-    ASSERT_POOL_LOCKED(remote);
-    remote->last_broken[worker - remote->workers] = worker->connection;
+    struct remote *remote = worker->pool->remote;
+
+    ASSERT_REMOTE_LOCKED(remote);
+    remote->last_broken[worker->slot] = worker->connection;
     remote->epoch++;
 }
 
-void connections_break_all(struct remote *remote)
+void connections_break_all(struct pool *pool)
 {
-    ASSERT_POOL_LOCKED(remote);
-    for (unsigned slot = 0; slot < remote->config->connections; slot++)
-        remote->last_broken[slot] = number_for(remote, slot);
+    struct remote *remote = pool->remote;
+
+    ASSERT_REMOTE_LOCKED(remote);
+    for (unsigned slot = 0; slot < WIRE_SLOTS; slot++) {
+        if (!remote->slots[slot] || remote->slots[slot]->pool == pool)
+            remote->last_broken[slot] = number_for(remote, slot);
+    }
     remote->epoch++;
 }
 
 bool connection_is_broken(const struct remote *remote, uint64_t connection)
 {
-    return connection && connection <= remote->last_broken[slot_of(remote, connection)];
+    return connection && connection <= remote->last_broken[connection % WIRE_SLOTS];
 }
 
 bool connection_survived(const struct remote *remote, uint64_t connection)
 {
-    const struct worker *worker = &remote->workers[slot_of(remote, connection)];
+    const struct worker *worker = remote->slots[connection % WIRE_SLOTS];
 
-    ASSERT_POOL_LOCKED(remote);
-    return (worker->state == WORKER_IDLE || worker->state == WORKER_BUSY) &&
-           worker->connection == connection && worker->answered_epoch == remote->epoch;
+    ASSERT_REMOTE_LOCKED(remote);
+    return worker && worker->state == WORKER_READY && worker->connection == connection &&
+           worker->answered_epoch == remote->epoch;
 }
 
-static void check_worker(const struct remote *remote, const struct worker *worker)
+static void check_worker(const struct worker *worker)
 {
-    const struct job *job = worker->job;
-    bool serves = worker->state == WORKER_IDLE || worker->state == WORKER_BUSY;
-    unsigned open_handles = 0;
+    const struct pool *pool = worker->pool;
+    bool is_ready = worker->state == WORKER_READY;
 
-    for (unsigned i = 0; i < WIRE_HANDLES; i++)
-        open_handles += worker->handles[i].path != NULL;
-    INVARIANT(open_handles == worker->open_handles);
-    INVARIANT(!job || (job->worker == worker && !job->queue));
-    INVARIANT(!job || worker->state == WORKER_BUSY || worker->state == WORKER_DYING);
-    INVARIANT(worker->state != WORKER_BUSY || job || worker->handle);
-    INVARIANT(!worker->for_watch || (!serves && !job && !open_handles));
-    INVARIANT(!serves || remote->health.state == REMOTE_ONLINE);
-    INVARIANT(!serves || (worker->connection && !connection_is_broken(remote, worker->connection)));
+    INVARIANT(worker->jobs.length <= worker->capacity);
+    INVARIANT(!worker->for_watch || (!worker->jobs.length && !worker->handles.length));
+    INVARIANT(!is_ready || pool->health.state == REMOTE_ONLINE);
+    INVARIANT(!is_ready ||
+              (worker->connection && !connection_is_broken(pool->remote, worker->connection)));
+    FOR_EACH_IN(handle, handle, worker->handles)
+        INVARIANT(handle->open ? !handle->parked.length : handle->users == 1);
 }
 
-void pool_check_invariants(const struct remote *remote)
+void pool_check_invariants(const struct pool *pool)
 {
     unsigned running = 0;
 
     if (!CHECKS_ENABLED)
         return;
-    FOR_EACH_WORKER(worker, remote) {
-        check_worker(remote, worker);
-        running += worker->job != NULL;
+    FOR_EACH_WORKER(worker, pool) {
+        check_worker(worker);
+        running += worker->jobs.length;
     }
-    INVARIANT(running == remote->link.flights);
-    INVARIANT(!remote->watch.live || remote->watch.worker);
-    INVARIANT(!remote->watch.worker || remote->watch.worker->for_watch);
+    INVARIANT(running == pool->link.flights && running <= pool->jobs);
+    INVARIANT(!pool->watch.live || pool->watch.worker);
 }

@@ -10,6 +10,8 @@
  *   nonsense  the worker answers with bytes that are no message
  *   names     from the Nth request on, listings also hold names such as ".." and "a/b"
  *
+ * With N = 0, "check" fails the trial of Samba's private calls, and "checkcrash" crashes in it.
+ *
  * When it strikes, "injected SMB fault" goes to the stderr of a mount in the foreground.
  */
 #include <errno.h>
@@ -41,48 +43,78 @@ void faults_prepare(void)
         _exit(1);
 }
 
-static void add_hostile_names(void)
+bool faults_spoil_check(void)
+{
+    if (g_strcmp0(kind, "checkcrash") == 0)
+        _exit(1);
+    return g_strcmp0(kind, "check") == 0;
+}
+
+static void add_hostile_names(const struct call *call)
 {
     static const char *const names[] = {"..", ".", "", "../escape", "a/b", "/etc", "a\\b", "\xff"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        ipc_add_record(WIRE_ENTRIES, (struct wire_record){0}, names[i]);
+        call_add_record(call, WIRE_ENTRIES, (struct wire_record){0}, names[i]);
+    ipc_flush_records();
 }
 
-int faults_run(int (*operation)(struct call *call), struct call *call)
+static void lose_connection(struct call *call G_GNUC_UNUSED)
 {
-    if (!requests || call->request.op == WIRE_WATCH)
-        return operation(call);
+    ipc_report_loss();
+}
 
-    uint64_t number = ++*requests;
-    if (g_str_equal(kind, "names")) {
-        if (number >= target && call->request.op == REMOTE_LIST)
-            add_hostile_names();
-        return operation(call);
-    }
-    if (number != target)
-        return operation(call);
+static void fail_with_eio(struct call *call)
+{
+    call->reply.error = -EIO;
+}
 
-    (void)fprintf(stderr, "cifscache: injected SMB fault %s at request %" G_GUINT64_FORMAT "\n",
-                  kind, number);
-    if (g_str_equal(kind, "eio")) {
-        if (call->request.op == WIRE_CLOSE)
-            operation(call); /* a close that fails still ends the handle */
-        return -EIO;
-    }
+static noreturn void send_nonsense(void)
+{
+    uint8_t noise[sizeof(struct wire_reply) + 7];
+
+    memset(noise, 0xa5, sizeof(noise));
+    send(ipc_socket(), noise, sizeof(noise), MSG_NOSIGNAL);
+    for (;;)
+        pause();
+}
+
+/* Returns whether the call is still to be carried out. */
+static bool strike(struct call *call)
+{
     if (g_str_equal(kind, "crash"))
         _exit(1);
-    if (g_str_equal(kind, "nonsense")) {
-        uint8_t noise[sizeof(struct wire_reply) + 7];
-
-        memset(noise, 0xa5, sizeof(noise));
-        send(ipc_socket(), noise, sizeof(noise), MSG_NOSIGNAL);
-        for (;;)
-            pause();
+    if (g_str_equal(kind, "nonsense"))
+        send_nonsense();
+    if (g_str_equal(kind, "after")) {
+        call->before_reply = lose_connection;
+        return true;
     }
-    if (g_str_equal(kind, "after"))
-        operation(call);
-    else
+    if (!g_str_equal(kind, "eio")) {
         shared->committed = call->request.id;
-    ipc_report_loss();
+        ipc_report_loss();
+    }
+    /* A request that fails still ends the handle that it was to close. */
+    call->before_reply = fail_with_eio;
+    if (call->request.handle != WIRE_NO_HANDLE && call->request.flags & REMOTE_ONCE)
+        call->request.op = WIRE_CLOSE;
+    return call->request.op == WIRE_CLOSE;
+}
+
+void faults_start(const struct backend_ops *backend, struct call *call)
+{
+    uint64_t number = requests && call->request.op != WIRE_WATCH ? ++*requests : 0;
+
+    if (number && g_str_equal(kind, "names")) {
+        if (number >= target && call->request.op == REMOTE_LIST)
+            add_hostile_names(call);
+    } else if (number && number == target) {
+        (void)fprintf(stderr, "cifscache: injected SMB fault %s at request %" G_GUINT64_FORMAT "\n",
+                      kind, number);
+        if (!strike(call)) {
+            call_finish(call, -EIO);
+            return;
+        }
+    }
+    backend->start(call);
 }

@@ -22,28 +22,40 @@ worker_dir = get_option('libexecdir') / 'cifscache'
 fault_args = get_option('faults') ? ['-DCIFSCACHE_FAULTS'] : []
 
 worker_sources = files(
-  'chain.c',
-  'compound.c',
-  'files.c',
-  'handle_library.c',
-  'handle_smb2.c',
-  'intent.c',
-  'ipc.c',
-  'library.c',
-  'login.c',
-  'namespace.c',
-  'notify.c',
-  'overrides.c',
+  'base/ipc.c',
+  'base/sockets.c',
+  'library/backend.c',
+  'library/files.c',
+  'library/intent.c',
+  'library/namespace.c',
+  'library/notify.c',
+  'samba/check.c',
+  'samba/login.c',
+  'samba/overrides.c',
+  'samba/session.c',
+  'samba/transport.c',
+  'smb2/backend.c',
+  'smb2/chain.c',
+  'smb2/copy.c',
+  'smb2/encode.c',
+  'smb2/message.c',
+  'smb2/names.c',
+  'smb2/read.c',
+  'smb2/referral.c',
+  'smb2/watch.c',
+  'smb2/write.c',
   'serve.c',
-  'session.c',
-  'sockets.c',
   'zygote.c',
 )
 if get_option('faults')
   worker_sources += files('faults.c')
 endif
 
-smb2_parser = declare_dependency(sources: files('smb2_parse.c'), dependencies: base)
+smb2_parser = declare_dependency(
+  sources: files('smb2/parse.c'),
+  include_directories: '.',
+  dependencies: base,
+)
 
 worker = executable(
   'cifscache-worker',

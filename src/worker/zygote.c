@@ -23,7 +23,7 @@
 #include "worker.h"
 
 static struct wire_setup setup;
-static pid_t *workers; /* by slot. Only this process reaps them, so a number is never stale. */
+static pid_t workers[WIRE_SLOTS]; /* Only this process reaps them, so a number is never stale. */
 static int setup_error;
 
 /* Call this after any change of user, because that clears the parent-death signal. */
@@ -131,7 +131,7 @@ static bool obey_command(int child_signals)
     };
 
     if (recvmsg(WIRE_CONTROL_FD, &message, 0) < (ssize_t)sizeof(command.slot) ||
-        command.slot >= setup.slots)
+        command.slot >= WIRE_SLOTS)
         return false;
 
     const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
@@ -162,7 +162,7 @@ static void reap(int child_signals)
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
             log_warning("a worker died of signal %d", WTERMSIG(status));
-        for (unsigned slot = 0; slot < setup.slots; slot++) {
+        for (unsigned slot = 0; slot < WIRE_SLOTS; slot++) {
             if (workers[slot] == pid)
                 workers[slot] = 0;
         }
@@ -194,7 +194,6 @@ int main(void)
         return 1;
     }
     int child_signals = take_signals();
-    workers = g_new0(pid_t, setup.slots);
     setup_error = child_signals < 0 ? -errno : prepare();
     die_with(daemon);
     faults_prepare();
@@ -206,7 +205,7 @@ int main(void)
         if (fds[0].revents && !obey_command(child_signals))
             break;
     }
-    for (unsigned slot = 0; slot < setup.slots; slot++) {
+    for (unsigned slot = 0; slot < WIRE_SLOTS; slot++) {
         if (workers[slot])
             kill(workers[slot], SIGKILL);
     }

@@ -334,7 +334,7 @@ class Contest:
         """Returns a word for the outcome, and leaves the model equal to the server."""
         run = self.run
         server = uploaded(run.mnt)
-        wait_until(lambda: not any(server.rglob(".cifscache-*")), what="hidden files go")
+        wait_until(lambda: not any(server.rglob("*.cifscache-*")), what="hidden files go")
         found, moved = (
             Path(server, path).read_bytes() if path and Path(server, path).exists() else None
             for path in (self.path, self.moved)

@@ -1,4 +1,4 @@
-"""A stat, a listing and a small read each take one message, and say what the library would."""
+"""A stat, a listing and a small read each take one message."""
 
 import os
 
@@ -7,7 +7,7 @@ from writing import snapshot
 
 from rig import KB
 
-pytestmark = pytest.mark.smoke
+pytestmark = [pytest.mark.smoke, pytest.mark.smb2]
 QUIET = ("nowatch", "noprefetch", "actimeo=600")
 
 
@@ -33,7 +33,7 @@ def test_messages_for_each_question(share, relay, mount, options):
         assert question()
         sent.append(relay.settle(0.1).messages)
     if options == "nocompound":
-        assert sent[0] >= 3 and sent[1:] == [1, 4, 4]
+        assert sent == [2, 1, 4, 3]
     else:
         assert sent == [1, 1, 1, 1]
     assert share.handles() == []
@@ -99,6 +99,6 @@ def test_a_firewall_that_cuts_compounds_soon_gets_none(share, relay, mount):
     relay.spoil_compounds("cut")
     mnt = mount("connections=1", *QUIET)
     assert snapshot(mnt) == expected
-    assert 6 <= relay.counts().cuts <= 9
+    assert relay.counts().cuts == 3
     assert "nocompound" in mnt.log()
     assert mnt.status()["network"]["outages"] == 0

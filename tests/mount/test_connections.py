@@ -34,8 +34,8 @@ def test_one_connection_carries_many_requests_and_the_watch(
     share, relay, mount, options, in_flight
 ):
     tree = share.make_tree(folders=1, files=400, size=KB)
-    mnt = wait_for_watch(mount(options, "connections=1", "actimeo=600"))
     relay.set_link((0, 150))
+    mnt = wait_for_watch(mount(options, "connections=1", "actimeo=600"))
     mnt.ctl("warm", mnt / "tree", timeout=60)
     relay.set_link("direct")
     counts = relay.counts()
@@ -70,11 +70,11 @@ def test_a_server_that_hangs_up_on_every_request_is_an_outage(share, relay, moun
 @pytest.mark.parametrize("command", ["NEGOTIATE", "SESSION_SETUP", "READ"])
 def test_resets_are_not_taken_for_a_limit(share, relay, mount, command):
     mnt = mount("nowatch", "actimeo=0")
-    relay.set_link((0, 10))
+    relay.set_link((200, 10))
     numbers = itertools.count()
 
     def read_at_once():
-        files = {str(n): share.write(str(n), 2 * MB) for n in itertools.islice(numbers, 4)}
+        files = {str(n): share.write(str(n), 4 * MB) for n in itertools.islice(numbers, 4)}
         readers = {name: Background((mnt / name).read_bytes) for name in files}
         for name, reader in readers.items():
             with contextlib.suppress(OSError):

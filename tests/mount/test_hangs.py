@@ -12,7 +12,7 @@ import pytest
 from outages import LONG, SHORT, SLACK, TIMEOUT, both_outages, take_down, within
 from writing import both_modes, fails_with, opened
 
-from rig import KB, MB, Background, read_tree, run, system, wait_until
+from rig import ALWAYS, KB, MB, Background, read_tree, run, system, wait_until
 
 # Each has a folder of its own, since the kernel lets only one call at a time change a folder.
 COMMANDS = {
@@ -108,6 +108,7 @@ def test_calls_fail_together_when_each_breaks_its_connection(
             assert program.wait(100) != 0
             assert os.strerror(errno.EHOSTDOWN) in program.stderr.read()
     relay.resume()
+    wait_until(lambda: mnt.status()["state"] == "online", interval=0.1)
     mnt.ctl("refresh", mnt)
     assert read_tree(mnt) == read_tree(share)
 
@@ -232,9 +233,9 @@ def test_the_daemon_ends_while_an_invalidation_waits_on_a_read(share, relay, mou
     wait_until(lambda: mnt.status()["watch"], what="the watch is armed")
     with opened(mnt / "file", os.O_RDONLY) as fd:
         os.pread(fd, KB, 0)
-    relay.stall()
+    relay.withhold("READ", count=ALWAYS)
     reader = spawn("dd", f"if={mnt / 'file'}", "bs=4k", "skip=768", "count=1")
-    relay.wait_for_stall()
+    relay.wait_for_strike()
     share.put("file", 5 * MB)
     wait_until(lambda: threads_waiting_for_a_page(mnt.pid), what="the invalidation waits")
 

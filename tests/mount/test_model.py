@@ -58,7 +58,7 @@ class Run(Model):
         self.on_every_handle("close")
         server = uploaded(self.mnt)
         # What a killed daemon left behind goes when its folder is next listed.
-        wait_until(lambda: not any(server.rglob(".cifscache-*")) or self.look_afresh())
+        wait_until(lambda: not any(server.rglob("*.cifscache-*")) or self.look_afresh())
         self.expect(server)
         status = self.mnt.status()
         assert status["conflicts"] == self.conflicts[self.mnt.process], status["problems"]

@@ -127,7 +127,7 @@ class Sweep:
         struck = self.report.exists() or "injected" in self.mnt.log(everything=True)[logged:]
 
         uploaded(self.mnt.remount(env={}))
-        wait_until(lambda: not any(self.share.path.rglob(".cifscache-*")), what="hidden files go")
+        wait_until(lambda: not any(self.share.path.rglob("*.cifscache-*")), what="hidden files go")
         assert snapshot(self.share) == AFTER
         assert snapshot(self.mnt) == AFTER
         self.mnt.unmount()

@@ -260,7 +260,8 @@ def test_a_rename_cut_short_by_a_crash_shows_no_spare_name(share, relay, mount):
     new = share.write("new", KB)
     share.write("target", KB)
     mnt = mount(LONG, "writeback", "nowatch", "actimeo=0")
-    relay.stall("SET_INFO")
+    relay.refuse_replacing()
+    relay.set_link((100, 200))
     os.rename(mnt / "new", mnt / "target")
     wait_until(lambda: not (share / "target").exists(), what="the target is moved aside")
     mnt.kill()
@@ -317,7 +318,7 @@ def test_a_folder_stays_in_sight_while_its_former_parent_is_renamed(share, relay
     os.rename(mnt / "new/inner", mnt / "outside")
     mnt.unmount()
     relay.resume()
-    relay.stall("SET_INFO")
+    relay.withhold("SET_INFO")
     mnt.start()
     wait_until((share / "new").exists, what="the first rename is on its way")
     assert sorted(os.listdir(mnt)) == ["new", "outside"]

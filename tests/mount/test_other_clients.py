@@ -73,9 +73,10 @@ def test_a_target_that_they_hold_open_is_moved_aside(share, relay, mount, make_c
     they = make_client()
     handle = they.open(".cfg")
     mnt = mount(mode)
+    relay.refuse_replacing()
     (mnt / "draft").rename(mnt / ".cfg")
     assert (uploaded(mnt) / ".cfg").read_bytes() == NEW
-    assert relay.counts()["SET_INFO"] >= 4, "one step is tried more than once"
+    assert relay.counts().strikes >= 3, "one step is tried more than once"
     (aside,) = set(os.listdir(share)) - {".cfg"}
     assert re.fullmatch("cfg" + SUFFIX, aside)
     assert os.listdir(mnt) == [".cfg"]

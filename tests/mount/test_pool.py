@@ -26,7 +26,6 @@ def replaced(mnt):
 
 
 def read_at_once(mnt, tree):
-    """Needs a worker for each file, whatever prefetch does."""
     readers = {name: Background((mnt / "tree" / name).read_bytes) for name in tree}
     return {name: reader.result() for name, reader in readers.items()}
 
@@ -35,10 +34,10 @@ def outages(mnt):
     return mnt.status()["network"]["outages"]
 
 
-def test_the_pool_grows_for_work_and_shrinks_after_it(share, relay, mount):
+def test_the_library_backend_grows_for_work_and_shrinks_after_it(share, relay, mount):
     tree = share.make_tree(folders=4, files=20)
     relay.set_link("wan")
-    mnt = mount("connections=12")
+    mnt = mount("backend=library", "connections=12")
     assert relay.counts().connections == 2
     assert read_at_once(mnt, tree) == tree
     assert 8 <= relay.counts().peak_connections <= 12
@@ -47,35 +46,29 @@ def test_the_pool_grows_for_work_and_shrinks_after_it(share, relay, mount):
     assert replaced(mnt) == 0
 
 
-def test_one_connection_is_enough(share, relay, mount):
-    tree = share.make_tree()
-    mnt = mount("connections=1")
-    assert read_tree(mnt / "tree") == tree
-    assert relay.counts().total_connections == 1
-    assert not mnt.status()["watch"]
-
-
-@pytest.mark.parametrize(("limit", "how"), [(8, "login"), (8, "reset"), (1, "login")])
-def test_a_server_with_few_sessions_gets_a_smaller_pool(share, relay, mount, limit, how):
-    tree = share.make_tree(folders=2, files=16)
-    relay.set_link((0, 30))
-    relay.limit_sessions(limit, how)
-    mnt = mount()
+@pytest.mark.parametrize("backend", ["smb2", "library"])
+@pytest.mark.parametrize("how", ["login", "reset"])
+def test_a_server_with_one_session_to_spare_is_enough(share, relay, mount, backend, how):
+    tree = {f"large{n}": share.write(f"tree/large{n}", 3 * MB) for n in range(4)}
+    relay.set_link((200, 10))
+    relay.limit_sessions(1, how)
+    mnt = mount(f"backend={backend}")
     assert read_at_once(mnt, tree) == tree
-    wait_until(lambda: "accepts no more" in mnt.log())
-    wait_until(lambda: relay.counts().connections <= max(limit - 2, 1), 5, "others have room")
-    assert mnt.status()["watch"] == (limit > 1)
+    counts = relay.counts()
+    assert counts.failed_logins + counts.refused_connections > 0
+    assert how == "reset" or counts.failed_logins <= 2, "a full server is not asked again soon"
+    assert mnt.status()["watch"] == (backend == "smb2")
     assert outages(mnt) == 0
 
 
-@pytest.mark.share_conf("max connections = 3")
+@pytest.mark.share_conf("max connections = 1")
 def test_the_limit_of_a_samba_share_is_respected_too(share, relay, mount):
-    tree = share.make_tree(folders=2, files=16)
-    relay.set_link((0, 30))
+    tree = {f"large{n}": share.write(f"tree/large{n}", 3 * MB) for n in range(4)}
+    relay.set_link((200, 10))
     mnt = mount()
     assert read_at_once(mnt, tree) == tree
-    wait_until(lambda: "accepts no more" in mnt.log())
-    assert mnt.status()["connections"] <= 3
+    assert 2 <= relay.counts().total_connections <= 3
+    assert mnt.status()["connections"] == 1
     assert outages(mnt) == 0
 
 
@@ -152,7 +145,7 @@ def test_workers_have_no_privileges_and_no_way_to_the_cache(share, mount):
     mnt = mount(env={"PRIVATE": "for the daemon"})
     assert (mnt / "file").read_bytes() == data
     nobody = pwd.getpwnam("nobody")
-    assert len(mnt.worker_processes()) >= 3
+    assert len(mnt.worker_processes()) >= 2
     for process in (Path(f"/proc/{pid}") for pid in mnt.worker_processes()):
         lines = (process / "status").read_text().splitlines()
         status = {name: value.split() for name, value in (line.split(":", 1) for line in lines)}

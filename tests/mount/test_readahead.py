@@ -18,7 +18,7 @@ def test_a_stream_has_several_reads_in_flight(film, relay, mount):
     mnt = mount()
     assert (mnt / "film").read_bytes() == film
     counts = relay.counts()
-    assert counts.peak_connections >= 4
+    assert max(counts.peak_in_flight, counts.peak_connections) >= 3
     assert counts.read_bytes == len(film)
     # Requests grow with the measured rate, which depends on the load of this machine. So only their
     # least size is certain here; tests/unit/remote/test_link.c checks the growth.

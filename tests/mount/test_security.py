@@ -12,7 +12,7 @@ import pytest
 from kdc import HOST, Kdc
 from machine import own_network
 
-from rig import PASSWORD, USERNAME, MountError, system, wait_until
+from rig import MB, PASSWORD, USERNAME, MountError, system, wait_until
 
 SECRET = b"attack at dawn " * 100
 
@@ -101,8 +101,8 @@ def test_a_login_refused_in_mid_life_waits_for_new_credentials(server, share, re
 
 
 def test_sessions_that_stand_outlast_a_change_of_password(server, share, relay, mount):
-    tree = share.make_tree(folders=4, files=10)
-    relay.set_link((0, 5))
+    tree = {f"large{n}": share.write(f"tree/large{n}", 4 * MB) for n in range(3)}
+    relay.set_link((200, 5))
     mnt = mount("connections=4")
     server.set_password("changed")
     assert {name: (mnt / "tree" / name).read_bytes() for name in tree} == tree
@@ -217,20 +217,6 @@ def test_dfs_links_are_followed(share, target, relay, mount, options):
     assert not options or relay.counts().requests == 0
 
     assert (mount(options, source=f"{share.unc}/link") / "there").read_bytes() == data
-
-
-@pytest.mark.share_conf("msdfs root = yes")
-def test_a_mount_behind_a_dfs_link_does_without_the_watch(server, share, relay, mount):
-    with system.scratch_folder("/dev/shm") as folder:
-        target = server.add_share(folder)
-        (share / "link").symlink_to(f"msdfs:127.0.0.1\\{target.name}")
-        mnt = mount(source=f"{share.unc}/link")
-        assert os.listdir(mnt) == []
-        relay.settle()
-        target.write("new", 10)
-        wait_until(lambda: os.listdir(mnt) == ["new"], 10, "the listing expires")
-        assert not mnt.status()["watch"]
-        assert shutil.disk_usage(mnt).total == pytest.approx(shutil.disk_usage(share).total, 0.01)
 
 
 @pytest.mark.share_conf("msdfs root = yes")

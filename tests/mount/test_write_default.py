@@ -28,25 +28,28 @@ def test_close_and_fsync_wait_for_the_server(share, relay, mount):
 
 def test_sync_tells_of_a_file_that_fails_while_it_waits_for_another(share, relay, mount):
     mnt = mount("nowatch", "actimeo=600", LONG)
-    relay.stall("WRITE", 2)
+    (share / "lost").touch()
+    (share / "slow").touch()
 
     @contextlib.contextmanager
     def stalled_writer(name):
-        others = set(relay.connections(stalled=True))
+        relay.clear()
+        relay.withhold("WRITE")
         # If pytest held the file, starting cifscachectl would close it, and wait for that.
         with subprocess.Popen(["dd", "bs=4", f"of={mnt / name}"], stdin=subprocess.PIPE) as writer:
             try:
                 os.write(writer.stdin.fileno(), b"data")
-                (connection,) = wait_until(lambda: set(relay.connections(stalled=True)) - others)
-                yield writer, connection
+                relay.wait_for_strike()
+                yield writer
             finally:
                 relay.resume()
 
-    with stalled_writer("slow"), stalled_writer("lost") as (writer, connection):
+    with stalled_writer("slow"), stalled_writer("lost") as writer:
         (share / "lost").unlink()
         sync = Background(lambda: mnt.ctl("sync", mnt, check=False))
         relay.settle(1)
-        relay.reset(connection)
+        relay.withhold("WRITE")
+        relay.reset()
         writer.stdin.close()
         assert writer.wait(20) != 0
     assert sync.result().returncode != 0
@@ -71,9 +74,9 @@ def test_a_directory_vanishes_during_a_creation_in_it(share, relay, mount):
     mnt = mount("nowatch", "noprefetch", "actimeo=600")
     assert os.listdir(mnt / "dir") == []
     relay.settle(0.1)
-    relay.stall("CREATE", 1)
+    relay.withhold("CREATE")
     caller = Background((mnt / "dir/new").mkdir)
-    relay.wait_for_stall()
+    relay.wait_for_strike()
     wait_until((share / "dir/new").exists)
     (share / "dir").rename(share / "moved")
     mnt.ctl("refresh", mnt)
@@ -128,7 +131,7 @@ def test_a_full_server_gives_enospc(share, mount):
         run("umount", "--lazy", share)
 
 
-def test_a_file_in_use_elsewhere_is_busy_and_survives(share, mount):
+def test_a_file_in_use_elsewhere_is_busy_and_survives(share, relay, mount):
     share.write("held", b"held")
     share.write("other", b"other")
     mnt = mount()
@@ -140,6 +143,7 @@ def test_a_file_in_use_elsewhere_is_busy_and_survives(share, mount):
         wait_until(lambda: "held" in share.handles())
         with fails_with(errno.EBUSY):
             (mnt / "held").unlink()
+        relay.refuse_replacing()
         with fails_with(errno.EBUSY):
             (mnt / "other").rename(mnt / "held")
     assert_everywhere(mnt, {"held": b"held", "other": b"other"})

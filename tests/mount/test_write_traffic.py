@@ -4,7 +4,7 @@ import os
 
 from writing import assert_everywhere, both_modes, opened, uploaded
 
-from rig import KB, MB, random_bytes, run, wait_until
+from rig import ALWAYS, KB, MB, random_bytes, run, wait_until
 
 pytestmark = both_modes
 
@@ -74,13 +74,13 @@ def test_a_large_write_has_several_requests_in_flight(relay, mount, mode):
     mnt = mount(mode)
     data = random_bytes(8 * MB)
     relay.set_link("longfat")
-    relay.stall("WRITE")
+    relay.withhold("WRITE", count=ALWAYS)
     with opened(mnt / "big") as fd:
         os.write(fd, data[: 2 * MB])
         if mode:
             os.fsync(fd)
         os.write(fd, data[2 * MB : 4 * MB])
-        wait_until(lambda: len(relay.connections(stalled=True)) >= 2)
+        wait_until(lambda: relay.counts().strikes >= 2)
         relay.resume()
         os.write(fd, data[4 * MB :])
     assert (uploaded(mnt) / "big").read_bytes() == data

@@ -6,7 +6,7 @@ import os
 import pytest
 from writing import assert_everywhere, fails_with, go_online, opened, restart_offline, snapshot
 
-from rig import KB, MB, Background, MountError, random_bytes, run, wait_until
+from rig import ALWAYS, KB, MB, Background, MountError, random_bytes, run, wait_until
 
 
 def make_changes(mnt):
@@ -104,11 +104,11 @@ def test_a_mount_reports_pending_writes_of_another_share(server, relay, mount, o
 def test_independent_files_are_uploaded_in_parallel(relay, mount):
     mnt = mount("writeback")
     relay.set_link("wan")
-    relay.stall("WRITE")
+    relay.withhold("WRITE", count=ALWAYS)
     files = {f"file{number}": b"data" for number in range(20)}
     for name, data in files.items():
         (mnt / name).write_bytes(data)
-    wait_until(lambda: len(relay.connections(stalled=True)) >= 2)
+    wait_until(lambda: relay.counts().strikes >= 2)
     relay.resume()
     assert_everywhere(mnt, files)
 

@@ -261,9 +261,9 @@ def test_a_full_server_refuses_a_file(share, mount, remedy):
 
 
 def test_a_file_size_limit_fails_the_write_and_spares_the_daemon(mount):
-    mnt = mount("writeback", wrapper=["prlimit", "--fsize=2000000"])
+    mnt = mount("writeback", wrapper=["prlimit", "--fsize=40000000"])
     (mnt / "small").write_bytes(b"kept")
     with fails_with(errno.EFBIG, errno.ENOSPC, errno.EIO):
-        (mnt / "large").write_bytes(bytes(4000 * KB))
+        (mnt / "large").write_bytes(bytes(60000 * KB))
     mnt.ctl("sync", mnt)
     assert (mnt.share / "small").read_bytes() == b"kept"

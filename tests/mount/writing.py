@@ -78,7 +78,7 @@ def assert_everywhere(mnt, expected):
     assert snapshot(mnt) == expected
     server = uploaded(mnt)
     # A file that was removed while open goes after its last close, which nobody waits for.
-    wait_until(lambda: not any(server.rglob(".cifscache-gone-*")), what="hidden files go")
+    wait_until(lambda: not any(server.rglob("*.cifscache-gone-*")), what="hidden files go")
     assert snapshot(server) == expected
     assert snapshot(mnt) == expected
     status = mnt.status()

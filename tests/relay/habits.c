@@ -14,6 +14,9 @@
 #define ERROR_BODY 9
 #define AT_CREATE_CONTEXTS (SMB2_HEADER + 48)
 #define CONTEXT_HEADER 16
+#define AT_SET_INFO_CLASS (SMB2_HEADER + 3)
+#define AT_SET_INFO_OFFSET (SMB2_HEADER + 8)
+#define FILE_RENAME_INFORMATION 10
 /* A reply buffer with less room than this is full: a listing never fits it exactly. */
 #define BUFFER_SLACK 1024
 
@@ -21,11 +24,12 @@ struct doom {
     uint64_t message_id;
     enum fate fate;
     unsigned command;
+    uint32_t status; /* of FAIL_WITH */
 };
 
 int fate_named(const char *name)
 {
-    static const char *const names[FATES] = {"part", "rest", "before", "after", "withhold"};
+    static const char *const names[FATES] = {"part", "rest", "before", "after", "withhold", "fail"};
 
     for (int i = 0; i < FATES; i++)
         if (g_str_equal(name, names[i]))
@@ -63,6 +67,16 @@ static bool hide_qfid(uint8_t *message, size_t size)
     return false;
 }
 
+static bool is_replacing_rename(const uint8_t *message, size_t size)
+{
+    if (command_of(message) != SET_INFO || size <= AT_SET_INFO_OFFSET + 2 ||
+        message[AT_SET_INFO_CLASS] != FILE_RENAME_INFORMATION)
+        return false;
+
+    size_t at = get_field(message, AT_SET_INFO_OFFSET, 2);
+    return at < size && message[at];
+}
+
 static bool springs_trap(struct habits *habits, const uint8_t *message)
 {
     int command = (int)command_of(message);
@@ -81,11 +95,11 @@ static bool springs_trap(struct habits *habits, const uint8_t *message)
     return true;
 }
 
-static void doom_request(struct editor *editor, uint8_t *message, enum fate fate)
+static void doom_request(struct editor *editor, uint8_t *message, enum fate fate, uint32_t status)
 {
     struct doom *doom = g_new(struct doom, 1);
 
-    *doom = (struct doom){get_field(message, AT_MESSAGE_ID, 8), fate, command_of(message)};
+    *doom = (struct doom){get_field(message, AT_MESSAGE_ID, 8), fate, command_of(message), status};
     if (!editor->doomed)
         editor->doomed = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     g_hash_table_replace(editor->doomed, &doom->message_id, doom);
@@ -105,21 +119,24 @@ static void edit_requests(struct editor *editor, struct habits *habits, GByteArr
 
         if (habits->ignores_qfid)
             habits->strikes += hide_qfid(message, size);
-        if (sprung && fate != FAIL_PART) {
-            doom_request(editor, message, fate == BREAK_AFTER ? BREAK_BEFORE : fate);
+        if (sprung && fate != FAIL_PART && fate != FAIL_WITH) {
+            doom_request(editor, message, fate == BREAK_AFTER ? BREAK_BEFORE : fate, 0);
         } else if (!sprung && springs_trap(habits, message)) {
             sprung = true;
-            doom_request(editor, message, fate);
+            doom_request(editor, message, fate, habits->trap.status);
+        } else if (habits->refuses_replacing && is_replacing_rename(message, size)) {
+            habits->strikes++;
+            doom_request(editor, message, FAIL_WITH, STATUS_ACCESS_DENIED);
         }
     }
 }
 
-static void append_error(GByteArray *frame, const uint8_t *reply, unsigned command)
+static void append_error(GByteArray *frame, const uint8_t *reply, unsigned command, uint32_t status)
 {
     uint8_t error[SMB2_HEADER + ERROR_BODY] = {[SMB2_HEADER] = ERROR_BODY};
 
     memcpy(error, reply, SMB2_HEADER);
-    set_field(error, AT_STATUS, 4, STATUS_INTERNAL_ERROR);
+    set_field(error, AT_STATUS, 4, status);
     set_field(error, AT_COMMAND, 2, command);
     g_byte_array_append(frame, error, sizeof error);
 }
@@ -135,7 +152,9 @@ static bool append_reply(struct editor *editor, struct habits *habits, GByteArra
     if (habits->corrupt_one_in && !g_rand_int_range(habits->random, 0, (int)habits->corrupt_one_in))
         habits->strikes += corrupt_reply(habits->random, reply, size);
     if (fate == FAIL_PART || fate == FAIL_REST)
-        append_error(frame, reply, doom->command);
+        append_error(frame, reply, doom->command, STATUS_INTERNAL_ERROR);
+    else if (fate == FAIL_WITH)
+        append_error(frame, reply, doom->command, doom->status);
     else
         g_byte_array_append(frame, reply, size);
     if (doom && field(reply, AT_STATUS) != STATUS_PENDING) {
@@ -189,7 +208,7 @@ static void finish_frame(struct editor *editor, struct habits *habits, struct fr
 /* While replies are withheld no frame passes in pieces, so they can be released at any time. */
 static bool has_work(const struct editor *editor, const struct habits *habits)
 {
-    return habits->trap.left || habits->ignores_qfid || habits->reply_buffer ||
+    return habits->trap.left || habits->ignores_qfid || habits->refuses_replacing || habits->reply_buffer ||
            habits->corrupt_one_in || editor->withheld || editor->broken ||
            (editor->doomed && g_hash_table_size(editor->doomed));
 }

@@ -12,6 +12,7 @@ enum fate {
     BREAK_BEFORE, /* the server gets the earlier parts only, and a reset replaces its reply */
     BREAK_AFTER,  /* the same, but it gets this part too */
     WITHHOLD,     /* its reply waits, with the rest of that frame, while others pass */
+    FAIL_WITH,    /* any request fails with the trap's status, without reaching the server */
     FATES
 };
 
@@ -23,8 +24,10 @@ struct habits {
         int command;   /* or ANY_REQUEST about files */
         unsigned skip; /* so many pass first */
         unsigned left;
+        uint32_t status;
     } trap;
     bool ignores_qfid;
+    bool refuses_replacing;
     size_t reply_buffer;     /* what follows so many bytes of a compound reply is lost; or 0 */
     unsigned corrupt_one_in; /* or 0 */
     GRand *random;

@@ -18,6 +18,8 @@
  *   cut up|down BYTES          reset the connection that carries the last of so many more bytes
  *   compounds cut|unrelate     reset a connection that sends one, or make its later parts fail
  *   limit login|reset COUNT    how to turn away connections beyond COUNT; 0 is no limit
+ *   status NUMBER              what the trap "fail" answers
+ *   replace refuse|allow       whether a rename may replace its target
  *   qfid ignore|answer         whether the server seems to know that create context
  *   buffer BYTES               lose what follows so many bytes of a compound reply; 0 is no limit
  *   corrupt ONE_IN SEED        damage the structure of replies; 0 is never
@@ -101,6 +103,10 @@ static bool set_habit(struct habits *habits, char **words)
             g_str_equal(words[2], "ANY") ? ANY_REQUEST : smb2_command_named(words[2]);
         habits->trap.skip = number(words[3]);
         habits->trap.left = number(words[4]);
+    } else if (is(words, "status", 1)) {
+        habits->trap.status = number(words[1]);
+    } else if (is(words, "replace", 1)) {
+        habits->refuses_replacing = g_str_equal(words[1], "refuse");
     } else if (is(words, "qfid", 1)) {
         habits->ignores_qfid = g_str_equal(words[1], "ignore");
     } else if (is(words, "buffer", 1)) {

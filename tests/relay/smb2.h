@@ -45,6 +45,7 @@ enum {
 #define STATUS_PENDING 0x103U
 #define STATUS_MORE_PROCESSING_REQUIRED 0xc0000016U
 #define STATUS_REQUEST_NOT_ACCEPTED 0xc00000d0U
+#define STATUS_ACCESS_DENIED 0xC0000022
 #define STATUS_INTERNAL_ERROR 0xc00000e5U
 
 static inline uint64_t get_field(const uint8_t *message, size_t offset, size_t width)

@@ -179,7 +179,7 @@ class Relay:
         self._ask("compounds", how)
 
     # The habits below need traffic that is neither signed nor sealed, and count as `strikes`. The
-    # first three set the one trap, until resume(): it takes `count` requests, from the `nth` on, of
+    # first four set the one trap, until resume(): it takes `count` requests, from the `nth` on, of
     # one command or of "ANY" about files.
 
     def withhold(self, command="READ", nth=1, count=1):
@@ -197,8 +197,17 @@ class Relay:
         """Resets it just "before" or "after" the server does that request, also in a compound."""
         self._ask("trap", when, command, nth - 1, count)
 
+    def fail_with(self, status, command="ANY", nth=1, count=1):
+        """Answers with that NT status in the server's place."""
+        self._ask("status", status)
+        self._ask("trap", "fail", command, nth - 1, count)
+
     def wait_for_strike(self):
         wait_until(lambda: self.counts().strikes, what="the relay strikes")
+
+    def refuse_replacing(self):
+        """As Windows does while the target is open, refuses each rename that may replace."""
+        self._ask("replace", "refuse")
 
     def ignore_qfid(self):
         """CREATE no longer returns the id of the file."""

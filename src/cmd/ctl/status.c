@@ -63,8 +63,9 @@ static void print_server(const json_t *status)
         print_row("Server", styled(RED, "refuses the login; renew the password or the ticket"));
     else
         print_row("Server",
-                  format("%s%s%s away%s%s%s",
-                         count_of(count_at(status, "connections"), "connection"), SEPARATOR,
+                  format("%s (%s)%s%s away%s%s%s",
+                         count_of(count_at(status, "connections"), "connection"),
+                         text_at(status, "backend"), SEPARATOR,
                          duration_text(number_at(status, "network.round_trip")), SEPARATOR, watch,
                          outages ? format("%s%s", SEPARATOR, count_of(outages, "outage")) : ""));
 }

@@ -2,7 +2,7 @@
 #include "traversal.h"
 
 #define SLICE_BYTES (UINT64_C(4) << 20)
-#define REQUESTS_PER_WORKER 4
+#define LINKFULS_IN_FLIGHT 4
 #define WINDOWS_IN_FLIGHT 3
 #define ATTEMPTS_MAX 3
 #define POLL_INTERVAL (10 * MILLISECOND)
@@ -179,10 +179,10 @@ static void collect(struct warming *warming)
 static bool has_room(struct warming *warming)
 {
     struct fs *fs = warming->traversal.fs;
+    struct remote_link link = remote_link(fs->remote);
 
-    return warming->flight.length < REQUESTS_PER_WORKER * fs->config->connections &&
-           warming->bytes_in_flight <
-               MAX(SLICE_BYTES, WINDOWS_IN_FLIGHT * remote_link(fs->remote).window) &&
+    return warming->flight.length < LINKFULS_IN_FLIGHT * link.requests &&
+           warming->bytes_in_flight < MAX(SLICE_BYTES, WINDOWS_IN_FLIGHT * link.window) &&
            !(warming->flight.length && cache_is_behind(fs->cache));
 }
 

@@ -118,7 +118,7 @@ static struct inquiry *inquiry_start(struct fs *fs, struct node *node, enum remo
     if (op == REMOTE_STAT && node->ino && !node->directory)
         request->flags = REMOTE_EXCLUSIVE;
     if (op == REMOTE_LIST && node->directory->size_hint > SMALL_DIRECTORY_MAX)
-        request->flags = REMOTE_IN_STEPS;
+        request->flags = REMOTE_LONG;
     remote_submit(fs->remote, request);
     return inquiry;
 }

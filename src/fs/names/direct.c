@@ -45,6 +45,25 @@ static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change
     return error;
 }
 
+static int rename_node(struct fs *fs, struct fs_call *call, const struct mutation *mutation,
+                       struct change_record *record, struct unfinished_rename *unfinished)
+{
+    unsigned flags = core_program_flags(fs);
+
+    if (mutation->victim) {
+        int error = rename_replace(fs, call, record, mutation->victim, flags);
+
+        return error == -REMOTE_EHELD ? rename_with_intent(fs, call, record, unfinished) : error;
+    }
+    /* Another client may have made the target since we last looked. */
+    if (!mutation->exclusive && !mutation->node->directory &&
+        !name_equal_folded(record->path, record->to))
+        flags |= REMOTE_REPLACE;
+
+    int error = core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+    return error == -REMOTE_EHELD ? -EEXIST : error;
+}
+
 static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutation,
                      struct unfinished_rename *unfinished)
 {
@@ -63,9 +82,7 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutat
     case CHANGE_RMDIR:
         return remove_directory(fs, call, flags, record.path);
     default:
-        if (record.silly)
-            return rename_with_intent(fs, call, &record, unfinished);
-        return core_change_name(fs, call, REMOTE_RENAME, flags, record.path, record.to);
+        return rename_node(fs, call, mutation, &record, unfinished);
     }
 }
 

@@ -137,7 +137,7 @@ struct change_record record_of(struct fs *fs, const struct mutation *mutation)
     record.path = mutation->node ? node_path(mutation->node) : new_path;
     record.to = mutation->node ? new_path : NULL;
     if (mutation->victim) {
-        g_autofree char *name = silly_name_new(fs, SILLY_REPLACED);
+        g_autofree char *name = silly_name_new(fs, SILLY_REPLACED, mutation->victim->name);
 
         record.silly = node_child_path(mutation->parent, name);
     }

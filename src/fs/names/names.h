@@ -21,7 +21,7 @@ typedef struct mutation {
     struct node *victim; /* what a rename replaces */
     char *keep_name;     /* the victim is open, and lives on under this hidden name */
     int64_t time;
-    bool exclusive;                  /* O_EXCL */
+    bool exclusive;                  /* O_EXCL, or a rename that must not replace anything */
     struct upload_creation creation; /* of a file that goes to the server directly */
 } Mutation;
 
@@ -56,6 +56,9 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
 
 /* rename.c: these sleep, and are safe to run again after any interruption. */
 
+/* Renames `path` over `victim` in one step. -REMOTE_EHELD if it takes the way below. */
+int rename_replace(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                   const struct node *victim, unsigned flags);
 /*
  * Renames `path` to `to`. With a silly name in the record, an existing target goes there first,
  * comes back if the rename fails, and is otherwise removed or moved on to `keep`. `*finished` is

@@ -1,8 +1,14 @@
 /*
- * Renaming over a file without ever putting it at risk. libsmbclient would delete the target and
- * then try the rename; we move it aside, and delete it only once the new file has its name.
+ * Renaming over a file without ever putting it at risk. A server does that in one step, unless the
+ * target is open or is a directory. Then it gets a silly name, and is deleted only once the new
+ * file has its name.
  */
 #include "names.h"
+
+/* Most programs hold a file open only for a moment, and so do other mounts' idle handles. */
+#define HELD_PATIENCE SECOND
+#define HELD_ATTEMPTS_MIN 3
+#define HELD_PAUSE_MAX (50 * MILLISECOND)
 
 int remove_directory(struct fs *fs, struct fs_call *call, unsigned flags, const char *path)
 {
@@ -43,6 +49,28 @@ static int put_back(struct fs *fs, struct fs_call *call, const struct change_rec
                     unsigned flags)
 {
     return core_change_name(fs, call, REMOTE_RENAME, flags, record->silly, record->to);
+}
+
+int rename_replace(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                   const struct node *victim, unsigned flags)
+{
+    usec_t deadline = clock_now() + HELD_PATIENCE;
+
+    if (record->keep || victim->directory)
+        return -REMOTE_EHELD;
+    for (int attempt = 1;; attempt++) {
+        int error = core_change_name(fs, call, REMOTE_RENAME, flags | REMOTE_REPLACE, record->path,
+                                     record->to);
+
+        if (error != -REMOTE_EHELD || victim->attr.flags & ATTR_READONLY ||
+            (attempt >= HELD_ATTEMPTS_MIN && clock_now() >= deadline))
+            return error;
+
+        usec_t longest = MIN(attempt * MILLISECOND, HELD_PAUSE_MAX);
+        error = sleep_until(fs, call, call, clock_now() + g_random_int_range(0, (int)longest));
+        if (error)
+            return error;
+    }
 }
 
 int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_record *record,

@@ -17,8 +17,8 @@
 #define BARREN_DIRECTORIES_MAX 64
 #define FILES_PER_MARKER 24
 #define BYTES_PER_MARKER (UINT64_C(512) << 10)
-/* Enough to keep every worker busy, and little to finish once the walk has stopped. */
-#define REQUESTS_PER_WORKER 3
+/* Enough to keep the link full, and little to finish once the walk has stopped. */
+#define LINKFULS_AHEAD 3
 
 static uint64_t allowance(const struct walk *walk)
 {
@@ -206,7 +206,7 @@ static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
 static bool has_room(struct fs *fs, const struct walk *walk)
 {
     return walk->cursor && walk->unused < allowance(walk) && read_buffers_have_room(fs) &&
-           fetch_count_ahead(fs) < REQUESTS_PER_WORKER * fs->config->connections;
+           fetch_count_ahead(fs) < LINKFULS_AHEAD * remote_link(fs->remote).requests;
 }
 
 bool prefetch_files(struct fs *fs, struct walk *walk)

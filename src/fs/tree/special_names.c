@@ -1,14 +1,19 @@
 /*
- * The names that this mount makes up on the server. A silly name holds the identity of the journal
+ * The names that this mount makes up on the server.
+ *
+ * A silly name is the file's own, a marker, and a tag. The tag holds the identity of the journal
  * and of this run, so a mount removes what it left behind itself, and never what another is using.
+ * Names that begin with the marker come from earlier releases.
  */
 #include <inttypes.h>
 #include <string.h>
 
 #include "private.h"
 
-#define REPLACED_PREFIX ".cifscache-old-"
-#define UNLINKED_PREFIX ".cifscache-gone-"
+#define REPLACED_MARKER ".cifscache-old-"
+#define UNLINKED_MARKER ".cifscache-gone-"
+#define IDENTITY_DIGITS 16
+#define RUN_DIGITS 8
 #define HOST_CHARACTERS_MAX 32
 #define STAND_IN_PREFIX "cifscache-"
 #define HINT_BYTES_MAX 48
@@ -71,28 +76,56 @@ static bool stand_in_is_hidden(struct fs *fs, const char *name)
     return g_hash_table_contains(fs->tree->stand_in_times, &diverted_at);
 }
 
-static char *prefix_of(struct fs *fs, enum silly kind, bool of_this_run)
+static const char *marker_of(enum silly kind)
 {
-    const char *prefix = kind == SILLY_REPLACED ? REPLACED_PREFIX : UNLINKED_PREFIX;
-    uint64_t identity = journal_identity(fs->journal);
-
-    if (of_this_run)
-        return g_strdup_printf("%s%016" PRIx64 "-%08" PRIx32 "-", prefix, identity, fs->tree->run);
-    return g_strdup_printf("%s%016" PRIx64 "-", prefix, identity);
+    return kind == SILLY_REPLACED ? REPLACED_MARKER : UNLINKED_MARKER;
 }
 
-static bool has_prefix(struct fs *fs, const char *name, enum silly kind, bool of_this_run)
+static const char *skip_hex(const char *text, size_t digits)
 {
-    g_autofree char *prefix = prefix_of(fs, kind, of_this_run);
-
-    return g_str_has_prefix(name, prefix);
+    return text && strspn(text, "0123456789abcdef") == digits && text[digits] == '-'
+               ? text + digits + 1
+               : NULL;
 }
 
-char *silly_name_new(struct fs *fs, enum silly kind)
+/* What follows the marker in a silly name of that kind, or NULL if it is none. */
+static const char *tag_of(const char *name, enum silly kind)
 {
-    g_autofree char *prefix = prefix_of(fs, kind, true);
+    const char *marker = g_strrstr(name, marker_of(kind));
+    const char *tag = marker ? marker + strlen(marker_of(kind)) : NULL;
+    const char *number = skip_hex(skip_hex(tag, IDENTITY_DIGITS), RUN_DIGITS);
 
-    return g_strdup_printf("%s%" PRIu32, prefix, ++fs->tree->hidden_names);
+    return marker == name || (number && *number && !number[strspn(number, G_CSET_DIGITS)]) ? tag
+                                                                                           : NULL;
+}
+
+static char *own_tag(struct fs *fs)
+{
+    return g_strdup_printf("%0*" PRIx64 "-%0*" PRIx32 "-", IDENTITY_DIGITS,
+                           journal_identity(fs->journal), RUN_DIGITS, fs->tree->run);
+}
+
+static bool is_own(struct fs *fs, const char *name, enum silly kind, bool of_this_run)
+{
+    const char *tag = tag_of(name, kind);
+    g_autofree char *own = tag ? own_tag(fs) : NULL;
+
+    return tag && strncmp(tag, own, of_this_run ? strlen(own) : IDENTITY_DIGITS + 1) == 0;
+}
+
+char *silly_name_new(struct fs *fs, enum silly kind, const char *name)
+{
+    const char *old_tag = tag_of(name, SILLY_UNLINKED);
+    const char *end = old_tag ? old_tag - strlen(UNLINKED_MARKER) : name + strlen(name);
+    g_autofree char *tag = own_tag(fs);
+
+    /* Servers hide or refuse names that begin with a dot. */
+    while (name < end && *name == '.')
+        name++;
+    while (end - name > STEM_BYTES_MAX)
+        end = g_utf8_prev_char(end);
+    return g_strdup_printf("%s%.*s%s%s%" PRIu32, name < end ? "" : "_", (int)(end - name), name,
+                           marker_of(kind), tag, ++fs->tree->hidden_names);
 }
 
 void silly_inherit(struct fs *fs, const char *name)
@@ -102,24 +135,24 @@ void silly_inherit(struct fs *fs, const char *name)
 
 bool silly_is_unlinked(const char *name)
 {
-    return g_str_has_prefix(name, UNLINKED_PREFIX);
+    return tag_of(name, SILLY_UNLINKED);
 }
 
 bool silly_is_replaced(const char *name)
 {
-    return g_str_has_prefix(name, REPLACED_PREFIX);
+    return tag_of(name, SILLY_REPLACED);
 }
 
 bool silly_is_left_over(struct fs *fs, const char *name)
 {
-    return has_prefix(fs, name, SILLY_UNLINKED, false) &&
-           !has_prefix(fs, name, SILLY_UNLINKED, true);
+    return is_own(fs, name, SILLY_UNLINKED, false) && !is_own(fs, name, SILLY_UNLINKED, true);
 }
 
 /* A replaced target that no change will see to stays in sight: it may be the only copy. */
 bool name_is_hidden(struct fs *fs, const char *name)
 {
-    return silly_is_unlinked(name) || stand_in_is_hidden(fs, name) ||
-           (silly_is_replaced(name) && (has_prefix(fs, name, SILLY_REPLACED, true) ||
-                                        g_hash_table_contains(fs->tree->inherited_names, name)));
+    return strstr(name, STAND_IN_PREFIX) &&
+           (silly_is_unlinked(name) || stand_in_is_hidden(fs, name) ||
+            is_own(fs, name, SILLY_REPLACED, true) ||
+            g_hash_table_contains(fs->tree->inherited_names, name));
 }

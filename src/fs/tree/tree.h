@@ -95,7 +95,7 @@ typedef struct node {
     ROOM_PART(kernel_part, 64);
     ROOM_PART(coherence_part, 64);
     ROOM_PART(read_part, 8);
-    ROOM_PART(upload_part, 8);
+    ROOM_PART(upload_part, 16);
     ROOM_PART(writeback_part, 8);
     ROOM_PART(prefetch_part, 8);
 } Node;
@@ -329,7 +329,7 @@ enum silly {
     SILLY_UNLINKED, /* until its last close */
 };
 
-char *silly_name_new(struct fs *fs, enum silly kind);
+char *silly_name_new(struct fs *fs, enum silly kind, const char *name);
 
 /* A pending change of an earlier run uses this name for a replaced file. */
 void silly_inherit(struct fs *fs, const char *name);

@@ -19,6 +19,7 @@ static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from
     request->length = length;
     request->attr = from->attr;
     request->intent.expected = to->attr;
+    upload_part_of(to)->unflushed = true;
     node_hold(to);
     int error = core_send_request(fs, call, &request);
     if (!error)

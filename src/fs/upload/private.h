@@ -26,12 +26,16 @@ struct upload {
 
     /* Without writeback. */
     int error;
-    uint64_t errors;    /* how many there were: each writer is told of the latest once */
-    GList link;         /* in uploads->written */
-    uint64_t edits;     /* counts them */
-    uint64_t finished;  /* the count that the server has, with its handles closed */
-    uint64_t wanted;    /* the count that someone waits for */
-    uint64_t vouched;   /* the count that a close or fsync has vouched for */
+    uint64_t errors;   /* how many there were: each writer is told of the latest once */
+    GList link;        /* in uploads->written */
+    uint64_t edits;    /* counts them */
+    uint64_t finished; /* the count that the server has, with its handles closed */
+    uint64_t wanted;   /* the count that someone waits for */
+    uint64_t vouched;  /* the count that a close or fsync has vouched for */
+    uint64_t opening;  /* the count after the creation or truncation that an open has made */
+    uint64_t by_name;  /* the count after edits that named the file, and were the only ones due */
+    bool is_urgent;    /* someone waits for the newest batch to be sent */
+    bool wants_flush;
     usec_t burst_began; /* the first edit that is not finished */
     usec_t pushed_at;
     bool owes_mtime;
@@ -39,11 +43,11 @@ struct upload {
     unsigned waiters;
     bool pusher_running;
     bool timer_set;
-    bool crowded; /* a writer waits for room */
 };
 
 struct __attribute__((may_alias)) upload_node {
     struct upload *upload;
+    bool unflushed; /* this mount has changed it since the last fsync */
 };
 
 DEFINE_PART(upload_part_of, upload_node, node, upload_part)
@@ -94,8 +98,9 @@ void through_hurry(struct fs *fs, struct node *node);
 void upload_take_creation(struct node *node, const struct upload_creation *creation);
 
 /*
- * Opens the file for writing, which checks the permission and tells the version. With `keeps`, the
- * handle stays open for a job that is about to follow. -ESTALE if it is another file. Sleeps.
+ * Opens the file for writing, which checks the permission and tells the version. Without
+ * REMOTE_ONCE the handle stays open for a job that is about to follow. -ESTALE if it is another
+ * file. Sleeps.
  */
-int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigned flags, bool keeps,
+int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigned flags,
                  struct attr *found);

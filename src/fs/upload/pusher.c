@@ -17,6 +17,7 @@ struct push {
     uint64_t edits;
     uint64_t wanted;
     bool finishing;
+    bool flushes;
     bool displaced; /* its name has turned out to lead to another file, or to none */
 };
 
@@ -36,8 +37,9 @@ static bool is_due(const struct upload *upload)
         return true;
     if (upload->edits == upload->finished)
         return false;
-    return should_finish(upload) || (batch && (batch->bytes >= PUSH_BYTES_MIN || upload->crowded ||
-                                               clock_now() - upload->pushed_at >= PUSH_DELAY));
+    return should_finish(upload) ||
+           (batch && (batch->bytes >= PUSH_BYTES_MIN || upload->is_urgent ||
+                      clock_now() - upload->pushed_at >= PUSH_DELAY));
 }
 
 /* Programs on two machines may share a file, so their edits are merged, or the call fails. */
@@ -62,7 +64,8 @@ static void begin_round(struct push *push)
     push->wanted = upload->wanted;
     push->finishing = should_finish(upload);
     push->displaced = false;
-    upload->crowded = false;
+    push->flushes = upload->wants_flush;
+    upload->wants_flush = upload->is_urgent = false;
     upload->pushed_at = clock_now();
 }
 
@@ -83,7 +86,9 @@ static int run_job(struct push *push, struct fs_call *call)
         .node = node,
         .path = path,
         .flags = core_program_flags(fs),
+        .by_name = upload->by_name == upload->edits,
         .closes = push->finishing,
+        .flushes = push->flushes,
         .vouches = push->wanted > upload->vouched,
         .attribute_steps = (upload->owes_mtime ? INTENT_SET_MTIME : 0) |
                            (upload->owes_readonly ? INTENT_SET_READONLY : 0),
@@ -144,6 +149,7 @@ static void account(struct push *push, int error)
         discard_batches(fs, node);
         upload->error = error;
         upload->errors++;
+        upload->wants_flush = false;
         push->edits = push->wanted = upload->edits;
     } else if (!push->finishing) {
         return;

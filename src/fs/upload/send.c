@@ -3,6 +3,8 @@
 #include "run.h"
 
 #define WINDOWS_IN_FLIGHT 2
+/* Hundreds of background jobs run at once, and wait while their requests hold this much data. */
+#define BACKGROUND_BYTES_MAX (UINT64_C(32) << 20)
 
 /* The node's number is the key, so a handle is never shared with another file of the same name. */
 static struct remote_request *intent_new(const char *path, unsigned flags, uint64_t ino)
@@ -38,6 +40,28 @@ static void add_expectation(const struct run *run, struct remote_request *reques
         request->flags |= REMOTE_EXCLUSIVE;
 }
 
+/* Call this only while the job has no request in flight. */
+static int await_memory(const struct run *run)
+{
+    const struct uploads *uploads = run->fs->uploads;
+    int error = 0;
+
+    while (!error && run->job->call->priority != PRIORITY_DEMAND &&
+           uploads->bytes_in_transfer >= BACKGROUND_BYTES_MAX)
+        error = sleep_on(run->fs, run->job->call, &uploads->bytes_in_transfer);
+    return error;
+}
+
+static void end_transfer(struct fs *fs, uint64_t bytes)
+{
+    bool was_full = fs->uploads->bytes_in_transfer >= BACKGROUND_BYTES_MAX;
+
+    fs->uploads->bytes_in_transfer -= bytes;
+    if (was_full)
+        wake(fs, &fs->uploads->bytes_in_transfer);
+}
+
+/* On success the data counts as in transfer. */
 static int add_data(const struct run *run, struct remote_request *request, uint64_t start,
                     uint64_t end)
 {
@@ -46,7 +70,12 @@ static int add_data(const struct run *run, struct remote_request *request, uint6
     request->data = buffer_new(end - start);
     if (!request->data)
         return -ENOMEM;
-    return extents_read(run->plan, run->node, start, end, request->data->bytes);
+    run->fs->uploads->bytes_in_transfer += request->length;
+
+    int error = extents_read(run->plan, run->node, start, end, request->data->bytes);
+    if (error)
+        end_transfer(run->fs, request->length);
+    return error;
 }
 
 /* A plan that ends in a hole needs its size set. */
@@ -65,6 +94,7 @@ static void add_resize(const struct run *run, struct remote_request *request)
 static void add_close(const struct run *run, struct remote_request *request)
 {
     request->flags |= REMOTE_ONCE | (request->intent.steps & INTENT_CREATE ? 0 : REMOTE_EXCLUSIVE);
+    request->flags |= run->job->flushes ? REMOTE_FLUSH : 0;
     request->intent.steps |= run->job->attribute_steps;
     request->intent.mtime = run->job->mtime;
     request->intent.readonly = run->job->readonly;
@@ -116,10 +146,12 @@ static void begin_change(struct run *run)
 static int send_alone(struct run *run, struct remote_request **request)
 {
     bool was_in_flux = version_is_in_flux(run->node);
+    uint64_t bytes = (*request)->length;
 
     begin_change(run);
 
     int error = core_send_request(run->fs, run->job->call, request);
+    end_transfer(run->fs, bytes);
     if (!*request) {
         note_start(run);
         return error ? error : -EINTR;
@@ -178,14 +210,17 @@ static bool has_work(const struct run *run)
 
     return run->expectation == EXPECT_NOTHING || extents_changes_data(run->plan) ||
            run->plan->end > run->expected.size ||
-           (job->closes && (job->attribute_steps || job->copy || version_is_in_flux(run->node)));
+           (job->closes &&
+            (job->attribute_steps || job->flushes || job->copy || version_is_in_flux(run->node)));
 }
 
 static int prepare_to_send(struct run *run)
 {
     struct upload_job *job = run->job;
-    int error = job->policy->checkpoint && !run->checkpointed ? job->policy->checkpoint(job) : 0;
+    int error = await_memory(run);
 
+    if (!error && job->policy->checkpoint && !run->checkpointed)
+        error = job->policy->checkpoint(job);
     run->checkpointed = !error;
     if (!error && run->may_unprotect && run->expected.flags & ATTR_READONLY &&
         (extents_changes_data(run->plan) || run->plan->end > run->expected.size))
@@ -218,6 +253,8 @@ int step_identify(struct run *run)
         return error;
     if (carries_all)
         add_resize(run, request);
+    if (run->job->by_name && !run->setbacks)
+        request->intent.steps |= INTENT_BY_NAME;
     if (carries_all && run->job->closes)
         add_close(run, request);
 
@@ -233,7 +270,7 @@ static int take_write(struct run *run, struct flight *flight)
 {
     g_autoptr(Request) request = flight_take(flight);
 
-    run->fs->uploads->bytes_in_transfer -= request->length;
+    end_transfer(run->fs, request->length);
     if (!request->error)
         note_success(run, request);
     return request->error;
@@ -242,19 +279,23 @@ static int take_write(struct run *run, struct flight *flight)
 static int submit_write(struct run *run, struct flight *flight, uint64_t start, uint64_t end)
 {
     g_autoptr(Request) request = run_intent(run);
-    int error = add_data(run, request, start, end);
+    int error = flight->requests ? 0 : await_memory(run);
 
     request->priority = MAX(run->job->call->priority, PRIORITY_STREAM);
-    if (!error && !(error = flight_submit(flight, g_steal_pointer(&request))))
-        run->fs->uploads->bytes_in_transfer += end - start;
+    if (error || (error = add_data(run, request, start, end)))
+        return error;
+    error = flight_submit(flight, g_steal_pointer(&request));
+    if (error)
+        end_transfer(run->fs, end - start);
     return error;
 }
 
 static bool has_room(struct fs *fs, const struct flight *flight)
 {
-    return !flight->requests ||
-           (!flight->answered.length && flight->requests < 2 * fs->config->connections &&
-            fs->uploads->bytes_in_transfer < WINDOWS_IN_FLIGHT * remote_link(fs->remote).window);
+    struct remote_link link = remote_link(fs->remote);
+
+    return !flight->requests || (!flight->answered.length && flight->requests < 2 * link.requests &&
+                                 fs->uploads->bytes_in_transfer < WINDOWS_IN_FLIGHT * link.window);
 }
 
 static int write_in_parallel(struct run *run)
@@ -334,12 +375,11 @@ void upload_take_creation(struct node *node, const struct upload_creation *creat
     sent_renew(&upload->sent, creation->epoch, creation->connection);
 }
 
-int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigned flags, bool keeps,
+int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigned flags,
                  struct attr *found)
 {
     g_autofree char *path = node_path(node);
-    g_autoptr(Request) request =
-        intent_new(path, flags | REMOTE_EXCLUSIVE | (keeps ? 0 : REMOTE_ONCE), node->ino);
+    g_autoptr(Request) request = intent_new(path, flags | REMOTE_EXCLUSIVE, node->ino);
 
     request->intent.expected.id = node->attr.id;
     request->intent.born_by = upload_of(node)->born_by;

@@ -1,4 +1,6 @@
 /* The program's side of writing without `writeback`: edits wait in memory, and a flush for them. */
+#include <fcntl.h>
+
 #include "private.h"
 
 /* One batch fills while the one before it is sent; its size sets how rarely the pipeline drains. */
@@ -11,6 +13,7 @@ static void count_edit(struct fs *fs, struct node *node)
 {
     struct upload *upload = upload_ensure(node);
 
+    upload_part_of(node)->unflushed = true;
     if (upload->edits == upload->vouched)
         g_queue_push_tail_link(&fs->uploads->written, &upload->link);
     if (upload->edits++ > upload->finished)
@@ -25,6 +28,8 @@ void through_take_creation(struct fs *fs, struct node *node, const struct upload
     count_edit(fs, node);
     upload_override(node);
     upload_take_creation(node, creation);
+    upload_of(node)->mtime = creation->attr.mtime;
+    upload_of(node)->opening = upload_of(node)->edits;
     push_consider(fs, node);
 }
 
@@ -61,12 +66,19 @@ bool through_close_follows(const struct node *node)
     return upload && upload->writers && upload->edits > upload->wanted;
 }
 
-static int check_on_server(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
+static int check_on_server(struct fs *fs, struct fs_call *call, struct node *node, int open_flags)
 {
+    unsigned flags = core_program_flags(fs);
     usec_t asked_at = clock_now();
     struct attr attr;
-    int error = upload_probe(fs, call, node, core_program_flags(fs), truncate, &attr);
 
+    /* An open handle is in other clients' way, so it stays only where that saves a long wait. */
+    if (open_flags & O_APPEND && remote_link(fs->remote).is_long)
+        flags |= REMOTE_APPEND_FOLLOWS;
+    else if (!(open_flags & O_TRUNC))
+        flags |= REMOTE_ONCE;
+
+    int error = upload_probe(fs, call, node, flags, &attr);
     if (error == -ESTALE) {
         merge_displacement(fs, node);
         return error;
@@ -77,14 +89,14 @@ static int check_on_server(struct fs *fs, struct fs_call *call, struct node *nod
     return 0;
 }
 
-int through_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate)
+int through_open(struct fs *fs, struct fs_call *call, struct node *node, int open_flags)
 {
     int error = path_lock_shared(fs, call, node, NULL);
 
     if (error)
         return error;
     if (!node_is_ours(node))
-        error = check_on_server(fs, call, node, truncate);
+        error = check_on_server(fs, call, node, open_flags);
     path_unlock_shared(fs, node, NULL);
     return error;
 }
@@ -144,7 +156,7 @@ static int await_batch(struct fs *fs, struct fs_call *call, struct node *node,
         if (!append && covers_pending_append(upload, edit)) {
             error = through_flush(fs, call, node, NULL);
         } else if (edit->length && is_full(fs, upload)) {
-            upload->crowded = true;
+            upload->is_urgent = true;
             push_consider(fs, node);
             error = sleep_on(fs, call, node);
         } else {
@@ -190,6 +202,41 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
             edit->kind == EDIT_MTIME || (edit->kind == EDIT_TRUNCATE && edit->value == size);
     upload->owes_readonly |= edit->kind == EDIT_READONLY;
     push_consider(fs, node);
+    return 0;
+}
+
+bool through_is_unused(const struct node *node, unsigned opens)
+{
+    const struct upload *upload = upload_of(node);
+
+    return node->opens == opens && !node_is_ours(node) &&
+           (!upload || upload->vouched == upload->edits);
+}
+
+void through_note_name(struct node *node, unsigned opens)
+{
+    struct upload *upload = upload_of(node);
+    const struct extents *batch = upload ? open_batch(upload) : NULL;
+
+    if (batch && !batch->bytes && upload->batches.length == 1 && node->opens == opens)
+        upload->by_name = upload->edits;
+}
+
+int through_send_opening(struct fs *fs, struct fs_call *call, struct writer *writer)
+{
+    struct upload *upload = upload_of(writer->node);
+    g_autoptr(Extents) batch = extents_ref(g_queue_peek_tail(&upload->batches));
+    uint64_t edits = upload->edits;
+    int error = 0;
+
+    upload->is_urgent = true;
+    push_consider(fs, writer->node);
+    while (batch->queued && !error)
+        error = sleep_on(fs, call, writer->node);
+    if (error || (error = through_check_writer(writer)))
+        return error;
+    /* Only a close can set the mtime. */
+    upload->opening = upload->owes_mtime ? 0 : edits;
     return 0;
 }
 
@@ -244,6 +291,34 @@ int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct
         error = -EIO;
     writer->copied_into = false;
     writer->failure = 0;
+    return error;
+}
+
+int through_close(struct fs *fs, struct fs_call *call, struct writer *writer)
+{
+    const struct upload *upload = upload_of(writer->node);
+
+    /*
+     * A shell closes a file before it writes to it. The server has what the open did, so the handle
+     * stays for the write. The last release closes it in any case.
+     */
+    if (upload->edits == upload->opening && !writer->copied_into && !through_check_writer(writer) &&
+        !sent_is_in_doubt(fs, &upload->sent))
+        return 0;
+    return through_flush(fs, call, writer->node, writer);
+}
+
+int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer)
+{
+    if (upload_part_of(node)->unflushed && fs->config->strict_sync &&
+        remote_can_flush(fs->remote)) {
+        count_edit(fs, node);
+        upload_of(node)->wants_flush = true;
+        upload_part_of(node)->unflushed = false;
+    }
+
+    int error = through_flush(fs, call, node, writer);
+    upload_part_of(node)->unflushed |= error != 0;
     return error;
 }
 

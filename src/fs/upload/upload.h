@@ -72,7 +72,7 @@ int read_file(struct fs *fs, struct fs_call *call, struct node *node, uint64_t o
 /* through.c: writing without `writeback`. Those with a call sleep. */
 
 /* Checks on the server that the file may be written, and takes on its version. */
-int through_open(struct fs *fs, struct fs_call *call, struct node *node, bool truncate);
+int through_open(struct fs *fs, struct fs_call *call, struct node *node, int open_flags);
 
 /* The node is new, and stands for a file that upload_create() has made. */
 void through_take_creation(struct fs *fs, struct node *node,
@@ -81,6 +81,15 @@ void through_take_creation(struct fs *fs, struct node *node,
 int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
                  const void *bytes, bool append);
 
+/*
+ * Whether nobody but the `opens` of the caller has the file open or is changing it. A program that
+ * changes it then means whatever file has its name, which spares a round trip: call the second
+ * after the edits.
+ */
+bool through_is_unused(const struct node *node, unsigned opens);
+void through_note_name(struct node *node, unsigned opens);
+/* Waits until the server has the truncation that the writer's open has just made. */
+int through_send_opening(struct fs *fs, struct fs_call *call, struct writer *writer);
 /* The error of lost writes that the writer has to report, or 0. */
 int through_check_writer(struct writer *writer);
 
@@ -90,6 +99,9 @@ bool through_close_follows(const struct node *node);
 /* Both wait until the server has every edit so far. `writer`, if given, reports its errors once. */
 int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
 int through_flush_all(struct fs *fs, struct fs_call *call);
+/* The same for a close, and for an fsync, which also waits for the server's disk. */
+int through_close(struct fs *fs, struct fs_call *call, struct writer *writer);
+int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
 
 /* Counts the files that no flush has vouched for. The second sleeps until one may be done. */
 unsigned through_count_files(const struct fs *fs);

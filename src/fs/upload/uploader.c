@@ -162,7 +162,7 @@ int upload_run(struct upload_job *job)
 
     INVARIANT(run.batch->frozen && node_is_ours(node));
     INVARIANT(upload->state <= UPLOAD_OPEN);
-    INVARIANT(job->closes || !job->vouches);
+    INVARIANT(job->closes || !(job->vouches || job->flushes));
 
     int next = first_state(&run);
     while (next >= 0) {

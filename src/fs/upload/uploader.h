@@ -18,7 +18,7 @@ enum upload_state {
     UPLOAD_DIVERT,   /* plans a copy under another name instead */
     UPLOAD_IDENTIFY, /* the first intent, alone: creates the file or checks its version */
     UPLOAD_WRITE,    /* the data, in parallel */
-    UPLOAD_CLOSE,    /* sets the attributes, closes the handles, and learns the version */
+    UPLOAD_CLOSE,    /* sets the attributes, flushes, closes the handles, and learns the version */
     UPLOAD_COMMIT,   /* merges the batch into the cache */
 };
 
@@ -65,7 +65,9 @@ struct upload_job {
     unsigned flags;   /* enum remote_flag, for every request */
 
     bool creates;
+    bool by_name; /* the edits are meant for whatever file has the name: see INTENT_BY_NAME */
     bool closes;
+    bool flushes; /* the close waits for the server's disk */
     bool vouches; /* the caller will report the data as safe, so no doubt may be left */
     /* What the close sets. */
     unsigned attribute_steps; /* enum intent_step */

@@ -12,7 +12,7 @@ void changes_start(struct fs *fs)
 
     changes->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     changes->copy_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    changes->uploaders = tasks_new("upload", fs->config->connections);
+    changes->uploaders = tasks_new("upload", 1);
     order_start(changes);
     fs->changes = changes;
 }
@@ -327,6 +327,8 @@ void change_consider(struct change *change)
     if (when <= clock_now()) {
         change->running = true;
         fs->changes->running++;
+        /* Some of them wait for the journal, and not for the server. */
+        tasks_set_limit(fs->changes->uploaders, remote_link(fs->remote).requests * 5 / 4 + 1);
         tasks_add(fs->changes->uploaders, change_run, change);
     } else if (when != NEVER && (!change->timer_at || when < change->timer_at)) {
         change->timer_at = when;

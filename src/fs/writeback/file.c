@@ -91,6 +91,7 @@ static void describe_job(struct file_upload *upload, struct fs_call *call, struc
         .path = upload->path,
         .creates = change->record.flags & CHANGE_CREATES,
         .closes = true,
+        .flushes = true,
         .vouches = true,
         /* One who may write to a file may not always set its times. */
         .attribute_steps =

@@ -30,7 +30,7 @@ static int carry_out_mkdir(struct fs *fs, struct fs_call *call, struct change *c
     int error = change_checkpoint(change);
 
     if (!error)
-        error = core_change_name(fs, call, REMOTE_MKDIR, 0, path, NULL);
+        error = core_change_name(fs, call, REMOTE_MKDIR, REMOTE_FLUSH, path, NULL);
     if (error == -ENOENT && !(error = make_parents(fs, call, path)))
         return -EAGAIN;
     /* Both sides have made it: its entries are now those of both. */
@@ -58,7 +58,7 @@ static int carry_out_dirtime(struct fs *fs, struct fs_call *call, struct change 
     int error = change_checkpoint(change);
 
     if (!error)
-        error = core_set_directory_mtime(fs, call, path, 0, change->record.time);
+        error = core_set_directory_mtime(fs, call, path, REMOTE_FLUSH, change->record.time);
     /* A directory's time is not worth a report, nor holding anything up for. */
     change->overruled = error && !is_unanswered(error);
     return change->overruled ? 0 : error;
@@ -82,8 +82,8 @@ static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change 
             return overrule(change, path);
     }
     if (!error)
-        error = directory ? remove_directory(fs, call, 0, path)
-                          : core_change_name(fs, call, REMOTE_UNLINK, 0, path, NULL);
+        error = directory ? remove_directory(fs, call, REMOTE_FLUSH, path)
+                          : core_change_name(fs, call, REMOTE_UNLINK, REMOTE_FLUSH, path, NULL);
     if (error == -ENOTEMPTY || (directory && error == -ENOTDIR))
         return overrule(change, path);
     /* With our copy gone, the other side's file is what has the name. */
@@ -130,7 +130,7 @@ static int keep_as_conflict(struct fs *fs, struct fs_call *call, const struct ch
         return error;
 
     g_autofree char *copy = diverted_path(record->to, diverted_at);
-    error = core_change_name(fs, call, REMOTE_RENAME, 0, record->silly, copy);
+    error = core_change_name(fs, call, REMOTE_RENAME, REMOTE_FLUSH, record->silly, copy);
     if (!error)
         conflict_report(fs, "rename", record->to, diverted_at);
     return error;
@@ -138,7 +138,7 @@ static int keep_as_conflict(struct fs *fs, struct fs_call *call, const struct ch
 
 static int recover(struct fs *fs, struct fs_call *call, const struct change_record *record)
 {
-    int error = rename_recover(fs, call, record, 0);
+    int error = rename_recover(fs, call, record, REMOTE_FLUSH);
 
     return error == -EEXIST ? keep_as_conflict(fs, call, record) : error;
 }
@@ -169,7 +169,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     bool unchanged = true;
     bool replaces = false;
     bool arrived = false;
-    bool finished;
+    bool finished = true;
     struct attr attr;
 
     record.path = from;
@@ -200,7 +200,10 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     g_autofree char *to = diverted_path(change->on_server.to, progress->victim.diverted_at);
     record.to = to;
     record.silly = replaces ? record.silly : NULL;
-    error = rename_on_server(fs, call, &record, 0, &finished);
+    error =
+        replaces ? rename_replace(fs, call, &record, change->victim, REMOTE_FLUSH) : -REMOTE_EHELD;
+    if (error == -REMOTE_EHELD)
+        error = rename_on_server(fs, call, &record, REMOTE_FLUSH, &finished);
     if (error == -ENOENT && !(error = make_parents(fs, call, to)))
         return -EAGAIN;
     return error == -EEXIST || (!error && !finished) ? -EAGAIN : error;

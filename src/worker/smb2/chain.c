@@ -1,0 +1,477 @@
+/*
+ * Takes a chain through rounds of messages until every step is done or one has failed.
+ *
+ * Windows fails a part of a compound that would have to wait, and other servers have other limits.
+ * Such a step has not been served: it and those behind it are sent again, one at a time. If the
+ * CLOSE behind it has gone through, the file is opened again first.
+ */
+#include "chain.h"
+
+#include <string.h>
+
+/* After so many, a server that keeps closing the file half way gets an error. */
+#define REDONE_MAX 3
+
+static GQueue waiting;      /* chains that are ready for their next round */
+static unsigned in_flight;  /* steps whose answers are going to bring credits */
+static bool lacks_file_ids; /* the server does not tell them in its reply to a CREATE */
+
+static void step_free(struct step *step)
+{
+    g_queue_unlink(&step->chain->steps, &step->link);
+    packet_release(&step->packet);
+    if (step->input)
+        g_bytes_unref(step->input);
+    g_free(step);
+}
+
+static void clear_steps(struct chain *chain)
+{
+    while (chain->steps.head)
+        step_free(chain->steps.head->data);
+}
+
+/* `before` is NULL for the end. */
+static struct step *insert(struct chain *chain, struct step *before, struct step step)
+{
+    struct step *added = g_memdup2(&step, sizeof(step));
+
+    added->chain = chain;
+    added->link = (GList){.data = added};
+    g_queue_insert_before_link(&chain->steps, before ? &before->link : NULL, &added->link);
+    return added;
+}
+
+static void clear_results(struct chain *chain)
+{
+    if (!chain->finished)
+        return;
+    clear_steps(chain);
+    chain->finished = chain->reopens = chain->closed_with_facts = false;
+    chain->status = 0;
+    chain->suspect = NULL;
+}
+
+struct step *chain_add(struct chain *chain, struct step step)
+{
+    clear_results(chain);
+    return insert(chain, NULL, step);
+}
+
+static const struct step IDENTIFY = {
+    .command = SMB2_QUERY_INFO,
+    .type = INFO_OF_FILE,
+    .class = FILE_ALL_INFORMATION,
+    .room = SMALL_ROOM,
+};
+
+static void insert_open(struct chain *chain, struct step *before)
+{
+    struct step step = {.command = SMB2_CREATE};
+
+    step.input = encode_create_input(chain->opening.path, &step.length);
+    if (!step.input) {
+        chain->status = STATUS_OBJECT_NAME_INVALID;
+        chain->failed = SMB2_CREATE;
+        return;
+    }
+    insert(chain, before, step);
+    if (lacks_file_ids)
+        insert(chain, before, IDENTIFY);
+}
+
+void chain_open(struct chain *chain, struct opening opening)
+{
+    clear_results(chain);
+    chain->opening = opening;
+    if (!chain->file->open)
+        insert_open(chain, NULL);
+}
+
+void chain_close(struct chain *chain)
+{
+    chain_add(chain, (struct step){.command = SMB2_CLOSE});
+}
+
+void chain_identify(struct chain *chain)
+{
+    chain_add(chain, IDENTIFY);
+}
+
+struct step *chain_set(struct chain *chain, uint8_t class, struct bytes value)
+{
+    return chain_add(chain, (struct step){.command = SMB2_SET_INFO,
+                                          .class = class,
+                                          .input = g_bytes_new(value.start, value.length)});
+}
+
+int chain_error(const struct chain *chain)
+{
+    return session_status_error(chain->status);
+}
+
+const struct step *chain_find(const struct chain *chain, enum smb2_command command, unsigned n)
+{
+    FOR_EACH_STEP(step, chain) {
+        if (step->command == command && n-- == 0)
+            return step;
+    }
+    return NULL;
+}
+
+uint32_t chain_bytes_read(const struct chain *chain)
+{
+    const struct step *first = chain_find(chain, SMB2_READ, 0);
+    uint32_t bytes = 0;
+
+    FOR_EACH_STEP(step, chain) {
+        if (step->command == SMB2_READ && step->done && step->offset == first->offset + bytes)
+            bytes += step->length;
+    }
+    return bytes;
+}
+
+static void end_call(struct chain *chain, int error)
+{
+    struct call *call = chain->call;
+    bool is_own = chain->file == &chain->own[0] || chain->file == &chain->own[1];
+
+    INVARIANT(!chain->own[0].open && !chain->own[1].open);
+    call->reply.flags |= !is_own && chain->file->open ? REPLY_HANDLE_OPEN : 0;
+    clear_steps(chain);
+    g_free(chain->state);
+    g_free(chain);
+    call_finish(call, error);
+}
+
+static void run(struct chain *chain, continuation *then)
+{
+    int outcome = then(chain);
+
+    if (outcome != CHAIN_SENT)
+        end_call(chain, outcome);
+}
+
+void chain_begin(struct call *call, struct file *handle, continuation *first)
+{
+    struct chain *chain = g_new0(struct chain, 1);
+
+    chain->call = call;
+    chain->file = handle ? handle : &chain->own[0];
+    chain->in_steps = call->request.flags & WIRE_IN_STEPS;
+    chain->waiting.data = chain;
+    run(chain, first);
+}
+
+int chain_send(struct chain *chain, continuation *then)
+{
+    clear_results(chain);
+    chain->then = then;
+    /* A call that is under way goes before those that have not begun. */
+    if (chain->sent_at)
+        g_queue_push_head_link(&waiting, &chain->waiting);
+    else
+        g_queue_push_tail_link(&waiting, &chain->waiting);
+    return CHAIN_SENT;
+}
+
+/* Keeps `length` bytes in a transfer, and puts the rest into a step behind it. */
+static void split(struct step *step, uint32_t length)
+{
+    insert(step->chain, step_next(step),
+           (struct step){.command = step->command,
+                         .offset = step->offset + length,
+                         .length = step->length - length,
+                         .data = step->data + length});
+    step->length = length;
+}
+
+static void fail(struct step *step, uint32_t status)
+{
+    struct chain *chain = step->chain;
+
+    step->status = status;
+    if (step->optional || chain->status)
+        return;
+    chain->status = status;
+    chain->failed = step->command;
+}
+
+static void take_facts(struct step *step, struct file_facts facts)
+{
+    struct file *file = step->chain->file;
+
+    if (!step->chain->reopens)
+        file->facts = facts;
+    else if (!attr_same_file(&facts.attr, &file->facts.attr))
+        fail(step, STATUS_FILE_INVALID);
+}
+
+static void take_open(struct step *step)
+{
+    struct chain *chain = step->chain;
+    struct file *file = chain->file;
+    struct opened opened;
+    usec_t now = clock_now();
+
+    /* Only the end of the connection can close a handle whose id is unknown. */
+    if (!parse_create_reply(&step->packet.answer, &opened))
+        ipc_report_loss();
+    file->open = true;
+    file->id = opened.file;
+    file->written = chain->reopens ? file->written : chain->opening.creates;
+    /* A program on the server itself breaks no oplock, so it counts for one round trip only. */
+    file->exclusive_until = opened.has_oplock ? now + (now - chain->sent_at) : 0;
+    lacks_file_ids |= !opened.tells_id;
+    take_facts(step, opened.facts);
+}
+
+static void take_close(struct step *step)
+{
+    struct chain *chain = step->chain;
+
+    chain->file->open = false;
+    if (!step->status)
+        chain->closed_with_facts = parse_close_reply(&step->packet.answer, &chain->closed);
+    if (!step->status || !chain->file->written)
+        return;
+    if (chain->call->request.op != REMOTE_MKDIR)
+        chain->call->reply.flags |= REPLY_CLOSE_FAILED;
+    fail(step, step->status);
+}
+
+/* False if the reply makes no sense. */
+static bool take_output(struct step *step)
+{
+    const struct answer *answer = &step->packet.answer;
+    struct file_facts facts;
+    uint32_t taken;
+
+    if (step->command == SMB2_WRITE) {
+        if (!parse_write_reply(answer, step->length, &taken))
+            return false;
+        if (taken < step->length)
+            split(step, taken);
+        return true;
+    }
+    if (!step->packet.room)
+        return true;
+    if (!parse_output(step->command, answer, &step->output) ||
+        step->output.length > step->packet.room)
+        return false;
+    if (step->command == SMB2_READ) {
+        step->length = step->output.length;
+        if (step->length)
+            memcpy(step->data, step->output.start, step->length);
+    } else if (step->command == SMB2_QUERY_INFO && step->type == INFO_OF_FILE) {
+        if (!parse_file_information(step->output, &facts))
+            return false;
+        take_facts(step, facts);
+    }
+    return true;
+}
+
+/* Whether the status only says that there is nothing more. */
+static bool is_end(const struct step *step)
+{
+    if (step->command == SMB2_QUERY_DIRECTORY)
+        return step->status == STATUS_NO_MORE_FILES || step->status == STATUS_NO_SUCH_FILE;
+    return step->command == SMB2_READ && step->status == STATUS_END_OF_FILE;
+}
+
+static void take_answer(struct step *step)
+{
+    /* The name at the end of FileAllInformation may not fit, and is not needed. */
+    if (step->command == SMB2_QUERY_INFO && step->status == STATUS_BUFFER_OVERFLOW)
+        step->status = 0;
+    step->done = true;
+    if (step->command == SMB2_WRITE ||
+        (step->command == SMB2_SET_INFO && step->class == FILE_END_OF_FILE_INFORMATION))
+        step->chain->file->written = true;
+    if (step->command == SMB2_CLOSE)
+        take_close(step);
+    else if (is_end(step))
+        step->length = 0;
+    else if (step->status)
+        fail(step, step->status);
+    else if (step->command == SMB2_CREATE)
+        take_open(step);
+    else if (!take_output(step))
+        fail(step, STATUS_INTERNAL_ERROR);
+}
+
+static bool is_followed_by_success(const struct step *step)
+{
+    while (!step->was_last) {
+        step = step_next(step);
+        if (!step->status)
+            return true;
+    }
+    return false;
+}
+
+/* `earlier` is the last status other than 0 in the same round. A failure may be passed along. */
+static bool was_not_served(const struct step *step, uint32_t earlier)
+{
+    uint32_t status = step->status;
+
+    if (!step->in_compound || !status || is_end(step))
+        return false;
+    if (status == STATUS_INTERNAL_ERROR || status == STATUS_FILE_CLOSED || status == earlier)
+        return true;
+    /* Whatever its status, such a CLOSE may have left the file open. */
+    if (earlier && step->command == SMB2_CLOSE)
+        return true;
+    return (status == STATUS_NOT_SUPPORTED || status == STATUS_INVALID_PARAMETER) &&
+           !is_followed_by_success(step);
+}
+
+static void learn_from(const struct step *step)
+{
+    struct chain *chain = step->chain;
+
+    if (!step->status)
+        message_note_success(step);
+    if (step != chain->suspect)
+        return;
+    /* Only this status says that the step's place in the compound was at fault. */
+    if (step->status != chain->suspect_status)
+        message_note_refusal(step->command, chain->suspect_was_last ||
+                                                chain->suspect_status != STATUS_INTERNAL_ERROR);
+    chain->suspect = NULL;
+}
+
+static void plan_to_redo(struct chain *chain, struct step *first)
+{
+    chain->in_steps = true;
+    for (struct step *step = first; step; step = step_next(step)) {
+        packet_release(&step->packet);
+        step->done = false;
+    }
+    if (chain->file->open || first->command == SMB2_CREATE)
+        return;
+    if (++chain->redone > REDONE_MAX) {
+        fail(first, STATUS_INTERNAL_ERROR);
+        return;
+    }
+    chain->reopens = true;
+    chain->closed_with_facts = false;
+    insert_open(chain, first);
+}
+
+static void take_round(struct chain *chain)
+{
+    struct step *redo = NULL;
+    uint32_t earlier = 0;
+
+    FOR_EACH_STEP(step, chain) {
+        if (step->done)
+            continue;
+        /* The rest of a short write, behind which the compound has gone on. */
+        if (!step->packet.request) {
+            if (!redo && step_next(step) && step_next(step)->packet.request)
+                redo = step;
+            continue;
+        }
+        if (was_not_served(step, earlier)) {
+            if (!redo && !earlier) {
+                chain->suspect = step;
+                chain->suspect_status = step->status;
+                chain->suspect_was_last = step->was_last;
+            }
+            redo = redo ? redo : step;
+        } else if (!redo || step->command == SMB2_CLOSE) {
+            learn_from(step);
+            take_answer(step);
+        }
+        earlier = step->status ? step->status : earlier;
+    }
+    if (redo && !chain->status)
+        plan_to_redo(chain, redo);
+}
+
+/* After a failure, only a CLOSE of an open file is left to do. */
+static struct step *next_step(struct chain *chain)
+{
+    FOR_EACH_STEP(step, chain) {
+        bool closes = step->command == SMB2_CLOSE;
+
+        if (step->done || (closes && !chain->file->open) || (chain->status && !closes))
+            continue;
+        packet_release(&step->packet);
+        return step;
+    }
+    return NULL;
+}
+
+static void step_answered(struct packet *packet)
+{
+    struct step *step = (struct step *)((char *)packet - offsetof(struct step, packet));
+    struct chain *chain = step->chain;
+
+    if (packet->answer.status == STATUS_PENDING) {
+        if (chain->on_pending)
+            chain->on_pending(chain);
+        return;
+    }
+    step->status = packet->answer.status;
+    in_flight -= step->command != SMB2_CHANGE_NOTIFY;
+    if (step->in_compound)
+        chain->call->reply.flags |= REPLY_WAS_COMPOUND;
+    if (--chain->unanswered)
+        return;
+    take_round(chain);
+    g_queue_push_head_link(&waiting, &chain->waiting);
+}
+
+static unsigned send_message(struct step *first)
+{
+    struct chain *chain = first->chain;
+
+    for (struct step *step = first; step; step = step_next(step)) {
+        uint32_t fitting = step_fit(step);
+
+        if (step_is_transfer(step) && fitting < step->length)
+            split(step, fitting);
+    }
+
+    unsigned count = message_send(first, !in_flight, step_answered);
+    chain->unanswered += count;
+    in_flight += first->command == SMB2_CHANGE_NOTIFY ? 0 : count;
+    return count;
+}
+
+/* False if it has to wait for credits. */
+static bool send_round(struct chain *chain, struct step *step)
+{
+    unsigned count = send_message(step);
+
+    if (!count && !in_flight) {
+        message_note_shortage();
+        count = send_message(step);
+    }
+    if (!count)
+        return false;
+    chain->sent_at = clock_now();
+    chain->call->reply.trips++;
+    while (count == 1 && step_is_transfer(step) && (step = step_next(step)) &&
+           step_is_transfer(step))
+        count = send_message(step);
+    return true;
+}
+
+void chains_pump(void)
+{
+    for (GList *link; (link = g_queue_pop_head_link(&waiting));) {
+        struct chain *chain = link->data;
+        struct step *step = next_step(chain);
+
+        if (!step) {
+            chain->finished = true;
+            run(chain, chain->then);
+        } else if (!send_round(chain, step)) {
+            g_queue_push_head_link(&waiting, link);
+            return;
+        }
+    }
+}

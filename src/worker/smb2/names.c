@@ -1,0 +1,234 @@
+/* The operations on names. Each takes one message unless something is in its way. */
+#include <string.h>
+
+#include "cifscache/path.h"
+#include "private.h"
+
+/* Windows wants this much, even for a name of one letter. */
+#define RENAME_BYTES_MIN 24
+
+struct removal {
+    uint32_t options;
+    uint32_t dos; /* if not 0, the attributes from which the read-only mark was cleared */
+    int error;
+};
+
+static int succeed(struct chain *chain G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+/* A directory can be flushed only by one who may add to it, and not on every server. */
+static void add_flush(struct chain *chain)
+{
+    chain_add(chain, (struct step){.command = SMB2_FLUSH, .optional = true});
+}
+
+int flush_directory(struct chain *chain)
+{
+    const struct call *call = chain->call;
+
+    if (!(call->request.flags & REMOTE_FLUSH))
+        return 0;
+    g_free(chain->state);
+    chain->state = path_parent(*call->to ? call->to : call->path);
+    chain->file = &chain->own[1];
+    chain_open(chain, (struct opening){chain->state, ACCESS_WRITE_DATA, MUST_BE_DIRECTORY, 0, 0});
+    add_flush(chain);
+    chain_close(chain);
+    return chain_send(chain, succeed);
+}
+
+/* Whether the chain has failed only for want of the right to flush, and is to go without. */
+static bool drops_flush(struct chain *chain)
+{
+    struct wire_request *request = &chain->call->request;
+    bool drops = request->flags & REMOTE_FLUSH && chain->status == STATUS_ACCESS_DENIED &&
+                 chain->failed == SMB2_CREATE;
+
+    if (drops)
+        request->flags &= ~REMOTE_FLUSH;
+    return drops;
+}
+
+static void open_directory(struct chain *chain, uint32_t access, bool creates)
+{
+    const struct call *call = chain->call;
+
+    access |= call->request.flags & REMOTE_FLUSH ? ACCESS_WRITE_DATA : 0;
+    chain_open(chain, (struct opening){call->path, access, MUST_BE_DIRECTORY, creates, false});
+}
+
+static int close_directory(struct chain *chain, continuation *then)
+{
+    if (chain->call->request.flags & REMOTE_FLUSH)
+        add_flush(chain);
+    chain_close(chain);
+    return chain_send(chain, then);
+}
+
+static int end_set_mtime(struct chain *chain)
+{
+    return drops_flush(chain) ? start_set_mtime(chain) : end_with_status(chain);
+}
+
+int start_set_mtime(struct chain *chain)
+{
+    open_directory(chain, ACCESS_WRITE_ATTRIBUTES, false);
+    add_mtime(chain, false);
+    return close_directory(chain, end_set_mtime);
+}
+
+static int end_mkdir(struct chain *chain)
+{
+    if (drops_flush(chain))
+        return start_mkdir(chain);
+    if (chain->status == STATUS_DELETE_PENDING)
+        return -EBUSY;
+    return chain->status && chain->failed != SMB2_CREATE ? 0 : end_with_status(chain);
+}
+
+int start_mkdir(struct chain *chain)
+{
+    open_directory(chain, 0, true);
+    return close_directory(chain, end_mkdir);
+}
+
+static int close_and_send(struct chain *chain, continuation *then)
+{
+    chain_close(chain);
+    return chain_send(chain, then);
+}
+
+/* A symlink is removed or renamed itself, and some servers must be asked for that. */
+static bool retries_on_link(struct chain *chain)
+{
+    struct removal *removal = chain->state;
+    bool retries = chain->status == STATUS_STOPPED_ON_SYMLINK && !removal->options;
+
+    removal->options |= retries ? OPEN_REPARSE_POINT : 0;
+    return retries;
+}
+
+static int remove_once(struct chain *chain);
+
+static int report_removal(struct chain *chain)
+{
+    return ((struct removal *)chain->state)->error;
+}
+
+static int take_unmarking(struct chain *chain)
+{
+    return chain->status ? report_removal(chain) : remove_once(chain);
+}
+
+static void open_for_attributes(struct chain *chain)
+{
+    chain_open(chain, (struct opening){.path = chain->call->path, ACCESS_WRITE_ATTRIBUTES});
+}
+
+/* A server deletes nothing that is marked read-only, so the mark is cleared first. */
+static int unmark(struct chain *chain)
+{
+    struct removal *removal = chain->state;
+    uint32_t dos = chain->file->facts.dos;
+
+    if (chain->status || !(dos & DOS_READONLY))
+        return close_and_send(chain, report_removal);
+    removal->dos = dos;
+    add_attributes(chain, dos & ~DOS_READONLY);
+    return close_and_send(chain, take_unmarking);
+}
+
+static int take_removal(struct chain *chain)
+{
+    struct removal *removal = chain->state;
+    /* Samba deletes at the close, and may find only then that it cannot. */
+    const struct step *close = chain_find(chain, SMB2_CLOSE, 0);
+    uint32_t status = chain->status ? chain->status : close->status;
+
+    if (!status)
+        return flush_directory(chain);
+    if (retries_on_link(chain))
+        return remove_once(chain);
+    if (status == STATUS_PATH_NOT_COVERED)
+        return ask_for_referral(chain);
+    removal->error = session_status_error(status);
+    if (removal->dos) {
+        open_for_attributes(chain);
+        add_attributes(chain, removal->dos);
+        return close_and_send(chain, report_removal);
+    }
+    if (removal->error != -EACCES)
+        return removal->error;
+    open_for_attributes(chain);
+    return chain_send(chain, unmark);
+}
+
+static int remove_once(struct chain *chain)
+{
+    const struct removal *removal = chain->state;
+    uint32_t kind = chain->call->request.op == REMOTE_RMDIR ? MUST_BE_DIRECTORY : MUST_BE_FILE;
+    const uint8_t deletes = true;
+
+    chain_open(chain,
+               (struct opening){chain->call->path, ACCESS_DELETE, kind | removal->options, 0, 0});
+    chain_set(chain, FILE_DISPOSITION_INFORMATION, BYTES_OF(deletes));
+    return close_and_send(chain, take_removal);
+}
+
+int start_remove(struct chain *chain)
+{
+    chain->state = g_new0(struct removal, 1);
+    return remove_once(chain);
+}
+
+static int rename_once(struct chain *chain);
+
+static int take_rename(struct chain *chain)
+{
+    uint32_t status = chain->status;
+    bool is_held = status == STATUS_ACCESS_DENIED || status == STATUS_SHARING_VIOLATION ||
+                   status == STATUS_DELETE_PENDING;
+
+    if (!status)
+        return flush_directory(chain);
+    if (retries_on_link(chain))
+        return rename_once(chain);
+    if (chain->failed == SMB2_CREATE)
+        return end_with_status(chain);
+    if (is_held && chain->call->request.flags & REMOTE_REPLACE)
+        return -REMOTE_EHELD;
+    if (status == STATUS_DELETE_PENDING)
+        return -EBUSY;
+    return status == STATUS_PATH_NOT_COVERED ? -EXDEV : chain_error(chain);
+}
+
+static int rename_once(struct chain *chain)
+{
+    const struct call *call = chain->call;
+    const struct removal *removal = chain->state;
+    g_autoptr(GBytes) name = path_encode(call->to);
+
+    if (!name || !*call->to)
+        return -EINVAL;
+
+    size_t name_bytes = g_bytes_get_size(name);
+    const struct file_rename_information head = {
+        .replaces = !!(call->request.flags & REMOTE_REPLACE),
+        .name_bytes = htole32(name_bytes),
+    };
+    size_t size = MAX(sizeof(head) + name_bytes, RENAME_BYTES_MIN);
+    g_autofree uint8_t *value = g_malloc0(size);
+    memcpy(value, &head, sizeof(head));
+    memcpy(value + sizeof(head), g_bytes_get_data(name, NULL), name_bytes);
+    chain_open(chain, (struct opening){call->path, ACCESS_DELETE, removal->options, 0, 0});
+    chain_set(chain, FILE_RENAME_INFORMATION, (struct bytes){value, size});
+    return close_and_send(chain, take_rename);
+}
+
+int start_rename(struct chain *chain)
+{
+    chain->state = g_new0(struct removal, 1);
+    return rename_once(chain);
+}

@@ -1,0 +1,203 @@
+/* The operations that change nothing. */
+#include <malloc.h>
+
+#include "private.h"
+
+/* About 9,000 entries. A longer listing is fetched again, with its directory held open. */
+#define LISTING_ROOM (UINT32_C(1) << 20)
+#define LONG_LISTING_ROOM (UINT32_C(2) << 20)
+#define SLOW_LISTING 100   /* entries; such a listing takes too long to measure the link by */
+#define LARGE_LISTING 2000 /* entries; after such a listing, free memory goes back to the system   \
+                            */
+
+int end_with_status(struct chain *chain)
+{
+    return chain->status == STATUS_PATH_NOT_COVERED ? ask_for_referral(chain) : chain_error(chain);
+}
+
+static int report_attr(struct chain *chain)
+{
+    chain->call->reply.attr = chain->status ? (struct attr){0} : chain->file->facts.attr;
+    return end_with_status(chain);
+}
+
+int start_stat(struct chain *chain)
+{
+    chain_open(chain, (struct opening){.path = chain->call->path});
+    chain_close(chain);
+    return chain_send(chain, report_attr);
+}
+
+static int report_space(struct chain *chain)
+{
+    struct wire_reply *reply = &chain->call->reply;
+    const struct step *query = chain_find(chain, SMB2_CLOSE, 0)->link.prev->data;
+
+    if (chain->status)
+        return end_with_status(chain);
+    return parse_space(query->output, &reply->total_bytes, &reply->free_bytes) ? 0 : -EIO;
+}
+
+int start_statfs(struct chain *chain)
+{
+    chain_open(chain, (struct opening){.path = chain->call->path});
+    chain_add(chain, (struct step){.command = SMB2_QUERY_INFO,
+                                   .type = INFO_OF_FILESYSTEM,
+                                   .class = FILE_FS_FULL_SIZE_INFORMATION,
+                                   .room = SMALL_ROOM});
+    chain_close(chain);
+    return chain_send(chain, report_space);
+}
+
+static void open_to_read(struct chain *chain)
+{
+    chain_open(chain, (struct opening){chain->call->path, ACCESS_READ_DATA, MUST_BE_FILE, 0, 0});
+}
+
+int start_open(struct chain *chain)
+{
+    open_to_read(chain);
+    if (call_closes_file(chain->call))
+        chain_close(chain);
+    return chain_send(chain, report_attr);
+}
+
+static int take_data(struct chain *chain)
+{
+    struct call *call = chain->call;
+    struct attr attr = chain->file->facts.attr;
+    uint32_t bytes = chain_bytes_read(chain);
+    bool continues = call->reply.value;
+
+    if (chain->status)
+        return end_with_status(chain);
+    /* The size at the close shows an edit that the data may hold. */
+    if (chain->closed_with_facts)
+        attr.size = chain->closed.attr.size;
+    /* A file that has changed between two opens counts as ending there. */
+    if (continues && !attr_same_version(&attr, &call->reply.attr))
+        return 0;
+    call->reply.attr = attr;
+    call->reply.value += bytes;
+
+    /* A server may give less than was asked for, also before the end of the file. */
+    uint64_t reached = call->request.offset + call->reply.value;
+    bool has_more = bytes && call->reply.value < call->request.length && reached < attr.size;
+    return has_more ? start_read(chain) : 0;
+}
+
+int start_read(struct chain *chain)
+{
+    const struct call *call = chain->call;
+    uint32_t done = call->reply.value;
+
+    if (call->request.offset > INT64_MAX - call->request.length)
+        return -EFBIG;
+    open_to_read(chain);
+    if (call->request.length)
+        chain_add(chain, (struct step){.command = SMB2_READ,
+                                       .offset = call->request.offset + done,
+                                       .length = call->request.length - done,
+                                       .data = call->data + done});
+    if (call_closes_file(call))
+        chain_close(chain);
+    return chain_send(chain, take_data);
+}
+
+int start_close(struct chain *chain)
+{
+    chain_close(chain);
+    return chain_send(chain, end_with_status);
+}
+
+struct listing {
+    const struct call *call;
+    size_t entries;
+    int error;
+};
+
+static void add_entry(void *context, struct wire_record record, const char *name)
+{
+    struct listing *listing = context;
+
+    listing->entries++;
+    call_add_record(listing->call, WIRE_ENTRIES, record, name);
+}
+
+static void take_entries(struct listing *listing, const struct step *step)
+{
+    /* A reply counts too, so that one whose names are all invalid cannot go on for ever. */
+    listing->entries++;
+    if (!step->status && !parse_directory_information(step->output, add_entry, listing))
+        listing->error = -EIO;
+    else if (listing->entries > WIRE_LISTING_MAX)
+        listing->error = -EOVERFLOW;
+    ipc_flush_records();
+}
+
+static int end_listing(struct chain *chain)
+{
+    const struct listing *listing = chain->state;
+
+    if (listing->entries > SLOW_LISTING)
+        chain->call->reply.trips = 0;
+    if (listing->entries > LARGE_LISTING)
+        malloc_trim(0);
+    return listing->error;
+}
+
+static void add_query(struct chain *chain, uint32_t room)
+{
+    chain_open(chain,
+               (struct opening){chain->call->path, ACCESS_READ_DATA, MUST_BE_DIRECTORY, 0, 0});
+    chain_add(chain, (struct step){.command = SMB2_QUERY_DIRECTORY, .room = room});
+}
+
+static int take_part(struct chain *chain)
+{
+    struct listing *listing = chain->state;
+    const struct step *query = chain_find(chain, SMB2_QUERY_DIRECTORY, 0);
+
+    if (chain->status && !chain->file->open)
+        return end_with_status(chain);
+    listing->error = chain_error(chain);
+    if (!listing->error)
+        take_entries(listing, query);
+    if (listing->error || query->status) {
+        chain_close(chain);
+        return chain_send(chain, end_listing);
+    }
+    add_query(chain, LONG_LISTING_ROOM);
+    return chain_send(chain, take_part);
+}
+
+static int list_in_parts(struct chain *chain)
+{
+    add_query(chain, LONG_LISTING_ROOM);
+    return chain_send(chain, take_part);
+}
+
+/* Only a second query that finds nothing proves the first complete. */
+static int take_whole(struct chain *chain)
+{
+    if (chain->status)
+        return end_with_status(chain);
+    if (!chain_find(chain, SMB2_QUERY_DIRECTORY, 1)->status || chain->reopens)
+        return list_in_parts(chain);
+    take_entries(chain->state, chain_find(chain, SMB2_QUERY_DIRECTORY, 0));
+    return end_listing(chain);
+}
+
+int start_list(struct chain *chain)
+{
+    struct listing *listing = g_new0(struct listing, 1);
+
+    listing->call = chain->call;
+    chain->state = listing;
+    if (chain->in_steps || chain->call->request.flags & REMOTE_LONG)
+        return list_in_parts(chain);
+    add_query(chain, LISTING_ROOM);
+    chain_add(chain, (struct step){.command = SMB2_QUERY_DIRECTORY, .room = SMALL_ROOM});
+    chain_close(chain);
+    return chain_send(chain, take_whole);
+}

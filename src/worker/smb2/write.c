@@ -1,0 +1,289 @@
+/*
+ * A WRITE. remote.h says what the steps of its intent mean.
+ *
+ * A server cannot make a step depend on what an earlier one has found. So a change to a file that
+ * exists takes two messages, the first of which identifies the file. A new file takes one.
+ */
+#include "private.h"
+
+#define TICKS_PER_MICROSECOND 10
+#define ACCESS_TO_WRITE (ACCESS_WRITE_DATA | ACCESS_APPEND_DATA | ACCESS_WRITE_ATTRIBUTES)
+
+struct writing {
+    int error;    /* the outcome, while the file is being closed */
+    bool checked; /* it is the expected file */
+    bool was_open;
+    bool flushes_directory; /* in place of a file that may not be opened for a flush */
+};
+
+void add_mtime(struct chain *chain, bool optional)
+{
+    /* Whole microseconds, so that the result is the same as through the library. */
+    uint64_t time = smb2_time_from_ticks(chain->call->request.intent.mtime);
+    time = MAX(time - time % TICKS_PER_MICROSECOND, TICKS_PER_MICROSECOND);
+
+    const struct file_basic_information basic = {.accessed = htole64(time),
+                                                 .written = htole64(time)};
+    chain_set(chain, FILE_BASIC_INFORMATION, BYTES_OF(basic))->optional = optional;
+}
+
+void add_attributes(struct chain *chain, uint32_t dos)
+{
+    dos &= ~DOS_NORMAL;
+
+    const struct file_basic_information basic = {.attributes = htole32(dos ? dos : DOS_NORMAL)};
+    chain_set(chain, FILE_BASIC_INFORMATION, BYTES_OF(basic));
+}
+
+static void add_size(struct chain *chain, uint64_t size)
+{
+    uint64_t end = htole64(size);
+
+    chain_set(chain, FILE_END_OF_FILE_INFORMATION, BYTES_OF(end));
+}
+
+static bool changes_data(const struct wire_request *request)
+{
+    return request->length || request->intent.steps & (INTENT_CREATE | INTENT_CUT | INTENT_RESIZE);
+}
+
+static void add_changes(struct chain *chain)
+{
+    const struct writing *writing = chain->state;
+    const struct wire_request *request = &chain->call->request;
+    const struct remote_intent *intent = &request->intent;
+    const struct file *file = chain->file;
+    uint32_t dos = file->open ? file->facts.dos : 0;
+
+    if (intent->steps & INTENT_CUT && (intent->cut || !(intent->steps & INTENT_CREATE)))
+        add_size(chain, intent->cut);
+    if (request->length)
+        chain_add(chain, (struct step){.command = SMB2_WRITE,
+                                       .offset = request->offset,
+                                       .length = request->length,
+                                       .data = chain->call->data});
+    if (intent->steps & INTENT_RESIZE)
+        add_size(chain, intent->size);
+    bool is_written = changes_data(request) || (file->open && file->written);
+    /* The other bits must stay, and a write has set the archive bit since they were read. */
+    if (intent->steps & INTENT_SET_READONLY && intent->readonly != !!(dos & DOS_READONLY))
+        add_attributes(chain, (dos & ~DOS_READONLY) | (intent->readonly ? DOS_READONLY : 0) |
+                                  (is_written ? DOS_ARCHIVE : 0));
+    if (intent->steps & INTENT_SET_MTIME && chain->opening.access)
+        add_mtime(chain, intent->steps & INTENT_MTIME_IF_ALLOWED);
+    if (request->flags & REMOTE_FLUSH && !writing->flushes_directory)
+        chain_add(chain, (struct step){.command = SMB2_FLUSH, .optional = true});
+    if (call_closes_file(chain->call))
+        chain_close(chain);
+}
+
+/* The steps that some servers do not allow can still fail for a real reason. */
+static int error_of_optional_steps(const struct chain *chain)
+{
+    FOR_EACH_STEP(step, chain) {
+        bool unsupported =
+            step->status == STATUS_NOT_SUPPORTED || step->status == STATUS_INVALID_DEVICE_REQUEST;
+        int error = step->optional && !unsupported ? session_status_error(step->status) : 0;
+
+        if (step->command == SMB2_SET_INFO)
+            error = intent_mtime_error(&chain->call->request.intent, error);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+/*
+ * If Samba has stored no time of birth it reports the earliest of the other times, which a read can
+ * move as far as the mtime. Where it can store one, it has done so after a write.
+ */
+static int64_t born_by(const struct file *file, const struct file_facts *latest)
+{
+    if (latest->born != file->facts.born || (latest->born_may_be_derived && !file->written))
+        return 0;
+    return latest->born && latest->born_may_be_derived ? MAX(latest->born, latest->attr.mtime)
+                                                       : latest->born;
+}
+
+static int end_write(struct chain *chain)
+{
+    const struct writing *writing = chain->state;
+
+    if (writing->error || !writing->flushes_directory)
+        return writing->error;
+    return flush_directory(chain);
+}
+
+static int take_description(struct chain *chain)
+{
+    struct wire_reply *reply = &chain->call->reply;
+    struct attr written = reply->attr;
+
+    if (chain->status)
+        return chain_error(chain);
+    reply->attr = chain->file->facts.attr;
+    return attr_same_file(&reply->attr, &written) ? end_write(chain) : -ESTALE;
+}
+
+static int report_final_version(struct chain *chain)
+{
+    struct wire_reply *reply = &chain->call->reply;
+
+    if (!intent_changes_file(&chain->call->request.intent, chain->call->request.length) &&
+        !chain->file->written)
+        return end_write(chain);
+    reply->born_by = 0;
+    if (!chain->closed_with_facts) {
+        chain_open(chain, (struct opening){.path = chain->call->path});
+        chain_close(chain);
+        return chain_send(chain, take_description);
+    }
+    chain->closed.attr.id = reply->attr.id;
+    reply->attr = chain->closed.attr;
+    reply->born_by = born_by(chain->file, &chain->closed);
+    return end_write(chain);
+}
+
+static int check(struct chain *chain)
+{
+    const struct file_facts *facts = &chain->file->facts;
+
+    ((struct writing *)chain->state)->checked = true;
+    chain->call->reply.born_by = facts->born_may_be_derived ? 0 : facts->born;
+    return call_check_expected(chain->call, &facts->attr, facts->born);
+}
+
+/* A handle on the wrong file must not stay, unless other requests may be using it. */
+static int fail_and_close(struct chain *chain, int error)
+{
+    struct writing *writing = chain->state;
+
+    writing->error = error;
+    if (call_closes_file(chain->call) || (error == -ESTALE && !writing->was_open))
+        chain_close(chain);
+    return chain_send(chain, end_write);
+}
+
+static int open_file(struct chain *chain, uint32_t access);
+
+static int take_failed_open(struct chain *chain)
+{
+    struct writing *writing = chain->state;
+    struct call *call = chain->call;
+    unsigned steps = call->request.intent.steps;
+
+    /* Attributes can be set on a file that is read-only, and an mtime may not matter. */
+    if (chain->status == STATUS_ACCESS_DENIED && !changes_data(&call->request)) {
+        if (call->request.flags & REMOTE_FLUSH && !writing->flushes_directory) {
+            writing->flushes_directory = true;
+            return open_file(chain, steps & INTENT_ATTRIBUTE_STEPS ? ACCESS_WRITE_ATTRIBUTES : 0);
+        }
+        if (steps & INTENT_MTIME_IF_ALLOWED && !(steps & INTENT_SET_READONLY) &&
+            chain->opening.access)
+            return open_file(chain, 0);
+    }
+    call->reply.flags |= chain->reopens ? 0 : REPLY_UNTOUCHED;
+    if (chain->status == STATUS_DELETE_PENDING && steps & INTENT_CREATE)
+        return -EBUSY;
+    if (chain->status != STATUS_FILE_IS_A_DIRECTORY)
+        return end_with_status(chain);
+    call->reply.attr = (struct attr){.flags = ATTR_DIRECTORY};
+    return steps & INTENT_CREATE ? -EEXIST : -ESTALE;
+}
+
+static int take_changes(struct chain *chain)
+{
+    const struct writing *writing = chain->state;
+
+    if (chain->status && chain->failed == SMB2_CREATE)
+        return take_failed_open(chain);
+
+    int error = chain->status ? chain_error(chain) : error_of_optional_steps(chain);
+    if (!error && !writing->checked && (error = check(chain))) {
+        if (!intent_changes_file(&chain->call->request.intent, chain->call->request.length))
+            chain->call->reply.flags |= REPLY_UNTOUCHED;
+        return fail_and_close(chain, error);
+    }
+    if (error)
+        return error;
+    return chain->file->open ? 0 : report_final_version(chain);
+}
+
+static int take_identity(struct chain *chain)
+{
+    if (chain->status && chain->failed == SMB2_CREATE)
+        return take_failed_open(chain);
+
+    int error = chain->status ? chain_error(chain) : check(chain);
+    if (error) {
+        chain->call->reply.flags |= REPLY_UNTOUCHED;
+        return fail_and_close(chain, error);
+    }
+    add_changes(chain);
+    return chain_send(chain, take_changes);
+}
+
+/* Whether the file can be checked afterwards, or needs no check. */
+static bool goes_in_one(const struct wire_request *request)
+{
+    const struct remote_intent *intent = &request->intent;
+
+    if (intent->steps & INTENT_CREATE || !intent_changes_file(intent, request->length))
+        return true;
+    return intent->steps & INTENT_BY_NAME && !(intent->steps & INTENT_SET_READONLY);
+}
+
+static int open_file(struct chain *chain, uint32_t access)
+{
+    const struct call *call = chain->call;
+
+    chain_open(chain, (struct opening){
+                          .path = call->path,
+                          .access = access,
+                          .options = MUST_BE_FILE,
+                          .creates = call->request.intent.steps & INTENT_CREATE,
+                          .wants_oplock = call->request.flags & REMOTE_APPEND_FOLLOWS,
+                      });
+    if (!goes_in_one(&call->request))
+        return chain_send(chain, take_identity);
+    add_changes(chain);
+    return chain_send(chain, take_changes);
+}
+
+/* Whether the request needs to know the version that the file has now. */
+static bool needs_query(const struct chain *chain)
+{
+    const struct wire_request *request = &chain->call->request;
+    const struct file *file = chain->file;
+    bool only_identifies = !request->intent.steps && !request->length &&
+                           !(request->flags & (REMOTE_ONCE | REMOTE_FLUSH));
+
+    if (!file->written && clock_now() < file->exclusive_until)
+        return false;
+    return only_identifies || request->intent.steps & INTENT_IF_UNCHANGED;
+}
+
+int start_write(struct chain *chain)
+{
+    const struct wire_request *request = &chain->call->request;
+    const struct remote_intent *intent = &request->intent;
+    struct writing *writing = g_new0(struct writing, 1);
+
+    chain->state = writing;
+    writing->was_open = chain->file->open;
+    if (request->offset > INT64_MAX - request->length || intent->cut > INT64_MAX ||
+        intent->size > INT64_MAX) {
+        chain->call->reply.flags |= REPLY_UNTOUCHED;
+        return fail_and_close(chain, -EFBIG);
+    }
+    if (!writing->was_open) {
+        bool needs_less = intent_sets_only_attributes(intent, request->length) &&
+                          !(request->flags & REMOTE_FLUSH);
+
+        return open_file(chain, needs_less ? ACCESS_WRITE_ATTRIBUTES : ACCESS_TO_WRITE);
+    }
+    chain_open(chain, (struct opening){chain->call->path, ACCESS_TO_WRITE, MUST_BE_FILE, 0, 0});
+    if (needs_query(chain))
+        chain_identify(chain);
+    return chain_send(chain, take_identity);
+}
