@@ -32,7 +32,9 @@ static bool needs_another(const struct pool *pool, const struct census *census, 
 static unsigned useful_logins(const struct pool *pool, const struct census *census, usec_t now)
 {
     if (!census->ready) {
-        bool is_wanted = pool->jobs || pool_is_home(pool) || watch_is_due(pool, now);
+        /* An offline pool gets no jobs, so it has to find out by itself that it is back. */
+        bool is_wanted = pool->jobs || pool_is_home(pool) || watch_is_due(pool, now) ||
+                         pool->health.state != REMOTE_ONLINE;
 
         /* While nothing is proven, logins.c lets a second login overtake one that hangs. */
         return is_wanted && (!census->joining || !pool->logins.proven_at);
@@ -81,8 +83,10 @@ static struct worker *start_worker(struct pool *pool, usec_t now)
     if (!error)
         error = spawner_spawn(&remote->spawner, worker->slot, &login, &worker->ipc);
     explicit_bzero(&login, sizeof(login));
-    if (!error)
+    if (!error) {
+        worker->backend = remote->backend;
         return worker;
+    }
     if (worker)
         worker_free(worker);
     health_login_failed(pool, LOGIN_NO_WORKER, error, now);

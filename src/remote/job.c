@@ -295,6 +295,15 @@ void jobs_end_timed_out(struct pool *pool, usec_t now)
     }
 }
 
+struct job *jobs_first_queued(struct pool *pool)
+{
+    FOR_EACH_QUEUE(queue, pool) {
+        if (queue->head)
+            return queue->head->data;
+    }
+    return NULL;
+}
+
 unsigned jobs_queued(const struct pool *pool)
 {
     return pool->jobs - pool->link.flights;

@@ -25,8 +25,10 @@ unsigned pool_depth(const struct pool *pool)
 
 bool job_is_suspect(const struct job *job)
 {
-    return job->losses + job->crashes >= SUSPECT_AFTER_LOSSES &&
-           job->pool->health.answered_at[job->request.op] < job->first_lost_at;
+    /* A bad link breaks connections too, so one answer since then clears the others. */
+    return job->crashes >= SUSPECT_AFTER_LOSSES ||
+           (job->losses + job->crashes >= SUSPECT_AFTER_LOSSES &&
+            job->pool->health.answered_at[job->request.op] < job->first_lost_at);
 }
 
 bool worker_can_take(const struct worker *worker, const struct job *job)

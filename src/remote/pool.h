@@ -137,6 +137,7 @@ struct worker {
     usec_t heard_at;
     usec_t worked_at; /* when it logged in, or last finished a job */
     struct ipc ipc;
+    enum backend backend; /* what it was told to use */
     bool for_watch; /* the library backend needs a connection for that alone */
     enum loss loss;
     unsigned capacity;
@@ -379,6 +380,7 @@ void jobs_readmit(struct pool *pool);
 bool job_has_timed_out(const struct job *job, usec_t now);
 /* Fails the queued jobs that have timed out, which might otherwise wait long for a worker. */
 void jobs_end_timed_out(struct pool *pool, usec_t now);
+struct job *jobs_first_queued(struct pool *pool);
 unsigned jobs_queued(const struct pool *pool);
 
 /* barrier.c */

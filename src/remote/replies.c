@@ -9,9 +9,11 @@
 #define MESSAGES_AT_ONCE 32
 
 /* Samba's private calls have misbehaved. Returns whether the library is tried instead. */
-static bool fall_back(struct remote *remote)
+static bool fall_back(const struct worker *worker)
 {
-    if (remote->config->backend != BACKEND_AUTO || remote->smb2_is_proven)
+    struct remote *remote = worker->pool->remote;
+
+    if (worker->backend != BACKEND_AUTO || remote->smb2_is_proven)
         return false;
     if (remote->backend != BACKEND_LIBRARY)
         log_warning("this build of Samba fails a check, so the slower library backend is used");
@@ -24,7 +26,7 @@ static void fail_login(struct worker *worker, enum wire_outcome outcome, int err
     struct pool *pool = worker->pool;
 
     worker_kill(worker, LOSS_RETIRED, now);
-    if (outcome != LOGIN_BAD_SAMBA || !fall_back(pool->remote))
+    if (outcome != LOGIN_BAD_SAMBA || !fall_back(worker))
         health_login_failed(pool, outcome, error, now);
 }
 
@@ -161,7 +163,7 @@ static bool take_job_message(struct job *job, struct message *message, struct bu
         message_clear(&job->referral);
         job->referral = *message;
         *message = (struct message){0};
-        return true;
+        return job->server_path;
     case WIRE_DONE:
         if (message->reply.value > job_bytes(job))
             return false;

@@ -89,7 +89,10 @@ void job_route(struct remote *remote, struct job *job)
     struct pool *pool = find_pool(remote, job->server_path, UINT_MAX);
 
     job_assign(job, pool);
-    pool->route.used_at = job->submitted_at;
+    FOR_EACH_POOL(crossed, remote) {
+        if (path_below(job->server_path, crossed->route.link))
+            crossed->route.used_at = MAX(crossed->route.used_at, job->submitted_at);
+    }
     if (job->server_to && find_pool(remote, job->server_to, UINT_MAX) != pool)
         job_finish(remote, job, -EXDEV);
     else
@@ -160,7 +163,7 @@ static char *locate_link(const struct pool *pool, struct message *referral)
         char **target_folder = &g_array_index(referral->targets, struct target, i).folder;
         g_autofree char *start = *target_folder;
 
-        *target_folder = path_join(start, above + 1);
+        *target_folder = path_join(start, above + (*above == '/'));
     }
     return above ? g_strdup(pool->route.link) : NULL;
 }
@@ -189,7 +192,7 @@ static bool make_room(struct remote *remote)
     FOR_EACH_POOL(pool, remote) {
         links += pool->route.depth && !pool->route.is_void;
         if (is_unused(pool) && !pool->route.is_void &&
-            (!oldest || pool->route.used_at < oldest->route.used_at))
+            (!oldest || pool->route.used_at <= oldest->route.used_at))
             oldest = pool;
     }
     if (links >= LINKS_MAX && oldest)
@@ -285,6 +288,10 @@ void routes_tend(struct remote *remote, usec_t now)
     for (unsigned i = remote->pools->len; i-- > 1;) {
         struct pool *pool = remote->pools->pdata[i];
 
+        for (struct job *job; pool->route.is_void && (job = jobs_first_queued(pool));) {
+            job_unqueue(job);
+            job_route(remote, job);
+        }
         if (!is_needless(pool, now)) {
             refresh(pool, now);
             continue;

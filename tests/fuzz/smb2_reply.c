@@ -1,68 +1,108 @@
-/* Whatever a server answers in a compound, only its own bytes are read. */
+/* Whatever a server answers, only its own bytes are read, and what is taken from them is sane. */
 #include <stdlib.h>
 
-#include "../../src/worker/smb2.h"
-#include "../../src/worker/smb2_parse.h"
+#include "smb2/parse.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static struct chain_link reply_of(const uint8_t *data, size_t size, size_t body_bytes)
+static void require(bool condition)
 {
-    size_t body = MIN(size, body_bytes);
-
-    return (struct chain_link){.reply_body = {data, body},
-                               .reply_tail = {data + body, size - body}};
+    if (!condition)
+        abort();
 }
 
-static void check_within(struct bytes part, struct bytes whole)
+/* Samba's lower layer divides a reply where its fixed part ends. */
+static struct answer answer_of(struct bytes reply, size_t body_bytes)
 {
-    if (part.start < whole.start || part.start + part.length > whole.start + whole.length)
-        abort();
+    size_t body = MIN(reply.length, body_bytes);
+
+    return (struct answer){.body = {reply.start, body},
+                           .tail = {reply.start + body, reply.length - body}};
+}
+
+static void check_output(enum smb2_command command, struct bytes reply, size_t body_bytes)
+{
+    const struct answer answer = answer_of(reply, body_bytes);
+    struct bytes part;
+
+    if (parse_output(command, &answer, &part))
+        require(part.start >= answer.tail.start &&
+                part.start + part.length <= answer.tail.start + answer.tail.length);
 }
 
 static void check_facts(const struct file_facts *facts)
 {
-    if (facts->attr.size > INT64_MAX || facts->born < 0 ||
-        facts->odd_mtime != !smb2_time_from_ticks(facts->attr.mtime))
-        abort();
+    require(facts->attr.size <= INT64_MAX && facts->born >= 0);
+    require(!attr_is_directory(&facts->attr) || !facts->attr.size);
 }
 
-static void check_handle_replies(const uint8_t *data, size_t size)
+static void check_handle_replies(struct bytes reply)
 {
-    const struct chain_link link = reply_of(data, size, size);
+    const struct answer create = answer_of(reply, sizeof(struct smb2_create_reply));
+    const struct answer whole = answer_of(reply, reply.length);
     const uint32_t sent = 65536;
     struct smb2_file_id file;
     struct file_facts facts;
+    struct opened opened;
     uint32_t taken;
 
-    parse_create_reply(&link, &file);
-    if (parse_write_reply(&link, sent, &taken) && (!taken || taken > sent))
-        abort();
-    if (parse_close_reply(&link, &facts))
+    if (parse_create_reply(&create, &opened))
+        check_facts(&opened.facts);
+    if (parse_write_reply(&whole, sent, &taken))
+        require(taken && taken <= sent);
+    if (parse_close_reply(&whole, &facts))
         check_facts(&facts);
+    if (parse_oplock_break(&whole, &file))
+        require(reply.length == sizeof(struct smb2_close));
+}
+
+static void check_entry(void *context G_GNUC_UNUSED, struct wire_record record, const char *name)
+{
+    require(*name && g_utf8_validate(name, -1, NULL) && record.attr.size <= INT64_MAX);
+}
+
+static void check_change(void *context, struct wire_record record, const char *path)
+{
+    check_entry(context, record, path);
+    require(record.action >= ACTION_ADDED && record.action <= ACTION_NEW_NAME);
+}
+
+static void check_referral(struct bytes data)
+{
+    g_autoptr(GPtrArray) targets = g_ptr_array_new_with_free_func(g_free);
+    struct referral referral = {.targets = targets};
+
+    if (!parse_referral(data, &referral))
+        return;
+    require(targets->len && targets->len <= WIRE_TARGETS_MAX);
+    for (unsigned i = 0; i < targets->len; i++)
+        require(g_utf8_validate(targets->pdata[i], -1, NULL));
+}
+
+static void check_information(struct bytes data)
+{
+    struct file_facts facts;
+    uint64_t total_bytes;
+    uint64_t free_bytes;
+    uint32_t copied;
+
+    if (parse_file_information(data, &facts))
+        check_facts(&facts);
+    parse_space(data, &total_bytes, &free_bytes);
+    parse_copied_bytes(data, &copied);
+    parse_directory_information(data, check_entry, NULL);
+    parse_changes(data, check_change, NULL);
+    check_referral(data);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct chain_link read = reply_of(data, size, sizeof(struct smb2_read_reply));
-    struct chain_link query = reply_of(data, size, sizeof(struct smb2_query_reply));
-    g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct remote_entry));
-    struct bytes part;
-    struct file_facts facts;
+    const struct bytes input = {data, size};
 
-    if (parse_read_reply(&read, &part))
-        check_within(part, read.reply_tail);
-    if (parse_query_reply(&query, &part))
-        check_within(part, query.reply_tail);
-    if (parse_file_information((struct bytes){data, size}, &facts))
-        check_facts(&facts);
-    check_handle_replies(data, size);
-    parse_directory_information((struct bytes){data, size}, entries);
-    for (unsigned i = 0; i < entries->len; i++) {
-        g_autofree char *name = g_array_index(entries, struct remote_entry, i).name;
-
-        if (!*name || !g_utf8_validate(name, -1, NULL))
-            abort();
-    }
+    check_output(SMB2_READ, input, sizeof(struct smb2_read_reply));
+    check_output(SMB2_IOCTL, input, sizeof(struct smb2_ioctl_reply));
+    check_output(SMB2_QUERY_INFO, input, sizeof(struct smb2_query_reply));
+    check_handle_replies(input);
+    check_information(input);
     return 0;
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "cifscache/path.h"
-#include "message.h"
-#include "names.h"
+#include "ipc/message.h"
+#include "ipc/names.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -57,7 +57,22 @@ static void check_message(const uint8_t *bytes, size_t size, enum name_mapping m
         if (change->to)
             check_path(change->to);
     }
+    for (unsigned i = 0; message.link && i < message.targets->len; i++) {
+        const struct target *target = &g_array_index(message.targets, struct target, i);
+
+        require(path_is_valid(message.link) && path_is_valid(target->folder));
+        require(name_is_valid(target->server) && name_is_valid(target->share));
+    }
     message_clear(&message);
+}
+
+static void append_record(GByteArray *message, const uint8_t *name, size_t size)
+{
+    const struct wire_record record = {.action = ACTION_ADDED, .name_size = size + 1};
+
+    g_byte_array_append(message, (const uint8_t *)&record, sizeof(record));
+    g_byte_array_append(message, name, size);
+    g_byte_array_append(message, (const uint8_t *)"", 1);
 }
 
 /* The input as the name in a well-formed message, which chance alone seldom builds. */
@@ -65,13 +80,12 @@ static void check_as_name(const uint8_t *bytes, size_t size, enum name_mapping m
                           enum wire_kind kind)
 {
     const struct wire_reply reply = {.kind = kind};
-    const struct wire_record record = {.action = ACTION_ADDED, .name_size = size + 1};
     g_autoptr(GByteArray) message = g_byte_array_new();
 
     g_byte_array_append(message, (const uint8_t *)&reply, sizeof(reply));
-    g_byte_array_append(message, (const uint8_t *)&record, sizeof(record));
-    g_byte_array_append(message, bytes, size);
-    g_byte_array_append(message, (const uint8_t *)"", 1);
+    if (kind == WIRE_REFERRAL)
+        append_record(message, (const uint8_t *)"link", strlen("link"));
+    append_record(message, bytes, size);
     check_message(message->data, message->len, mapping);
 }
 
@@ -81,6 +95,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         check_message(bytes, size, mapping);
         check_as_name(bytes, size, mapping, WIRE_ENTRIES);
         check_as_name(bytes, size, mapping, WIRE_CHANGES);
+        check_as_name(bytes, size, mapping, WIRE_REFERRAL);
     }
     return 0;
 }

@@ -1,185 +1,250 @@
+/* The calls of spawner.h, and the workers that they start. */
 #include "puppets.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-struct remote *pool;
-struct config *settings;
-struct puppet puppets[PUPPETS_MAX];
+#define LINK_LIFETIME 300 /* seconds */
+#define HANGING_LOGINS_MAX 100
 
-static GPtrArray *requests;
+struct script script;
+struct puppet puppets[PUPPETS_MAX + HANGING_LOGINS_MAX];
+unsigned puppets_started;
+GQueue unanswered;
 
-void puppet_join(struct puppet *puppet)
+static GQueue all_calls;
+
+int spawner_init(struct spawner *spawner G_GNUC_UNUSED, const struct config *config G_GNUC_UNUSED)
 {
-    struct worker *worker = &pool->workers[puppet - puppets];
-    int ends[2];
-
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
-    worker->ipc.socket = ends[0];
-    worker->ipc.shared = mmap(NULL, sizeof(struct wire_shared), PROT_READ | PROT_WRITE,
-                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    worker->ipc.shared->alive_at = NEVER;
-    worker->worked_at = clock_now();
-    LOCKED(connection_number(pool, worker));
-    worker_enter(worker, WORKER_IDLE, clock_now());
-    *puppet = (struct puppet){.worker = worker, .socket = ends[1]};
-    LOCKED(health_login_succeeded(pool, clock_now()));
-    LOCKED(dispatch(pool, clock_now()));
-}
-
-void puppets_start(unsigned count)
-{
-    log_set_level(LEVEL_ERROR);
-    settings = config_new();
-    settings->source = g_strdup("//server/share");
-    settings->server = g_strdup("server");
-    g_free(settings->folder);
-    settings->folder = g_strdup("");
-    settings->watch = false;
-    requests = g_ptr_array_new_with_free_func((GDestroyNotify)remote_request_free);
-    pool = remote_new(settings, &(struct remote_events){0});
-    memset(puppets, 0, sizeof(puppets));
-    for (unsigned i = 0; i < count; i++)
-        puppet_join(&puppets[i]);
-}
-
-int puppets_stop(void **state G_GNUC_UNUSED)
-{
-    remote_free(pool);
-    for (unsigned i = 0; i < PUPPETS_MAX; i++) {
-        if (puppets[i].worker)
-            close(puppets[i].socket);
-    }
-    g_ptr_array_unref(requests);
-    config_free(settings);
     return 0;
 }
 
-int puppet_op(struct puppet *puppet)
+void spawner_clear(struct spawner *spawner G_GNUC_UNUSED)
 {
-    struct iovec parts[] = {
-        {&puppet->request, sizeof(puppet->request)},
-        {puppet->path, sizeof(puppet->path)},
-    };
-
-    if (puppet->worker && !puppet->has_request)
-        puppet->has_request = readv(puppet->socket, parts, G_N_ELEMENTS(parts)) > 0;
-    return puppet->has_request ? (int)puppet->request.op : NO_REQUEST;
 }
 
-struct puppet *puppet_doing(int op, const char *path)
+void spawner_stop(struct spawner *spawner G_GNUC_UNUSED)
 {
-    for (struct puppet *puppet = puppets; puppet < puppets + PUPPETS_MAX; puppet++) {
-        if (puppet_op(puppet) == op && (!path || g_str_equal(puppet->path, path)))
-            return puppet;
+}
+
+int spawner_spawn(struct spawner *spawner G_GNUC_UNUSED, unsigned slot,
+                  const struct wire_login *login, struct ipc *ipc)
+{
+    int ends[2];
+
+    if (puppets_started == G_N_ELEMENTS(puppets) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) < 0)
+        g_error("cannot start another puppet");
+    ipc->socket = ends[0];
+    ipc->shared =
+        mmap(NULL, sizeof(*ipc->shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ipc->shared->alive_at = NEVER;
+    puppets[puppets_started++] =
+        (struct puppet){.worker = remote->slots[slot], .login = *login, .socket = ends[1]};
+    return 0;
+}
+
+void spawner_kill(struct spawner *spawner G_GNUC_UNUSED, unsigned slot)
+{
+    for (struct puppet *puppet = puppets; puppet < puppets + puppets_started; puppet++)
+        puppet->killed |= puppet->worker == remote->slots[slot];
+}
+
+void spawner_abandon(struct spawner *spawner G_GNUC_UNUSED)
+{
+    for (struct puppet *puppet = puppets; puppet < puppets + puppets_started; puppet++) {
+        puppet->killed = true;
+        puppet->lingers = false;
+    }
+}
+
+void ipc_close(struct ipc *ipc)
+{
+    for (struct puppet *puppet = puppets; puppet < puppets + puppets_started; puppet++) {
+        if (puppet->worker && &puppet->worker->ipc == ipc)
+            puppet->worker = NULL;
+    }
+    close(ipc->socket);
+    munmap(ipc->shared, sizeof(*ipc->shared));
+}
+
+static void end_process(struct puppet *puppet)
+{
+    FOR_EACH_IN(call, call, unanswered) {
+        if (call->puppet == puppet)
+            g_queue_remove(&unanswered, call);
+    }
+    if (puppet->socket >= 0)
+        close(puppet->socket);
+    puppet->socket = -1;
+}
+
+static bool read_request(struct puppet *puppet)
+{
+    char bytes[WIRE_MESSAGE_MAX];
+    struct wire_request request;
+
+    if (recv(puppet->socket, bytes, sizeof(bytes), 0) <= 0)
+        return false;
+    memcpy(&request, bytes, sizeof(request));
+    if (request.op == WIRE_WATCH) {
+        puppet->watch_id = request.id;
+        puppet_say(puppet, (struct wire_reply){.kind = WIRE_ARMED, .id = request.id}, NULL);
+        return true;
+    }
+
+    const char *path = bytes + sizeof(request);
+    struct call *call = g_new(struct call, 1);
+    *call = (struct call){puppet, request, g_intern_string(path),
+                          g_intern_string(path + strlen(path) + 1)};
+    g_queue_push_tail(&all_calls, call);
+    g_queue_push_tail(&unanswered, call);
+    if (script.respond)
+        script.respond(call);
+    return true;
+}
+
+static bool act(struct puppet *puppet)
+{
+    if (!puppet->worker || (puppet->killed && !puppet->lingers)) {
+        end_process(puppet);
+        return true;
+    }
+    if (puppet->flows)
+        puppet->worker->ipc.shared->heard_at = clock_now();
+    if (puppet->has_reported_login || puppet >= puppets + PUPPETS_MAX)
+        return !puppet->deaf && read_request(puppet);
+    puppet->has_reported_login = true;
+    if (script.log_in)
+        script.log_in(puppet);
+    else
+        puppet_log_in(puppet, LOGIN_OK);
+    return true;
+}
+
+bool puppets_act(void)
+{
+    bool acted = false;
+
+    for (struct puppet *puppet = puppets; puppet < puppets + puppets_started; puppet++)
+        acted |= puppet->socket >= 0 && act(puppet);
+    return acted;
+}
+
+void puppets_clear(void)
+{
+    for (struct puppet *puppet = puppets; puppet < puppets + puppets_started; puppet++)
+        end_process(puppet);
+    g_queue_clear_full(&all_calls, g_free);
+    puppets_started = 0;
+    script = (struct script){.speaks_smb2 = true};
+}
+
+struct call *sent(int op, const char *path)
+{
+    FOR_EACH_IN(call, call, unanswered) {
+        if ((op == ANY_OP || (int)call->request.op == op) &&
+            (!path || g_str_equal(call->path, path)))
+            return call;
     }
     return NULL;
 }
 
-unsigned puppets_busy(void)
+uint8_t *call_data(const struct call *call)
 {
-    unsigned count = 0;
-
-    for (unsigned i = 0; i < PUPPETS_MAX; i++)
-        count += puppet_op(&puppets[i]) != NO_REQUEST;
-    return count;
+    assert_non_null(call);
+    return call->puppet->worker->ipc.shared->data + call->request.data;
 }
 
-static void say(struct puppet *puppet, struct wire_reply reply)
+void answer_with(struct call *call, struct wire_reply reply)
 {
-    assert_int_equal(send(puppet->socket, &reply, sizeof(reply), 0), sizeof(reply));
-    worker_receive(pool, puppet->worker);
-}
+    assert_true(g_queue_remove(&unanswered, call));
 
-void puppet_answer(struct puppet *puppet, int error)
-{
-    puppet_reply(puppet, (struct wire_reply){.error = error});
-}
-
-void puppet_reply(struct puppet *puppet, struct wire_reply reply)
-{
-    assert_non_null(puppet);
-    assert_int_not_equal(puppet_op(puppet), NO_REQUEST);
-
-    const struct wire_request *request = &puppet->request;
-    bool keeps_handle =
-        !reply.error && request->op != WIRE_CLOSE && !(request->flags & REMOTE_ONCE);
-    puppet->has_request = false;
+    const struct wire_request *request = &call->request;
+    bool keeps_handle = !reply.error && request->handle != WIRE_NO_HANDLE &&
+                        request->op != WIRE_CLOSE && !(request->flags & REMOTE_ONCE);
     reply.kind = WIRE_DONE;
     reply.id = request->id;
     reply.value = request->op == REMOTE_READ && !reply.error ? request->length : 0;
     reply.flags |= keeps_handle ? REPLY_HANDLE_OPEN : 0;
-    say(puppet, reply);
-    LOCKED(dispatch(pool, clock_now()));
+    puppet_say(call->puppet, reply, NULL);
 }
 
-void puppet_report_change(struct puppet *puppet)
+void answer(struct call *call, int error)
 {
-    say(puppet, (struct wire_reply){.kind = WIRE_CHANGES});
+    answer_with(call, (struct wire_reply){.error = error});
 }
 
-void puppet_lose(struct puppet *puppet, bool committed)
+void answer_at_once(struct call *call)
 {
-    assert_non_null(puppet);
-    if (puppet_op(puppet) != NO_REQUEST && committed)
-        puppet->worker->ipc.shared->committed = puppet->request.id;
-    say(puppet, (struct wire_reply){.kind = WIRE_LOST});
-    close(puppet->socket);
-    worker_receive(pool, puppet->worker);
-    *puppet = (struct puppet){0};
-    LOCKED(dispatch(pool, clock_now()));
+    answer(call, 0);
 }
 
-static void ignore(struct remote_request *request G_GNUC_UNUSED)
+void refer(struct call *call, const char *link, const char *targets)
 {
+    g_autofree char *names = g_strconcat(link, " ", targets, NULL);
+
+    assert_non_null(call);
+    puppet_say(
+        call->puppet,
+        (struct wire_reply){.kind = WIRE_REFERRAL, .id = call->request.id, .value = LINK_LIFETIME},
+        names);
+    answer(call, -EREMOTE);
 }
 
-struct remote_request *prepare(enum remote_op op, const char *path, unsigned flags)
+void lose(struct call *call, bool committed)
 {
-    struct remote_request *request = remote_request_new(op, path);
-
-    request->flags = flags;
-    request->done = ignore;
-    if (op == REMOTE_WRITE)
-        request->data = buffer_copy("data", 4);
-    if (op == REMOTE_RENAME)
-        request->to = g_strdup("target");
-    g_ptr_array_add(requests, request);
-    return request;
+    assert_non_null(call);
+    if (committed)
+        call->puppet->worker->ipc.shared->committed = call->request.id;
+    puppet_hang_up(call->puppet);
 }
 
-struct remote_request *submit(enum remote_op op, const char *path, unsigned flags)
+void puppet_log_in(struct puppet *puppet, enum wire_outcome outcome)
 {
-    struct remote_request *request = prepare(op, path, flags);
+    bool is_smb2 = script.speaks_smb2 && puppet->login.backend != BACKEND_LIBRARY;
 
-    remote_submit(pool, request);
-    return request;
+    puppet_say(puppet,
+               (struct wire_reply){
+                   .kind = WIRE_LOGIN, .value = outcome, .flags = is_smb2 ? REPLY_SMB2 : 0},
+               NULL);
 }
 
-struct remote_request *submit_intent(const char *path, unsigned flags, struct remote_intent intent)
+void puppet_send(struct puppet *puppet, const void *bytes, size_t size)
 {
-    struct remote_request *request = prepare(REMOTE_WRITE, path, flags);
-
-    g_clear_pointer(&request->data, buffer_unref);
-    request->intent = intent;
-    remote_submit(pool, request);
-    return request;
+    assert_int_equal(send(puppet->socket, bytes, size, MSG_NOSIGNAL), size);
+    settle();
 }
 
-struct remote_request *submit_read(const char *path, enum remote_priority priority, uint64_t length)
+void puppet_say(struct puppet *puppet, struct wire_reply reply, const char *names)
 {
-    struct remote_request *request = prepare(REMOTE_READ, path, 0);
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    g_auto(GStrv) list = g_strsplit(names ? names : "", " ", -1);
 
-    request->priority = priority;
-    request->length = length;
-    remote_submit(pool, request);
-    return request;
+    g_byte_array_append(bytes, (const uint8_t *)&reply, sizeof(reply));
+    for (char **name = list; *name; name++) {
+        struct wire_record record = {.action = ACTION_MODIFIED, .name_size = strlen(*name) + 1};
+
+        g_byte_array_append(bytes, (const uint8_t *)&record, sizeof(record));
+        g_byte_array_append(bytes, (const uint8_t *)*name, record.name_size);
+    }
+    puppet_send(puppet, bytes->data, bytes->len);
 }
 
-bool is_finished(struct remote_request *request)
+void puppet_report_change(struct puppet *puppet, const char *path)
 {
-    return g_queue_find(&pool->finished, request) != NULL;
+    puppet_say(puppet, (struct wire_reply){.kind = WIRE_CHANGES, .id = puppet->watch_id}, path);
+}
+
+void puppet_hang_up(struct puppet *puppet)
+{
+    puppet_say(puppet, (struct wire_reply){.kind = WIRE_LOST}, NULL);
+}
+
+void puppet_crash(struct puppet *puppet)
+{
+    end_process(puppet);
+    settle();
 }

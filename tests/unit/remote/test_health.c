@@ -1,204 +1,320 @@
+/* Broken connections, silence, outages, and the choice of a backend. */
 #include "puppets.h"
 
-#define TEST(name) cmocka_unit_test_teardown(name, puppets_stop)
-
-static usec_t now;
-
-static void start(unsigned workers)
+static void refuse_login(struct puppet *puppet)
 {
-    puppets_start(workers);
-    now = clock_now();
+    puppet_log_in(puppet, LOGIN_REFUSED);
 }
 
-/* `flowing`, if not NULL, hears from the server all the while. */
-static void let_pass(usec_t duration, struct puppet *flowing)
+static void never_log_in(struct puppet *puppet G_GNUC_UNUSED)
 {
-    for (usec_t end = now + duration; now < end; now += 100 * MILLISECOND) {
-        if (flowing)
-            flowing->worker->ipc.shared->heard_at = now;
-        LOCKED(health_check(pool, now));
-        LOCKED(dispatch(pool, now));
-    }
 }
 
-static struct census count_workers(void)
+TEST(only_what_is_safe_is_repeated)
 {
-    struct census census;
-
-    LOCKED(census = pool_census(pool));
-    return census;
-}
-
-static unsigned allowed_logins(void)
-{
-    struct census census = count_workers();
-    unsigned allowed;
-
-    LOCKED(allowed = logins_allowed(pool, &census, now));
-    return allowed;
-}
-
-static void only_what_is_safe_is_repeated(void **state G_GNUC_UNUSED)
-{
-    start(4);
-    submit_intent("file", 0, (struct remote_intent){.steps = INTENT_IF_UNCHANGED});
-    puppet_lose(puppet_doing(REMOTE_WRITE, "file"), true);
-    puppet_answer(puppet_doing(REMOTE_WRITE, "file"), 0);
+    start_smb2(4);
+    struct remote_request *check =
+        submit_intent("file", 0, (struct remote_intent){.steps = INTENT_IF_UNCHANGED});
+    lose(sent(REMOTE_WRITE, "file"), true);
+    answer(sent(REMOTE_WRITE, "file"), 0);
+    assert_succeeded(check);
 
     struct remote_request *mkdir = submit(REMOTE_MKDIR, "dir", 0);
-    puppet_lose(puppet_doing(REMOTE_MKDIR, "dir"), false);
-    puppet_lose(puppet_doing(REMOTE_MKDIR, "dir"), true);
-    assert_int_equal(mkdir->error, -ECONNRESET);
-    assert_int_equal(remote_epoch(pool), 3);
+    lose(sent(REMOTE_MKDIR, "dir"), false);
+    lose(sent(REMOTE_MKDIR, "dir"), true);
+    assert_failed(mkdir, ECONNRESET);
+    assert_int_equal(remote_epoch(remote), 3);
 }
 
-static void silence_is_probed_and_then_an_outage(void **state G_GNUC_UNUSED)
+TEST(lost_requests_are_repeated_in_order_once_their_process_has_ended)
 {
-    start(3);
+    start_smb2(2);
+    puppets[0].lingers = true;
+    submit(REMOTE_STAT, "first", 0);
+    submit(REMOTE_STAT, "second", 0);
+    puppet_hang_up(&puppets[0]);
+    let_pass(SECOND);
+    assert_int_equal(puppets[1].worker->jobs.length, 0);
+    puppet_crash(&puppets[0]);
+    assert_int_equal(unanswered.length, 2);
+    assert_string_equal(sent(REMOTE_STAT, NULL)->path, "first");
+}
+
+TEST(silence_is_probed_and_then_an_outage)
+{
+    start_smb2(1);
+    script.log_in = never_log_in;
     struct remote_request *hasty = submit(REMOTE_STAT, "hasty", 0);
     struct remote_request *patient = submit(REMOTE_STAT, "patient", REMOTE_PATIENT);
 
-    let_pass(settings->timeout - SECOND, NULL);
-    assert_non_null(puppet_doing(REMOTE_STAT, ""));
-    assert_int_equal(pool->health.state, REMOTE_ONLINE);
-    let_pass(2 * SECOND, NULL);
-    assert_int_equal(pool->health.state, REMOTE_OFFLINE);
-    assert_int_equal(hasty->error, -EHOSTDOWN);
-    assert_false(is_finished(patient));
+    let_pass(settings->timeout - SECOND);
+    assert_non_null(sent(REMOTE_STAT, ""));
+    assert_string_equal(events->str, "");
+    let_pass(2 * SECOND);
+    assert_string_equal(events->str, "offline ");
+    assert_failed(hasty, EHOSTDOWN);
+    assert_waiting(patient);
 
     struct remote_request *late = submit(REMOTE_STAT, "late", 0);
-    assert_int_equal(late->error, -EHOSTDOWN);
+    assert_failed(late, EHOSTDOWN);
     assert_int_equal(late->sent_at, 0);
 }
 
-static void slow_is_not_silent(void **state G_GNUC_UNUSED)
+TEST(slow_is_not_silent)
 {
-    start(1);
+    start_smb2(1);
     struct remote_request *read = submit_read("file", PRIORITY_DEMAND, 1);
 
-    let_pass(10 * settings->timeout, puppets);
-    puppet_answer(puppets, 0);
-    assert_true(is_finished(read));
-    assert_int_equal(read->error, 0);
-    assert_int_equal(remote_epoch(pool), 0);
+    puppets[0].flows = true;
+    let_pass(10 * settings->timeout);
+    answer(sent(REMOTE_READ, "file"), 0);
+    assert_succeeded(read);
+    assert_int_equal(remote_epoch(remote), 0);
 }
 
-static void a_lone_stall_is_replaced_with_twice_the_time(void **state G_GNUC_UNUSED)
+TEST(a_lone_stall_is_replaced_with_twice_the_time)
 {
-    start(3);
+    start_library(2);
     submit(REMOTE_LIST, "flowing", 0);
     submit(REMOTE_STAT, "stalled", 0);
-    let_pass(settings->timeout + SECOND / 2, &puppets[0]);
-    assert_int_equal(puppets[1].worker->state, WORKER_DYING);
+    puppets[0].flows = true;
+    let_pass(settings->timeout + SECOND / 2);
+    assert_true(puppets[1].killed);
+    let_pass(2 * settings->timeout - SECOND);
+    assert_ptr_equal(sent(REMOTE_STAT, "stalled")->puppet, &puppets[2]);
+    let_pass(2 * SECOND);
+    assert_true(puppets[2].killed);
+    assert_string_equal(events->str, "");
+}
 
-    LOCKED(worker_reap(pool, puppets[1].worker, now));
-    let_pass(2 * settings->timeout - SECOND, &puppets[0]);
-    assert_int_equal(puppets[2].worker->state, WORKER_BUSY);
-    let_pass(2 * SECOND, &puppets[0]);
-    assert_int_equal(puppets[2].worker->state, WORKER_DYING);
-    assert_int_equal(pool->health.state, REMOTE_ONLINE);
+TEST(a_request_that_later_ones_overtake_stalls_on_a_busy_connection)
+{
+    start_smb2(1);
+    submit(REMOTE_STAT, "stalled", 0);
+    puppets[0].flows = true;
+    submit(REMOTE_STAT, "later", 0);
+    answer(sent(REMOTE_STAT, "later"), 0);
+    let_pass(settings->timeout - SECOND);
+    assert_false(puppets[0].killed);
+    let_pass(2 * SECOND);
+    assert_ptr_equal(sent(REMOTE_STAT, "stalled")->puppet, &puppets[1]);
+    assert_string_equal(events->str, "");
 }
 
 /* The server keeps the sessions that it has and accepts no new one, as without its domain. */
-static void a_lively_watch_alone_does_not_put_off_an_outage(void **state G_GNUC_UNUSED)
+TEST(a_lively_watch_alone_does_not_put_off_an_outage)
 {
-    start(2);
-    settings->timeout = 300 * MILLISECOND;
-    pool->watch.worker = puppets[1].worker;
-    pool->watch.worker->for_watch = true;
-    LOCKED(watch_arm(pool, pool->watch.worker, now));
-    puppet_lose(&puppets[0], false);
+    settings->watch = true;
+    settings->backend = BACKEND_LIBRARY;
+    start_pool();
+    assert_true(puppets[1].watch_id);
+    script.log_in = puppet_hang_up;
+    puppet_hang_up(&puppets[0]);
     struct remote_request *waiting = submit(REMOTE_STAT, "file", 0);
 
-    /* A message is stamped by the real clock. */
-    while (pool->watch.worker && clock_now() < now + 10 * settings->timeout) {
-        puppet_report_change(&puppets[1]);
-        LOCKED(health_check(pool, clock_now()));
-        g_usleep(10 * MILLISECOND);
+    for (usec_t passed = 0; puppets[1].worker && passed <= settings->timeout; passed += SECOND) {
+        puppet_report_change(&puppets[1], "file");
+        let_pass(SECOND);
     }
-    assert_int_equal(pool->health.state, REMOTE_OFFLINE);
-    assert_int_equal(waiting->error, -EHOSTDOWN);
+    assert_int_equal(status().state, REMOTE_OFFLINE);
+    assert_failed(waiting, EHOSTDOWN);
 }
 
-static void hang_ups_fail_only_the_kinds_that_get_no_answer(void **state G_GNUC_UNUSED)
+static void hang_up_at_reads(struct call *call)
 {
-    start(1);
-    settings->timeout = SECOND;
+    if (call->request.op == REMOTE_READ)
+        lose(call, false);
+    else
+        answer(call, 0);
+}
+
+TEST(hang_ups_fail_only_the_kinds_that_get_no_answer)
+{
+    start_smb2(2);
+    script.respond = hang_up_at_reads;
     struct remote_request *fatal = submit_read("fatal", PRIORITY_DEMAND, 1);
-    struct remote_request *read = submit_read("behind", PRIORITY_DEMAND, 1);
+    struct remote_request *behind = submit_read("behind", PRIORITY_DEMAND, 1);
     struct remote_request *patient = submit(REMOTE_LIST, "patient", REMOTE_PATIENT);
+
+    let_pass(settings->timeout - SECOND);
+    assert_waiting(fatal);
+    assert_waiting(behind);
+
     struct remote_request *stat = submit(REMOTE_STAT, "answered", 0);
-
-    while (!is_finished(fatal)) {
-        assert_false(is_finished(read));
-        g_usleep(50 * MILLISECOND);
-        puppet_lose(puppet_doing(REMOTE_READ, "fatal"), false);
-        now = clock_now();
-        pool->health.heard_at = pool->health.answered_at[REMOTE_STAT] = now;
-        LOCKED(health_check(pool, now));
-        puppet_join(puppets);
-    }
-    assert_int_equal(fatal->error, -EHOSTDOWN);
-    assert_int_equal(read->error, -EHOSTDOWN);
-    assert_false(is_finished(patient));
-    assert_false(is_finished(stat));
-    assert_int_equal(pool->health.state, REMOTE_ONLINE);
+    let_pass(5 * SECOND);
+    assert_failed(fatal, EHOSTDOWN);
+    assert_failed(behind, EHOSTDOWN);
+    assert_succeeded(patient);
+    assert_succeeded(stat);
+    assert_string_equal(events->str, "");
 }
 
-static void after_a_break_one_login_goes_alone(void **state G_GNUC_UNUSED)
+static void hang_up(struct call *call)
 {
-    start(2);
-    assert_true(allowed_logins() > 1);
-    puppet_lose(&puppets[1], false);
-    now = clock_now() + 5 * SECOND;
-    assert_int_equal(allowed_logins(), 1);
+    lose(call, false);
 }
 
-static void an_old_login_vouches_for_only_two(void **state G_GNUC_UNUSED)
+static void log_in_unless_probed(struct puppet *puppet)
 {
-    start(1);
-    now += 3 * SECOND;
-    assert_int_equal(allowed_logins(), 2);
-    LOCKED(health_login_succeeded(pool, now));
-    assert_int_equal(allowed_logins(), pool->config->connections);
+    puppet->worker->ipc.shared->heard_at = clock_now();
+    if (puppet->login.probes)
+        puppet_hang_up(puppet);
+    else
+        puppet_log_in(puppet, LOGIN_OK);
 }
 
-static void a_refused_login_fails_the_patient_and_rests(void **state G_GNUC_UNUSED)
+TEST(a_server_that_hangs_up_on_every_request_is_offline)
 {
-    start(1);
+    script.log_in = log_in_unless_probed;
+    script.respond = hang_up;
+    start_pool();
+    struct remote_request *stat = submit(REMOTE_STAT, "file", 0);
+
+    let_pass(settings->timeout + SECOND);
+    assert_failed(stat, EHOSTDOWN);
+    let_pass(100 * SECOND);
+    assert_string_equal(events->str, "offline ");
+    assert_in_range(puppets_started, 10, 80);
+
+    script.log_in = NULL;
+    script.respond = answer_at_once;
+    let_pass(10 * SECOND);
+    assert_string_equal(events->str, "offline online ");
+    assert_succeeded(submit(REMOTE_STAT, "file", 0));
+}
+
+TEST(a_request_that_crashes_workers_fails_alone)
+{
+    start_smb2(1);
+    struct remote_request *fatal = submit_read("fatal", PRIORITY_DEMAND, 1);
+    struct remote_request *innocent = submit_read("innocent", PRIORITY_DEMAND, 1);
+
+    for (; sent(REMOTE_READ, "fatal"); let_pass(SECOND))
+        puppet_crash(sent(REMOTE_READ, "fatal")->puppet);
+    assert_failed(fatal, EIO);
+    answer(sent(REMOTE_READ, "innocent"), 0);
+    assert_succeeded(innocent);
+}
+
+TEST(it_fails_alone_also_while_others_of_its_kind_succeed)
+{
+    start_smb2(1);
+    submit_read("quick", PRIORITY_DEMAND, 1);
+    struct remote_request *fatal = submit_read("fatal", PRIORITY_DEMAND, 1);
+    struct remote_request *innocent = submit_read("innocent", PRIORITY_DEMAND, 1);
+
+    puppet_crash(puppets);
+    answer(sent(REMOTE_READ, "quick"), 0);
+    for (; sent(REMOTE_READ, "fatal"); let_pass(SECOND))
+        puppet_crash(sent(REMOTE_READ, "fatal")->puppet);
+    assert_failed(fatal, EIO);
+    assert_waiting(innocent);
+}
+
+TEST(a_refused_login_fails_the_patient_and_rests)
+{
+    start_smb2(1);
     struct remote_request *patient = submit(REMOTE_STAT, "file", REMOTE_PATIENT);
 
-    puppet_lose(puppets, false);
-    LOCKED(health_login_failed(pool, LOGIN_REFUSED, -EACCES, now));
-    let_pass(600 * SECOND, NULL);
-    assert_int_equal(pool->health.state, REMOTE_REFUSED);
-    assert_int_equal(patient->error, -EKEYREJECTED);
-    assert_int_equal(allowed_logins(), 0);
+    script.log_in = refuse_login;
+    puppet_hang_up(puppets);
+    let_pass(600 * SECOND);
+    assert_string_equal(events->str, "refused ");
+    assert_failed(patient, EKEYREJECTED);
+    assert_int_equal(puppets_started, 2);
 }
 
-static void a_full_server_is_left_some_room(void **state G_GNUC_UNUSED)
+static void fail_check(struct puppet *puppet)
 {
-    start(8);
-    LOCKED(health_login_failed(pool, LOGIN_CROWDED, -EINVAL, now));
-    LOCKED(growth_shrink(pool, now));
-    assert_int_equal(count_workers().ready, 6);
-    assert_int_equal(remote_epoch(pool), 0);
+    puppet_log_in(puppet, LOGIN_BAD_SAMBA);
+}
+
+static void fail_check_of_smb2(struct puppet *puppet)
+{
+    puppet_log_in(puppet, puppet->login.backend == BACKEND_LIBRARY ? LOGIN_OK : LOGIN_BAD_SAMBA);
+}
+
+static void crash_in_check_of_smb2(struct puppet *puppet)
+{
+    puppet->worker->ipc.shared->checking = puppet->login.backend != BACKEND_LIBRARY;
+    if (puppet->worker->ipc.shared->checking)
+        puppet_crash(puppet);
+    else
+        puppet_log_in(puppet, LOGIN_OK);
+}
+
+static void assert_falls_back(void (*log_in)(struct puppet *puppet))
+{
+    script.log_in = log_in;
+    script.respond = answer_at_once;
+    start_pool();
+    assert_succeeded(submit(REMOTE_STAT, "file", 0));
+    assert_int_equal(status().backend, BACKEND_LIBRARY);
+    assert_false(remote_can_flush(remote));
+    assert_int_equal(puppets_started, 2);
+    assert_string_equal(events->str, "");
+}
+
+TEST(a_failed_check_of_samba_falls_back_to_the_library)
+{
+    assert_falls_back(fail_check_of_smb2);
+}
+
+TEST(a_crash_in_that_check_falls_back_too)
+{
+    assert_falls_back(crash_in_check_of_smb2);
+}
+
+TEST(a_backend_that_the_user_has_named_does_not_fall_back)
+{
+    settings->backend = BACKEND_SMB2;
+    script.log_in = fail_check_of_smb2;
+    start_pool();
+    let_pass(10 * SECOND);
+    assert_string_equal(events->str, "offline ");
+}
+
+TEST(a_backend_that_has_worked_does_not_fall_back)
+{
+    start_smb2(1);
+    script.log_in = fail_check_of_smb2;
+    puppet_hang_up(puppets);
+    let_pass(5 * SECOND);
+    script.log_in = NULL;
+    let_pass(5 * SECOND);
+    assert_int_equal(status().connections, 1);
+    assert_int_equal(status().backend, BACKEND_SMB2);
+}
+
+TEST(a_check_that_fails_with_the_library_too_is_repeated_slowly)
+{
+    script.log_in = fail_check;
+    start_pool();
+    let_pass(10 * SECOND);
+    assert_in_range(puppets_started, 2, 20);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(only_what_is_safe_is_repeated),
-        TEST(silence_is_probed_and_then_an_outage),
-        TEST(slow_is_not_silent),
-        TEST(a_lone_stall_is_replaced_with_twice_the_time),
-        TEST(a_lively_watch_alone_does_not_put_off_an_outage),
-        TEST(hang_ups_fail_only_the_kinds_that_get_no_answer),
-        TEST(after_a_break_one_login_goes_alone),
-        TEST(an_old_login_vouches_for_only_two),
-        TEST(a_refused_login_fails_the_patient_and_rests),
-        TEST(a_full_server_is_left_some_room),
+        CASE(only_what_is_safe_is_repeated),
+        CASE(lost_requests_are_repeated_in_order_once_their_process_has_ended),
+        CASE(silence_is_probed_and_then_an_outage),
+        CASE(slow_is_not_silent),
+        CASE(a_lone_stall_is_replaced_with_twice_the_time),
+        CASE(a_request_that_later_ones_overtake_stalls_on_a_busy_connection),
+        CASE(a_lively_watch_alone_does_not_put_off_an_outage),
+        CASE(hang_ups_fail_only_the_kinds_that_get_no_answer),
+        CASE(a_server_that_hangs_up_on_every_request_is_offline),
+        CASE(a_request_that_crashes_workers_fails_alone),
+        CASE(it_fails_alone_also_while_others_of_its_kind_succeed),
+        CASE(a_refused_login_fails_the_patient_and_rests),
+        CASE(a_failed_check_of_samba_falls_back_to_the_library),
+        CASE(a_crash_in_that_check_falls_back_too),
+        CASE(a_backend_that_the_user_has_named_does_not_fall_back),
+        CASE(a_backend_that_has_worked_does_not_fall_back),
+        CASE(a_check_that_fails_with_the_library_too_is_repeated_slowly),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -1,5 +1,6 @@
-/* The window, against a simulated link that shares its rate among the transfers on it. */
-#include "puppets.h"
+/* The window, against a simulated link that carries one transfer after another. */
+#include "link.h"
+#include "testing.h"
 
 #define STEP 100 /* microseconds */
 #define TRANSFERS 31
@@ -18,7 +19,7 @@ struct simulation {
 
 static void measure_trip(struct simulation *run, usec_t trip)
 {
-    struct flight stat = {.trips = 3};
+    struct flight stat = {0};
 
     link_depart(&run->link, &stat, run->now);
     run->now += 3 * trip;
@@ -29,19 +30,24 @@ static void fill_window(struct simulation *run)
 {
     for (struct transfer *each = run->transfers; each < run->transfers + TRANSFERS; each++) {
         if (each->left > 0 || link_is_draining(&run->link, run->now) ||
-            run->now < run->link.flows[DOWNLOAD].next_departure ||
             (run->link.flights >= 2 && !link_room(&run->link, DOWNLOAD)))
             continue;
-        each->flight =
-            (struct flight){.bytes = link_advice(&run->link, DOWNLOAD).request_size, .trips = 1};
+        each->flight = (struct flight){.bytes = link_advice(&run->link, DOWNLOAD).request_size};
         each->left = (double)each->flight.bytes;
         link_depart(&run->link, &each->flight, run->now);
     }
 }
 
-static bool is_on_the_wire(const struct simulation *run, const struct transfer *each, usec_t trip)
+static struct transfer *on_the_wire(struct simulation *run, usec_t trip)
 {
-    return each->left > 0 && run->now >= each->flight.sent_at + trip;
+    struct transfer *first = NULL;
+
+    for (struct transfer *each = run->transfers; each < run->transfers + TRANSFERS; each++) {
+        if (each->left > 0 && run->now >= each->flight.sent_at + trip &&
+            (!first || each->flight.sent_at < first->flight.sent_at))
+            first = each;
+    }
+    return first;
 }
 
 /* The share of the link's rate that a stream gets, in percent. */
@@ -50,21 +56,17 @@ static unsigned stream(struct simulation *run, uint64_t rate, usec_t trip, usec_
     usec_t busy = 0;
 
     for (usec_t end = run->now + duration; run->now < end; run->now += STEP) {
-        unsigned sharing = 0;
-
         if (link_is_draining(&run->link, run->now) && !run->link.flights)
             measure_trip(run, trip);
         fill_window(run);
-        for (unsigned i = 0; i < TRANSFERS; i++)
-            sharing += is_on_the_wire(run, &run->transfers[i], trip);
-        busy += sharing ? STEP : 0;
-        for (struct transfer *each = run->transfers; each < run->transfers + TRANSFERS; each++) {
-            if (!sharing || !is_on_the_wire(run, each, trip))
-                continue;
-            each->left -= (double)rate * STEP / SECOND / sharing;
-            if (each->left <= 0)
-                link_arrive(&run->link, &each->flight, each->flight.bytes, 1, run->now + STEP);
-        }
+
+        struct transfer *transfer = on_the_wire(run, trip);
+        if (!transfer)
+            continue;
+        busy += STEP;
+        transfer->left -= (double)rate * STEP / SECOND;
+        if (transfer->left <= 0)
+            link_arrive(&run->link, &transfer->flight, transfer->flight.bytes, 1, run->now + STEP);
     }
     return busy * 100 / duration;
 }
@@ -144,24 +146,6 @@ static void answers_that_come_together_are_no_fast_link(void **state G_GNUC_UNUS
     assert_in_range(link_advice(&link, DOWNLOAD).window, 1, REMOTE_IO_MAX);
 }
 
-static void small_files_take_little_of_the_window(void **state G_GNUC_UNUSED)
-{
-    struct simulation run = {.now = SECOND};
-    struct flight flights[TRANSFERS];
-
-    measure_trip(&run, 20 * MILLISECOND);
-    assert_converges(&run, 100 * MBIT, 20 * MILLISECOND);
-    for (struct transfer *each = run.transfers; each < run.transfers + TRANSFERS; each++) {
-        if (each->left > 0)
-            link_arrive(&run.link, &each->flight, 0, 0, run.now);
-    }
-    for (unsigned i = 0; i < TRANSFERS; i++) {
-        flights[i] = (struct flight){.bytes = 30000, .trips = 4};
-        assert_true(link_room(&run.link, DOWNLOAD) > 0);
-        link_depart(&run.link, &flights[i], run.now);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,7 +154,6 @@ int main(void)
         cmocka_unit_test(requests_grow_again_after_a_slow_spell),
         cmocka_unit_test(follows_a_link_that_changes),
         cmocka_unit_test(answers_that_come_together_are_no_fast_link),
-        cmocka_unit_test(small_files_take_little_of_the_window),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

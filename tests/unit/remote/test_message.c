@@ -1,6 +1,7 @@
 #include <string.h>
 
-#include "puppets.h"
+#include "ipc/message.h"
+#include "testing.h"
 
 static GByteArray *begin(enum wire_kind kind)
 {
@@ -72,6 +73,27 @@ static void only_neighbours_make_a_rename(void **state G_GNUC_UNUSED)
     message_clear(&message);
 }
 
+static void senseless_targets_are_left_out_of_a_referral(void **state G_GNUC_UNUSED)
+{
+    static const char *const names[] = {"dir/link",          "",
+                                        "\\server",          "\\server\\share\\..",
+                                        "\\ser\nver\\share", "\\far\\data\\a\\b\\"};
+    g_autoptr(GByteArray) bytes = begin(WIRE_REFERRAL);
+    struct message message;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        add(bytes, 0, names[i]);
+    assert_true(message_parse(bytes->data, bytes->len, MAPPING_POSIX, &message));
+    assert_string_equal(message.link, "dir/link");
+    assert_int_equal(message.targets->len, 1);
+
+    const struct target *target = &g_array_index(message.targets, struct target, 0);
+    assert_string_equal(target->server, "far");
+    assert_string_equal(target->share, "data");
+    assert_string_equal(target->folder, "a/b");
+    message_clear(&message);
+}
+
 static void a_message_cut_anywhere_is_nonsense(void **state G_GNUC_UNUSED)
 {
     g_autoptr(GByteArray) bytes = begin(WIRE_ENTRIES);
@@ -108,6 +130,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hostile_entries_are_dropped),
         cmocka_unit_test(only_neighbours_make_a_rename),
+        cmocka_unit_test(senseless_targets_are_left_out_of_a_referral),
         cmocka_unit_test(a_message_cut_anywhere_is_nonsense),
         cmocka_unit_test(impossible_values_are_nonsense),
     };

@@ -1,5 +1,5 @@
-#include "names.h"
-#include "puppets.h"
+#include "ipc/names.h"
+#include "testing.h"
 
 static void assert_maps(enum name_mapping mapping, const char *local, const char *on_server)
 {

@@ -28,6 +28,9 @@ void they_rewrite(const char *path, GBytes *bytes);
 void they_set_mtime(const char *path, int64_t mtime);
 void they_rename(const char *path, const char *to);
 void they_remove(const char *path);
+/* While they have a file open, no rename replaces it in one step. */
+void they_open(const char *path);
+void they_close(const char *path);
 
 /* What the server holds. The id is 0 for a name that does not exist. */
 struct attr server_attr(const char *path);
@@ -36,6 +39,8 @@ GBytes *server_bytes(const char *path, uint64_t offset, uint64_t length);
 /* All paths that match a glob, sorted, with spaces between them. The caller frees it. */
 char *server_paths(const char *glob);
 unsigned server_open_handles(void);
+/* Whether a flush has followed the last change of the file's data or size. */
+bool server_has_flushed(const char *path);
 
 /*
  * The network. Outside a trap these return once the filesystem has had the callbacks. A server
@@ -51,6 +56,8 @@ void fake_restart_losing_sizes(void);
 void fake_go_offline(void);
 void fake_go_online(void);
 void fake_refuse_login(void);
+/* As with the library backend. */
+void fake_ignore_flushes(void);
 /* As the pool does when handles have been idle for a second. */
 void fake_close_handles(void);
 void fake_report(enum remote_change change, const char *path, const char *to);

@@ -384,6 +384,12 @@ void fake_refuse_login(void)
     set_state(REMOTE_REFUSED);
 }
 
+void fake_ignore_flushes(void)
+{
+    FAKE_LOCKED();
+    network.ignores_flushes = true;
+}
+
 void fake_close_handles(void)
 {
     FAKE_LOCKED();

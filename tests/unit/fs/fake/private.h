@@ -21,6 +21,8 @@ static inline void fake_unlock(pthread_mutex_t **lock)
 struct server_file {
     struct attr attr;
     int64_t born;
+    bool unflushed;
+    bool open_elsewhere;
     GArray *history; /* every write and change of size, which a read replays */
 };
 
@@ -29,7 +31,7 @@ void server_reset(void);
 int server_find(const char *path, struct server_file **file);
 int server_create(const char *path, bool directory, struct server_file **file);
 int server_remove(const char *path, bool directory);
-int server_rename(const char *path, const char *to);
+int server_rename(const char *path, const char *to, bool replaces);
 int server_list(const char *path, GArray **listing);
 
 struct buffer *server_file_read(const struct server_file *file, uint64_t offset, uint64_t length);
@@ -104,6 +106,7 @@ extern struct network {
     uint64_t epoch;
     struct connection connections[CONNECTIONS];
     uint64_t connections_made;
+    bool ignores_flushes;
     unsigned turn;
     unsigned events; /* submissions and answers */
 } network;

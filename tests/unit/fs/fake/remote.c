@@ -4,6 +4,7 @@
 
 #define LINK_WINDOW (UINT64_C(1) << 20)
 #define LINK_REQUEST_SIZE (UINT32_C(256) << 10)
+#define LINK_REQUESTS 24
 
 struct remote_request *remote_request_new(enum remote_op op, const char *path)
 {
@@ -83,6 +84,12 @@ int remote_check_path(const struct remote *remote G_GNUC_UNUSED, const char *pat
     return path_is_valid(path) ? 0 : -EINVAL;
 }
 
+bool remote_can_flush(struct remote *remote G_GNUC_UNUSED)
+{
+    FAKE_LOCKED();
+    return !network.ignores_flushes;
+}
+
 uint64_t remote_epoch(struct remote *remote G_GNUC_UNUSED)
 {
     FAKE_LOCKED();
@@ -99,7 +106,7 @@ bool remote_connection_survived(struct remote *remote G_GNUC_UNUSED, uint64_t co
 
 struct remote_link remote_link(struct remote *remote G_GNUC_UNUSED)
 {
-    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE};
+    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, false};
 }
 
 void remote_status(struct remote *remote, struct remote_status *status)
@@ -107,6 +114,7 @@ void remote_status(struct remote *remote, struct remote_status *status)
     FAKE_LOCKED();
     *status = (struct remote_status){
         .state = network.state,
+        .backend = network.ignores_flushes ? BACKEND_LIBRARY : BACKEND_SMB2,
         .watch_live = remote->config->watch && network.state == REMOTE_ONLINE,
         .connections = CONNECTIONS,
         .queued = remote->jobs.length,

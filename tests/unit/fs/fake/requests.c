@@ -33,7 +33,7 @@ static bool opens_anew(const struct remote_request *request)
 bool request_changes(const struct remote_request *request)
 {
     if (request->op == REMOTE_WRITE)
-        return has_data(request) || request->intent.steps & ~INTENT_IF_UNCHANGED;
+        return has_data(request) || request->intent.steps & ~(INTENT_IF_UNCHANGED | INTENT_BY_NAME);
     return !(1U << request->op & (OP(STAT) | OP(LIST) | OP(STATFS) | OP(OPEN) | OP(READ)));
 }
 
@@ -165,8 +165,8 @@ static int open_for_writing(struct remote_request *request, uint64_t connection,
                             struct handle **handle)
 {
     unsigned steps = request->intent.steps;
-    bool only_attributes =
-        !has_data(request) && steps & ATTRIBUTE_STEPS && !(steps & (INTENT_CUT | INTENT_RESIZE));
+    bool keeps_data = !has_data(request) && !(steps & (INTENT_CUT | INTENT_RESIZE)) &&
+                      (steps & ATTRIBUTE_STEPS || request->flags & REMOTE_FLUSH);
     struct server_file *file;
     int error = steps & INTENT_CREATE ? server_create(request->path, false, &file)
                                       : server_find(request->path, &file);
@@ -177,7 +177,7 @@ static int open_for_writing(struct remote_request *request, uint64_t connection,
         request->attr = file->attr;
         return -ESTALE;
     }
-    if (file->attr.flags & ATTR_READONLY && !only_attributes)
+    if (file->attr.flags & ATTR_READONLY && !keeps_data)
         return -EACCES;
     *handle = handle_add(request, connection, file);
     return 0;
@@ -213,6 +213,8 @@ static void change_file(const struct remote_request *request, struct handle *han
     if (intent->steps & INTENT_SET_MTIME)
         file->attr.mtime = intent->mtime - intent->mtime % TICKS_PER_MICROSECOND;
     handle->written |= has_data(request) || intent->steps & (INTENT_CUT | INTENT_RESIZE);
+    if (request->flags & REMOTE_FLUSH && !network.ignores_flushes)
+        file->unflushed = false;
 }
 
 static int write_intent(struct remote_request *request, uint64_t connection)
@@ -220,6 +222,9 @@ static int write_intent(struct remote_request *request, uint64_t connection)
     unsigned steps = request->intent.steps;
     bool closes = request->flags & REMOTE_ONCE;
     struct handle *handle = opens_anew(request) ? NULL : handle_find(request, connection);
+    bool was_open = handle;
+    /* A backend that may check the file after the change does so, as the smb2 one does. */
+    bool checks_late = !was_open && steps & INTENT_BY_NAME && !(steps & INTENT_SET_READONLY);
     int error = handle ? 0 : open_for_writing(request, connection, &handle);
 
     request->untouched = error;
@@ -229,14 +234,14 @@ static int write_intent(struct remote_request *request, uint64_t connection)
         handle->reported = handle->file->attr;
     request->attr = handle->reported;
     error = check_expected(&request->intent, handle);
-    request->untouched = error;
-    if (!error)
+    request->untouched = error && !checks_late;
+    if (!request->untouched)
         change_file(request, handle);
     if (!error && closes) {
         request->attr = handle->file->attr;
         request->born_by = handle->written ? handle->file->born : 0;
     }
-    if (error || closes)
+    if (closes || (error == -ESTALE && !was_open))
         handle_close(handle);
     return error;
 }
@@ -316,7 +321,7 @@ int request_carry_out(struct remote_request *request, uint64_t connection)
     case REMOTE_UNLINK:
         return server_remove(request->path, request->op == REMOTE_RMDIR);
     case REMOTE_RENAME:
-        return server_rename(request->path, request->to);
+        return server_rename(request->path, request->to, request->flags & REMOTE_REPLACE);
     case REMOTE_COPY:
         return copy(request);
     }

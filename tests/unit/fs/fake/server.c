@@ -67,6 +67,7 @@ static void file_record(struct server_file *file, struct event event)
     g_array_append_val(file->history, event);
     file->attr.size = size_after(&event, file->attr.size);
     file->attr.mtime = tick();
+    file->unflushed = true;
 }
 
 void server_file_write(struct server_file *file, const void *handle, uint64_t offset,
@@ -258,7 +259,12 @@ static void move(const struct name *name, const char *to)
     name_add(to, file);
 }
 
-int server_rename(const char *path, const char *to)
+static bool can_be_replaced(const struct server_file *file)
+{
+    return !file->open_elsewhere && !(file->attr.flags & (ATTR_DIRECTORY | ATTR_READONLY));
+}
+
+int server_rename(const char *path, const char *to, bool replaces)
 {
     const struct name *source = name_find(path);
     const struct name *target = name_find(to);
@@ -266,8 +272,8 @@ int server_rename(const char *path, const char *to)
 
     if (error)
         return error;
-    if (target && target != source)
-        return -EEXIST;
+    if (target && target != source && !(replaces && can_be_replaced(target->file)))
+        return replaces ? -REMOTE_EHELD : -EEXIST;
     if (!target && path_below(to, path))
         return -EINVAL;
 
@@ -318,6 +324,14 @@ struct attr server_attr(const char *path)
     const struct name *name = name_find(path);
 
     return name ? name->file->attr : (struct attr){0};
+}
+
+bool server_has_flushed(const char *path)
+{
+    FAKE_LOCKED();
+    const struct name *name = name_find(path);
+
+    return name && !name->file->unflushed;
 }
 
 GBytes *server_bytes(const char *path, uint64_t offset, uint64_t length)
@@ -428,7 +442,19 @@ void they_set_mtime(const char *path, int64_t mtime)
 void they_rename(const char *path, const char *to)
 {
     FAKE_LOCKED();
-    require(server_rename(path, to), path);
+    require(server_rename(path, to, false), path);
+}
+
+void they_open(const char *path)
+{
+    FAKE_LOCKED();
+    their_file(path)->open_elsewhere = true;
+}
+
+void they_close(const char *path)
+{
+    FAKE_LOCKED();
+    their_file(path)->open_elsewhere = false;
 }
 
 void they_remove(const char *path)

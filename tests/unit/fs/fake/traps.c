@@ -171,9 +171,10 @@ static void print_entry(const struct logged *entry)
     static const char *const ops[] = {"STAT",   "LIST",  "STATFS", "OPEN",  "READ",
                                       "WRITE",  "TOUCH", "MKDIR",  "RMDIR", "UNLINK",
                                       "RENAME", "COPY",  NULL};
-    static const char *const flags[] = {"exclusive", "once", NULL};
-    static const char *const steps[] = {"create",   "if-unchanged", "cut", "resize",
-                                        "readonly", "mtime",        NULL};
+    static const char *const flags[] = {"exclusive", "once",  "patient",        "long",
+                                        "replace",   "flush", "append-follows", NULL};
+    static const char *const steps[] = {"create", "if-unchanged", "cut",     "resize", "readonly",
+                                        "mtime",  "if-allowed",   "by-name", NULL};
 
     fprintf(stderr, "  connection %" PRIu64 ":", entry->connection);
     print_bits(1U << entry->op, ops);
