@@ -122,7 +122,17 @@ A username, a password and a domain may each have 255 bytes.
 	Mount this folder, unless the share's name has one.
 
 *connections=*_n_
-	The most connections at once, from 1 to 256. The default is 32.
+	The most connections at once, from 1 to 256. The default is 4. Each carries
+	hundreds of requests, so one is enough unless signing or encryption keeps a
+	processor busy. An idle mount holds one. The target of each DFS link that
+	is in use has connections of its own, up to the same number.
+
+*backend=auto*|*smb2*|*library*
+	*smb2* sends many requests at once on each connection. *library* makes one
+	call of libsmbclient at a time, and is much slower on a long link; raise
+	*connections* for it. *auto*, the default, takes *library* only for SMB1,
+	and for a build of Samba that fails the checks of *smb2*, which the log then
+	says. See BACKENDS in *cifscache*(7).
 
 *timeout=*_seconds_
 	How long the server may be silent before it counts as gone. The default
@@ -201,12 +211,9 @@ A username, a password and a domain may each have 255 bytes.
 	The largest window of one stream. The default is 64M.
 
 *nocompound*
-	Send each SMB request in a message of its own. By default a stat, a listing
-	or the read of a small file is one compound message, and takes one round trip
-	instead of three or four. Opening and closing a file that is written use
-	compounds too; without them, writing takes more round trips and has further
-	limits, which *cifscache*(7) lists. Shares with DFS, and SMB1, never use
-	compounds.
+	Send each SMB request in a message of its own. By default a stat, a listing,
+	the read of a small file and most changes are one compound message each, and
+	take one round trip instead of several.
 
 *noprefetch*
 	Do not fetch listings and small files ahead of programs that walk a tree.
@@ -226,6 +233,11 @@ A username, a password and a domain may each have 255 bytes.
 *writeback*
 	*close* returns once the local journal has the data, which is uploaded in
 	the background. Writing works offline.
+
+*strictsync*, *nostrictsync*
+	*fsync* waits until the server has flushed the file to its disk (the
+	default), or only until the server has the data. Uploads from the journal
+	are always flushed.
 
 *state_dir=*_folder_
 	Holds the journal and the pins, in subfolders as *cache_dir* does. It must
@@ -275,10 +287,10 @@ Accepted without effect, like *user* and *x-*\*:
 	noiversion, nolazytime, nolease, nolinux, nomand, nomultichannel,
 	nonativesocket, nonempty, nopersistenthandles, noposix, noposixpaths,
 	norelatime, noresilienthandles, noserverino, nosetuids, nosfu, nosharesock,
-	nosparse, nostrictatime, nostrictsync, nounix, nouser, nouser_xattr, owner,
+	nosparse, nostrictatime, nounix, nouser, nouser_xattr, owner,
 	path, persistenthandles, posixpaths, rasize, relatime, reparse,
 	resilienthandles, retrans, rsize, rwpidforward, serverino, servern, silent,
-	strictatime, strictsync, subtype, symlink, target, tcpnodelay, unc,
+	strictatime, subtype, symlink, target, tcpnodelay, unc,
 	upcall_target, user_xattr, users, wsize
 
 Ignored with a warning, since programs could tell the difference:

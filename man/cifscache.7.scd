@@ -44,10 +44,9 @@ change are not reported, and show within *actimeo*:
 
 # WRITING
 
-By default, a successful *close*(2) or *fsync*(2) means that the server has
-accepted the data. It does not mean that the data is on the server's disk:
-libsmbclient cannot ask for a flush. Set *strict sync* and *sync always* on a
-Samba share that needs that.
+By default, a successful *close*(2) means that the server has the data, and
+*fsync*(2) that the server has flushed it to its disk. *nostrictsync* spares that
+flush. A Samba share with *strict sync = no* ignores it.
 
 Writes are sent in the background, so an error such as *ENOSPC* may come from a
 later write, from *fsync* or from *close*. Once a write has been lost, further
@@ -57,15 +56,19 @@ The server decides *O_EXCL*. If the connection breaks during an exclusive create
 and the file then exists, nobody can tell who made it, and *open*(2) fails with
 *EIO*.
 
-SMB cannot rename over a file in one step. The target is moved to a name that
-begins with _.cifscache-old-_, and deleted once the new file has its name. It is
+A rename over a file is one step, so other clients always find the old file or
+the new. Most servers refuse that step while the target is open. After a second
+of trying, or at once if the target is open here or is a directory, it is moved
+to _NAME_*.cifscache-old-*_TAG_, and deleted once the new file has its name. It is
 put back if the rename fails, if need be by the next mount. Other clients can
-find the name missing for a moment.
+then find the name missing for a moment.
 
-A file that is removed while it is open stays on the server until its last
-close, under a name that begins with _.cifscache-gone-_.
+A file that is removed while it is open here stays on the server until its last
+close, as _NAME_*.cifscache-gone-*_TAG_.
 
 ## Other clients
+
+The mount's handles let other clients read, write, rename and delete.
 
 A descriptor never reads or writes another file that has taken its file's name,
 unless the server has reused the file id; see LIMITS. If another client renames,
@@ -106,7 +109,8 @@ With *writeback*, a successful *close* means that the journal has the data, and
 it survives the death of the daemon. After *fsync* it also survives a power cut.
 Creating, renaming and removing are journalled in the same way, and reach the
 server in an order that gives the same result. What is left at an unmount or a
-crash is uploaded by the next mount, with or without *writeback*.
+crash is uploaded by the next mount, with or without *writeback*. A change leaves
+the journal only after the server has flushed it.
 
 Before a file on the server is written, replaced or removed, its version is
 compared with the one that this mount started from. If another client has
@@ -142,11 +146,11 @@ only.
 
 # OUTAGES
 
-An outage begins when the server has been silent or unreachable for *timeout*.
-A shorter break is invisible to programs, but for the cases under WRITING
-that give *EIO*. A slow link is no outage as long as bytes arrive. Nor is a
-server that takes logins but hangs up on requests: each call that needs it fails
-with *EHOSTDOWN* after *timeout*.
+An outage begins when the server has been silent or unreachable for *timeout*,
+or has hung up on every request for that long. A shorter break is invisible to
+programs, but for the cases under WRITING that give *EIO*. A slow link is no
+outage as long as bytes arrive. If the server hangs up on one kind of request
+only, the calls that need it fail with *EHOSTDOWN* after *timeout*.
 
 During an outage, cached files and listings are served however old they are,
 and everything else fails at once with *EHOSTDOWN*, or waits on a *hard* mount.
@@ -167,9 +171,33 @@ denies is dropped from the cache.
 After the password has changed on the server, at most two logins try the old one
 before the mount rests for 15 minutes, or until its credentials file changes.
 There are two exceptions, in which each of *connections* can try it once: a
-change within two seconds of a successful login, and connections that follow a
-DFS link for the first time. Where accounts lock quickly, unmount before the
+change within two seconds of a successful login, and connections of the *library*
+backend that follow a DFS link for the first time. Where accounts lock quickly, unmount before the
 change, or keep *connections* below the threshold.
+
+# DFS
+
+A DFS link looks like a directory. Its target gets connections and a watch of its
+own, which end after a minute without use, or after *actimeo* if that is longer.
+If a link has several targets, the next takes over when one cannot be reached. If
+none can, calls below the link fail with *EHOSTUNREACH*, and the rest of the mount
+stays online. A rename across a link fails with *EXDEV*. At most 64 links are in
+use at once, and at most 8 lie behind one another.
+
+# BACKENDS
+
+*cifscachectl status* shows which backend a mount uses. All of this page holds
+for *smb2*. With *library*:
+
+- There is no flush: *fsync* and the journal wait only until the server has the
+  data. Set *strict sync* and *sync always* on a Samba share that needs more.
+- Our handles do not let other clients rename or delete the file. An idle one
+  closes within a second.
+- The watch takes a connection of its own, so *connections=1* has none. Changes
+  below a DFS link show only after *actimeo*. A mount whose root lies behind such
+  a link has no watch, and *df* reports the DFS root.
+- A file's time of birth is unknown. The mtime and the mode are set by path after
+  the close, so a file that takes the name in that moment gets them.
 
 # NAMES
 
@@ -192,9 +220,6 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   that has written to the file also checks its time of birth. A Samba that
   stores no DOS attributes derives that time from the others, so there a file
   that another client has both read and written can give *ESTALE*.
-- With *nocompound*, DFS or SMB1 the time of birth is unknown. There the mtime
-  and the mode are also set by path after the close, so a file that takes the
-  name in that moment gets them.
 - The end of a file is checked before an append, and not locked. Two machines
   that append at the same moment can overwrite each other.
 - Without *writeback*, a write at a fixed offset is repeated if the connection
@@ -203,8 +228,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 - The comparison after a break starts again at each further break, so it may not
   finish on a link that breaks during every pass. Without *writeback*, *close*
   then fails with *EHOSTDOWN*; with it, the change stays in the journal.
-- What a server loses after *close* or *fsync* has returned is not sent again.
-  With *writeback*, the same holds once the upload has ended.
+- Without *writeback*, what a server loses after *close* has returned is not sent
+  again. Call *fsync* first where that matters.
 - Pages that a program has mapped follow a change when the watch reports it, or
   when the file is next opened, read or stat'ed after *actimeo*.
 - A hit checks no ACL on the server, except with *cache=strict*. The cache is
@@ -216,13 +241,15 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 - A rename that changes only the letter case needs the right to inspect the
   renaming process, as *ptrace*(2) has it. Root has that; where an ordinary
   user's daemon does not, rename by way of a third name.
-- Changes below a DFS link show only after *actimeo*. A mount whose root lies
-  behind such a link has no watch, and *df* reports the DFS root.
+- Samba 4.17 lets a rename replace a file that another connection has open. That
+  client keeps the old file.
 - A listing holds at most 8 million entries; a larger one fails with
   *EOVERFLOW*.
 - libsmbclient must be that of Samba 4.17 or later, with its private libraries
   separate, as distributions build it. Otherwise the mount fails, and *-f* shows
   what is missing.
+- Each connection shares 32 MiB of sparse memory with the daemon, so a mount fails
+  under a lower *ulimit -f*.
 - There are no hard links, device nodes, sockets, FIFOs or extended attributes,
   and symlinks only with *mfsymlinks*. *chown* succeeds without effect, and
   *chmod* keeps only whether a file is writable. Times that are set keep whole

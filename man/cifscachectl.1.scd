@@ -23,9 +23,10 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 # COMMANDS
 
 *status* [_path_]
-	Whether the server answers, the change watch, connections, the use of the
-	cache, hits, pending uploads, pins, conflicts and refused changes. Without
-	_path_, of all mounts, and of daemons that still upload after their unmount.
+	Whether the server answers, the change watch, the backend, connections, the
+	use of the cache, hits, pending uploads, pins, conflicts and refused changes.
+	Without _path_, of all mounts, and of daemons that still upload after their
+	unmount.
 	Reads that the kernel answers from its own memory, or by *passthrough*, are
 	not counted.
 
@@ -130,6 +131,9 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 
 *state*
 	"online", "offline", or "refused" for a login.
+
+*backend*
+	"smb2" or "library"; "auto" until the first login.
 
 *watch*, *watch_wanted*, *connections*, *inodes*
 	Whether the server reports changes, and was asked to; what is open.

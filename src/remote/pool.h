@@ -116,8 +116,7 @@ struct handle {
 enum worker_state {
     WORKER_LOGGING_IN,
     WORKER_READY,
-    /* Killed. Its jobs are held back until the process has ended, so that two tries never overlap.
-     */
+    /* Killed. Its jobs wait until the process has ended, so that two tries never overlap. */
     WORKER_DYING,
 };
 
@@ -138,7 +137,7 @@ struct worker {
     usec_t worked_at; /* when it logged in, or last finished a job */
     struct ipc ipc;
     enum backend backend; /* what it was told to use */
-    bool for_watch; /* the library backend needs a connection for that alone */
+    bool for_watch;       /* the library backend needs a connection for that alone */
     enum loss loss;
     unsigned capacity;
     bool clogged;            /* its socket takes no more for now */

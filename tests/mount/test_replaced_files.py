@@ -57,11 +57,11 @@ def take_the_name(share, how, content):
 def test_a_writer_spares_the_file_that_took_the_name(
     share, mount, program, mode, origin, how, call, options
 ):
-    if how in ("recreate", "reuse") and "nocompound" in options:
-        pytest.skip("only a compound tells the time of birth")
     if origin == "found":
         share.write("log", b"")
     mnt = wait_for_watch(mount(mode, options, LONG))
+    if how in ("recreate", "reuse") and mnt.status()["backend"] == "library":
+        pytest.skip("the library does not tell the time of birth")
     fd = program.open(mnt / "log", os.O_RDWR | os.O_CREAT | os.O_APPEND * (call == "append"))
     program.write(fd, FIRST)
     program.fsync(fd)

@@ -36,7 +36,7 @@ TREE = {
     "src/fs/tree/private.h": "",
     "src/fs/tree/node.c": ALLOWED,
     "src/fs/read/read.h": "",
-    "src/worker/samba.c": "extern int level;\nint samba_call(void);\n",
+    "src/worker/samba/login.c": "extern int level;\nint samba_call(void);\n",
     **{f"src/base/file{number}.c": "" for number in range(20)},
 }
 

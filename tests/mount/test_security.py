@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import pwd
-import shutil
 import time
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 from kdc import HOST, Kdc
 from machine import own_network
 
-from rig import MB, PASSWORD, USERNAME, MountError, system, wait_until
+from rig import MB, PASSWORD, USERNAME, MountError, wait_until
 
 SECRET = b"attack at dawn " * 100
 

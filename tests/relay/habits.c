@@ -208,8 +208,8 @@ static void finish_frame(struct editor *editor, struct habits *habits, struct fr
 /* While replies are withheld no frame passes in pieces, so they can be released at any time. */
 static bool has_work(const struct editor *editor, const struct habits *habits)
 {
-    return habits->trap.left || habits->ignores_qfid || habits->refuses_replacing || habits->reply_buffer ||
-           habits->corrupt_one_in || editor->withheld || editor->broken ||
+    return habits->trap.left || habits->ignores_qfid || habits->refuses_replacing ||
+           habits->reply_buffer || habits->corrupt_one_in || editor->withheld || editor->broken ||
            (editor->doomed && g_hash_table_size(editor->doomed));
 }
 

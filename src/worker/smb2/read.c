@@ -6,9 +6,10 @@
 /* About 9,000 entries. A longer listing is fetched again, with its directory held open. */
 #define LISTING_ROOM (UINT32_C(1) << 20)
 #define LONG_LISTING_ROOM (UINT32_C(2) << 20)
-#define SLOW_LISTING 100   /* entries; such a listing takes too long to measure the link by */
-#define LARGE_LISTING 2000 /* entries; after such a listing, free memory goes back to the system   \
-                            */
+/* A listing of so many entries takes too long to measure the link by. */
+#define SLOW_LISTING 100
+/* After one of so many, free memory goes back to the system. */
+#define LARGE_LISTING 2000
 
 int end_with_status(struct chain *chain)
 {
