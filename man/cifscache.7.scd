@@ -54,7 +54,8 @@ writes on that descriptor fail until *fsync* or *close* has reported it.
 
 The server decides *O_EXCL*. If the connection breaks during an exclusive create
 and the file then exists, nobody can tell who made it, and *open*(2) fails with
-*EIO*.
+*EIO*. So does a rename or a removal if other clients' changes during the break
+have hidden its outcome.
 
 A rename over a file is one step, so other clients always find the old file or
 the new. Most servers refuse that step while the target is open. After a second
@@ -229,7 +230,10 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   finish on a link that breaks during every pass. Without *writeback*, *close*
   then fails with *EHOSTDOWN*; with it, the change stays in the journal.
 - Without *writeback*, what a server loses after *close* has returned is not sent
-  again. Call *fsync* first where that matters.
+  again. Call *fsync* first where that matters. A descriptor that has stayed open
+  gets *EIO* if the loss has shortened the file.
+- A truncation by name, or an open with *O_TRUNC*, goes to whatever file has that
+  name on the server. So does one through /proc of an *O_PATH* descriptor.
 - Pages that a program has mapped follow a change when the watch reports it, or
   when the file is next opened, read or stat'ed after *actimeo*.
 - A hit checks no ACL on the server, except with *cache=strict*. The cache is

@@ -32,6 +32,7 @@ enum remote_op {
     REMOTE_READ,      /* offset, length -> data, short at the end of the file; see attr */
     REMOTE_WRITE,     /* carries out `intent`, with `data`, if any, at `offset`; -> attr */
     REMOTE_SET_MTIME, /* of a directory, to intent.mtime */
+    REMOTE_SYNC,      /* flushes a directory, as far as the server allows */
     REMOTE_MKDIR,
     REMOTE_RMDIR,
     REMOTE_UNLINK, /* a file, also a read-only one; -EISDIR for a directory */
@@ -63,7 +64,8 @@ enum remote_flag {
     REMOTE_REPLACE = 1 << 4, /* RENAME of a file: a file at `to` is replaced, in one step */
     /*
      * Ends with a flush to the server's disk, where the backend has one: of the file for a WRITE,
-     * and otherwise of the directories that changed, as far as the server allows that.
+     * and otherwise of the directory that changed, as far as the server allows that. The change of
+     * a name succeeds even if that flush fails, and its connection then counts as broken.
      */
     REMOTE_FLUSH = 1 << 5,
     REMOTE_APPEND_FOLLOWS = 1 << 6, /* WRITE: an append on the same handle is likely to come next */

@@ -157,7 +157,7 @@ enum wire_reply_flag {
     REPLY_SHARE_IS_DIRECT = 1 << 1,
     REPLY_SMB2 = 1 << 2, /* of a login: that is the worker's backend */
     REPLY_WAS_COMPOUND = 1 << 3,
-    REPLY_CLOSE_FAILED = 1 << 4, /* of a written handle, so the server may have dropped data */
+    REPLY_CLOSE_FAILED = 1 << 4, /* or a flush: the server may lose what it has accepted */
     REPLY_UNTOUCHED = 1 << 5,    /* a WRITE failed before its first change */
     REPLY_ALL_FLAGS = (1 << 6) - 1,
 };

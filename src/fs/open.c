@@ -151,7 +151,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
         kernel_expire_attr_now(fs, node);
 
     int backing_id = passthrough_id(&handle->file);
-    bool keep_pages = !changed && !backing_id && node_is_cacheable(fs, node);
+    bool keep_pages =
+        !changed && !kernel_has_stale_pages(node) && !backing_id && node_is_cacheable(fs, node);
     *opened = (struct fs_opened){handle, keep_pages, backing_id};
     return 0;
 }

@@ -1,7 +1,7 @@
 /* What writing has in common, whether it goes through to the server or into the journal. */
-#include "core/job.h"
 #include <fcntl.h>
 
+#include "core/job.h"
 #include "private.h"
 
 int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,

@@ -13,6 +13,9 @@
 #define STOPPED_AFTER_MAX (5 * SECOND)
 #define CHECK_EVERY (10 * MILLISECOND)
 #define SATURATED_PERCENT 75
+#define STALL_DOUBLINGS_MAX 6
+/* A busy disk can take minutes over a flush. */
+#define FLUSH_DOUBLINGS 4
 
 static void set_state(struct pool *pool, enum remote_state state, usec_t now)
 {
@@ -179,7 +182,8 @@ static bool has_stalled(struct job *job, usec_t now)
     job->overtaken = worker->answered_id > job->id;
 
     usec_t quiet_since = MAX(job->progress_at, pool->health.resumed_at);
-    return now - quiet_since > (timeout << MIN(job->stalls, 6)) + 2 * link_backlog(&pool->link) &&
+    unsigned doublings = MIN(job->stalls + job_flushes(job) * FLUSH_DOUBLINGS, STALL_DOUBLINGS_MAX);
+    return now - quiet_since > (timeout << doublings) + 2 * link_backlog(&pool->link) &&
            pool->health.heard_at > quiet_since + timeout / 2;
 }
 
@@ -217,6 +221,18 @@ static bool can_probe(const struct pool *pool, const struct census *census)
     return probes < census->ready && (census->idle || (!probes && pool->backend == BACKEND_SMB2));
 }
 
+/* Notifications keep a connection from falling quiet, so only a later answer shows a stall there.
+ */
+static bool watch_may_hide_stall(const struct pool *pool, usec_t now)
+{
+    const struct worker *worker = pool->watch.worker;
+    const struct job *oldest = worker && worker->jobs.head ? worker->jobs.head->data : NULL;
+
+    return oldest && !oldest->overtaken && !pool->health.probes &&
+           now - MAX(oldest->request.sent_at, pool->health.probed_at) >
+               pool->remote->config->timeout / 3;
+}
+
 static void check_server(struct pool *pool, usec_t now)
 {
     struct health *health = &pool->health;
@@ -238,9 +254,10 @@ static void check_server(struct pool *pool, usec_t now)
         health->waiting_since = 0;
         logins_note_outage(pool, now);
     } else if (can_probe(pool, &census) &&
-               (health_wants_probe(pool, now) ||
+               (health_wants_probe(pool, now) || watch_may_hide_stall(pool, now) ||
                 (link_is_draining(&pool->link, now) && !pool->link.flights))) {
         health->probes++;
+        health->probed_at = now;
         job_probe(pool, pool->route.link, probe_done, pool);
     }
 }

@@ -111,6 +111,11 @@ bool job_writes(const struct job *job)
     return job->request.op == REMOTE_WRITE;
 }
 
+bool job_flushes(const struct job *job)
+{
+    return job->request.op == REMOTE_SYNC || job->request.flags & REMOTE_FLUSH;
+}
+
 static bool changes_file(const struct job *job)
 {
     return job_writes(job) && intent_changes_file(&job->request.intent, job_bytes(job));

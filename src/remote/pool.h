@@ -176,6 +176,7 @@ struct health {
     usec_t checked_at;
     usec_t resumed_at; /* when checks resumed after a gap, as after a suspend */
     unsigned probes;   /* unanswered */
+    usec_t probed_at;
 };
 
 struct logins {
@@ -351,6 +352,7 @@ enum lane job_lane(const struct job *job);
 uint64_t job_bytes(const struct job *job);
 bool job_opens_file(const struct job *job);
 bool job_writes(const struct job *job);
+bool job_flushes(const struct job *job);
 /* Whether it may run on a handle that is open already, and whether it leaves one behind. */
 bool job_shares_handle(const struct job *job);
 bool job_keeps_handle(const struct job *job);

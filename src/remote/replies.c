@@ -122,7 +122,7 @@ static void take_answer(struct job *job, const struct wire_reply *reply, struct 
     int error = take_results(job, reply, data);
     uint64_t bytes = op == REMOTE_READ ? reply->value : job_bytes(job);
     /* These take the server's disk a time that says nothing about the link. */
-    bool is_slow = op == REMOTE_COPY || job->request.flags & REMOTE_FLUSH;
+    bool is_slow = op == REMOTE_COPY || job_flushes(job);
 
     /*
      * Earlier requests may have written through a handle that has failed to close. Counting the

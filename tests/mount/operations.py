@@ -25,6 +25,11 @@ def set_times(file):
     os.utime(file, (MTIME, MTIME))
 
 
+def protect(file):
+    os.chmod(file, 0o444)
+    os.fsync(file)
+
+
 def expect_all(top):
     assert snapshot(top) == BEFORE
 
@@ -36,6 +41,7 @@ OPERATIONS = {
     "create": (lambda top: write(top / "new", EXCLUSIVE), {"new": NEW}),
     "copy": (lambda top: write(top / "new", EXCLUSIVE, then=set_times), {"new": NEW}),
     "fsync": (lambda top: write(top / "new", EXCLUSIVE, then=os.fsync), {"new": NEW}),
+    "protect": (lambda top: write(top / "new", EXCLUSIVE, then=protect), {"new": NEW}),
     "large": (lambda top: write(top / "new", EXCLUSIVE, LARGE), {"new": LARGE}),
     "overwrite": (lambda top: write(top / "file", os.O_TRUNC, b"short"), {"file": b"short"}),
     "patch": (lambda top: write(top / "file", 0, b"patch"), {"file": b"patch" + OLD[5:]}),

@@ -30,6 +30,7 @@ def sweep(share, relay, mount, operation, options, set_trap):
 STOPS = [
     ("copy", "writeback", "rest"),
     ("copy", "writeback", "part"),
+    ("protect", "", "part"),
     ("append", "", "part"),
     ("replace", "", "rest"),
     ("unlink", "", "part"),

@@ -6,9 +6,10 @@ import pytest
 from operations import NEW, OLD, QUIET, assert_done, look_around, perform, prepare, write
 from writing import both_modes, uploaded
 
-from rig import ABOUT_FILES, Background
+from rig import ABOUT_FILES, ALWAYS, Background
 
 pytestmark = pytest.mark.smb2
+DISK_FULL = 0xC000007F
 
 
 @pytest.fixture
@@ -139,3 +140,14 @@ def test_a_record_stays_in_the_journal_until_the_flush(relay, ready, options):
     uploaded(mnt)
     assert mnt.status()["pending_uploads"] == 0
     assert_done(mnt, "append")
+
+
+def test_a_removal_stays_in_the_journal_while_its_flush_fails(relay, ready):
+    mnt = ready("writeback")
+    relay.fail_with(DISK_FULL, "FLUSH", count=ALWAYS)
+    (mnt / "dir/file").unlink()
+    assert mnt.ctl("sync", mnt, check=False).returncode == 1
+    assert mnt.status()["pending_uploads"] == 1
+    relay.resume()
+    mnt.ctl("sync", mnt)
+    assert_done(mnt, "unlink")

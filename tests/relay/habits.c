@@ -149,7 +149,9 @@ static bool append_reply(struct editor *editor, struct habits *habits, GByteArra
     struct doom *doom = editor->doomed ? g_hash_table_lookup(editor->doomed, &id) : NULL;
     enum fate fate = doom ? doom->fate : FATES;
 
-    if (habits->corrupt_one_in && !g_rand_int_range(habits->random, 0, (int)habits->corrupt_one_in))
+    /* Interim replies come by chance, and must not use up the seed's numbers. */
+    if (habits->corrupt_one_in && field(reply, AT_STATUS) != STATUS_PENDING &&
+        !g_rand_int_range(habits->random, 0, (int)habits->corrupt_one_in))
         habits->strikes += corrupt_reply(habits->random, reply, size);
     if (fate == FAIL_PART || fate == FAIL_REST)
         append_error(frame, reply, doom->command, STATUS_INTERNAL_ERROR);

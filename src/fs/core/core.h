@@ -156,9 +156,22 @@ int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request
 int core_query_path(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
                     const char *path, struct attr *attr);
 
-/* MKDIR, RMDIR, UNLINK or RENAME. After a broken connection it finds out what happened. Sleeps. */
-int core_change_name(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
-                     const char *path, const char *to);
+struct name_change {
+    enum remote_op op; /* MKDIR, RMDIR, UNLINK or RENAME */
+    unsigned flags;
+    const char *path;
+    const char *to;
+    const struct attr *subject; /* the file at `path`; or NULL, if a second try can do no harm */
+};
+
+/* After a broken connection it finds out what happened. Sleeps. */
+int core_send_name_change(struct fs *fs, struct fs_call *call, struct name_change change);
+
+static inline int core_change_name(struct fs *fs, struct fs_call *call, enum remote_op op,
+                                   unsigned flags, const char *path, const char *to)
+{
+    return core_send_name_change(fs, call, (struct name_change){op, flags, path, to, NULL});
+}
 
 /* Sleeps. */
 int core_set_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,

@@ -87,30 +87,51 @@ int core_set_directory_mtime(struct fs *fs, struct fs_call *call, const char *pa
     return core_send_request(fs, call, &request);
 }
 
-/* Whether a rename whose answer was lost took place. */
-static int rename_happened(struct fs *fs, struct fs_call *call, unsigned flags, const char *path,
-                           const char *to)
+/* Without ids only the size counts: the late close of a broken connection can move the mtime. */
+static bool is_subject(const struct name_change *change, const struct attr *found)
 {
-    int error = core_query_path(fs, call, REMOTE_STAT, flags, path, NULL);
+    const struct attr *subject = change->subject;
 
-    if (error != -ENOENT)
-        return error ? error : -ECONNRESET;
-    return core_query_path(fs, call, REMOTE_STAT, flags, to, NULL);
+    if (!subject || (subject->id && found->id))
+        return !subject || attr_same_file(subject, found);
+    return attr_same_file(subject, found) && subject->size == found->size;
 }
 
-static int change_name_once(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
-                            const char *path, const char *to)
+/*
+ * What became of a rename or a removal whose answer was lost: -ECONNRESET if it is still to do.
+ * Another client may have put a new file under the old name since, which a second try would hit.
+ */
+static int find_outcome(struct fs *fs, struct fs_call *call, const struct name_change *change)
 {
+    unsigned flags = change->flags & REMOTE_PATIENT;
+    struct attr found;
+    int error = core_query_path(fs, call, REMOTE_STAT, flags, change->path, &found);
+
+    if (!error && is_subject(change, &found))
+        return -ECONNRESET;
+    if (error && error != -ENOENT)
+        return error;
+
+    bool name_is_taken = !error;
+    if (!change->to)
+        return name_is_taken && !(change->subject->id && found.id) ? -EIO : 0;
+    error = core_query_path(fs, call, REMOTE_STAT, flags, change->to, &found);
+    return !error && name_is_taken && !is_subject(change, &found) ? -EIO : error;
+}
+
+static int change_name_once(struct fs *fs, struct fs_call *call, const struct name_change *change)
+{
+    enum remote_op op = change->op;
     int error = -ECONNRESET;
 
     for (int attempt = 0; attempt < CHANGE_ATTEMPTS && error == -ECONNRESET; attempt++) {
-        g_autoptr(Request) request = remote_request_new(op, path);
+        g_autoptr(Request) request = remote_request_new(op, change->path);
 
-        request->to = g_strdup(to);
-        request->flags = flags | (op == REMOTE_MKDIR ? 0 : REMOTE_EXCLUSIVE);
+        request->to = g_strdup(change->to);
+        request->flags = change->flags | (op == REMOTE_MKDIR ? 0 : REMOTE_EXCLUSIVE);
         error = core_send_request(fs, call, &request);
-        if (op == REMOTE_RENAME && error == -ECONNRESET)
-            error = rename_happened(fs, call, flags, path, to);
+        if (error == -ECONNRESET && (change->to || change->subject))
+            error = find_outcome(fs, call, change);
         else if (op != REMOTE_RENAME && attempt &&
                  error == (op == REMOTE_MKDIR ? -EEXIST : -ENOENT))
             error = 0;
@@ -118,14 +139,13 @@ static int change_name_once(struct fs *fs, struct fs_call *call, enum remote_op 
     return error;
 }
 
-int core_change_name(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
-                     const char *path, const char *to)
+int core_send_name_change(struct fs *fs, struct fs_call *call, struct name_change change)
 {
     usec_t began = clock_now();
-    int error = change_name_once(fs, call, op, flags, path, to);
+    int error = change_name_once(fs, call, &change);
     usec_t closed_at = fs->core->rename_heard_at + HANDLE_LINGER;
     /* The second is how a server refuses to rename a directory with an open file below it. */
-    bool in_use = error == -EBUSY || (error == -EACCES && op == REMOTE_RENAME);
+    bool in_use = error == -EBUSY || (error == -EACCES && change.op == REMOTE_RENAME);
 
     /* If another client has renamed a directory, our own idle handle may bear the former path. */
     if (!in_use || !fs->core->rename_heard_at || began >= closed_at)
@@ -134,5 +154,5 @@ int core_change_name(struct fs *fs, struct fs_call *call, enum remote_op op, uns
         if (sleep_until(fs, call, call, closed_at))
             return error;
     }
-    return change_name_once(fs, call, op, flags, path, to);
+    return change_name_once(fs, call, &change);
 }

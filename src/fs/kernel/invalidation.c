@@ -50,6 +50,7 @@ static void send_pending(struct fs *fs, struct pending *pending)
             else
                 fs->kernel.expire_attr(fs->kernel.context, node->ino);
             fs_lock(fs);
+            kernel_of(node)->has_stale_pages = pending->what & INVALIDATE_DATA;
         }
         if (what & OFFER_DATA)
             fs->events->data_wanted(fs, node);
@@ -119,8 +120,10 @@ void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
 {
     struct pending *pending = pending_for(fs, node);
 
-    if (pending)
-        pending->what |= what;
+    if (!pending)
+        return;
+    pending->what |= what;
+    kernel_of(node)->has_stale_pages |= !!(what & INVALIDATE_DATA);
 }
 
 void kernel_offer_data(struct fs *fs, struct node *node)

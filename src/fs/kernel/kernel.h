@@ -90,8 +90,9 @@ void kernel_forget_pages(struct node *node);
 void kernel_note_read_through(struct node *node);
 bool kernel_take_read_through(struct node *node);
 
-/* Has the kernel drop the file's pages. */
+/* Has the kernel drop the file's pages. The second tells whether it is still to do so. */
 void kernel_drop_pages(struct fs *fs, struct node *node);
+bool kernel_has_stale_pages(const struct node *node);
 
 /* Puts data into the kernel's page cache. Sleeps. */
 bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const struct buffer *data);

@@ -36,6 +36,11 @@ void kernel_drop_pages(struct fs *fs, struct node *node)
     kernel_invalidate(fs, node, INVALIDATE_DATA);
 }
 
+bool kernel_has_stale_pages(const struct node *node)
+{
+    return kernel_of(node)->has_stale_pages;
+}
+
 bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const struct buffer *data)
 {
     uint64_t ino = node->ino;

@@ -26,10 +26,11 @@ struct __attribute__((may_alias)) kernel_node {
     uint32_t edits;       /* under way */
     uint32_t edit_serial; /* rises with each */
     bool executing;
-    bool storing;      /* its data is being pushed into the kernel */
-    bool read_through; /* read to its end before */
-    bool shrunk;       /* the kernel may still believe a larger size */
-    bool aliased;      /* looked up in another letter case */
+    bool storing;         /* its data is being pushed into the kernel */
+    bool read_through;    /* read to its end before */
+    bool shrunk;          /* the kernel may still believe a larger size */
+    bool has_stale_pages; /* their invalidation is not through yet */
+    bool aliased;         /* looked up in another letter case */
 };
 
 struct __attribute__((may_alias)) kernel_directory {

@@ -46,21 +46,26 @@ static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change
 }
 
 static int rename_node(struct fs *fs, struct fs_call *call, const struct mutation *mutation,
-                       struct change_record *record, struct unfinished_rename *unfinished)
+                       const struct attr *subject, struct change_record *record,
+                       struct unfinished_rename *unfinished)
 {
     unsigned flags = core_program_flags(fs);
+    struct rename_wait wait = {0};
+    int error;
 
     if (mutation->victim) {
-        int error = rename_replace(fs, call, record, mutation->victim, flags);
-
+        do
+            error = rename_replace(fs, call, record, subject, mutation->victim, flags);
+        while (error == -REMOTE_EHELD &&
+               rename_await_target(fs, call, record, mutation->victim, &wait));
         return error == -REMOTE_EHELD ? rename_with_intent(fs, call, record, unfinished) : error;
     }
     /* Another client may have made the target since we last looked. */
-    if (!mutation->exclusive && !mutation->node->directory &&
+    if (!mutation->exclusive && !attr_is_directory(subject) &&
         !name_equal_folded(record->path, record->to))
         flags |= REMOTE_REPLACE;
-
-    int error = core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+    error = core_send_name_change(
+        fs, call, (struct name_change){REMOTE_RENAME, flags, record->path, record->to, subject});
     return error == -REMOTE_EHELD ? -EEXIST : error;
 }
 
@@ -68,6 +73,7 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutat
                      struct unfinished_rename *unfinished)
 {
     __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
+    const struct attr subject = mutation->node ? mutation->node->attr : (struct attr){0};
     unsigned flags = core_program_flags(fs);
 
     switch (mutation->kind) {
@@ -78,11 +84,12 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutat
     case CHANGE_DIRTIME:
         return core_set_directory_mtime(fs, call, record.path, flags, record.time);
     case CHANGE_UNLINK:
-        return core_change_name(fs, call, REMOTE_UNLINK, flags, record.path, NULL);
+        return core_send_name_change(
+            fs, call, (struct name_change){REMOTE_UNLINK, flags, record.path, NULL, &subject});
     case CHANGE_RMDIR:
         return remove_directory(fs, call, flags, record.path);
     default:
-        return rename_node(fs, call, mutation, &record, unfinished);
+        return rename_node(fs, call, mutation, &subject, &record, unfinished);
     }
 }
 

@@ -58,7 +58,17 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
 
 /* Renames `path` over `victim` in one step. -REMOTE_EHELD if it takes the way below. */
 int rename_replace(struct fs *fs, struct fs_call *call, const struct change_record *record,
-                   const struct node *victim, unsigned flags);
+                   const struct attr *subject, const struct node *victim, unsigned flags);
+
+/* Starts as zeros. */
+struct rename_wait {
+    unsigned attempts;
+    usec_t deadline;
+};
+
+/* Pauses after -REMOTE_EHELD. Returns whether rename_replace() is worth another try. */
+bool rename_await_target(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                         const struct node *victim, struct rename_wait *wait);
 /*
  * Renames `path` to `to`. With a silly name in the record, an existing target goes there first,
  * comes back if the rename fails, and is otherwise removed or moved on to `keep`. `*finished` is

@@ -52,25 +52,26 @@ static int put_back(struct fs *fs, struct fs_call *call, const struct change_rec
 }
 
 int rename_replace(struct fs *fs, struct fs_call *call, const struct change_record *record,
-                   const struct node *victim, unsigned flags)
+                   const struct attr *subject, const struct node *victim, unsigned flags)
 {
-    usec_t deadline = clock_now() + HELD_PATIENCE;
-
     if (record->keep || victim->directory)
         return -REMOTE_EHELD;
-    for (int attempt = 1;; attempt++) {
-        int error = core_change_name(fs, call, REMOTE_RENAME, flags | REMOTE_REPLACE, record->path,
-                                     record->to);
+    return core_send_name_change(fs, call,
+                                 (struct name_change){REMOTE_RENAME, flags | REMOTE_REPLACE,
+                                                      record->path, record->to, subject});
+}
 
-        if (error != -REMOTE_EHELD || victim->attr.flags & ATTR_READONLY ||
-            (attempt >= HELD_ATTEMPTS_MIN && clock_now() >= deadline))
-            return error;
+bool rename_await_target(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                         const struct node *victim, struct rename_wait *wait)
+{
+    if (!wait->attempts++)
+        wait->deadline = clock_now() + HELD_PATIENCE;
+    if (record->keep || victim->directory || victim->attr.flags & ATTR_READONLY ||
+        (wait->attempts >= HELD_ATTEMPTS_MIN && clock_now() >= wait->deadline))
+        return false;
 
-        usec_t longest = MIN(attempt * MILLISECOND, HELD_PAUSE_MAX);
-        error = sleep_until(fs, call, call, clock_now() + g_random_int_range(0, (int)longest));
-        if (error)
-            return error;
-    }
+    usec_t longest = MIN(wait->attempts * MILLISECOND, HELD_PAUSE_MAX);
+    return !sleep_until(fs, call, call, clock_now() + g_random_int_range(0, (int)longest));
 }
 
 int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_record *record,

@@ -36,6 +36,8 @@ struct upload {
     uint64_t by_name;  /* the count after edits that named the file, and were the only ones due */
     bool is_urgent;    /* someone waits for the newest batch to be sent */
     bool wants_flush;
+    struct attr unflushed_version; /* what the last close has left; the size is 0 after a flush */
+    uint64_t unflushed_epoch;
     usec_t burst_began; /* the first edit that is not finished */
     usec_t pushed_at;
     bool owes_mtime;
@@ -48,6 +50,7 @@ struct upload {
 struct __attribute__((may_alias)) upload_node {
     struct upload *upload;
     bool unflushed; /* this mount has changed it since the last fsync */
+    bool has_unflushed_data;
 };
 
 DEFINE_PART(upload_part_of, upload_node, node, upload_part)
@@ -86,6 +89,9 @@ void commit_batch(struct fs *fs, struct node *node);
 void discard_batches(struct fs *fs, struct node *node);
 
 /* pusher.c */
+
+/* Reports to the file's writers if `found` is what a server leaves that has lost unflushed data. */
+void push_check_for_loss(struct fs *fs, struct node *node, const struct attr *found);
 
 /* Starts sending if it is time to. */
 void push_consider(struct fs *fs, struct node *node);

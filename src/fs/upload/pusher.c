@@ -42,16 +42,30 @@ static bool is_due(const struct upload *upload)
                       clock_now() - upload->pushed_at >= PUSH_DELAY));
 }
 
+/* A loss never moves the mtime past the one that we left. Another client's truncation does. */
+void push_check_for_loss(struct fs *fs, struct node *node, const struct attr *found)
+{
+    struct upload *upload = upload_of(node);
+    const struct attr *left = &upload->unflushed_version;
+
+    if (upload->unflushed_epoch == remote_epoch(fs->remote) || found->size >= left->size ||
+        found->mtime > left->mtime)
+        return;
+    upload->unflushed_version.size = 0;
+    upload->error = -EIO;
+    upload->errors++;
+}
+
 /* Programs on two machines may share a file, so their edits are merged, or the call fails. */
-static int resolve(struct upload_job *job, enum upload_conflict conflict,
-                   G_GNUC_UNUSED const struct attr *found)
+static int resolve(struct upload_job *job, enum upload_conflict conflict, const struct attr *found)
 {
     struct push *push = job->owner;
 
     push->displaced = conflict == CONFLICT_GONE;
-    if (conflict == CONFLICT_CHANGED)
-        return RESOLVE_ADOPT;
-    return conflict == CONFLICT_GONE ? -ESTALE : -EIO;
+    if (conflict != CONFLICT_CHANGED)
+        return conflict == CONFLICT_GONE ? -ESTALE : -EIO;
+    push_check_for_loss(job->fs, job->node, found);
+    return RESOLVE_ADOPT;
 }
 
 static const struct upload_policy write_through = {.merges = true, .resolve = resolve};
@@ -89,6 +103,7 @@ static int run_job(struct push *push, struct fs_call *call)
         .by_name = upload->by_name == upload->edits,
         .closes = push->finishing,
         .flushes = push->flushes,
+        .follows_unflushed_data = upload_part_of(node)->has_unflushed_data,
         .vouches = push->wanted > upload->vouched,
         .attribute_steps = (upload->owes_mtime ? INTENT_SET_MTIME : 0) |
                            (upload->owes_readonly ? INTENT_SET_READONLY : 0),
@@ -163,8 +178,14 @@ static void account(struct push *push, int error)
     upload->finished = push->edits;
     upload->burst_began = clock_now();
     upload->overrides = upload->edits > upload->finished;
-    if (vouches)
+    if (vouches) {
         upload->vouched = push->edits;
+        upload->unflushed_version =
+            error || push->flushes || !covers_all ? (struct attr){0} : node->attr;
+        upload->unflushed_epoch = remote_epoch(fs->remote);
+    }
+    if (!error && push->flushes && covers_all)
+        upload_part_of(node)->has_unflushed_data = false;
     upload->owes_mtime &= upload->overrides;
     upload->owes_readonly &= upload->overrides;
     INVARIANT(upload->vouched <= upload->finished && upload->finished <= upload->edits);

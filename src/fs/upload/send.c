@@ -214,6 +214,15 @@ static bool has_work(const struct run *run)
             (job->attribute_steps || job->flushes || job->copy || version_is_in_flux(run->node)));
 }
 
+/* A flush needs it too, even if the server has all the data already. */
+static bool needs_write_access(const struct run *run)
+{
+    const struct upload_job *job = run->job;
+
+    return extents_changes_data(run->plan) || run->plan->end > run->expected.size ||
+           (job->flushes && (job->follows_unflushed_data || extents_changes_data(run->batch)));
+}
+
 static int prepare_to_send(struct run *run)
 {
     struct upload_job *job = run->job;
@@ -223,7 +232,7 @@ static int prepare_to_send(struct run *run)
         error = job->policy->checkpoint(job);
     run->checkpointed = !error;
     if (!error && run->may_unprotect && run->expected.flags & ATTR_READONLY &&
-        (extents_changes_data(run->plan) || run->plan->end > run->expected.size))
+        needs_write_access(run))
         error = unprotect(run);
     return error;
 }

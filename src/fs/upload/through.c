@@ -13,6 +13,8 @@ static void count_edit(struct fs *fs, struct node *node)
 {
     struct upload *upload = upload_ensure(node);
 
+    if (!node_is_ours(node))
+        push_check_for_loss(fs, node, &node->attr);
     upload_part_of(node)->unflushed = true;
     if (upload->edits == upload->vouched)
         g_queue_push_tail_link(&fs->uploads->written, &upload->link);
@@ -196,6 +198,9 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
                  &(struct extent){edit->value, edit->length, SOURCE_MEMORY, buffer, 0, NULL},
                  append);
     fs->uploads->dirty_bytes += edit->length;
+    upload_part_of(node)->has_unflushed_data |= edit->length || edit->kind == EDIT_TRUNCATE;
+    if (edit->kind == EDIT_TRUNCATE)
+        upload->unflushed_version.size = MIN(upload->unflushed_version.size, edit->value);
     /* A server leaves the mtime alone if a truncation changes nothing. */
     if (edit->kind != EDIT_READONLY)
         upload->owes_mtime =

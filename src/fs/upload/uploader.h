@@ -67,7 +67,8 @@ struct upload_job {
     bool creates;
     bool by_name; /* the edits are meant for whatever file has the name: see INTENT_BY_NAME */
     bool closes;
-    bool flushes; /* the close waits for the server's disk */
+    bool flushes;                /* the close waits for the server's disk */
+    bool follows_unflushed_data; /* which earlier jobs have sent */
     bool vouches; /* the caller will report the data as safe, so no doubt may be left */
     /* What the close sets. */
     unsigned attribute_steps; /* enum intent_step */

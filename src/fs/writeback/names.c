@@ -1,5 +1,4 @@
-/* Carries out the changes that create, remove or rename, and spares what another client has done.
- */
+/* Carries out the changes that create, remove or rename, sparing what another client has done. */
 #include "private.h"
 
 int make_parents(struct fs *fs, struct fs_call *call, const char *path)
@@ -83,7 +82,9 @@ static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change 
     }
     if (!error)
         error = directory ? remove_directory(fs, call, REMOTE_FLUSH, path)
-                          : core_change_name(fs, call, REMOTE_UNLINK, REMOTE_FLUSH, path, NULL);
+                          : core_send_name_change(fs, call,
+                                                  (struct name_change){REMOTE_UNLINK, REMOTE_FLUSH,
+                                                                       path, NULL, &attr});
     if (error == -ENOTEMPTY || (directory && error == -ENOTDIR))
         return overrule(change, path);
     /* With our copy gone, the other side's file is what has the name. */
@@ -158,6 +159,38 @@ static int check_arrival(struct fs *fs, struct fs_call *call, const struct chang
     return is_missing(error) ? 0 : error;
 }
 
+/* Whoever holds the target open may change it, so it is examined before each try. */
+static int move_to_target(struct fs *fs, struct fs_call *call, struct change *change,
+                          const char *from, const struct attr *subject)
+{
+    struct rename_wait wait = {0};
+
+    for (;;) {
+        bool replaces;
+        bool finished = true;
+        int error = examine_target(fs, call, change, from, &replaces);
+
+        if (error || (error = change_checkpoint(change)))
+            return error;
+
+        g_autofree char *to =
+            diverted_path(change->on_server.to, change->progress.victim.diverted_at);
+        struct change_record record = change->on_server;
+        record.path = (char *)from;
+        record.to = to;
+        record.silly = replaces ? record.silly : NULL;
+        if (replaces)
+            error = rename_replace(fs, call, &record, subject, change->victim, REMOTE_FLUSH);
+        if (error == -REMOTE_EHELD && rename_await_target(fs, call, &record, change->victim, &wait))
+            continue;
+        if (!replaces || error == -REMOTE_EHELD)
+            error = rename_on_server(fs, call, &record, REMOTE_FLUSH, &finished);
+        if (error == -ENOENT && !(error = make_parents(fs, call, to)))
+            return -EAGAIN;
+        return error == -EEXIST || (!error && !finished) ? -EAGAIN : error;
+    }
+}
+
 static int rename_now(struct fs *fs, struct fs_call *call, struct change *change)
 {
     struct change_progress *progress = &change->progress;
@@ -167,9 +200,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
     bool resumed = progress->state == CHANGE_STARTED;
     bool hides = silly_is_unlinked(path_name(record.to)) && !silly_is_unlinked(path_name(from));
     bool unchanged = true;
-    bool replaces = false;
     bool arrived = false;
-    bool finished = true;
     struct attr attr;
 
     record.path = from;
@@ -190,30 +221,42 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
                                &unchanged);
     if (!error && !unchanged)
         return overrule(change, from);
-    if (!error)
-        error = examine_target(fs, call, change, from, &replaces);
-    if (!error)
-        error = change_checkpoint(change);
-    if (error)
-        return error;
+    return error ? error : move_to_target(fs, call, change, from, &attr);
+}
 
-    g_autofree char *to = diverted_path(change->on_server.to, progress->victim.diverted_at);
-    record.to = to;
-    record.silly = replaces ? record.silly : NULL;
-    error =
-        replaces ? rename_replace(fs, call, &record, change->victim, REMOTE_FLUSH) : -REMOTE_EHELD;
-    if (error == -REMOTE_EHELD)
-        error = rename_on_server(fs, call, &record, REMOTE_FLUSH, &finished);
-    if (error == -ENOENT && !(error = make_parents(fs, call, to)))
-        return -EAGAIN;
-    return error == -EEXIST || (!error && !finished) ? -EAGAIN : error;
+/*
+ * An earlier attempt may have made the change and not lived to flush it, and a flush that fails
+ * counts as a broken connection. Takes the connection epoch from before this attempt.
+ */
+static int flush_if_in_doubt(struct fs *fs, struct fs_call *call, const struct change *change,
+                             bool resumed, uint64_t epoch)
+{
+    const struct change_record *record = &change->on_server;
+
+    if (change->overruled || (!resumed && epoch == remote_epoch(fs->remote)))
+        return 0;
+
+    g_autofree char *directory = path_parent(record->to ? record->to : record->path);
+    return core_query_path(fs, call, REMOTE_SYNC, 0, directory, NULL);
+}
+
+typedef int name_action(struct fs *fs, struct fs_call *call, struct change *change);
+
+static int act_durably(struct fs *fs, struct fs_call *call, struct change *change,
+                       name_action *action)
+{
+    bool resumed = change->progress.state == CHANGE_STARTED;
+    uint64_t epoch = remote_epoch(fs->remote);
+    int error = action(fs, call, change);
+
+    return error ? error : flush_if_in_doubt(fs, call, change, resumed, epoch);
 }
 
 static int carry_out_rename(struct fs *fs, struct fs_call *call, struct change *change)
 {
     path_lock_exclusive(fs, change->node, change->victim);
 
-    int error = rename_now(fs, call, change);
+    int error = act_durably(fs, call, change, rename_now);
     /* While nobody knows which name it has, neither may be asked about. */
     if (error && !(is_unanswered(error) && change->progress.state == CHANGE_STARTED))
         path_unlock_exclusive(fs, change->node, change->victim);
@@ -240,12 +283,12 @@ int carry_out_name_change(struct fs *fs, struct fs_call *call, struct change *ch
     case CHANGE_FILE:
         break;
     case CHANGE_MKDIR:
-        return carry_out_mkdir(fs, call, change);
+        return act_durably(fs, call, change, carry_out_mkdir);
     case CHANGE_DIRTIME:
         return carry_out_dirtime(fs, call, change);
     case CHANGE_UNLINK:
     case CHANGE_RMDIR:
-        return carry_out_removal(fs, call, change);
+        return act_durably(fs, call, change, carry_out_removal);
     case CHANGE_RENAME:
         return carry_out_rename(fs, call, change);
     case CHANGE_INTENT:

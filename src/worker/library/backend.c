@@ -1,5 +1,10 @@
 #include "private.h"
 
+static int cannot_flush(struct task *task G_GNUC_UNUSED)
+{
+    return 0;
+}
+
 static int (*const operations[WIRE_OP_COUNT])(struct task *task) = {
     [REMOTE_STAT] = name_stat,           [REMOTE_LIST] = name_list,
     [REMOTE_STATFS] = name_statfs,       [REMOTE_OPEN] = file_open,
@@ -7,7 +12,8 @@ static int (*const operations[WIRE_OP_COUNT])(struct task *task) = {
     [REMOTE_SET_MTIME] = name_set_mtime, [REMOTE_MKDIR] = name_mkdir,
     [REMOTE_RMDIR] = name_rmdir,         [REMOTE_UNLINK] = name_unlink,
     [REMOTE_RENAME] = name_rename,       [REMOTE_COPY] = file_copy,
-    [WIRE_CLOSE] = file_close,           [WIRE_WATCH] = notify_watch,
+    [REMOTE_SYNC] = cannot_flush,        [WIRE_CLOSE] = file_close,
+    [WIRE_WATCH] = notify_watch,
 };
 
 /* A connection that breaks while idle is noticed here, before a request is risked on it. */

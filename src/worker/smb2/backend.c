@@ -10,7 +10,8 @@ static continuation *const operations[WIRE_OP_COUNT] = {
     [REMOTE_SET_MTIME] = start_set_mtime, [REMOTE_MKDIR] = start_mkdir,
     [REMOTE_RMDIR] = start_remove,        [REMOTE_UNLINK] = start_remove,
     [REMOTE_RENAME] = start_rename,       [REMOTE_COPY] = start_copy,
-    [WIRE_CLOSE] = start_close,           [WIRE_WATCH] = start_watch,
+    [REMOTE_SYNC] = start_sync,           [WIRE_CLOSE] = start_close,
+    [WIRE_WATCH] = start_watch,
 };
 
 static struct file handles[WIRE_HANDLES];

@@ -88,9 +88,9 @@ void chain_open(struct chain *chain, struct opening opening)
         insert_open(chain, NULL);
 }
 
-void chain_close(struct chain *chain)
+struct step *chain_close(struct chain *chain)
 {
-    chain_add(chain, (struct step){.command = SMB2_CLOSE});
+    return chain_add(chain, (struct step){.command = SMB2_CLOSE});
 }
 
 void chain_identify(struct chain *chain)
@@ -343,12 +343,14 @@ static void learn_from(const struct step *step)
 
 static void plan_to_redo(struct chain *chain, struct step *first)
 {
+    bool has_file = chain->file->open || first->command == SMB2_CREATE;
+
     chain->in_steps = true;
     for (struct step *step = first; step; step = step_next(step)) {
         packet_release(&step->packet);
         step->done = false;
     }
-    if (chain->file->open || first->command == SMB2_CREATE)
+    if (has_file)
         return;
     if (++chain->redone > REDONE_MAX) {
         fail(first, STATUS_INTERNAL_ERROR);

@@ -21,6 +21,7 @@ struct file {
 struct step {
     enum smb2_command command;
     bool optional; /* its failure does not stop the chain */
+    bool waits;    /* it is sent only once the steps before it are done */
     /* READ and WRITE. After a READ, `length` is what has arrived. */
     uint64_t offset;
     uint32_t length;
@@ -105,7 +106,7 @@ struct step *chain_add(struct chain *chain, struct step step);
 /* Adds a CREATE unless the file is open. */
 void chain_open(struct chain *chain, struct opening opening);
 /* The file is closed even if an earlier step fails. */
-void chain_close(struct chain *chain);
+struct step *chain_close(struct chain *chain);
 /* Adds a query that brings the file's facts up to date. */
 void chain_identify(struct chain *chain);
 struct step *chain_set(struct chain *chain, uint8_t class, struct bytes value);

@@ -13,8 +13,21 @@ struct removal {
     int error;
 };
 
-static int succeed(struct chain *chain G_GNUC_UNUSED)
+/* 0 also if the server does not let us flush this directory, or none. */
+static int flush_error(const struct chain *chain)
 {
+    const struct step *flush = chain_find(chain, SMB2_FLUSH, 0);
+    uint32_t status = chain->status || !flush ? chain->status : flush->status;
+    int error = status == STATUS_INVALID_DEVICE_REQUEST ? 0 : session_status_error(status);
+
+    return error == -EIO || error == -ENOSPC || error == -EDQUOT ? error : 0;
+}
+
+/* The change itself has been made, so the call succeeds. */
+static int end_flushed_change(struct chain *chain)
+{
+    if (flush_error(chain))
+        chain->call->reply.flags |= REPLY_CLOSE_FAILED;
     return 0;
 }
 
@@ -22,6 +35,15 @@ static int succeed(struct chain *chain G_GNUC_UNUSED)
 static void add_flush(struct chain *chain)
 {
     chain_add(chain, (struct step){.command = SMB2_FLUSH, .optional = true});
+}
+
+static int send_flush(struct chain *chain, const char *path, continuation *then)
+{
+    chain->file = &chain->own[1];
+    chain_open(chain, (struct opening){path, ACCESS_WRITE_DATA, MUST_BE_DIRECTORY, 0, 0});
+    add_flush(chain);
+    chain_close(chain);
+    return chain_send(chain, then);
 }
 
 int flush_directory(struct chain *chain)
@@ -32,11 +54,17 @@ int flush_directory(struct chain *chain)
         return 0;
     g_free(chain->state);
     chain->state = path_parent(*call->to ? call->to : call->path);
-    chain->file = &chain->own[1];
-    chain_open(chain, (struct opening){chain->state, ACCESS_WRITE_DATA, MUST_BE_DIRECTORY, 0, 0});
-    add_flush(chain);
-    chain_close(chain);
-    return chain_send(chain, succeed);
+    return send_flush(chain, chain->state, end_flushed_change);
+}
+
+static int end_sync(struct chain *chain)
+{
+    return chain->status == STATUS_PATH_NOT_COVERED ? ask_for_referral(chain) : flush_error(chain);
+}
+
+int start_sync(struct chain *chain)
+{
+    return send_flush(chain, chain->call->path, end_sync);
 }
 
 /* Whether the chain has failed only for want of the right to flush, and is to go without. */
@@ -85,7 +113,9 @@ static int end_mkdir(struct chain *chain)
         return start_mkdir(chain);
     if (chain->status == STATUS_DELETE_PENDING)
         return -EBUSY;
-    return chain->status && chain->failed != SMB2_CREATE ? 0 : end_with_status(chain);
+    if (chain->status && chain->failed == SMB2_CREATE)
+        return end_with_status(chain);
+    return chain->call->request.flags & REMOTE_FLUSH ? end_flushed_change(chain) : 0;
 }
 
 int start_mkdir(struct chain *chain)

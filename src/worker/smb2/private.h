@@ -15,7 +15,7 @@ void add_mtime(struct chain *chain, bool optional);
 void add_attributes(struct chain *chain, uint32_t dos);
 
 /* names.c */
-continuation start_set_mtime, start_mkdir, start_remove, start_rename;
+continuation start_set_mtime, start_sync, start_mkdir, start_remove, start_rename;
 /* Ends a call that has succeeded. If it asks for a flush, its directory gets one first. */
 continuation flush_directory;
 

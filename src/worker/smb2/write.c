@@ -73,8 +73,11 @@ static void add_changes(struct chain *chain)
         add_mtime(chain, intent->steps & INTENT_MTIME_IF_ALLOWED);
     if (request->flags & REMOTE_FLUSH && !writing->flushes_directory)
         chain_add(chain, (struct step){.command = SMB2_FLUSH, .optional = true});
+    /* A file that is read-only could not be opened again for a step that the server has declined.
+     */
     if (call_closes_file(chain->call))
-        chain_close(chain);
+        chain_close(chain)->waits = intent->steps & INTENT_SET_READONLY && intent->readonly &&
+                                    (changes_data(request) || request->flags & REMOTE_FLUSH);
 }
 
 /* The steps that some servers do not allow can still fail for a real reason. */

@@ -237,6 +237,88 @@ TEST(a_rename_over_a_readonly_file_outlasts_a_broken_connection)
     sweep_rename(0444);
 }
 
+static void make_new_again(void)
+{
+    they_put("new", text("their new"));
+}
+
+TEST(a_rename_whose_answer_is_lost_spares_a_file_that_takes_the_old_name)
+{
+    mount_with_two_files();
+    TRAP(.match = RENAMES, .after = true, .run = make_new_again, .breaks = true);
+    assert_ok(try_rename("new", "file"));
+    upload();
+    assert_on_server("file", text("new"));
+    assert_on_server("new", text("their new"));
+}
+
+TEST(so_does_a_removal)
+{
+    mount_with_two_files();
+    TRAP(.match = CHANGES, .after = true, .run = make_new_again, .breaks = true);
+    assert_ok(try_unlink("new"));
+    upload();
+    assert_on_server("new", text("their new"));
+}
+
+static void finish_writing_file(void)
+{
+    they_rewrite("file", text("their work"));
+    they_close("file");
+}
+
+TEST(a_rename_spares_what_they_write_while_it_waits)
+{
+    mount_with_two_files();
+    they_open("file");
+    TRAP(.match = RENAMES, .after = true, .run = finish_writing_file);
+    assert_ok(try_rename("new", "file"));
+    upload();
+    assert_on_server("file", text("their work"));
+    assert_on_server(conflict_copy(), text("new"));
+}
+
+TEST(a_change_of_names_whose_answer_is_lost_is_flushed_afterwards)
+{
+    for (int change = 0; change < 3; change++) {
+        start_over();
+        mount_with_two_files();
+        TRAP(.match = CHANGES, .after = true, .breaks = true);
+        assert_ok(change == 0   ? try_mkdir("made")
+                  : change == 1 ? try_unlink("file")
+                                : try_rename("new", "file"));
+        upload();
+        assert_count(log_last(ANY_REQUEST).op, REMOTE_SYNC);
+    }
+}
+
+TEST(a_file_that_has_become_readonly_is_flushed_too)
+{
+    mount_and_browse();
+    Descriptor *file = write_new_file(text("data"));
+
+    assert_ok(try_close(file));
+    assert_ok(try_setattr("file", (struct fs_attr_change){.has_mode = true, .mode = 0444}));
+    assert_ok(try_fsync(open_file("file", O_RDONLY)));
+    assert_that(server_has_flushed("file"));
+    assert_that(server_attr("file").flags & ATTR_READONLY);
+}
+
+TEST(fsync_reports_a_loss_since_the_close_of_another_descriptor)
+{
+    they_put("file", text(""));
+    mount_and_browse();
+    Descriptor *kept = open_file("file", O_WRONLY);
+
+    write_into("file", 0, text("data"));
+
+    int64_t mtime = server_attr("file").mtime;
+    they_rewrite("file", text(""));
+    they_set_mtime("file", mtime);
+    fake_break_connections();
+    assert_fails(try_fsync(kept), EIO);
+}
+
 TEST(a_replaced_file_that_we_have_open_keeps_its_name_as_a_stem)
 {
     mount_with_two_files();
@@ -363,6 +445,12 @@ int main(void)
         BOTH_MODES(a_rename_in_one_step_outlasts_a_broken_connection),
         BOTH_MODES(a_rename_over_a_readonly_file_outlasts_a_broken_connection),
         BOTH_MODES(a_replaced_file_that_we_have_open_keeps_its_name_as_a_stem),
+        BOTH_MODES(a_rename_whose_answer_is_lost_spares_a_file_that_takes_the_old_name),
+        BOTH_MODES(so_does_a_removal),
+        WRITEBACK(a_rename_spares_what_they_write_while_it_waits),
+        WRITEBACK(a_change_of_names_whose_answer_is_lost_is_flushed_afterwards),
+        DEFAULT(a_file_that_has_become_readonly_is_flushed_too),
+        DEFAULT(fsync_reports_a_loss_since_the_close_of_another_descriptor),
         DEFAULT(a_truncation_by_name_is_one_request),
         DEFAULT(setting_the_mtime_by_name_is_one_request),
         DEFAULT(an_open_truncates_by_name_before_it_returns),

@@ -211,6 +211,37 @@ TEST(it_fails_alone_also_while_others_of_its_kind_succeed)
     assert_waiting(innocent);
 }
 
+static void answer_stats(struct call *call)
+{
+    if (call->request.op == REMOTE_STAT)
+        answer(call, 0);
+}
+
+TEST(notifications_do_not_hide_a_request_that_hangs)
+{
+    settings->watch = true;
+    script.respond = answer_stats;
+    start_smb2(1);
+    submit_read("file", PRIORITY_DEMAND, 1);
+    for (int second = 0; second < 30 && !puppets[0].killed; second++) {
+        puppet_report_change(puppets, "other");
+        let_pass(SECOND);
+    }
+    assert_true(puppets[0].killed);
+}
+
+TEST(a_slow_flush_keeps_its_connection)
+{
+    script.respond = answer_stats;
+    start_smb2(1);
+    struct remote_request *flush = submit(REMOTE_WRITE, "file", REMOTE_ONCE | REMOTE_FLUSH);
+
+    let_pass(8 * settings->timeout);
+    answer(sent(REMOTE_WRITE, "file"), 0);
+    assert_succeeded(flush);
+    assert_int_equal(puppets_started, 1);
+}
+
 TEST(a_refused_login_fails_the_patient_and_rests)
 {
     start_smb2(1);
@@ -308,6 +339,8 @@ int main(void)
         CASE(a_server_that_hangs_up_on_every_request_is_offline),
         CASE(a_request_that_crashes_workers_fails_alone),
         CASE(it_fails_alone_also_while_others_of_its_kind_succeed),
+        CASE(notifications_do_not_hide_a_request_that_hangs),
+        CASE(a_slow_flush_keeps_its_connection),
         CASE(a_refused_login_fails_the_patient_and_rests),
         CASE(a_failed_check_of_samba_falls_back_to_the_library),
         CASE(a_crash_in_that_check_falls_back_too),

@@ -11,6 +11,7 @@ struct handle {
     char *path; /* under which it was opened */
     uint64_t key;
     bool writable;
+    bool may_write; /* the file was not read-only at the open */
     bool written;
     bool superseded; /* a newer one serves its key */
     struct server_file *file;
@@ -34,7 +35,8 @@ bool request_changes(const struct remote_request *request)
 {
     if (request->op == REMOTE_WRITE)
         return has_data(request) || request->intent.steps & ~(INTENT_IF_UNCHANGED | INTENT_BY_NAME);
-    return !(1U << request->op & (OP(STAT) | OP(LIST) | OP(STATFS) | OP(OPEN) | OP(READ)));
+    return !(1U << request->op &
+             (OP(STAT) | OP(LIST) | OP(STATFS) | OP(SYNC) | OP(OPEN) | OP(READ)));
 }
 
 static bool covers(const struct remote_request *exclusive, const char *path)
@@ -90,6 +92,7 @@ static struct handle *handle_add(const struct remote_request *request, uint64_t 
         .path = g_strdup(request->path),
         .key = request->key,
         .writable = request->op == REMOTE_WRITE,
+        .may_write = !(file->attr.flags & ATTR_READONLY),
         .written = request->op == REMOTE_WRITE && opens_anew(request),
         .file = file,
         .reported = file->attr,
@@ -213,7 +216,7 @@ static void change_file(const struct remote_request *request, struct handle *han
     if (intent->steps & INTENT_SET_MTIME)
         file->attr.mtime = intent->mtime - intent->mtime % TICKS_PER_MICROSECOND;
     handle->written |= has_data(request) || intent->steps & (INTENT_CUT | INTENT_RESIZE);
-    if (request->flags & REMOTE_FLUSH && !network.ignores_flushes)
+    if (request->flags & REMOTE_FLUSH && !network.ignores_flushes && handle->may_write)
         file->unflushed = false;
 }
 
@@ -315,6 +318,8 @@ int request_carry_out(struct remote_request *request, uint64_t connection)
         return open_or_read(request, connection);
     case REMOTE_WRITE:
         return write_intent(request, connection);
+    case REMOTE_SYNC:
+        return 0;
     case REMOTE_MKDIR:
         return server_create(request->path, true, &made);
     case REMOTE_RMDIR:
