@@ -11,6 +11,9 @@ Each pytest process shares one smbd among its tests. A test gets its own with
 
 CIFSCACHE_BACKEND=library runs the tests on that backend, without those marked `smb2`. Add
 `-m library` for a quick choice of them.
+
+CIFSCACHE_HABITS=windows, or another set of rig/habits.py, gives all servers and relays its habits.
+Only the tests marked `habits` then run, without those marked `not_under` that set.
 """
 
 import contextlib
@@ -24,6 +27,7 @@ import traceback
 import pytest
 
 from rig import Client, Mount, OrdinaryUser, Program, Relay, Server, system
+from rig.habits import HABIT_SETS, NO_HABITS
 
 TIME_LIMIT = 120
 FULL_TIME_LIMIT = 1800
@@ -38,6 +42,25 @@ LIBRARY_FILES = {
     "test_watch.py",
     "test_write.py",
     "test_writeback.py",
+}
+# Their quick tests get the marker `habits`.
+HABITS_FILES = LIBRARY_FILES | {"test_model.py"}
+# These files and tests get the marker `not_under`.
+WATCHES = pytest.mark.not_under("nas", reason="needs the watch")
+EXACT_TIMES = pytest.mark.not_under("nas", reason="needs exact times")
+COUNTS = pytest.mark.not_under("windows", "cluster", reason="counts requests, which get repeated")
+NOT_UNDER = {
+    "test_watch.py": WATCHES,
+    "test_a_burst_of_their_changes_does_not_overflow_the_watch": WATCHES,
+    "test_attributes_are_the_servers": EXACT_TIMES,
+    "test_times_survive_close_and_upload": EXACT_TIMES,
+    "test_a_cached_tree_costs_one_listing_for_each_folder": COUNTS,
+    "test_a_replaced_name_is_never_missing": COUNTS,
+    "test_a_search_path_costs_few_requests": COUNTS,
+    "test_stats_of_a_stale_folder_share_one_listing": COUNTS,
+    "test_they_rename_a_file_that_we_hold": pytest.mark.not_under(
+        "windows", "cluster", "nas", reason="needs the whole read to be served before the rename"
+    ),
 }
 
 
@@ -56,6 +79,19 @@ def pytest_configure():
 def pytest_itemcollected(item):
     if item.path.name in LIBRARY_FILES and not item.get_closest_marker("full"):
         item.add_marker("library")
+    if item.path.name in HABITS_FILES and not item.get_closest_marker("full"):
+        item.add_marker("habits")
+    if item.path.name == "test_appends.py" and hasattr(item, "callspec"):
+        if "nowatch" not in item.callspec.params.get("options", "nowatch"):
+            item.add_marker(WATCHES)
+    for name in {item.path.name, item.originalname} & NOT_UNDER.keys():
+        item.add_marker(NOT_UNDER[name])
+
+
+def runs_under(item, habits):
+    exceptions = list(item.iter_markers("not_under"))
+    assert all(mark.kwargs.get("reason") for mark in exceptions), f"{item.nodeid} gives no reason"
+    return item.get_closest_marker("habits") and not any(habits in mark.args for mark in exceptions)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -65,6 +101,10 @@ def pytest_collection_modifyitems(config, items):
     if os.environ.get("CIFSCACHE_BACKEND") == "library":
         unwanted.add("smb2")
     dropped = [item for item in items if unwanted & {mark.name for mark in item.iter_markers()}]
+    if habits := os.environ.get("CIFSCACHE_HABITS"):
+        if habits not in HABIT_SETS:
+            raise pytest.UsageError(f"CIFSCACHE_HABITS must be one of {', '.join(HABIT_SETS)}")
+        dropped += [item for item in items if item not in dropped and not runs_under(item, habits)]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
 
@@ -107,21 +147,32 @@ def time_limit(request, tmp_path):
     assert not stuck_at, f"the test overran its {seconds} s at:\n{''.join(stuck_at)}"
 
 
-@pytest.fixture(scope="session")
-def shared_server():
-    assert os.geteuid() == 0, "these tests need root: use tests/run"
-    with system.scratch_folder() as folder, contextlib.closing(Server(folder)) as server:
-        yield server.start()
+def habits_of_the_run():
+    return HABIT_SETS.get(os.environ.get("CIFSCACHE_HABITS"), NO_HABITS)
 
 
 @pytest.fixture
-def make_server(tmp_path):
+def habits(request):
+    """Those of this test's servers and relays. Parametrise it indirectly with the name of a set."""
+    return HABIT_SETS[request.param] if hasattr(request, "param") else habits_of_the_run()
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    assert os.geteuid() == 0, "these tests need root: use tests/run"
+    with system.scratch_folder() as folder:
+        with contextlib.closing(Server(folder, habits_of_the_run().conf)) as server:
+            yield server.start()
+
+
+@pytest.fixture
+def make_server(tmp_path, habits):
     """make_server(*conf_lines) starts one more smbd."""
     numbers = itertools.count(1)
     with contextlib.ExitStack() as stack:
 
         def make(*conf, **options):
-            server = Server(tmp_path / f"smbd{next(numbers)}", conf, **options)
+            server = Server(tmp_path / f"smbd{next(numbers)}", [*habits.conf, *conf], **options)
             stack.callback(server.close)
             return server.start()
 
@@ -129,8 +180,8 @@ def make_server(tmp_path):
 
 
 @pytest.fixture
-def server(request, make_server):
-    if request.node.get_closest_marker("private_server"):
+def server(request, make_server, habits):
+    if request.node.get_closest_marker("private_server") or habits.conf != habits_of_the_run().conf:
         return make_server(*marker_arguments(request, "private_server"))
     return request.getfixturevalue("shared_server")
 
@@ -145,13 +196,14 @@ def share(request, server, tmp_path):
 
 
 @pytest.fixture
-def make_relay():
+def make_relay(habits):
     """make_relay(server, link="direct") starts one more relay."""
     with contextlib.ExitStack() as stack:
 
         def make(server, *arguments, **options):
             relay = Relay(server.port, *arguments, **options)
             stack.callback(relay.close)
+            habits.teach(relay)
             return relay
 
         yield make

@@ -8,15 +8,17 @@
 
 #include <string.h>
 
+#include "accounts.h"
+#include "attributes.h"
 #include "corrupt.h"
+#include "reparse.h"
 
 #define ECHO_BODY 4
 #define ERROR_BODY 9
 #define AT_CREATE_CONTEXTS (SMB2_HEADER + 48)
-#define CONTEXT_HEADER 16
 #define AT_SET_INFO_CLASS (SMB2_HEADER + 3)
 #define AT_SET_INFO_OFFSET (SMB2_HEADER + 8)
-#define FILE_RENAME_INFORMATION 10
+#define AT_DIALECT (SMB2_HEADER + 4)
 /* A reply buffer with less room than this is full: a listing never fits it exactly. */
 #define BUFFER_SLACK 1024
 
@@ -109,24 +111,91 @@ static void doom_request(struct editor *editor, uint8_t *message, enum fate fate
     }
 }
 
+static bool by_chance(struct habits *habits, unsigned one_in)
+{
+    return one_in && !g_rand_int_range(habits->random, 0, (int)one_in);
+}
+
+static bool may_wait(unsigned command)
+{
+    return command == CREATE || command == FLUSH || command == READ || command == WRITE ||
+           command == QUERY_DIRECTORY;
+}
+
+/* A spell fails the request that starts it, and half of those that come while it lasts. */
+static bool fails_over(struct habits *habits, unsigned command)
+{
+    if (!habits->failover.gap || !is_about_files(command) || command == CLOSE)
+        return false;
+    if (g_get_monotonic_time() < habits->failover.end)
+        return by_chance(habits, 2);
+    if (!habits->failover.left)
+        habits->failover.left = habits->failover.gap / 2 + 1 +
+                                g_rand_int_range(habits->random, 0, (int)habits->failover.gap);
+    if (--habits->failover.left)
+        return false;
+    habits->failover.end = g_get_monotonic_time() + habits->failover.length;
+    habits->failover.status =
+        by_chance(habits, 2) ? STATUS_FILE_NOT_AVAILABLE : STATUS_SERVER_UNAVAILABLE;
+    return true;
+}
+
+/* The status with which a habit answers this request in the server's place, or 0. */
+static uint32_t refusal_of(struct habits *habits, const struct request *request,
+                           const uint8_t *message, size_t size)
+{
+    unsigned command = command_of(message);
+    const char *rest;
+
+    if (command == SESSION_SETUP && habits->failing_logins.left) {
+        habits->failing_logins.left--;
+        return habits->failing_logins.status;
+    }
+    if (command == CHANGE_NOTIFY && habits->refuses_watch)
+        return STATUS_NOT_SUPPORTED;
+    if (habits->refuses_replacing && is_replacing_rename(message, size))
+        return STATUS_ACCESS_DENIED;
+    if (command == CREATE && request && reparse_stop(&habits->files, request->file, &rest))
+        return STATUS_STOPPED_ON_SYMLINK;
+    if (may_wait(command) && field(message, AT_NEXT) && by_chance(habits, habits->stop_one_in))
+        return STATUS_INTERNAL_ERROR;
+    return fails_over(habits, command) ? habits->failover.status : 0;
+}
+
 static void edit_requests(struct editor *editor, struct habits *habits, GByteArray *frame)
 {
     enum fate fate = habits->trap.fate;
     bool sprung = false;
+    uint32_t inherited = 0; /* what the related parts behind a failed one fail with */
+    bool may_close = false;
 
     for (size_t at = FRAME_PREFIX, size; (size = message_size(frame, at)); at += size) {
         uint8_t *message = frame->data + at;
+        unsigned command = command_of(message);
+        const struct request *request =
+            habits->files.tracks ? track_request(&editor->tracker, message, size) : NULL;
+        uint32_t status;
 
+        if (!(field(message, AT_FLAGS) & FLAG_RELATED))
+            inherited = 0;
+        if (habits->accounts && command == SESSION_SETUP)
+            accounts_record(habits->accounts, message, size);
         if (habits->ignores_qfid)
             habits->strikes += hide_qfid(message, size);
         if (sprung && fate != FAIL_PART && fate != FAIL_WITH) {
             doom_request(editor, message, fate == BREAK_AFTER ? BREAK_BEFORE : fate, 0);
+        } else if (inherited && !(may_close && command == CLOSE)) {
+            doom_request(editor, message, FAIL_WITH, inherited);
         } else if (!sprung && springs_trap(habits, message)) {
             sprung = true;
             doom_request(editor, message, fate, habits->trap.status);
-        } else if (habits->refuses_replacing && is_replacing_rename(message, size)) {
+            inherited = fate == FAIL_WITH && command == CREATE ? habits->trap.status : 0;
+            may_close = false;
+        } else if ((status = refusal_of(habits, request, message, size))) {
             habits->strikes++;
-            doom_request(editor, message, FAIL_WITH, STATUS_ACCESS_DENIED);
+            doom_request(editor, message, FAIL_WITH, status);
+            inherited = status == STATUS_ACCESS_DENIED ? 0 : status;
+            may_close = command != CREATE && status != STATUS_INTERNAL_ERROR;
         }
     }
 }
@@ -141,6 +210,60 @@ static void append_error(GByteArray *frame, const uint8_t *reply, unsigned comma
     g_byte_array_append(frame, error, sizeof error);
 }
 
+/* Edits the last reply of a frame, which starts at `at`, by what its request was about. */
+static void disguise_reply(struct editor *editor, struct habits *habits, GByteArray *frame,
+                           size_t at)
+{
+    size_t size = frame->len - at;
+    struct request *request = track_reply(&editor->tracker, &habits->files, frame->data + at, size);
+
+    if (!request)
+        return;
+    if (command_of(frame->data + at) != READ) {
+        g_autoptr(GByteArray) reply =
+            g_byte_array_append(g_byte_array_new(), frame->data + at, size);
+
+        if (!reparse_answer(&habits->files, request, editor->tracker.dialect, reply))
+            attributes_edit(&habits->files, request, reply);
+        habits->strikes += reply->len != size || memcmp(reply->data, frame->data + at, size) != 0;
+        g_byte_array_set_size(frame, at);
+        g_byte_array_append(frame, reply->data, reply->len);
+    }
+    request_free(request);
+}
+
+static void set_frame_length(GByteArray *frame)
+{
+    set_field(frame->data, 0, FRAME_PREFIX, GUINT32_SWAP_LE_BE(frame->len - FRAME_PREFIX));
+}
+
+/*
+ * May put an interim reply in the place of the last one of a frame, which starts at `at`. Returns
+ * the frame that then has the final reply, or NULL. The interim reply grants the credits.
+ */
+static GByteArray *defer_reply(struct habits *habits, GByteArray *frame, size_t at)
+{
+    uint8_t *reply = frame->data + at;
+    uint32_t flags = field(reply, AT_FLAGS);
+
+    if (!may_wait(command_of(reply)) || flags & FLAG_ASYNC ||
+        !by_chance(habits, habits->interim_one_in))
+        return NULL;
+    habits->strikes++;
+    set_field(reply, AT_FLAGS, 4, flags | FLAG_ASYNC);
+    set_field(reply, AT_ASYNC_ID, 8, get_field(reply, AT_MESSAGE_ID, 8));
+
+    GByteArray *final = g_byte_array_append(g_byte_array_new(), frame->data, FRAME_PREFIX);
+
+    g_byte_array_append(final, reply, frame->len - at);
+    set_frame_length(final);
+    reply = final->data + FRAME_PREFIX;
+    g_byte_array_set_size(frame, at);
+    append_error(frame, reply, command_of(reply), STATUS_PENDING);
+    set_field(reply, AT_CREDITS, 2, 0);
+    return final;
+}
+
 /* Appends one reply as its fate has it. Returns whether the frame is to be withheld. */
 static bool append_reply(struct editor *editor, struct habits *habits, GByteArray *frame,
                          uint8_t *reply, size_t size)
@@ -148,10 +271,10 @@ static bool append_reply(struct editor *editor, struct habits *habits, GByteArra
     uint64_t id = get_field(reply, AT_MESSAGE_ID, 8);
     struct doom *doom = editor->doomed ? g_hash_table_lookup(editor->doomed, &id) : NULL;
     enum fate fate = doom ? doom->fate : FATES;
+    size_t start = frame->len;
 
     /* Interim replies come by chance, and must not use up the seed's numbers. */
-    if (habits->corrupt_one_in && field(reply, AT_STATUS) != STATUS_PENDING &&
-        !g_rand_int_range(habits->random, 0, (int)habits->corrupt_one_in))
+    if (field(reply, AT_STATUS) != STATUS_PENDING && by_chance(habits, habits->corrupt_one_in))
         habits->strikes += corrupt_reply(habits->random, reply, size);
     if (fate == FAIL_PART || fate == FAIL_REST)
         append_error(frame, reply, doom->command, STATUS_INTERNAL_ERROR);
@@ -159,6 +282,8 @@ static bool append_reply(struct editor *editor, struct habits *habits, GByteArra
         append_error(frame, reply, doom->command, doom->status);
     else
         g_byte_array_append(frame, reply, size);
+    if (field(reply, AT_STATUS) != STATUS_PENDING)
+        disguise_reply(editor, habits, frame, start);
     if (doom && field(reply, AT_STATUS) != STATUS_PENDING) {
         editor->broken |= fate == BREAK_BEFORE || fate == BREAK_AFTER;
         g_hash_table_remove(editor->doomed, &id);
@@ -187,7 +312,12 @@ static void edit_replies(struct editor *editor, struct habits *habits, GByteArra
         withhold |= append_reply(editor, habits, edited, frame->data + at, size);
         set_field(edited->data + last, AT_NEXT, 4, 0);
     }
-    set_field(edited->data, 0, FRAME_PREFIX, GUINT32_SWAP_LE_BE(edited->len - FRAME_PREFIX));
+
+    g_autoptr(GByteArray) final = defer_reply(habits, edited, last);
+
+    set_frame_length(edited);
+    if (final)
+        g_byte_array_append(edited, final->data, final->len);
     if (withhold && !editor->withheld)
         editor->withheld = g_byte_array_new();
     if (!editor->broken)
@@ -210,8 +340,11 @@ static void finish_frame(struct editor *editor, struct habits *habits, struct fr
 /* While replies are withheld no frame passes in pieces, so they can be released at any time. */
 static bool has_work(const struct editor *editor, const struct habits *habits)
 {
-    return habits->trap.left || habits->ignores_qfid || habits->refuses_replacing ||
-           habits->reply_buffer || habits->corrupt_one_in || editor->withheld || editor->broken ||
+    return habits->files.tracks || habits->failing_logins.left || habits->failover.gap ||
+           habits->accounts || habits->stop_one_in || habits->interim_one_in ||
+           habits->refuses_watch || habits->trap.left || habits->ignores_qfid ||
+           habits->refuses_replacing || habits->reply_buffer || habits->corrupt_one_in ||
+           editor->withheld || editor->broken ||
            (editor->doomed && g_hash_table_size(editor->doomed));
 }
 
@@ -232,6 +365,14 @@ static size_t framer_advance(struct framer *framer, const uint8_t *data, size_t 
     return size;
 }
 
+/* A habit may begin later, so the dialect is noted on every connection. */
+static void note_dialect(struct editor *editor, const uint8_t *data, size_t size)
+{
+    if (!editor->replies.collected && size >= FRAME_PREFIX + AT_DIALECT + 2 &&
+        data[FRAME_PREFIX] == MAGIC_SMB2 && command_of(data + FRAME_PREFIX) == NEGOTIATE)
+        editor->tracker.dialect = get_field(data + FRAME_PREFIX, AT_DIALECT, 2);
+}
+
 GByteArray *editor_pass(struct editor *editor, struct habits *habits, bool from_client,
                         const uint8_t *data, size_t size)
 {
@@ -239,6 +380,8 @@ GByteArray *editor_pass(struct editor *editor, struct habits *habits, bool from_
     bool gathers = has_work(editor, habits);
     GByteArray *output = gathers || framer->frame ? g_byte_array_new() : NULL;
 
+    if (!from_client)
+        note_dialect(editor, data, size);
     for (size_t taken; size; data += taken, size -= taken) {
         if (gathers && !framer->collected)
             framer->frame = g_byte_array_new();
@@ -268,5 +411,6 @@ void editor_clear(struct editor *editor)
     g_clear_pointer(&editor->requests.frame, g_byte_array_unref);
     g_clear_pointer(&editor->replies.frame, g_byte_array_unref);
     g_clear_pointer(&editor->withheld, g_byte_array_unref);
+    tracker_clear(&editor->tracker);
     g_clear_pointer(&editor->doomed, g_hash_table_unref);
 }

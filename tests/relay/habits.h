@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
+#include "files.h"
 #include "smb2.h"
 
 /* What a trap does to the request that springs it. */
@@ -26,6 +27,22 @@ struct habits {
         unsigned left;
         uint32_t status;
     } trap;
+    struct {
+        unsigned left;
+        uint32_t status;
+    } failing_logins;
+    struct {
+        unsigned gap; /* the mean number of requests between spells, or 0 for none */
+        unsigned left;
+        int64_t length; /* in microseconds */
+        int64_t end;
+        uint32_t status;
+    } failover;
+    struct files files;
+    GString *accounts;       /* of the logins so far; NULL unless they are recorded */
+    unsigned stop_one_in;    /* of the parts of compounds that may have to wait; or 0 */
+    unsigned interim_one_in; /* of the replies to such requests; or 0 */
+    bool refuses_watch;
     bool ignores_qfid;
     bool refuses_replacing;
     size_t reply_buffer;     /* what follows so many bytes of a compound reply is lost; or 0 */
@@ -46,6 +63,7 @@ struct framer {
 struct editor {
     struct framer requests;
     struct framer replies;
+    struct tracker tracker;
     GHashTable *doomed; /* by message id */
     GByteArray *withheld;
     bool broken; /* the connection is to be reset */

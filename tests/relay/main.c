@@ -23,6 +23,22 @@
  *   qfid ignore|answer         whether the server seems to know that create context
  *   buffer BYTES               lose what follows so many bytes of a compound reply; 0 is no limit
  *   corrupt ONE_IN SEED        damage the structure of replies; 0 is never
+ *   seed NUMBER                start the chances afresh
+ *   stop ONE_IN                fail the parts of compounds that may have to wait; 0 is never
+ *   interim ONE_IN             send an interim reply before the final one; 0 is never
+ *   failover GAP MS            after about GAP requests, fail some for so long; 0 is never
+ *   watch refuse|allow         whether the server seems to have change notifications
+ *   logins STATUS COUNT        fail the next logins
+ *   accounts                   record the domain and user of each login from now on
+ *   track                      follow handles from now on; all below imply it
+ *   lag                        listings keep the size and mtime of a file while a writer has it
+ *   ids LISTED HANDLES         add these to the ids in listings, and to those of handles
+ *   times STEP at-once|late    round times down to so many 100 ns; 0 is not at all
+ *   hide PATH                  leave it out of listings; a path is escaped as in a URL
+ *   surrogate PATH             list it with an unpaired surrogate
+ *   freeze PATH SIZE MTIME     list it with these
+ *   reparse PATH TAG TARGET    make it a reparse point
+ *   plain PATH                 end those four
  *   peak                       measure the peaks afresh
  */
 #include <errno.h>
@@ -93,6 +109,55 @@ static uint64_t number(const char *word)
     return g_ascii_strtoull(word, NULL, 10);
 }
 
+/* False if the words name no disguise. */
+static bool set_disguise(struct files *files, char **words)
+{
+    g_autofree char *path = words[0] && words[1] ? g_uri_unescape_string(words[1], NULL) : NULL;
+
+    if (!path)
+        return false;
+
+    struct disguise *disguise = disguise_add(files, path);
+
+    if (is(words, "hide", 1)) {
+        disguise->hidden = true;
+    } else if (is(words, "surrogate", 1)) {
+        disguise->surrogate = true;
+    } else if (is(words, "freeze", 3)) {
+        disguise->frozen = true;
+        disguise->size = number(words[2]);
+        disguise->mtime = number(words[3]);
+    } else if (is(words, "reparse", 3)) {
+        disguise->tag = number(words[2]);
+        g_free(disguise->target);
+        disguise->target = g_uri_unescape_string(words[3], NULL);
+    } else if (is(words, "plain", 1)) {
+        disguise->hidden = disguise->surrogate = disguise->frozen = false;
+        disguise->tag = 0;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* False if the words name no habit about files. */
+static bool set_file_habit(struct files *files, char **words)
+{
+    files->tracks = true;
+    if (is(words, "lag", 0)) {
+        files->listings_lag = true;
+    } else if (is(words, "ids", 2)) {
+        files->listed_id_shift = number(words[1]);
+        files->handle_id_shift = number(words[2]);
+    } else if (is(words, "times", 2)) {
+        files->time_step = number(words[1]);
+        files->rounds_late = g_str_equal(words[2], "late");
+    } else {
+        return is(words, "track", 0) || set_disguise(files, words);
+    }
+    return true;
+}
+
 /* False if the words name no habit. */
 static bool set_habit(struct habits *habits, char **words)
 {
@@ -113,10 +178,26 @@ static bool set_habit(struct habits *habits, char **words)
         habits->reply_buffer = number(words[1]);
     } else if (is(words, "corrupt", 2)) {
         habits->corrupt_one_in = number(words[1]);
-        g_clear_pointer(&habits->random, g_rand_free);
-        habits->random = g_rand_new_with_seed(number(words[2]));
+        g_rand_set_seed(habits->random, number(words[2]));
+    } else if (is(words, "seed", 1)) {
+        g_rand_set_seed(habits->random, number(words[1]));
+    } else if (is(words, "stop", 1)) {
+        habits->stop_one_in = number(words[1]);
+    } else if (is(words, "interim", 1)) {
+        habits->interim_one_in = number(words[1]);
+    } else if (is(words, "failover", 2)) {
+        habits->failover.gap = number(words[1]);
+        habits->failover.length = (int64_t)number(words[2]) * 1000;
+    } else if (is(words, "watch", 1)) {
+        habits->refuses_watch = g_str_equal(words[1], "refuse");
+    } else if (is(words, "logins", 2)) {
+        habits->failing_logins.status = number(words[1]);
+        habits->failing_logins.left = number(words[2]);
+    } else if (is(words, "accounts", 0)) {
+        if (!habits->accounts)
+            habits->accounts = g_string_new(NULL);
     } else {
-        return false;
+        return set_file_habit(&habits->files, words);
     }
     return true;
 }
@@ -164,7 +245,7 @@ static void obey(const char *line)
 /* False at the end of the input. Unbuffered, so that epoll sees every line. */
 static bool serve_control(void)
 {
-    char line[256];
+    char line[4096];
 
     if (!fgets(line, sizeof line, stdin))
         return false;
@@ -239,6 +320,7 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
 
     relay.server_port = number(argv[1]);
+    relay.habits.random = g_rand_new_with_seed(0);
     relay.epoll = must(epoll_create1(0), "epoll_create1");
     timer = must(timerfd_create(CLOCK_MONOTONIC, 0), "timerfd_create");
     obey("link 0 0 10");

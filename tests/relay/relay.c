@@ -446,6 +446,8 @@ void relay_describe(const struct relay *relay, GString *json)
     const char *separator = "";
 
     census_describe(&relay->census, json);
+    g_string_append_printf(json, ",\"accounts\":[%s]",
+                           relay->habits.accounts ? relay->habits.accounts->str : "");
     g_string_append_printf(json,
                            ",\"bytes_up\":%" PRIu64 ",\"bytes_down\":%" PRIu64
                            ",\"connections\":%u,\"peak_connections\":%u,\"total_connections\":%u"

@@ -8,23 +8,32 @@
 #define FRAME_PREFIX 4
 #define SMB2_HEADER 64
 #define SMB2_COMMANDS 19
+#define CREATE_REPLY 88 /* the fixed part of its body */
+#define CONTEXT_HEADER 16
+#define FILE_RENAME_INFORMATION 10
+#define ATTRIBUTE_DIRECTORY 0x10
 
 /* Offsets in a message. */
 enum {
     AT_STATUS = 8,
     AT_COMMAND = 12,
+    AT_CREDITS = 14,
     AT_FLAGS = 16,
     AT_NEXT = 20,
-    AT_MESSAGE_ID = 24
+    AT_MESSAGE_ID = 24,
+    AT_ASYNC_ID = 32
 };
 
 enum {
     NEGOTIATE = 0,
     SESSION_SETUP = 1,
     CREATE = 5,
+    CLOSE = 6,
+    FLUSH = 7,
     READ = 8,
     WRITE = 9,
     LOCK = 10,
+    IOCTL = 11,
     ECHO = 13,
     QUERY_DIRECTORY = 14,
     CHANGE_NOTIFY = 15,
@@ -33,6 +42,7 @@ enum {
 };
 enum {
     FLAG_REPLY = 1,
+    FLAG_ASYNC = 2,
     FLAG_RELATED = 4,
     FLAG_SIGNED = 8
 };
@@ -43,6 +53,10 @@ enum {
 };
 
 #define STATUS_PENDING 0x103U
+#define STATUS_STOPPED_ON_SYMLINK 0x8000002dU
+#define STATUS_NOT_SUPPORTED 0xc00000bbU
+#define STATUS_SERVER_UNAVAILABLE 0xc0000466U
+#define STATUS_FILE_NOT_AVAILABLE 0xc0000467U
 #define STATUS_MORE_PROCESSING_REQUIRED 0xc0000016U
 #define STATUS_REQUEST_NOT_ACCEPTED 0xc00000d0U
 #define STATUS_ACCESS_DENIED 0xC0000022

@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from .paths import RELAY
 from .system import wait_until
@@ -30,6 +31,12 @@ LINKS = {
 }
 ABOUT_FILES = "CREATE CLOSE FLUSH READ WRITE LOCK QUERY_DIRECTORY QUERY_INFO SET_INFO".split()
 ALWAYS = 1_000_000
+SYMLINK, JUNCTION, DEDUPLICATED = 0xA000000C, 0xA0000003, 0x80000013
+UNIX_EPOCH = 116_444_736_000_000_000  # in SMB's units of 100 ns
+
+
+def _escaped(path):
+    return quote(str(path).replace("/", "\\"))
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class Counts:
     peak_in_flight: int  # the most unanswered requests about files on one connection
     dialect: int  # such as 0x311
     open: list
+    accounts: list
 
     def __getitem__(self, command):
         return self.commands[command]
@@ -79,6 +87,7 @@ class Counts:
             "peak_in_flight",
             "dialect",
             "open",
+            "accounts",
         )
         sums = [field.name for field in fields(self) if field.name not in present]
         return replace(
@@ -98,6 +107,8 @@ class Relay:
             start_new_session=True,
         )
         self._lock = threading.Lock()
+        self._id_shifts = [0, 0]
+        self.time_step_ns = 100
         self.pid = self._process.pid
         self.port = int(self._process.stdout.readline())
         self._zero = self._ask("stats")
@@ -198,7 +209,7 @@ class Relay:
         self._ask("trap", when, command, nth - 1, count)
 
     def fail_with(self, status, command="ANY", nth=1, count=1):
-        """Answers with that NT status in the server's place."""
+        """Answers with that NT status in the server's place. A CREATE takes its compound along."""
         self._ask("status", status)
         self._ask("trap", "fail", command, nth - 1, count)
 
@@ -224,6 +235,76 @@ class Relay:
     def limit_sessions(self, count, how="login"):
         """Further connections fail their "login" as on desktop Windows, or get a "reset"."""
         self._ask("limit", how, count)
+
+    def fail_logins(self, status, count=1):
+        """The next logins get that NT status at once, without reaching the server."""
+        self._ask("logins", status, count)
+
+    def record_accounts(self):
+        self._ask("accounts")
+
+    def accounts(self):
+        """The (domain, user) of each NTLM login since record_accounts()."""
+        return [tuple(map(unquote, account)) for account in self.counts().accounts]
+
+    def refuse_watch(self):
+        self._ask("watch", "refuse")
+
+    def seed(self, number):
+        """Seeds the next three habits. Each of them ends with 0."""
+        self._ask("seed", number)
+
+    def stop_compounds(self, one_in):
+        """As Windows, fails some parts that might have to wait, and all that follow them."""
+        self._ask("stop", one_in)
+
+    def send_interim_replies(self, one_in):
+        self._ask("interim", one_in)
+
+    def fail_over(self, every, ms=100):
+        """After about `every` requests, says "try again" to one, and for `ms` to half the rest."""
+        self._ask("failover", every, ms)
+
+    # The habits below know only the handles that were opened after the first of them, or after
+    # track_handles(). A name is a path from the share's root.
+
+    def track_handles(self):
+        self._ask("track")
+
+    def lag_listings(self):
+        """As NTFS, lists a file as it was when opened, while a writer holds it through us."""
+        self._ask("lag")
+
+    def change_ids(self, listings=True, handles=True):
+        """Gives every file another id. Leave one side out, and the two disagree."""
+        for side, changes in enumerate((listings, handles)):
+            self._id_shifts[side] += changes << 40
+        self._ask("ids", *self._id_shifts)
+
+    def round_times(self, step_ns, late=False):
+        """Rounds down. With `late`, a handle that has changed a file still has the exact mtime."""
+        self.time_step_ns = step_ns
+        self._ask("times", step_ns // 100, "late" if late else "at-once")
+
+    def freeze_entry(self, name, stat):
+        """Listings show the size and mtime of that os.stat() until show_plainly()."""
+        self._ask("freeze", _escaped(name), stat.st_size, stat.st_mtime_ns // 100 + UNIX_EPOCH)
+
+    def hide(self, name):
+        """Listings leave it out, and it still opens."""
+        self._ask("hide", _escaped(name))
+
+    def give_surrogate(self, name):
+        """Listings replace its first character with U+D800."""
+        self._ask("surrogate", _escaped(name))
+
+    def make_reparse_point(self, name, tag, target=""):
+        """The name must exist on the server: for a SYMLINK, as an empty file or folder."""
+        self._ask("reparse", _escaped(name), tag, _escaped(target) or "-")
+
+    def show_plainly(self, name):
+        """Ends the last four habits for that name."""
+        self._ask("plain", _escaped(name))
 
     def close(self):
         self._process.kill()
