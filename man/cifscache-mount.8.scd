@@ -84,7 +84,10 @@ A username, a password and a domain may each have 255 bytes.
 	then *systemd-ask-password*(1).
 
 *domain=*_name_, *dom=*_name_, *workgroup=*_name_
-	The user's domain.
+	The user's domain. Without one none is sent, as by *mount.cifs*.
+
+*domainauto*
+	Where no domain is given, send the one that the server names as its own.
 
 *guest*
 	Log in anonymously. Beside a username, it only means that no password is
@@ -134,11 +137,15 @@ A username, a password and a domain may each have 255 bytes.
 	and for a build of Samba that fails the checks of *smb2*, which the log then
 	says. See BACKENDS in *cifscache*(7).
 
+*rsize=*_size_, *wsize=*_size_
+	The most that one SMB request reads, or writes. The default is the server's
+	limit, up to 1M.
+
 *timeout=*_seconds_
 	How long the server may be silent before it counts as gone. The default
 	is 15.
 
-*soft*, *hard*
+*soft*, *hard* (also *nohard*, *nosoft*)
 	In an outage, fail what the cache cannot answer (the default), or wait for
 	the server.
 
@@ -155,7 +162,7 @@ A username, a password and a domain may each have 255 bytes.
 	The owner and group of all files, by name or number. The default is the
 	caller's.
 
-*file_mode=*_mode_, *dir_mode=*_mode_ (also *fmask=*, *dmask=*)
+*file_mode=*_mode_, *dir_mode=*_mode_ (also *fmask=*; *dmask=*, *dirmode=*, *dirm=*)
 	The octal modes of all files and folders. The default is 0755.
 
 *noperm*, *perm*
@@ -165,6 +172,17 @@ A username, a password and a domain may each have 255 bytes.
 *ro*, *rw*
 	Read only, or read and write (the default).
 
+*nodelete*
+	Removing a file or a folder fails with *EACCES*.
+
+*nocase*, *ignorecase*
+	Assume that the server ignores letter case, and never ask. On a share that
+	does not, writing _Makefile_ then overwrites _makefile_.
+
+*serverino*, *noserverino*
+	Use the server's file ids to tell files apart until they prove unstable (the
+	default), or never. Inode numbers are the mount's own either way.
+
 *mapposix*, *nomapposix*, *mapchars*, *nomapchars*
 	How names with : \* ? " < > | or a trailing dot or space are stored, as with
 	the kernel's client. *mapposix*, the default, agrees with macOS.
@@ -172,8 +190,12 @@ A username, a password and a domain may each have 255 bytes.
 *mfsymlinks*
 	Keep symlinks in the Minshall+French format that Linux and macOS share.
 
-*nobrl*, *nolock*
-	Do not warn that locks hold on this machine only.
+*symlink=*_kind_
+	*mfsymlinks* is the same as that option, and *none* undoes it. The other
+	kinds of *mount.cifs* cannot be created here.
+
+*nobrl*, *nolock*, *brl*
+	Do not warn that locks hold on this machine only, or do.
 
 *iocharset=utf8*
 	Names are always UTF-8. Another value gets a warning.
@@ -183,12 +205,15 @@ A username, a password and a domain may each have 255 bytes.
 *cache=loose*|*strict*|*none*
 	*loose*, the default, trusts the cache for *actimeo*. *strict* asks the
 	server at every open and every listing, so it has no offline use. *none*
-	keeps no data.
+	keeps no data, and every read asks the server.
 
 *actimeo=*_seconds_, *acregmax=*_seconds_, *acdirmax=*_seconds_
 	How old an answer may be while the server is reachable: for everything, for
 	files, and for folders. The default is 30 while the server reports changes,
 	and 1 while it does not.
+
+*noac*
+	The same as *actimeo=0*.
 
 *cache_dir=*_folder_
 	Each server, share, folder and login gets a private subfolder here, which
@@ -277,31 +302,32 @@ A username, a password and a domain may each have 255 bytes.
 
 Accepted without effect, like *user* and *x-*\*:
 
-	acl, atime, auto, bg, brl, bsize, closetimeo, comment, defaults, diratime,
-	domainauto, echo_interval, esize, forcegid, forceuid, fsc, fsname, group,
-	handlecache, handletimeout, ignorecase, intr, iversion, lazytime,
-	locallease, loud, mand, max_cached_dirs, max_channels, max_credits,
-	max_read, multichannel, nativesocket, netbiosname, noacl, noauto,
-	noautotune, noblocksend, nobootwait, nocase, nocifsacl, nodiratime,
-	nodynperm, nofail, noforcegid, noforceuid, nohandlecache, nointr,
-	noiversion, nolazytime, nolease, nolinux, nomand, nomultichannel,
-	nonativesocket, nonempty, nopersistenthandles, noposix, noposixpaths,
-	norelatime, noresilienthandles, noserverino, nosetuids, nosfu, nosharesock,
-	nosparse, nostrictatime, nounix, nouser, nouser_xattr, owner,
-	path, persistenthandles, posixpaths, rasize, relatime, reparse,
-	resilienthandles, retrans, rsize, rwpidforward, serverino, servern, silent,
-	strictatime, subtype, symlink, target, tcpnodelay, unc,
-	upcall_target, user_xattr, users, wsize
+	acl, atime, auto, bg, bsize, closetimeo, comment, defaults, diratime,
+	echo_interval, esize, forcegid, forceuid, fsc, fsname, group, handlecache,
+	handletimeout, intr, iversion, lazytime, locallease, loud, mand,
+	max_cached_dirs, max_channels, max_credits, max_read, min_enc_offload,
+	multichannel, nativesocket, netbiosname, noacl, noauto, noautotune,
+	noblocksend, nobootwait, nocifsacl, nodiratime, nodynperm, nofail,
+	noforcegid, noforceuid, nohandlecache, nointr, noiversion, nolazytime,
+	nolease, nolinux, nomand, nomultichannel, nonativesocket, nonempty,
+	nopersistenthandles, noposix, noposixpaths, norelatime, noresilienthandles,
+	nosetuids, nosfu, nosharesock, nosparse, nostrictatime, notcpnodelay,
+	nounix, nouser, nouser_xattr, owner, path, posixpaths, rasize, relatime,
+	reparse, retrans, rootfs, rwpidforward, servern, silent, strictatime,
+	subtype, target, tcpnodelay, unc, unicode, upcall_target, user_xattr, users,
+	ver
 
 Ignored with a warning, since programs could tell the difference:
 
 	backupgid, backupuid, compress, directio, dynperm, forcedirectio, forcemand,
-	forcemandatorylock, linux, nodfs, pass2, password2, posix, rdma, setuids,
-	sfu, srcaddr, strictcache, unix, witness
+	forcemandatorylock, ignore_signature, linux, nodfs, nounicode, pass2,
+	password2, persistenthandles, posix, rdma, resilienthandles, setuids, sfu,
+	signloosely, srcaddr, strictcache, symlinkroot, unix, witness
 
 Refused, since they promise what this mount cannot give:
 
-	cifsacl, idsfromsid, modefromsid, multiuser, nosymfollow, remount, snapshot
+	cifsacl, idsfromsid, modefromsid, modesid, multiuser, nosymfollow, remount,
+	setuidfromacl, snapshot
 
 # CREDENTIALS FILE
 

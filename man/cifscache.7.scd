@@ -42,6 +42,39 @@ change are not reported, and show within *actimeo*:
   the writer neither truncates the file nor sets its mtime. Opening a log to
   append one line is an example.
 
+# LISTINGS
+
+A listing is a hint. NTFS lists the old size and mtime of a file that is being
+written, and a share can leave out snapshots, or what the user may not read. So
+the mount confirms a listing with one round trip:
+
+- when a cached file is opened, and while a file is open, unless the server is
+  known to list current sizes;
+- when a name is missing, if the share is known to hide names or the name looks
+  like a folder of snapshots, such as _.snapshot_, _~snapshot_ or _.zfs_.
+
+A walk would pay for that with every file. So a process group gets two files or
+four missing names confirmed in a row, and then one a second (or one in 50 round
+trips, if that is longer); and none for three seconds after it has descended
+into a directory. That leaves this open:
+
+- A walk can read a cached file as it was before another client began to write
+  it, for as long as that client keeps it open.
+- A search along many missing names can miss one that the share hides. Asking
+  again after a second finds it.
+- A hidden name is not found if the share does not announce that it hides names,
+  until the mount has seen it hide one.
+- If the confirmation of a cached file takes more than a second and four round
+  trips, the listing's word stands.
+
+# LINKS AND TIERED FILES
+
+A symlink of Windows is a symlink. One to a drive or to another share leads
+nowhere. A junction is a directory, and a deduplicated file is a file.
+
+A file that is marked offline is recalled only when a program reads it, or by
+*warm* and *pin*. Prefetch passes over it.
+
 # WRITING
 
 By default, a successful *close*(2) means that the server has the data, and
@@ -151,7 +184,8 @@ An outage begins when the server has been silent or unreachable for *timeout*,
 or has hung up on every request for that long. A shorter break is invisible to
 programs, but for the cases under WRITING that give *EIO*. A slow link is no
 outage as long as bytes arrive. If the server hangs up on one kind of request
-only, the calls that need it fail with *EHOSTDOWN* after *timeout*.
+only, the calls that need it fail with *EHOSTDOWN* after *timeout*. A request that
+is answered with "try again", as in a cluster's failover, is repeated for as long.
 
 During an outage, cached files and listings are served however old they are,
 and everything else fails at once with *EHOSTDOWN*, or waits on a *hard* mount.
@@ -166,8 +200,9 @@ that from a file.
 
 # REFUSED LOGINS
 
-A refused login is not an outage: calls fail with *EACCES*. What the server
-denies is dropped from the cache.
+A verdict on the account is not an outage: calls fail with *EACCES*. What the
+server denies is dropped from the cache. A login that fails for another reason,
+such as a domain controller that is away, is an outage.
 
 After the password has changed on the server, at most two logins try the old one
 before the mount rests for 15 minutes, or until its credentials file changes.
@@ -199,11 +234,21 @@ for *smb2*. With *library*:
   a link has no watch, and *df* reports the DFS root.
 - A file's time of birth is unknown. The mtime and the mode are set by path after
   the close, so a file that takes the name in that moment gets them.
+- The server's own symlinks cannot be read. A name with an unpaired surrogate makes
+  its directory's listing fail. On Samba, nothing can be created in a directory
+  that may not be listed.
 
 # NAMES
 
-Lookups ignore letter case as the server does, and prefer an exact match. All
-spellings of a name lead to one inode. Inode numbers stay the same across
+Lookups ignore letter case only in a directory where the server has shown that it
+does, and prefer an exact match. Offline, what was seen of the share counts; if
+nothing was, a name that differs from another in case alone gives *EHOSTDOWN*.
+Pins and *nocache* always ignore case.
+
+File ids are dropped once the server is caught changing them, and stay so until
+the cache is removed. A file is then known by its name, size and mtime.
+
+All spellings of a name lead to one inode. Inode numbers stay the same across
 renames and remounts, for as long as the index holds the entry and the file is
 not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 16 KiB.
@@ -255,7 +300,7 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 - Each connection shares 32 MiB of sparse memory with the daemon, so a mount fails
   under a lower *ulimit -f*.
 - There are no hard links, device nodes, sockets, FIFOs or extended attributes,
-  and symlinks only with *mfsymlinks*. *chown* succeeds without effect, and
+  and new symlinks only with *mfsymlinks*. *chown* succeeds without effect, and
   *chmod* keeps only whether a file is writable. Times that are set keep whole
   microseconds.
 

@@ -23,8 +23,9 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 # COMMANDS
 
 *status* [_path_]
-	Whether the server answers, the change watch, the backend, connections, the
-	use of the cache, hits, pending uploads, pins, conflicts and refused changes.
+	Whether the server answers, the change watch, the backend, connections, what
+	is known of the server, the use of the cache, hits, pending uploads, pins,
+	conflicts and refused changes.
 	Without _path_, of all mounts, and of daemons that still upload after their
 	unmount.
 	Reads that the kernel answers from its own memory, or by *passthrough*, are
@@ -69,6 +70,12 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	so far. It fails if an outage or a refusal leaves some behind. After
 	*umount* it still works on the former mount point, for as long as the daemon
 	uploads. Without _path_, for all daemons, mounted or not.
+
+*check* _folder_
+	Try each thing that a mount relies on, and print a table of what works, with
+	the options to set. It makes and removes a folder *cifscache-check-*_TAG_ in
+	_folder_; where it may not write, it runs the trials that only look. It fails
+	if something is unsafe.
 
 *export* _path_ _dest_
 	Copy the refused files at or below _path_ into the folder _dest_. Nothing
@@ -135,6 +142,12 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *backend*
 	"smb2" or "library"; "auto" until the first login.
 
+*profile*
+	What the mount has learned of its server: *case_sensitive*, *stable_ids*,
+	*complete_listings*, *current_listings*, *watch*, *compounds*, *leases*,
+	*server_copy* and *flush*, each true, false, or null while unknown. The
+	precision of times is *time_step_ns*.
+
 *watch*, *watch_wanted*, *connections*, *inodes*
 	Whether the server reports changes, and was asked to; what is open.
 
@@ -163,6 +176,11 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *pinned*, *pending* and *map*. The map has a digit for each 32nd of the file,
 from 0 for nothing cached to 9 for all.
 
+*check* gives an object with *version*, *backend*, *round_trip*, *profile*, *safe*
+and *checks*. Each check has a *name*, a *detail*, an *option* to set or null, and
+a *result*: "works", "limited", "unsafe" or "skipped". The report holds no name of
+a server, user or file, so it can go into a bug report.
+
 *top* gives one object a line for each mount and interval, *metrics* an object
 of names and values, and *export* an array of the copies. The other commands
 give an array with an object for each mount: *mount_point*, *files*, their *bytes*,
@@ -180,7 +198,8 @@ null.
 	All went well.
 
 *1*
-	Something could not be done, or *verify* found damage.
+	Something could not be done, *verify* found damage, or *check* found
+	something unsafe.
 
 *2*
 	The command line is wrong.

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 
 subdir('fuzz')
 subdir('relay')
+subdir('unit/base')
 subdir('unit/cache')
 subdir('unit/config')
 subdir('unit/control')

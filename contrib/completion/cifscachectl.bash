@@ -2,7 +2,7 @@
 
 _cifscachectl() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-    local commands="status ls top metrics warm pin unpin evict refresh verify sync export discard"
+    local commands="status ls top metrics check warm pin unpin evict refresh verify sync export discard"
     local flags="--json --quiet --help --version" command="" each
 
     for each in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do

@@ -7,6 +7,7 @@ commands=(
     'status:the state of a mount, or of all'
     'ls:how much of each file is cached'
     'top:live rates, latencies and the busiest files'
+    'check:try what the mount relies on against this server'
     'metrics:the counters, in Prometheus text format'
     'warm:fetch now, and return when done'
     'pin:warm, never evict, and keep current'
@@ -43,6 +44,7 @@ _cifscachectl_mount() {
 }
 
 case $words[1] in
+check) _arguments $common '1:folder:_files -/' ;;
 status | metrics | sync) _arguments $common '1:mount:_cifscachectl_mount' ;;
 top)
     _arguments $common '1:mount:_cifscachectl_mount' \

@@ -10,6 +10,11 @@
 enum attr_flag {
     ATTR_DIRECTORY = 1 << 0,
     ATTR_READONLY = 1 << 1,
+    ATTR_SYMLINK = 1 << 2, /* the server's own kind; never with ATTR_DIRECTORY, and of size 0 */
+    ATTR_OFFLINE = 1 << 3, /* reading it recalls it from slower storage */
+    ATTR_SPECIAL = 1 << 4, /* listed as a reparse point of size 0, which may not be a file at all */
+    ATTR_HIDDEN = 1 << 5,  /* or "system"; it only explains why the watch has spoken */
+    ATTR_ALL_FLAGS = (1 << 6) - 1,
 };
 
 struct attr {

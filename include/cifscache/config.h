@@ -61,6 +61,7 @@ struct config {
     char *credentials_file; /* absolute, or NULL */
     bool username_is_fixed; /* an option overrides the file's */
     bool domain_is_fixed;
+    bool domain_auto;       /* without a domain, the server's own is used */
     enum security security; /* with Kerberos, login.username is the principal */
     uid_t cruid;
     char *ticket_cache; /* with Kerberos, where that principal was found, as in KRB5CCNAME */
@@ -68,12 +69,17 @@ struct config {
     bool seal;
     const char *min_protocol; /* as smb.conf names them */
     const char *max_protocol;
+    uint64_t read_max; /* of one SMB request; 0 for the server's limit */
+    uint64_t write_max;
 
     char *mount_point; /* absolute */
     bool foreground;
     bool read_only;
     bool noperm;
     bool nobrl;
+    bool nocase;
+    bool noserverino;
+    bool nodelete;
     GPtrArray *fuse_options; /* mount and FUSE flags to pass on, one string each, unescaped */
     uid_t uid;
     gid_t gid;

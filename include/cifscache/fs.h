@@ -34,7 +34,8 @@ struct fs_kernel {
     /* Called by any thread before it sleeps or does slow work. Never blocks. */
     void (*before_blocking)(void);
     void *context;
-    bool hides_opens; /* the kernel opens and closes files without a word */
+    bool hides_opens;       /* the kernel opens and closes files without a word */
+    bool maps_direct_files; /* a file that bypasses its page cache can still be mapped */
 };
 
 /* Logs in, and opens the cache and the journal. On failure `*cause` is a sentence for the user. */
@@ -97,6 +98,7 @@ struct fs_opened {
     struct fs_handle *handle;
     bool keep_pages;
     int backing_id; /* from open_backing(), if the kernel is to read the file itself; otherwise 0 */
+    bool direct;    /* reads and writes are to bypass the page cache */
 };
 
 int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct fs_opened *opened);

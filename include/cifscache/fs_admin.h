@@ -45,6 +45,7 @@ struct fs_busy_file {
 
 struct fs_status {
     struct remote_status remote;
+    const struct profile *profile; /* the mount's own */
     struct cache_status cache;
     struct journal_status journal;
     struct fs_counters counters;
@@ -111,3 +112,23 @@ int fs_sync(struct fs *fs, struct fs_job *job);
 
 /* Gives up the refused changes at or below `path`, and the changes that wait for them. */
 int fs_discard(struct fs *fs, struct fs_job *job, const char *path);
+
+enum check_result {
+    CHECK_WORKS,
+    CHECK_LIMITED, /* the mount copes, at some cost */
+    CHECK_UNSAFE,  /* with the mount's present options */
+    CHECK_SKIPPED,
+};
+
+struct fs_finding {
+    const char *name;
+    enum check_result result;
+    char *detail;       /* names no file */
+    const char *option; /* to set, or NULL */
+};
+
+/*
+ * Tries all that the mount relies on, in a scratch folder below the directory `path`, or only by
+ * reading if it may not write there. Gives an array of struct fs_finding.
+ */
+int fs_check(struct fs *fs, struct fs_job *job, const char *path, GArray **findings);

@@ -16,6 +16,7 @@
 #include "cifscache/buffer.h"
 #include "cifscache/clock.h"
 #include "cifscache/config.h"
+#include "cifscache/profile.h"
 
 /* The most that one request reads or writes. */
 #define REMOTE_IO_MAX (UINT32_C(1) << 20)
@@ -26,7 +27,8 @@ struct remote;
 
 enum remote_op {
     REMOTE_STAT,      /* -> attr */
-    REMOTE_LIST,      /* -> listing */
+    REMOTE_LIST,      /* -> listing; and the directory's attr, or zeros if the backend lacks it */
+    REMOTE_READLINK,  /* of an ATTR_SYMLINK -> link */
     REMOTE_STATFS,    /* -> total_bytes, free_bytes */
     REMOTE_OPEN,      /* to read; leaves a handle for `key`; -> attr */
     REMOTE_READ,      /* offset, length -> data, short at the end of the file; see attr */
@@ -69,6 +71,7 @@ enum remote_flag {
      */
     REMOTE_FLUSH = 1 << 5,
     REMOTE_APPEND_FOLLOWS = 1 << 6, /* WRITE: an append on the same handle is likely to come next */
+    REMOTE_OF_SYMLINK = 1 << 7,     /* UNLINK: Windows has symlinks that count as directories */
 };
 
 /* A RENAME could not replace its target, perhaps only because someone has that open. */
@@ -124,7 +127,8 @@ struct remote_entry {
 
 /*
  * Beyond the server's own answers, `error` can be:
- *   -EHOSTDOWN     an outage. If sent_at is not 0, the server may have carried the request out.
+ *   -EHOSTDOWN     an outage, or the server has said "try again" for all of `timeout`. If sent_at
+ *                  is not 0, it may have carried the request out.
  *   -EKEYREJECTED  the server refuses the login.
  *   -ECONNRESET    the connection broke under a request that is unsafe to repeat (MKDIR, RMDIR,
  *                  UNLINK, RENAME, and a WRITE that changes anything). The server may have carried
@@ -136,7 +140,7 @@ struct remote_request {
     enum remote_op op;
     enum remote_priority priority;
     unsigned flags; /* enum remote_flag */
-    char *path;     /* owned, as are `to`, `data` and `listing` */
+    char *path;     /* owned, as are `to`, `data`, `listing` and `link` */
     char *to;
     uint64_t key; /* requests with equal key, path and access may share a handle */
     uint64_t offset;
@@ -162,6 +166,7 @@ struct remote_request {
      */
     int64_t born_by;
     GArray *listing; /* of struct remote_entry */
+    char *link;
     uint64_t total_bytes;
     uint64_t free_bytes;
 };
@@ -187,7 +192,8 @@ enum remote_change {
     CHANGED_ADDED,
     CHANGED_REMOVED,
     CHANGED_MODIFIED,
-    CHANGED_RENAMED, /* `path` became `to` */
+    CHANGED_ATTRIBUTES, /* or its permissions, and not its data */
+    CHANGED_RENAMED,    /* `path` became `to` */
 };
 
 struct remote_events {
@@ -200,8 +206,12 @@ struct remote_events {
     void *context;
 };
 
-/* `config` must outlive the pool. */
-struct remote *remote_new(const struct config *config, const struct remote_events *events);
+/*
+ * `config` and `profile` must outlive the pool. Once the profile lacks stable ids, every id that is
+ * reported is 0, and every id that is expected matches.
+ */
+struct remote *remote_new(const struct config *config, struct profile *profile,
+                          const struct remote_events *events);
 
 /*
  * Proves one login, reads the root's attributes and arms the watch. On failure `*cause` is a
@@ -233,7 +243,8 @@ struct remote_link {
     uint64_t window;       /* bytes in flight that keep the link full */
     uint32_t request_size; /* the size for a request of a stream: a multiple of 64 KiB */
     unsigned requests;     /* how many small ones keep the link full */
-    bool is_long;          /* a round trip takes much longer than a server needs for a request */
+    usec_t round_trip;
+    bool is_long; /* a round trip takes much longer than a server needs for a request */
 };
 
 struct remote_link remote_link(struct remote *remote);

@@ -36,12 +36,16 @@ struct wire_setup {
     char ticket_cache[PATH_MAX]; /* a value for KRB5CCNAME, or "" */
     char min_protocol[16];
     char max_protocol[16];
+    usec_t timeout;
+    uint32_t read_max; /* of one SMB request; 0 for the server's limit */
+    uint32_t write_max;
     uint32_t uid; /* whom to become, if started as root */
     uint32_t gid;
     uint16_t port;
     uint8_t security; /* enum security */
     bool sign;
     bool seal;
+    bool domain_auto;
     bool copies_tickets; /* `uid` cannot open the ticket cache itself */
 };
 
@@ -137,10 +141,12 @@ enum wire_outcome {
     LOGIN_OK,
     LOGIN_UNKNOWN_HOST,
     LOGIN_UNREACHABLE,
-    LOGIN_CROWDED, /* the server has no session to spare */
+    LOGIN_CROWDED,     /* the server has no session to spare */
+    LOGIN_UNAVAILABLE, /* it has failed the login, and not for anything about the account */
     LOGIN_REFUSED,
     LOGIN_LOCKED,
     LOGIN_EXPIRED,
+    LOGIN_RESTRICTED,
     LOGIN_NO_TICKET,
     LOGIN_DENIED, /* the login is good, but not for this share */
     LOGIN_NO_SHARE,
@@ -167,21 +173,31 @@ struct wire_reply {
     uint32_t id;
     int32_t error;
     uint32_t value;
-    uint32_t trips; /* the fewest round trips that the request can have taken */
-    uint32_t flags; /* enum wire_reply_flag */
+    uint32_t trips;  /* the fewest round trips that the request can have taken */
+    uint32_t flags;  /* enum wire_reply_flag */
+    uint32_t status; /* the NT status of a failed login */
+    /* What the server has shown of itself: a bit for each enum trait. */
+    uint16_t has_traits;
+    uint16_t lacks_traits;
     uint64_t total_bytes;
     uint64_t free_bytes;
     int64_t born_by;
     struct attr attr;
 };
 
-/* The actions of a change, numbered as in SMB. */
+static inline void reply_note_trait(struct wire_reply *reply, enum trait trait, bool value)
+{
+    *(value ? &reply->has_traits : &reply->lacks_traits) |= 1U << trait;
+}
+
+/* The actions of a change. All but the last are numbered as in SMB. */
 enum wire_action {
     ACTION_ADDED = 1,
     ACTION_REMOVED,
     ACTION_MODIFIED,
     ACTION_OLD_NAME,
     ACTION_NEW_NAME,
+    ACTION_ATTRIBUTES,
 };
 
 /* Records follow a wire_reply without padding. Each is followed by a name and its NUL. */

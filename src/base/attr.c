@@ -2,7 +2,8 @@
 
 bool attr_same_file(const struct attr *a, const struct attr *b)
 {
-    return attr_is_directory(a) == attr_is_directory(b) && (!a->id || !b->id || a->id == b->id);
+    return !((a->flags ^ b->flags) & (ATTR_DIRECTORY | ATTR_SYMLINK)) &&
+           (!a->id || !b->id || a->id == b->id);
 }
 
 bool attr_same_version(const struct attr *a, const struct attr *b)

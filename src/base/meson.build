@@ -6,6 +6,7 @@ base_lib = static_library(
   'clock.c',
   'log.c',
   'path.c',
+  'profile.c',
   'tasks.c',
   include_directories: headers,
   dependencies: [glib, threads, xxhash],

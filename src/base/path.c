@@ -4,6 +4,19 @@
 #include <string.h>
 #include <xxhash.h>
 
+#define NAME_UNITS_MAX 255
+
+bool name_is_too_long(const char *name)
+{
+    size_t units = 0;
+
+    if (!g_utf8_validate(name, -1, NULL))
+        return strlen(name) > NAME_UNITS_MAX;
+    for (; *name; name = g_utf8_next_char(name))
+        units += g_utf8_get_char(name) > UINT16_MAX ? 2 : 1;
+    return units > NAME_UNITS_MAX;
+}
+
 bool name_is_valid(const char *name)
 {
     return *name && strlen(name) <= NAME_BYTES_MAX && !strchr(name, '/') &&
@@ -59,6 +72,15 @@ bool name_equal_folded(const char *a, const char *b)
     return !*a && !*b;
 }
 
+char *name_swap_case(const char *name)
+{
+    g_autofree char *swapped = g_strdup(name);
+
+    for (char *each = swapped; *each; each++)
+        *each = g_ascii_isupper(*each) ? g_ascii_tolower(*each) : g_ascii_toupper(*each);
+    return g_str_equal(swapped, name) ? NULL : g_steal_pointer(&swapped);
+}
+
 uint64_t name_key(const char *name)
 {
     uint32_t folded[NAME_BYTES_MAX];
@@ -97,4 +119,9 @@ const char *path_below(const char *path, const char *ancestor)
             return NULL;
     }
     return !*path || *path == '/' ? path : NULL;
+}
+
+const char *path_below_exactly(const char *path, const char *ancestor)
+{
+    return g_str_has_prefix(path, ancestor) ? path_below(path, ancestor) : NULL;
 }

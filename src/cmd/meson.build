@@ -23,6 +23,7 @@ endif
 
 executable(
   'cifscachectl',
+  'ctl/check.c',
   'ctl/export.c',
   'ctl/figures.c',
   'ctl/job.c',

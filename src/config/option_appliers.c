@@ -240,6 +240,26 @@ int apply_actimeo(const struct option_use *use)
     return 0;
 }
 
+int apply_noac(const struct option_use *use)
+{
+    use->config->file_actimeo = use->config->dir_actimeo = 0;
+    return 0;
+}
+
+int apply_symlink(const struct option_use *use)
+{
+    static const char *const others[] = {"native", "unix", "sfu", "nfs", "wsl", NULL};
+    g_autofree char *kind = g_ascii_strdown(use->value, -1);
+
+    if (is_word(kind, "mfsymlinks") || is_word(kind, "none"))
+        use->config->mfsymlinks = is_word(kind, "mfsymlinks");
+    else if (g_strv_contains(others, kind))
+        log_warning("symlink=%s has no effect: only mfsymlinks can be created", kind);
+    else if (!is_word(kind, "default"))
+        return -EINVAL;
+    return 0;
+}
+
 int apply_timeout(const struct option_use *use)
 {
     usec_t *timeout = &use->config->timeout;

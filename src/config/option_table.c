@@ -38,6 +38,7 @@ const struct option_row option_table[] = {
     VALUE("password pass", "TEXT", "else $PASSWD, $PASSWD_FD, $PASSWD_FILE, a prompt",
           apply_password, SHORT_TEXT, 0),
     VALUE("domain dom workgroup", "NAME", "the user's domain", apply_domain, SHORT_TEXT, 0),
+    FLAG("domainauto", "without one, take the server's own", apply_true, AT(domain_auto)),
     FLAG("guest", "no login", apply_guest, 0),
     VALUE("sec", "MODE", "ntlmssp, ntlmsspi, krb5, krb5i or none (ntlmssp)", apply_security,
           "none, krb5, krb5i, krb5p, ntlmssp, ntlmsspi, ntlmv2 or ntlmv2i", 0),
@@ -57,10 +58,13 @@ const struct option_row option_table[] = {
           apply_connections, "a number from 1 to 256", 0),
     VALUE("backend", "KIND", "auto, smb2 or library (auto)",
           apply_backend, "auto, smb2 or library", 0),
+    VALUE("rsize", "SIZE", "the largest read request (the server's limit)",
+          apply_size, A_SIZE, AT(read_max)),
+    VALUE("wsize", "SIZE", "the same for writing", apply_size, A_SIZE, AT(write_max)),
     VALUE("timeout", "SECONDS", "the silence that makes an outage (15)",
           apply_timeout, A_TIME ", at least 0.1", 0),
-    FLAG("soft", "in an outage, fail what is not cached (default)", apply_false, AT(hard)),
-    FLAG("hard", "in an outage, wait for the server", apply_true, AT(hard)),
+    FLAG("soft nohard", "in an outage, fail what is not cached (default)", apply_false, AT(hard)),
+    FLAG("hard nosoft", "in an outage, wait for the server", apply_true, AT(hard)),
     FLAG("nooffline", "in an outage, serve nothing stale", apply_false, AT(offline)),
     VALUE("bwlimit", "SIZE", "bytes a second for warming, prefetch and uploads",
           apply_size, A_SIZE, AT(bwlimit)),
@@ -70,15 +74,25 @@ const struct option_row option_table[] = {
     VALUE("gid", "GROUP", "their group (yours)",
           apply_group_id, "the name or number of a local group", 0),
     VALUE("file_mode fmask", "MODE", "the mode of files (0755)", apply_mode, A_MODE, AT(file_mode)),
-    VALUE("dir_mode dmask", "MODE", "the mode of folders (0755)", apply_mode, A_MODE, AT(dir_mode)),
+    VALUE("dir_mode dirmode dirm dmask", "MODE", "the mode of folders (0755)",
+          apply_mode, A_MODE, AT(dir_mode)),
     FLAG("noperm", "do not check modes on this machine", apply_true, AT(noperm)),
     FLAG("perm", "check them (default)", apply_false, AT(noperm)),
     FLAG("ro", "read only", apply_true, AT(read_only)),
     FLAG("rw", "read and write (default)", apply_false, AT(read_only)),
+    FLAG("nodelete", "refuse to remove files and folders", apply_true, AT(nodelete)),
+    FLAG("nocase ignorecase", "assume that the server ignores case",
+         apply_true, AT(nocase)),
+    FLAG("noserverino", "do not rely on the server's file ids", apply_true, AT(noserverino)),
+    FLAG("serverino", "rely on them until they prove unstable (default)",
+         apply_false, AT(noserverino)),
     FLAG("mapposix nomapposix", "map : * ? \" < > | as macOS does (default), or not",
          apply_mapping, 0),
     FLAG("mapchars nomapchars", "map them as Services for Unix does, or not", apply_mapping, 0),
     FLAG("mfsymlinks", "symlinks in the Minshall+French format", apply_true, AT(mfsymlinks)),
+    VALUE("symlink", "KIND", "mfsymlinks, none or default", apply_symlink,
+          "default, none, mfsymlinks, native, unix, sfu, nfs or wsl", 0),
+    FLAG("brl", "undo nobrl", apply_false, AT(nobrl)),
     FLAG("nobrl nolock", "do not warn that locks stay on this machine", apply_true, AT(nobrl)),
     VALUE("iocharset", "utf8", "names are always UTF-8", apply_charset, "utf8", 0),
 
@@ -89,6 +103,7 @@ const struct option_row option_table[] = {
           apply_actimeo, A_TIME, 0),
     VALUE("acregmax acdirmax", "SECONDS", "the same for files alone, or folders alone",
           apply_actimeo, A_TIME, 0),
+    FLAG("noac", "the same as actimeo=0", apply_noac, 0),
     VALUE("cache_dir", "FOLDER", "(/var/cache/cifscache, ~/.cache/cifscache)",
           apply_path, "a folder", AT(cache_dir)),
     VALUE("cache_size", "SIZE", "the hard limit of this mount's cache (10G)",
@@ -141,25 +156,28 @@ const struct option_row option_table[] = {
           "iversion noiversion mand nomand silent loud nonempty fsname subtype max_read", NULL),
     /* Of the kernel client: what holds here anyway, and the tuning of parts that we lack. */
     INERT(OPTION_HARMLESS,
-          "forceuid forcegid noforceuid noforcegid nounix noposix nolinux serverino noserverino "
-          "brl fsc rsize wsize bsize rasize esize intr nointr acl noacl nocase ignorecase "
-          "nosetuids nodynperm nosfu nocifsacl user_xattr nouser_xattr "
-          "handlecache nohandlecache handletimeout max_cached_dirs closetimeo echo_interval "
-          "retrans max_credits nosharesock noblocksend noautotune tcpnodelay nolease locallease "
-          "rwpidforward persistenthandles nopersistenthandles resilienthandles "
+          "forceuid forcegid noforceuid noforcegid nounix noposix nolinux fsc bsize rasize esize "
+          "min_enc_offload intr nointr acl noacl nosetuids nodynperm nosfu nocifsacl user_xattr "
+          "nouser_xattr handlecache nohandlecache handletimeout max_cached_dirs closetimeo "
+          "echo_interval retrans max_credits nosharesock noblocksend noautotune tcpnodelay "
+          "notcpnodelay rootfs nolease locallease rwpidforward nopersistenthandles "
           "noresilienthandles multichannel nomultichannel max_channels netbiosname servern "
-          "domainauto posixpaths noposixpaths nosparse unc target path "
-          "upcall_target reparse nativesocket nonativesocket symlink", NULL),
+          "posixpaths noposixpaths nosparse unc target path ver upcall_target reparse "
+          "nativesocket nonativesocket unicode", NULL),
+    INERT(OPTION_IGNORED, "persistenthandles resilienthandles",
+          "after a broken connection, files are opened and checked again"),
+    INERT(OPTION_IGNORED, "ignore_signature signloosely", "signatures are always checked"),
+    INERT(OPTION_IGNORED, "symlinkroot", "a symlink to a drive of the server leads nowhere"),
     INERT(OPTION_IGNORED, "posix unix linux sfu setuids dynperm",
           "all files have the mount's owner and modes, and special files are not supported"),
     INERT(OPTION_IGNORED, "forcemandatorylock forcemand", "locks hold on this machine only"),
     INERT(OPTION_IGNORED, "directio forcedirectio strictcache", "use cache=none or cache=strict"),
     INERT(OPTION_IGNORED, "password2 pass2",
           "the credentials file is read again when a login is refused"),
-    INERT(OPTION_IGNORED, "rdma compress witness nodfs srcaddr backupuid backupgid",
+    INERT(OPTION_IGNORED, "rdma compress witness nodfs srcaddr backupuid backupgid nounicode",
           "libsmbclient does not offer it"),
     INERT(OPTION_REFUSED, "multiuser", "all users share one login and one cache"),
-    INERT(OPTION_REFUSED, "cifsacl idsfromsid modefromsid",
+    INERT(OPTION_REFUSED, "cifsacl idsfromsid setuidfromacl modefromsid modesid",
           "access here follows uid=, gid= and the modes, never the server's ACLs"),
     INERT(OPTION_REFUSED, "nosymfollow", "libfuse cannot pass it on; leave out mfsymlinks instead"),
     INERT(OPTION_REFUSED, "snapshot", "the mount would show today's files"),

@@ -86,6 +86,19 @@ static void describe_counters(json_t *object, const struct fs_counters *counters
     set_count(object, "changes_seen", counters->changes_seen);
 }
 
+static void describe_profile(json_t *object, const struct profile *profile)
+{
+    int64_t step = profile_time_step(profile);
+
+    for (enum trait trait = 0; trait < TRAIT_COUNT; trait++) {
+        enum knowledge knowledge = profile_get(profile, trait);
+
+        json_object_set_new(object, trait_name(trait),
+                            knowledge ? json_boolean(knowledge == KNOWN_TRUE) : json_null());
+    }
+    json_object_set_new(object, "time_step_ns", step ? json_integer(step * 100) : json_null());
+}
+
 static void describe_lists(json_t *report, const struct fs_status *status)
 {
     json_t *problems = add_array(report, "problems");
@@ -153,10 +166,40 @@ json_t *report_status(const struct subject *subject)
     set_count(journal, "limit", status.journal.limit);
     set_text(journal, "folder", config->state_dir);
 
+    describe_profile(add_object(report, "profile"), status.profile);
     describe_network(add_object(report, "network"), &status.remote);
     describe_counters(add_object(report, "counters"), &status.counters);
     describe_lists(report, &status);
     fs_status_clear(&status);
+    return report;
+}
+
+json_t *report_check(const struct subject *subject, const GArray *findings)
+{
+    static const char *const results[] = {"works", "limited", "unsafe", "skipped"};
+    json_t *report = json_object();
+    bool is_safe = true;
+    struct fs_status status;
+
+    fs_status(subject->fs, &status);
+    set_text(report, "version", CIFSCACHE_VERSION);
+    set_text(report, "backend", backend_name(status.remote.backend));
+    set_seconds(report, "round_trip", status.remote.round_trip);
+    describe_profile(add_object(report, "profile"), status.profile);
+    fs_status_clear(&status);
+
+    json_t *checks = add_array(report, "checks");
+    for (unsigned i = 0; i < findings->len; i++) {
+        const struct fs_finding *finding = &g_array_index(findings, struct fs_finding, i);
+        json_t *entry = add_object(checks, NULL);
+
+        set_text(entry, "name", finding->name);
+        set_text(entry, "result", results[finding->result]);
+        set_text(entry, "detail", finding->detail);
+        set_text(entry, "option", finding->option);
+        is_safe &= finding->result != CHECK_UNSAFE;
+    }
+    set_flag(report, "safe", is_safe);
     return report;
 }
 

@@ -14,6 +14,8 @@ struct subject {
 };
 
 json_t *report_status(const struct subject *subject);
+/* `findings` holds struct fs_finding. The report names no server, user or file. */
+json_t *report_check(const struct subject *subject, const GArray *findings);
 json_t *report_progress(const struct fs_progress *progress);
 
 /* `files` is an array of struct fs_file_state. */

@@ -9,7 +9,7 @@ static const char *const command_names[] = {
     [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics", [COMMAND_SYNC] = "sync",
     [COMMAND_LS] = "ls",           [COMMAND_DISCARD] = "discard", [COMMAND_WARM] = "warm",
     [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",     [COMMAND_EVICT] = "evict",
-    [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",
+    [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",   [COMMAND_CHECK] = "check",
 };
 
 static GStrv take_paths(const json_t *array, size_t least, size_t most)

@@ -10,6 +10,7 @@ enum command {
     COMMAND_SYNC,
     /* From here on, they take paths and need the mount. */
     COMMAND_LS,
+    COMMAND_CHECK,
     COMMAND_DISCARD,
     COMMAND_WARM,
     COMMAND_PIN,

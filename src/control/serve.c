@@ -64,6 +64,16 @@ static int describe(struct order *order, json_t **result)
     return 0;
 }
 
+static int check(struct order *order, json_t **result)
+{
+    g_autoptr(GArray) findings = NULL;
+    int error = fs_check(order->subject->fs, &order->job, order->request.paths[0], &findings);
+
+    if (!error)
+        *result = report_check(order->subject, findings);
+    return error;
+}
+
 static int carry_out(struct order *order, json_t **result)
 {
     struct fs *fs = order->subject->fs;
@@ -81,6 +91,8 @@ static int carry_out(struct order *order, json_t **result)
         return fs_sync(fs, job);
     case COMMAND_LS:
         return describe(order, result);
+    case COMMAND_CHECK:
+        return check(order, result);
     case COMMAND_DISCARD:
         return fs_discard(fs, job, paths[0]);
     case COMMAND_WARM:

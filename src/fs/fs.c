@@ -34,6 +34,7 @@ static int start_tree(struct fs *fs, const struct attr *root)
     LOCKED(fs);
     bool known = tree_load_root(fs);
 
+    tree_recall_profile(fs);
     if (root)
         merge_attr(fs, tree_root(fs), root, clock_now());
     else if (fs->state == REMOTE_ONLINE && !fs->answered_at)
@@ -56,7 +57,7 @@ static int start(struct fs *fs, char **cause)
     struct attr root;
 
     /* The login comes first, so that one who is refused opens no cache. */
-    fs->remote = remote_new(config, &events);
+    fs->remote = remote_new(config, &fs->profile, &events);
     int error = remote_start(fs->remote, &root, &outage);
     bool reached = !error;
     if (error && !may_serve_offline(fs, error)) {
@@ -117,6 +118,7 @@ void fs_drain(struct fs *fs)
     handles_release_all(fs);
     backlog_drain(fs, &call);
     tree_resave(fs);
+    tree_save_profile(fs);
     while ((through_count_files(fs) || fs->top->errands) && fs->state == REMOTE_ONLINE) {
         if (fs->top->errands)
             errands_await(fs, &call);

@@ -31,6 +31,7 @@ static void *keep_house(void *argument)
         if (now - trimmed_at > TRIM_INTERVAL) {
             trimmed_at = now;
             tree_resave(fs);
+            tree_save_profile(fs);
             tree_trim(fs);
         }
         core_run_timers(fs);

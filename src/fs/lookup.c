@@ -9,6 +9,8 @@
 #define SPACE_LIFETIME SECOND
 /* Bounds the memory that a flood of missing names can hold. */
 #define ABSENCE_LIFETIME_MAX (60 * SECOND)
+/* After so long, a program that looks for an unconfirmed name again can have it confirmed. */
+#define UNCONFIRMED_ABSENCE_LIFETIME SECOND
 /* "." and ".." come first; a child's position follows from its number. */
 #define DOT_ENTRIES 2
 
@@ -17,7 +19,7 @@ static mode_t mode_of(const struct config *config, const struct node *node, cons
     /* On a directory the read-only attribute means something else, and forbids nothing. */
     if (node->directory)
         return S_IFDIR | config->dir_mode;
-    if (node->link)
+    if (node->link || attr->flags & ATTR_SYMLINK)
         return S_IFLNK | ACCESSPERMS;
     return S_IFREG | (config->file_mode & (attr->flags & ATTR_READONLY ? ~0222 : ~0));
 }
@@ -78,11 +80,37 @@ static bool is_target_of_case_change(struct fs *fs, struct fs_call *call, const 
     return changing;
 }
 
+/*
+ * An open confirms a file. Where the kernel hides opens, this has to. Elsewhere it serves a program
+ * that only watches the size, and need not keep it waiting.
+ */
+static int confirm_attributes(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    if (fs->kernel.hides_opens)
+        return confirm_file(fs, call, node);
+    if (node->lookups && !kernel_believes(node) && node_is_unconfirmed(fs, call, node) &&
+        walk_may_confirm(fs, call->pid, node))
+        node_confirm_soon(fs, node);
+    return 0;
+}
+
+static int find_name(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
+                     struct node **found)
+{
+    int error = name_verify(fs, call, parent, name, found);
+
+    if (error || (*found)->ino || !node_is_unconfirmed(fs, call, *found) ||
+        !walk_may_confirm(fs, call->pid, *found))
+        return error;
+    error = node_confirm(fs, call, *found);
+    return error ? error : name_verify(fs, call, parent, name, found);
+}
+
 static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
                   struct fs_entry *entry)
 {
     struct node *found;
-    int error = name_verify(fs, call, parent, name, &found);
+    int error = find_name(fs, call, parent, name, &found);
 
     if (error)
         return error;
@@ -90,7 +118,9 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
     g_autoptr(Node) node = node_ref(found);
     *entry = (struct fs_entry){0};
     if (!node->ino) {
-        usec_t until = MIN(node_trusted_until(fs, node), clock_now() + ABSENCE_LIFETIME_MAX);
+        usec_t longest = node_is_unconfirmed(fs, call, node) ? UNCONFIRMED_ABSENCE_LIFETIME
+                                                             : ABSENCE_LIFETIME_MAX;
+        usec_t until = MIN(node_trusted_until(fs, node), clock_now() + longest);
 
         entry->name_lifetime = kernel_grant_lifetime(fs, node, until);
         return 0;
@@ -100,6 +130,8 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
     if (node->hidden || (alias && is_target_of_case_change(fs, call, name)))
         return 0;
     error = symlink_resolve(fs, call, node);
+    if (!error)
+        error = confirm_attributes(fs, call, node);
     if (node->gone)
         return -EAGAIN;
     if (error)
@@ -116,8 +148,10 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
 int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               struct fs_entry *entry)
 {
+    if (name_is_too_long(name))
+        return -ENAMETOOLONG;
     if (!name_is_valid(name))
-        return strlen(name) > NAME_BYTES_MAX ? -ENAMETOOLONG : -ENOENT;
+        return -ENOENT;
 
     LOCKED(fs);
     g_autoptr(Node) directory = node_ref(node_get(fs, parent));
@@ -140,6 +174,8 @@ int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entr
         return -ESTALE;
 
     int error = node_verify(fs, call, node);
+    if (!error)
+        error = confirm_attributes(fs, call, node);
     if (error == -ESTALE && !node->directory && (node->opens || fs->kernel.hides_opens))
         error = 0;
     if (!error)
@@ -155,7 +191,7 @@ int fs_readlink(struct fs *fs, uint64_t ino, char **target)
     if (!node_is_live(node))
         return -ESTALE;
     if (!node->link)
-        return -EINVAL;
+        return node->attr.flags & ATTR_SYMLINK ? -EIO : -EINVAL;
     *target = g_strdup(node->link);
     return 0;
 }
@@ -168,16 +204,20 @@ static bool add_bare(struct fs_listing *listing, const char *name, uint64_t ino,
     return listing->add(listing, name, &entry, false, next_position);
 }
 
-static bool add_child(struct fs *fs, struct fs_listing *listing, struct node *child)
+static bool add_child(struct fs *fs, const struct fs_call *call, struct fs_listing *listing,
+                      struct node *child)
 {
     uint64_t next_position = child->ino + DOT_ENTRIES;
     struct fs_entry entry;
 
-    if (child->hidden)
+    if (!node_is_listed(child))
         return true;
     if (symlink_is_possible(fs, child))
         return add_bare(listing, child->name, child->ino, 0, next_position);
     entry_describe(fs, child, &entry);
+    /* The kernel would read such a file as empty without a word to us. */
+    if (fs->kernel.hides_opens && !child->attr.size && node_is_unconfirmed(fs, call, child))
+        entry.attr_lifetime = 0;
     if (!listing->add(listing, child->name, &entry, listing->with_attributes, next_position))
         return false;
     if (listing->with_attributes)
@@ -218,7 +258,7 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
         return 0;
 
     struct node *child = node_after(node->directory->children, after);
-    while (child && add_child(fs, listing, child))
+    while (child && add_child(fs, call, listing, child))
         child = node_after(node->directory->children, child->ino);
     return 0;
 }

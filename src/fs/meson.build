@@ -17,6 +17,7 @@ rooms = {
     'origin.c',
     'path_lock.c',
     'persist.c',
+    'remembered_traits.c',
     'special_names.c',
     'symlink_format.c',
     'tree.c',
@@ -31,6 +32,11 @@ rooms = {
     'pages.c',
   ],
   'coherence': [
+    'case.c',
+    'confirm.c',
+    'ids.c',
+    'inquiry.c',
+    'links.c',
     'merge.c',
     'trust.c',
     'verify.c',
@@ -45,6 +51,7 @@ rooms = {
     'gather.c',
     'hold.c',
     'readahead.c',
+    'uncached.c',
   ],
   'upload': [
     'batches.c',
@@ -87,6 +94,9 @@ rooms = {
     'walk.c',
   ],
   'admin': [
+    'check.c',
+    'check_reading.c',
+    'check_writing.c',
     'commands.c',
     'pin.c',
     'pin_file.c',

@@ -48,7 +48,7 @@ int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = edit_file(fs, call, mutation.node, &readonly, NULL, false);
     if (error)
         return error == -EEXIST && !mutation.exclusive ? -ESTALE : public_error(error);
-    *opened = (struct fs_opened){handle_new(fs, mutation.node, true), true, 0};
+    *opened = (struct fs_opened){handle_new(fs, mutation.node, true), true, 0, reads_directly(fs)};
     entry_hand_out(fs, mutation.node, entry);
     return 0;
 }
@@ -112,6 +112,21 @@ static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct n
     return mutate(fs, call, &mutation);
 }
 
+/* Some servers show their snapshots below every directory, so they decide about unlisted names. */
+static bool is_in_the_way(const struct node *node)
+{
+    return !(node->marks & MARK_UNLISTED) || node_has_changes_within(node);
+}
+
+static struct node *first_in_the_way(const struct node *node)
+{
+    FOR_EACH_CHILD(child, node->directory->children) {
+        if (is_in_the_way(child))
+            return child;
+    }
+    return NULL;
+}
+
 /* Makes sure that a directory is empty, moving files that are unlinked but open out of it. */
 static int vacate(struct fs *fs, struct fs_call *call, struct node *node)
 {
@@ -119,10 +134,10 @@ static int vacate(struct fs *fs, struct fs_call *call, struct node *node)
     struct node *child;
 
     FOR_EACH_CHILD(entry, node->directory->children) {
-        if (!error && !entry->hidden)
+        if (!error && !entry->hidden && is_in_the_way(entry))
             return -ENOTEMPTY;
     }
-    while (!error && node->parent && (child = node_after(node->directory->children, 0))) {
+    while (!error && node->parent && (child = first_in_the_way(node))) {
         g_autoptr(Node) held = node_ref(child);
 
         error = held->hidden ? hide(fs, call, held, node->parent) : -ENOTEMPTY;
@@ -149,6 +164,9 @@ static int hold_entry(struct fs *fs, struct fs_call *call, struct node *parent, 
 int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               bool directory)
 {
+    if (fs->config->nodelete)
+        return -EACCES;
+
     LOCKED(fs);
     g_auto(Mutation) mutation = {.kind = directory ? CHANGE_RMDIR : CHANGE_UNLINK};
     g_autoptr(Node) holder = NULL;

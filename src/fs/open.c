@@ -20,6 +20,11 @@ struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable)
     return handle;
 }
 
+bool reads_directly(const struct fs *fs)
+{
+    return fs->config->cache == CACHE_NONE && fs->kernel.maps_direct_files;
+}
+
 /* Opens the file on the server, which checks the permission and tells the version. */
 static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node, unsigned flags)
 {
@@ -32,9 +37,10 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
     g_autoptr(Request) request = remote_request_new(REMOTE_OPEN, path);
     usec_t asked_at = clock_now();
     request->flags = flags;
-    request->key = flags & REMOTE_ONCE ? 0 : node_content(fs, node);
-    if (!(flags & REMOTE_ONCE))
+    if (!(flags & REMOTE_ONCE)) {
+        request->key = reads_directly(fs) ? node->ino : node_content(fs, node);
         version_note_handle(node);
+    }
     error = core_send_request(fs, call, &request);
     if (!(flags & REMOTE_ONCE))
         version_note_handle(node);
@@ -46,9 +52,32 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
         node_doubt(fs, node);
         return -ESTALE;
     }
-    if (!error && (flags & REMOTE_ONCE || !attr_same_version(&node->attr, &request->attr)))
+    if (error)
+        return error;
+    ids_explain_mismatch(fs, call, node, NULL, &request->attr);
+    if (flags & REMOTE_ONCE || !attr_same_version(&node->attr, &request->attr))
         merge_attr(fs, node, &request->attr, request->sent_at);
-    return error;
+    node_take_as_confirmed(node, request->sent_at);
+    return 0;
+}
+
+int confirm_file(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    if (!node_is_unconfirmed(fs, call, node))
+        return 0;
+    if (walk_may_confirm(fs, call->pid, node))
+        return node_confirm(fs, call, node);
+    node_take_as_confirmed(node, clock_now());
+    return 0;
+}
+
+/* Whether this open, or its first read, is going to get a handle on the server anyway. */
+static bool will_ask_server(const struct fs *fs, const struct node *node, bool writable, int flags)
+{
+    if (writable)
+        return !fs->config->writeback || flags & O_TRUNC;
+    return fs->config->cache == CACHE_STRICT || (!node->content && node->attr.size) ||
+           reads_directly(fs);
 }
 
 /*
@@ -80,8 +109,9 @@ static int check_for_reading(struct fs *fs, struct fs_call *call, struct node *n
     if (node_is_ours(node))
         return 0;
     do {
-        if (fs->config->cache == CACHE_STRICT)
-            error = open_on_server(fs, call, node, REMOTE_EXCLUSIVE | REMOTE_ONCE);
+        if (fs->config->cache == CACHE_STRICT || reads_directly(fs))
+            error = open_on_server(fs, call, node,
+                                   reads_directly(fs) ? 0 : REMOTE_EXCLUSIVE | REMOTE_ONCE);
         else
             error = fetch_early(fs, call, node);
     } while (error && !(error = core_wait_out_outage(fs, call, error)));
@@ -127,6 +157,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
 
     struct attr before = node->attr;
     int error = node_verify(fs, call, node);
+    if (!error && !will_ask_server(fs, node, writable, flags))
+        error = confirm_file(fs, call, node);
     if (!error && writable)
         error = passthrough_yield(fs, call, node, ino);
     if (error)
@@ -153,8 +185,20 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     int backing_id = passthrough_id(&handle->file);
     bool keep_pages =
         !changed && !kernel_has_stale_pages(node) && !backing_id && node_is_cacheable(fs, node);
-    *opened = (struct fs_opened){handle, keep_pages, backing_id};
+    *opened = (struct fs_opened){handle, keep_pages, backing_id, reads_directly(fs)};
     return 0;
+}
+
+static int read_range(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
+                      size_t length, bool fills_pages, struct fs_data *data)
+{
+    if (!reads_directly(fs) || fills_pages) {
+        backlog_limit(fs, call);
+        readahead_follow(fs, node, offset, length);
+    } else if (!node_is_ours(node) && length <= REMOTE_IO_MAX) {
+        return read_uncached(fs, call, node, offset, length, data);
+    }
+    return read_file(fs, call, node, offset, length, data);
 }
 
 int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
@@ -168,10 +212,8 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
         return -ESTALE;
     if (offset == 0)
         walk_note_file(fs, call->pid, node, true);
-    backlog_limit(fs, call);
-    readahead_follow(fs, node, offset, length);
 
-    int error = read_file(fs, call, node, offset, length, data);
+    int error = read_range(fs, call, node, offset, length, fills_pages, data);
     /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
     if (error == -ESTALE && fs->kernel.hides_opens)
         kernel_await_removals(fs, call);

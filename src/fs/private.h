@@ -47,7 +47,7 @@ void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry);
 
 /* symlink.c */
 
-/* Whether only its data can tell if the file is a symlink. */
+/* Whether it may be a symlink whose target is still to be read. */
 bool symlink_is_possible(const struct fs *fs, const struct node *node);
 
 /* These sleep until that is known, for one file or for all in a directory. */
@@ -56,7 +56,13 @@ void symlink_resolve_all(struct fs *fs, struct fs_call *call, struct node *node)
 
 /* open.c */
 
+/* Whether reads bypass the kernel's page cache, and ours. */
+bool reads_directly(const struct fs *fs);
+
 struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable);
+
+/* Confirms the version that a listing gave, unless the program is on a walk. Sleeps. */
+int confirm_file(struct fs *fs, struct fs_call *call, struct node *node);
 
 /* The kernel drops the releases that it has not sent when it is unmounted. */
 void handles_release_all(struct fs *fs);

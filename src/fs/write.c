@@ -177,6 +177,9 @@ static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node 
     bool by_name = through_is_unused(node, 0);
     int error = 0;
 
+    /* The server would follow the link, or refuse to. */
+    if (node->attr.flags & ATTR_SYMLINK)
+        return 0;
     if (change->has_size)
         edits[count++] = (struct change_edit){.kind = EDIT_TRUNCATE, .value = change->size};
     if (change->has_mtime)

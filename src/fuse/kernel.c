@@ -35,13 +35,11 @@ static void drop_entry(void *session, uint64_t parent, const char *name)
 /* Gentler than dropping, which also evicts the pages and detaches mounts below the name. */
 static void expire_entry(void *session, uint64_t parent, const char *name)
 {
-    int error = -ENOSYS;
-
 #if defined(HAVE_EXPIRE_ENTRY)
-    error = fuse_lowlevel_notify_expire_entry(fuse_of(session), parent, name, strlen(name));
-#elif defined(HAVE_EXPIRE_ENTRY_FLAGS)
-    error = fuse_lowlevel_notify_expire_entry(fuse_of(session), parent, name, strlen(name),
-                                              FUSE_LL_EXPIRE_ONLY);
+    int error = fuse_lowlevel_notify_expire_entry(fuse_of(session), parent, name, strlen(name));
+#else
+    int error = fuse_lowlevel_notify_expire_entry(fuse_of(session), parent, name, strlen(name),
+                                                  FUSE_LL_EXPIRE_ONLY);
 #endif
     if (error == -ENOSYS)
         drop_entry(session, parent, name);
@@ -94,6 +92,7 @@ void kernel_negotiate(void *context, struct fuse_conn_info *connection)
     session->hides_directory_opens =
         !strict && config->dir_actimeo && connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
     kernel.hides_opens = session->hides_opens;
+    kernel.maps_direct_files = session->maps_direct_files;
     fs_attach(session->fs, &kernel);
 }
 

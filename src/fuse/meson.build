@@ -1,15 +1,14 @@
-libfuse = dependency('fuse3', version: '>=3.12', include_type: 'system')
+libfuse = dependency('fuse3', version: '>=3.14', include_type: 'system')
 
 fuse_args = ['-DFUSE_USE_VERSION=312']
-# libfuse 3.15 dropped an argument of this call, which 3.13 had added.
+# libfuse 3.15 dropped an argument of this call.
 if libfuse.version().version_compare('>=3.15')
   fuse_args += '-DHAVE_EXPIRE_ENTRY'
-elif libfuse.version().version_compare('>=3.13')
-  fuse_args += '-DHAVE_EXPIRE_ENTRY_FLAGS'
 endif
 
 fuse_lib = static_library(
   'fuse_layer',
+  'device.c',
   'guardian.c',
   'kernel.c',
   'loop.c',

@@ -73,7 +73,7 @@ static int open_session(struct mount *mount, char **cause)
     mount->mounted =
         session->fuse && !fuse_session_mount(session->fuse, session->config->mount_point);
     collecting_messages = false;
-    if (mount->mounted)
+    if (mount->mounted && !device_attach(session))
         return 0;
     *cause = g_strdup_printf("FUSE is unavailable, or refuses to mount on %s%s%s",
                              session->config->mount_point, *libfuse_message ? ": " : "",

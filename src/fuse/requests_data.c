@@ -12,6 +12,7 @@ static struct fs_handle *handle_of(const struct fuse_file_info *file)
 static void describe_open(const struct fs_opened *opened, struct fuse_file_info *file)
 {
     file->fh = GPOINTER_TO_SIZE(opened->handle);
+    file->direct_io = opened->direct;
     file->keep_cache = opened->keep_pages;
     file->noflush = (file->flags & (O_ACCMODE | O_TRUNC | O_CREAT)) == O_RDONLY;
     passthrough_describe(opened, file);
@@ -69,10 +70,11 @@ static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
 {
     struct request request;
     struct fs_data data;
+    /* Only a read that goes straight to a program names an owner. */
+    bool fills_pages = !(file->flags & O_DIRECT) && !file->lock_owner;
 
     request_begin_quick(&request, fuse);
-    int error =
-        fs_read(request.fs, &request.call, ino, offset, size, !(file->flags & O_DIRECT), &data);
+    int error = fs_read(request.fs, &request.call, ino, offset, size, fills_pages, &data);
     if (!request_end(&request, error))
         return;
     fuse_reply_buf(fuse, (const char *)data.bytes, data.length);

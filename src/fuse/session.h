@@ -12,7 +12,9 @@ struct session {
     /* Set before the first request but INIT. */
     bool hides_opens;
     bool hides_directory_opens;
-    _Atomic bool backing_refused; /* and the log has said so */
+    bool maps_direct_files;
+    _Atomic uint64_t init_request; /* its number, until it has been answered */
+    _Atomic bool backing_refused;  /* and the log has said so */
 };
 
 /* loop.c */
@@ -24,6 +26,11 @@ void loop_stop(struct loop *loop);
 
 /* The calling thread may block, so if it serves requests another is to listen meanwhile. */
 void loop_step_aside(void);
+
+/* device.c */
+
+/* Has libfuse read and write the mounted device through us. */
+int device_attach(struct session *session);
 
 /* request.c */
 

@@ -34,6 +34,8 @@ static uint32_t send_job(struct worker *worker, const struct job *job, const str
         .intent = request->intent,
     };
 
+    if (profile_lacks(job->pool->remote->profile, TRAIT_STABLE_IDS))
+        message.source_id = message.intent.expected.id = 0;
     if (job_lane(job) == LANE_UPLOAD)
         memcpy(worker->ipc.shared->data + job->data.offset, request->data->bytes,
                request->data->length);

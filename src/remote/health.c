@@ -72,7 +72,7 @@ void health_login_failed(struct pool *pool, enum wire_outcome outcome, int error
     if (fail_over(pool))
         pool->logins.login_after = pool->health.waiting_since = now;
     /* Nobody waits for `timeout` to learn that a server has been away from the start. */
-    else if (pool->health.untried && outcome != LOGIN_CROWDED)
+    else if (pool->health.untried && outcome != LOGIN_CROWDED && outcome != LOGIN_UNAVAILABLE)
         set_state(pool, REMOTE_OFFLINE, now);
 }
 

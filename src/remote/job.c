@@ -31,6 +31,7 @@ void remote_request_free(struct remote_request *request)
         return;
     g_free(request->path);
     g_free(request->to);
+    g_free(request->link);
     buffer_unref(request->data);
     g_clear_pointer(&request->listing, g_array_unref);
     g_free(job_of(request)->server_path);
@@ -69,6 +70,7 @@ int job_prepare(const struct remote *remote, struct job *job)
     request->sent_at = 0;
     request->connection = 0;
     request->born_by = 0;
+    g_clear_pointer(&request->link, g_free);
     if (request->op == REMOTE_READ)
         g_clear_pointer(&request->data, buffer_unref);
 
@@ -89,14 +91,21 @@ uint64_t job_bytes(const struct job *job)
 
     if (request->op == REMOTE_WRITE)
         return request->data ? request->data->length : 0;
+    if (request->op == REMOTE_READLINK)
+        return PATH_MAX;
     return request->op == REMOTE_READ ? request->length : 0;
+}
+
+bool job_brings_data(const struct job *job)
+{
+    return job->request.op == REMOTE_READ || job->request.op == REMOTE_READLINK;
 }
 
 enum lane job_lane(const struct job *job)
 {
     if (!job_bytes(job))
         return LANE_METADATA;
-    return job->request.op == REMOTE_READ ? LANE_DOWNLOAD : LANE_UPLOAD;
+    return job_brings_data(job) ? LANE_DOWNLOAD : LANE_UPLOAD;
 }
 
 bool job_opens_file(const struct job *job)
@@ -159,7 +168,7 @@ bool job_can_cancel(const struct job *job)
 {
     enum remote_op op = job->request.op;
     bool only_reads = op == REMOTE_STAT || op == REMOTE_LIST || op == REMOTE_STATFS ||
-                      (job_opens_file(job) && !changes_file(job));
+                      op == REMOTE_READLINK || (job_opens_file(job) && !changes_file(job));
 
     return job->queue && (!job->request.sent_at || only_reads);
 }

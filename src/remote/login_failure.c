@@ -1,4 +1,6 @@
 /* Why there is no session, as an errno and in words for the user. */
+#include <string.h>
+
 #include "pool.h"
 
 int login_failure_error(enum wire_outcome outcome)
@@ -7,6 +9,7 @@ int login_failure_error(enum wire_outcome outcome)
     case LOGIN_REFUSED:
     case LOGIN_LOCKED:
     case LOGIN_EXPIRED:
+    case LOGIN_RESTRICTED:
     case LOGIN_NO_TICKET:
     case LOGIN_DENIED:
         return -EKEYREJECTED;
@@ -36,6 +39,20 @@ static char *kerberos_text(const struct config *config)
         "use the name under which the server is registered%s",
         config->server, config->ticket_cache,
         ticket_file(config->ticket_cache) ? "" : ", and a FILE: ticket cache");
+}
+
+/* As in mount.cifs, all that follows "password=" is the password, which surprises people. */
+static const char *password_hint(const char *password)
+{
+    size_t length = strlen(password);
+
+    if (!length)
+        return "";
+    if (g_ascii_isspace(password[0]) || g_ascii_isspace(password[length - 1]))
+        return ". The password begins or ends with a space, which counts as a part of it";
+    if (length > 1 && strchr("\"'", password[0]) && password[0] == password[length - 1])
+        return ". The password is in quotes, which count as a part of it";
+    return "";
 }
 
 static bool is_own_server(const struct pool *pool)
@@ -77,9 +94,16 @@ char *login_failure_text(const struct pool *pool)
                                address_of(pool));
     case LOGIN_CROWDED:
         return g_strdup_printf("%s has no session to spare", server);
+    case LOGIN_UNAVAILABLE:
+        return g_strdup_printf("%s takes no logins at present (NT status 0x%08X)", server,
+                               pool->logins.outcome_status);
     case LOGIN_REFUSED:
-        return g_strdup_printf("login refused for %s by %s; check the name, password and domain",
-                               user, server);
+        return g_strdup_printf("login refused for %s by %s; check the name, password and domain%s",
+                               user, server, password_hint(remote->identity.login.password));
+    case LOGIN_RESTRICTED:
+        return g_strdup_printf("login refused: %s may not log in at this time, from this machine "
+                               "or in this way (NT status 0x%08X)",
+                               user, pool->logins.outcome_status);
     case LOGIN_LOCKED:
         return g_strdup_printf("login refused: the account of %s is locked or disabled", user);
     case LOGIN_EXPIRED:

@@ -189,6 +189,7 @@ struct logins {
     bool refused; /* it is not tried again before login_after, unless the credentials change */
     enum wire_outcome outcome; /* of the last login that failed */
     int outcome_error;
+    uint32_t outcome_status;
 };
 
 struct compounds {
@@ -260,6 +261,7 @@ struct event {
 
 struct remote {
     const struct config *config;
+    struct profile *profile;
     struct remote_events events;
     char *folder; /* the mounted one, in the server's names; NULL if it has none there */
     pthread_t thread;
@@ -350,6 +352,8 @@ struct job *job_of(struct remote_request *request);
 int job_prepare(const struct remote *remote, struct job *job);
 enum lane job_lane(const struct job *job);
 uint64_t job_bytes(const struct job *job);
+/* Whether the answer comes with data, of up to job_bytes(). */
+bool job_brings_data(const struct job *job);
 bool job_opens_file(const struct job *job);
 bool job_writes(const struct job *job);
 bool job_flushes(const struct job *job);

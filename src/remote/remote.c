@@ -7,11 +7,13 @@
 #define WATCH_WAIT (2 * SECOND)
 #define WATCH_WAIT_TRIPS 30
 
-struct remote *remote_new(const struct config *config, const struct remote_events *events)
+struct remote *remote_new(const struct config *config, struct profile *profile,
+                          const struct remote_events *events)
 {
     struct remote *remote = g_new0(struct remote, 1);
 
     remote->config = config;
+    remote->profile = profile;
     remote->events = *events;
     remote->wakeup = -1;
     remote->backend = config->backend;
@@ -219,6 +221,7 @@ struct remote_link remote_link(struct remote *remote)
     remote_lock(remote);
     struct remote_link advice = link_advice(&remote->streaming->link, remote->stream_direction);
     advice.requests = pool_depth(remote->streaming);
+    advice.round_trip = remote->home->link.round_trip;
     remote_unlock(remote);
     return advice;
 }

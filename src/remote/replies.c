@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "ipc/names.h"
 #include "pool.h"
 
 #define TRIPS_MAX 32
@@ -30,12 +31,21 @@ static void fail_login(struct worker *worker, enum wire_outcome outcome, int err
         health_login_failed(pool, outcome, error, now);
 }
 
+static void take_traits(struct remote *remote, const struct wire_reply *reply)
+{
+    for (enum trait trait = 0; (reply->has_traits | reply->lacks_traits) >> trait; trait++) {
+        if ((reply->has_traits | reply->lacks_traits) & 1U << trait)
+            profile_learn(remote->profile, trait, !(reply->lacks_traits & 1U << trait));
+    }
+}
+
 static void take_login(struct worker *worker, const struct wire_reply *reply, usec_t now)
 {
     struct pool *pool = worker->pool;
     bool is_smb2 = reply->flags & REPLY_SMB2;
 
     if (reply->value != LOGIN_OK) {
+        pool->logins.outcome_status = reply->status;
         fail_login(worker, reply->value, reply->error, now);
         return;
     }
@@ -90,6 +100,22 @@ static void count_answer(struct job *job, const struct wire_reply *reply, usec_t
         counters->bytes_written += job_bytes(job);
 }
 
+static int take_link(struct job *job, const struct buffer *data)
+{
+    g_autofree char *target = g_strndup((const char *)data->bytes, data->length);
+    g_autofree char *path = pool_path(job->pool, job->server_path);
+
+    job->request.link = link_from_server(job->pool->remote->config->mapping, target, path);
+    return job->request.link ? 0 : -EIO;
+}
+
+static void drop_ids(struct remote_request *request)
+{
+    request->attr.id = 0;
+    for (unsigned i = 0; request->listing && i < request->listing->len; i++)
+        g_array_index(request->listing, struct remote_entry, i).attr.id = 0;
+}
+
 /* Returns the job's error. */
 static int take_results(struct job *job, const struct wire_reply *reply, struct buffer *data)
 {
@@ -102,8 +128,12 @@ static int take_results(struct job *job, const struct wire_reply *reply, struct 
         request->data = data ? buffer_ref(data) : NULL;
         error = data ? 0 : -ENOMEM;
     }
+    if (request->op == REMOTE_READLINK && !error)
+        error = data ? take_link(job, data) : -ENOMEM;
     if ((!error && request->op != REMOTE_COPY) || error == -ESTALE || error == -REMOTE_ECHANGED)
         request->attr = reply->attr;
+    if (profile_lacks(job->pool->remote->profile, TRAIT_STABLE_IDS))
+        drop_ids(request);
     request->born_by = error ? 0 : reply->born_by;
     request->untouched = error && reply->flags & REPLY_UNTOUCHED;
     request->connection = job->worker->connection;
@@ -182,6 +212,7 @@ static bool take_message(struct worker *worker, struct job *job, struct message 
 
     if (worker->state == WORKER_DYING)
         return true;
+    take_traits(pool->remote, &message->reply);
     if (worker->state == WORKER_LOGGING_IN) {
         if (kind == WIRE_LOGIN)
             take_login(worker, &message->reply, now);
@@ -224,8 +255,7 @@ static void replace(struct worker *worker, const char *what, usec_t now)
 static struct buffer *copy_data(struct remote *remote, const struct job *job,
                                 const struct wire_reply *reply)
 {
-    if (!job || reply->kind != WIRE_DONE || job->request.op != REMOTE_READ ||
-        reply->value > job_bytes(job))
+    if (!job || reply->kind != WIRE_DONE || !job_brings_data(job) || reply->value > job_bytes(job))
         return NULL;
     remote_unlock(remote);
     struct buffer *data =

@@ -74,6 +74,8 @@ static void take_end(struct pool *pool, int error, usec_t now)
     if (!watch->refused && error != -ENOENT && (error != -EREMOTE || pool->backend != BACKEND_SMB2))
         log_info("%s does not report changes (%s), so they show only after actimeo", pool->source,
                  g_strerror(-error));
+    if (pool_is_home(pool) && error != -ENOENT)
+        profile_learn(pool->remote->profile, TRAIT_WATCH, false);
     watch->refused = true;
     watch->after = now + RETRY_REFUSED;
 }
@@ -112,6 +114,8 @@ bool watch_receive(struct pool *pool, struct message *message, usec_t now)
         /* Only the mount's own watch has an event for its coming and going. */
         if (pool_is_home(pool) ? watch->live : watch->has_been_live)
             queue_event(pool->remote, (struct event){.kind = EVENT_MISSED});
+        if (pool_is_home(pool))
+            profile_learn(pool->remote->profile, TRAIT_WATCH, true);
         watch->refused = false;
         set_live(pool, true);
         return true;

@@ -106,7 +106,7 @@ void worker_add_job(struct worker *worker, struct job *job, usec_t now)
     g_queue_push_tail_link(&worker->jobs, &job->node);
     if (job->handle)
         job->handle->users++;
-    job->flight = (struct flight){.direction = job->request.op == REMOTE_READ ? DOWNLOAD : UPLOAD,
+    job->flight = (struct flight){.direction = job_brings_data(job) ? DOWNLOAD : UPLOAD,
                                   .bytes = job_bytes(job)};
     link_depart(&pool->link, &job->flight, now);
     job->is_background = job->request.priority != PRIORITY_DEMAND;

@@ -23,6 +23,7 @@ fault_args = get_option('faults') ? ['-DCIFSCACHE_FAULTS'] : []
 
 worker_sources = files(
   'base/ipc.c',
+  'base/ntstatus.c',
   'base/sockets.c',
   'library/backend.c',
   'library/files.c',
@@ -38,8 +39,10 @@ worker_sources = files(
   'smb2/chain.c',
   'smb2/copy.c',
   'smb2/encode.c',
+  'smb2/link.c',
   'smb2/message.c',
   'smb2/names.c',
+  'smb2/pause.c',
   'smb2/read.c',
   'smb2/referral.c',
   'smb2/watch.c',
@@ -52,7 +55,7 @@ if get_option('faults')
 endif
 
 smb2_parser = declare_dependency(
-  sources: files('smb2/parse.c'),
+  sources: files('samba/challenge.c', 'smb2/parse.c'),
   include_directories: '.',
   dependencies: base,
 )

@@ -18,12 +18,16 @@ static bool try_smb2(void)
 static const struct backend_ops *choose_backend(const struct wire_login *login,
                                                 struct wire_reply *greeting)
 {
+    if (transport_is_possible())
+        reply_note_trait(greeting, TRAIT_COMPLETE_LISTINGS, !transport_share_hides_names());
     if (login->backend != BACKEND_LIBRARY && transport_is_possible()) {
         greeting->flags |= REPLY_SMB2;
-        if (try_smb2())
-            return &smb2_backend;
-        greeting->value = LOGIN_BAD_SAMBA;
-        return NULL;
+        if (!try_smb2()) {
+            greeting->value = LOGIN_BAD_SAMBA;
+            return NULL;
+        }
+        reply_note_trait(greeting, TRAIT_LEASES, transport.offers_leases);
+        return &smb2_backend;
     }
     if (login->backend == BACKEND_SMB2) {
         greeting->value = LOGIN_NO_SMB2;
@@ -32,6 +36,7 @@ static const struct backend_ops *choose_backend(const struct wire_login *login,
     sockets_mark_established((struct pollfd[SOCKETS_MAX]){0});
     if (login->probes && !session_answers() && sockets_broken())
         ipc_report_loss();
+    greeting->lacks_traits |= 1U << TRAIT_COMPOUNDS | 1U << TRAIT_LEASES | 1U << TRAIT_FLUSH;
     return &library_backend;
 }
 

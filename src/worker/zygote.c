@@ -22,7 +22,7 @@
 
 #include "worker.h"
 
-static struct wire_setup setup;
+static struct wire_setup settings;
 static pid_t workers[WIRE_SLOTS]; /* Only this process reaps them, so a number is never stale. */
 static int setup_error;
 
@@ -47,7 +47,7 @@ static int enter_private_directory(void)
 
     /* It stays open: closing it would dissolve the mount. */
     int root = (int)syscall(SYS_fsmount, context, 0, MOUNT_ATTR_NOEXEC);
-    if (root < 0 || fchdir(root) < 0 || chown(".", setup.uid, setup.gid) < 0 ||
+    if (root < 0 || fchdir(root) < 0 || chown(".", settings.uid, settings.gid) < 0 ||
         chmod(".", 0700) < 0)
         return -errno;
     close(context);
@@ -57,7 +57,7 @@ static int enter_private_directory(void)
 static int drop_privileges(void)
 {
     if (geteuid() == 0 &&
-        (setgroups(0, NULL) < 0 || setgid(setup.gid) < 0 || setuid(setup.uid) < 0))
+        (setgroups(0, NULL) < 0 || setgid(settings.gid) < 0 || setuid(settings.uid) < 0))
         return -errno;
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0;
 }
@@ -66,18 +66,18 @@ static int prepare(void)
 {
     int error = chdir("/") < 0 ? -errno : 0;
 
-    if (!error && setup.copies_tickets)
+    if (!error && settings.copies_tickets)
         error = enter_private_directory();
     if (!error)
         error = drop_privileges();
-    return error ? error : session_prepare(&setup);
+    return error ? error : session_prepare(&settings);
 }
 
 static void copy_tickets(unsigned slot, int original)
 {
-    char *name = setup.ticket_cache;
+    char *name = settings.ticket_cache;
 
-    g_snprintf(name, sizeof(setup.ticket_cache), "FILE:./tickets.%u", slot);
+    g_snprintf(name, sizeof(settings.ticket_cache), "FILE:./tickets.%u", slot);
 
     int copy = open(strchr(name, ':') + 1, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     while (copy >= 0 && sendfile(copy, original, NULL, 1 << 20) > 0)
@@ -188,8 +188,8 @@ int main(void)
     pid_t daemon = getppid();
 
     closefrom(WIRE_CONTROL_FD + 1);
-    if (recv(WIRE_CONTROL_FD, &setup, sizeof(setup), 0) != sizeof(setup) ||
-        strncmp(setup.version, CIFSCACHE_VERSION, sizeof(setup.version)) != 0) {
+    if (recv(WIRE_CONTROL_FD, &settings, sizeof(settings), 0) != sizeof(settings) ||
+        strncmp(settings.version, CIFSCACHE_VERSION, sizeof(settings.version)) != 0) {
         (void)fputs("cifscache-worker is run by cifscache-mount " CIFSCACHE_VERSION "\n", stderr);
         return 1;
     }

@@ -177,13 +177,13 @@ def rows():
             [Target("× the data from the origin", sent, 1.05)],
         )
     for state in ("cold", "hot"):
-        subjects = ["cifscache"] + ["cache=none"] * (state == "cold")
+        subjects = ["cifscache"] + ["nocache=*"] * (state == "cold")
         yield Row(
             f"farm-{state}",
             f"{NODES} nodes mount and read twig, {state.upper()}, lan",
             {subject: partial(farm, subject=subject, hot=state == "hot") for subject in subjects},
             [Target("connections", measured("connections"), 64)] + [NO_READ] * (state == "hot"),
-            slow=["cache=none"],
+            slow=["nocache=*"],
             details=("requests", "messages", "fetched_mb", "connections", "server_cpu"),
         )
     extra = Target("s above 2 × local", lambda r: seconds(r) - 2 * seconds(r, "local"), 1)

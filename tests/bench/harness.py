@@ -183,7 +183,7 @@ class Bench:
 
     @contextlib.contextmanager
     def mount(self, subject="cifscache", *options, share=None, port=None, env=None, start=True):
-        """A mount with an empty cache. The subject is "cifscache", "cache=none" or "rclone"."""
+        """A mount with an empty cache. The subject is "cifscache", "nocache=*" or "rclone"."""
         if subject == "rclone" and not self.rclone:
             raise Unavailable("rclone is not on PATH; name it with --rclone")
         with self.folder() as folder:

@@ -165,7 +165,7 @@ def row(state, command, name, link, targets, peers=(), variant="", note="", slow
     work = partial(measure, command=command, name=name, link=link)
     others = {
         "rclone": partial(work, subject="rclone"),
-        "cache=none": partial(work, subject="cache=none"),
+        "nocache=*": partial(work, subject="nocache=*"),
         "smbclient": partial(smbclient, name=name, link=link),
         "local": partial(local, command=command, name=name, from_disk=state == "hot"),
     }
@@ -182,9 +182,9 @@ def row(state, command, name, link, targets, peers=(), variant="", note="", slow
 def big_rows():
     big = partial(row, command="cat", name="big", link="lan")
     peers = ("rclone", "smbclient")
-    like_none = [times("cache=none", 1.05, "big-cold-lan")]
+    like_none = [times("nocache=*", 1.05, "big-cold-lan")]
     yield big("cold", link="fast", targets=[times_wire(1.03)], peers=peers)
-    yield big("cold", targets=[times_wire(1.10), *like_none], peers=(*peers, "cache=none"))
+    yield big("cold", targets=[times_wire(1.10), *like_none], peers=(*peers, "nocache=*"))
     ahead = [times_wire(1.35), faster_than_rclone(1), times("smbclient", 1)]
     yield big("cold", link="longfat", targets=ahead, peers=peers)
     for protection in ("sign", "seal"):

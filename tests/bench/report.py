@@ -7,7 +7,7 @@ from functools import partial
 
 from .harness import OTHER, Target, measured
 
-PEERS = ("rclone", "smbclient", "cache=none", "local")
+PEERS = ("rclone", "smbclient", "nocache=*", "local")
 PEAK_MEMORY = Target("MB at the peak", measured("peak_mb"), 150)
 TRAFFIC = ("requests", "messages", "connections")
 DETAILS = {

@@ -1,6 +1,7 @@
 /* Whatever a server answers, only its own bytes are read, and what is taken from them is sane. */
 #include <stdlib.h>
 
+#include "samba/challenge.h"
 #include "smb2/parse.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -93,6 +94,9 @@ static void check_information(struct bytes data)
     parse_directory_information(data, check_entry, NULL);
     parse_changes(data, check_change, NULL);
     check_referral(data);
+    g_free(parse_symlink(data));
+    g_free(parse_symlink_error(&(struct answer){.tail = data}));
+    g_free(challenge_domain(data));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -27,9 +27,9 @@ STALENESS_BOUND = 30
 BURST_STEPS = 40  # so that each upset finds changes on their way
 
 
-def has_the_servers_mtime(mnt, path):
+def has_the_servers_mtime(mnt, path, step):
     ours, theirs = ((top / path).stat().st_mtime_ns for top in (mnt, mnt.share))
-    return ours // 100 == theirs // 100
+    return ours // step == theirs // step
 
 
 class Run(Model):
@@ -75,8 +75,9 @@ class Run(Model):
     def catch_up(self, mnt):
         """Waits until a mount shows the server's tree, so that its next edit is no conflict."""
         self.expect(mnt, STALENESS_BOUND + 10)
+        step = self.relay.time_step_ns
         wait_until(
-            lambda: all(has_the_servers_mtime(mnt, path) for path in self.files),
+            lambda: all(has_the_servers_mtime(mnt, path, step) for path in self.files),
             STALENESS_BOUND + 10,
             f"{mnt} has the server's mtimes",
             interval=0.05,

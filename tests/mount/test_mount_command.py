@@ -223,7 +223,7 @@ FSTAB_OPTIONS = [
     "credentials={login},vers=3.1.1,cache=strict,soft,mapposix,echo_interval=60,actimeo=1",
     # For Azure Files.
     "nofail,credentials={login},dir_mode=0777,file_mode=0777,serverino,nosharesock,actimeo=30",
-    f"vers=3.1.1,{LOGIN},mfsymlinks,multichannel,max_channels=4,persistenthandles,closetimeo=5",
+    f"vers=3.1.1,{LOGIN},mfsymlinks,multichannel,max_channels=4,closetimeo=5",
     # For Active Directory.
     f"username=WORKGROUP\\{USERNAME},password={PASSWORD},sec=ntlmsspi,vers=3,noacl,hard,intr",
     "credentials={login},dom=WORKGROUP,ip=127.0.0.1,vers=3.02,sign,x-systemd.mount-timeout=30",

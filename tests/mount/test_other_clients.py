@@ -183,6 +183,7 @@ def test_they_rename_a_file_that_we_hold(share, relay, mount, program, access):
     if access == os.O_RDWR:
         program.pwrite(fd, data[:KB], 0)
         program.fsync(fd)
+        relay.settle()
     relay.stall("READ")
     reader = Background(program.pread, fd, 2 * MB, MB)
     wait_until(lambda: relay.connections(stalled=True) and share.holds_open("file"))

@@ -20,6 +20,7 @@ bool run_status(struct invocation *invocation);
 bool run_metrics(struct invocation *invocation);
 bool run_ls(struct invocation *invocation);
 bool run_top(struct invocation *invocation);
+bool run_check(struct invocation *invocation);
 bool run_export(struct invocation *invocation);
 
 /* warm, pin, unpin, evict, refresh, verify, sync and discard. */

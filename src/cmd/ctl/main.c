@@ -22,6 +22,7 @@ static const struct command {
     {"ls", "[PATH]", 0, 1, "", run_ls, "how much of each file is cached"},
     {"top", "[PATH]", 0, 1, "dn", run_top, "live rates, latencies and the busiest files"},
     {"metrics", "PATH", 1, 1, "", run_metrics, "the counters, in Prometheus text format"},
+    {"check", "FOLDER", 1, 1, "", run_check, "try what the mount relies on against this server"},
     {"warm", "PATH...", 1, MANY, "mF0", run_job, "fetch now, and return when done"},
     {"pin", "PATH...", 1, MANY, "F0", run_job, "warm, never evict, and keep current"},
     {"unpin", "PATH...", 1, MANY, "F0", run_job, "let pinned files be evicted again"},

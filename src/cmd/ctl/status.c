@@ -70,6 +70,44 @@ static void print_server(const json_t *status)
                          outages ? format("%s%s", SEPARATOR, count_of(outages, "outage")) : ""));
 }
 
+/* Only what is known, and of the good habits only those that servers differ in. */
+static void print_profile(const json_t *status)
+{
+    static const struct {
+        const char *key;
+        const char *if_true;
+        const char *if_false;
+    } traits[] = {
+        {"profile.case_sensitive", "case-sensitive", "ignores case"},
+        {"profile.stable_ids", "stable ids", "ids not used"},
+        {"profile.complete_listings", NULL, "listings hide names"},
+        {"profile.current_listings", NULL, "listings lag"},
+        {"profile.compounds", "compounds", "no compounds"},
+        {"profile.leases", "leases", "no leases"},
+        {"profile.server_copy", "copies", "no copies"},
+        {"profile.flush", NULL, "no flush"},
+    };
+    unsigned room = screen_columns(stdout) - ROW_INDENT;
+    double step = number_at(status, "profile.time_step_ns");
+    const char *label = "Profile";
+    const char *line = step >= 1e6 ? format("times to %s", duration_text(step / 1e9)) : "";
+
+    for (size_t i = 0; i < G_N_ELEMENTS(traits); i++) {
+        const json_t *value = member_at(status, traits[i].key);
+        const char *words = json_is_true(value) ? traits[i].if_true : traits[i].if_false;
+
+        if (!json_is_boolean(value) || !words)
+            continue;
+        if (*line && text_columns(line) + 2 + text_columns(words) >= room) {
+            print_row(label, line);
+            label = line = "";
+        }
+        line = format("%s%s%s", line, *line ? ", " : "", words);
+    }
+    if (*line)
+        print_row(label, line);
+}
+
 static void print_reads(const json_t *status)
 {
     double hits = number_at(status, "counters.hit_bytes");
@@ -161,6 +199,7 @@ static void print_status(const json_t *status)
 
     puts(status_headline(status));
     print_server(status);
+    print_profile(status);
     puts(status_cache_row(status));
     print_reads(status);
     print_uploads(status);

@@ -73,7 +73,7 @@ int fs_describe(struct fs *fs, G_GNUC_UNUSED struct fs_job *job, const char *pat
         if (error)
             return admin_error(error);
         FOR_EACH_CHILD(child, node->directory->children) {
-            if (!child->hidden)
+            if (node_is_listed(child))
                 g_ptr_array_add(nodes, node_ref(child));
         }
     }

@@ -247,7 +247,7 @@ void pins_note_change(struct fs *fs, const struct node *parent, const char *name
         return;
     if (parent) {
         g_autofree char *path = node_child_path(parent, name);
-        struct node *node = node_find(parent, name);
+        struct node *node = node_find_likely(fs, parent, name);
 
         if (!covers_path(pins, path)) {
             if (node)

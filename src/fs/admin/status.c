@@ -109,6 +109,7 @@ void fs_status(struct fs *fs, struct fs_status *status)
     remote_status(fs->remote, &status->remote);
     cache_status(fs->cache, &status->cache);
     journal_status(fs->journal, &status->journal);
+    status->profile = &fs->profile;
 
     LOCKED(fs);
     status->counters = fs->counters;

@@ -87,7 +87,17 @@ static int enter(struct traversal *traversal, struct node *node)
         return 0;
     if (cache_is_behind(traversal->fs->cache))
         sleep_until(traversal->fs, &traversal->call, traversal, clock_now() + CACHE_PAUSE);
-    return listing_verify(traversal->fs, &traversal->call, node);
+
+    int error = listing_verify(traversal->fs, &traversal->call, node);
+    if (!error)
+        links_read_all(traversal->fs, node);
+    return error;
+}
+
+/* What listings leave out, such as snapshots, is fetched only by name. */
+static bool is_visited(const struct traversal *traversal, const struct node *node)
+{
+    return traversal->mode == TRAVERSAL_CACHE ? !node->hidden : node_is_listed(node);
 }
 
 struct node *traversal_next(struct traversal *traversal)
@@ -103,9 +113,11 @@ struct node *traversal_next(struct traversal *traversal)
             continue;
         }
         FOR_EACH_CHILD(child, node->directory->children) {
-            if (!child->directory && !child->hidden)
+            if (!is_visited(traversal, child))
+                continue;
+            if (!child->directory)
                 count(traversal, child);
-            else if (child->directory && !directory_is_loop(child))
+            else if (!directory_is_loop(child))
                 g_queue_push_tail(&traversal->directories, node_ref(child));
         }
         return g_steal_pointer(&node);
@@ -120,7 +132,7 @@ GPtrArray *traversal_files(struct traversal *traversal, struct node *node)
 
     directory_load(traversal->fs, node);
     FOR_EACH_CHILD(child, node->directory->children) {
-        if (!child->directory && !child->hidden)
+        if (!child->directory && is_visited(traversal, child))
             g_ptr_array_add(files, node_ref(child));
     }
     return files;

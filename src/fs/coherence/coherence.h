@@ -7,6 +7,8 @@
  * - While the server is reachable, nothing is trusted for longer than `actimeo` after that time.
  * - A node's content holds bytes of its version alone: a new version drops the data, unless it
  *   comes from an edit of ours that has been merged in.
+ * - A name in another case leads to a node only where the server has shown that it does.
+ * - A listing removes no node that only a stat has found.
  * - A version is in flux only while its node is held.
  */
 #pragma once
@@ -59,9 +61,45 @@ int name_verify(struct fs *fs, struct fs_call *call, struct node *parent, const 
 /* The live node at `path`, or -ENOENT or -ENOTDIR. */
 int path_verify(struct fs *fs, struct fs_call *call, const char *path, struct node **found);
 
+/* inquiry.c */
+
 /* Starts a listing of a loaded directory unless one is on its way. */
 void listing_start(struct fs *fs, struct node *node, enum remote_priority priority);
 bool listing_is_on_its_way(const struct node *node);
+
+/* confirm.c: a listing can lag behind a file that is being written, and can leave names out. */
+
+/* Whether only a listing vouches for this file's version, or for this absence, and may be wrong. */
+bool node_is_unconfirmed(const struct fs *fs, const struct fs_call *call, const struct node *node);
+/* Whether the listing is so likely to be wrong that even a walk should ask. */
+bool node_is_suspect(const struct fs *fs, const struct node *node);
+
+/* Asks with a stat. The first sleeps, and gives -ESTALE if a live node turns out to be gone. */
+int node_confirm(struct fs *fs, struct fs_call *call, struct node *node);
+void node_confirm_soon(struct fs *fs, struct node *node);
+
+/* A handle has shown the node's version, or a walk has made do with the listing. */
+void node_take_as_confirmed(struct node *node, usec_t asked_at);
+
+/* ids.c */
+
+/*
+ * The server has `found` where the node was expected. If they differ in the id alone, finds out
+ * whether the server's ids are at fault, and returns true if they have been dropped. `path` is
+ * where it was found, or NULL for the node's own place. Sleeps.
+ */
+bool ids_explain_mismatch(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
+                          const struct attr *found);
+
+/* links.c: these sleep until the targets of the server's own symlinks are known. */
+
+static inline bool link_is_unread(const struct node *node)
+{
+    return node->attr.flags & ATTR_SYMLINK && !node->link;
+}
+
+int link_read(struct fs *fs, struct fs_call *call, struct node *node);
+void links_read_all(struct fs *fs, struct node *directory);
 
 /* merge.c: takes in what the server said. `asked_at` is when the answer was asked for. */
 

@@ -18,7 +18,7 @@ void void_absences(struct fs *fs, struct node *parent, const char *name)
         if (kernel_believes(node))
             kernel_invalidate_name(fs, node, false);
         kernel_note_entry_dropped(node);
-        trust_of(node)->verified_at = 0;
+        trust_of(node)->verified_at = trust_of(node)->confirmed_at = 0;
     }
 }
 
@@ -41,12 +41,20 @@ static void vanish(struct fs *fs, struct node *node)
     node_remove(fs, node);
 }
 
+/* That a stat has missed another spelling says nothing about this one. */
+static bool is_removal_of(const struct fs *fs, const struct node *absence, const char *name)
+{
+    return g_str_equal(absence->name, name) ||
+           ((node_is_ours(absence) || trust_of(absence)->altered_at) &&
+            node_likely_has_name(fs, absence, name));
+}
+
 /* NULL if this mount has removed the name since the server was asked. */
 static struct node *appear(struct fs *fs, struct node *parent, const char *name,
                            const struct attr *attr, usec_t asked_at)
 {
     for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
-        if (!node->ino && is_overtaken(node, asked_at))
+        if (!node->ino && is_overtaken(node, asked_at) && is_removal_of(fs, node, name))
             return NULL;
     }
     void_absences(fs, parent, name);
@@ -61,17 +69,17 @@ static struct node *appear(struct fs *fs, struct node *parent, const char *name,
 }
 
 /* Whether the change is one that a program which has the file open must not see through. */
-static bool is_replacement(const struct fs *fs, const struct node *node, const struct attr *attr)
+static bool is_replacement(struct fs *fs, const struct node *node, const struct attr *attr)
 {
     if (node->directory)
         return !attr_is_directory(attr);
     if (!attr_same_file(&node->attr, attr))
         return true;
-    if (attr_same_version(&node->attr, attr))
+    if (profile_match_version(&fs->profile, &node->attr, attr))
         return false;
     /* Servers reuse ids, and no local disk lets a running program be edited. Nor can the kernel
      * be taken off a backing file. */
-    if (kernel_is_executing(node) || kernel_has_backing(node))
+    if (kernel_is_executing(node) || kernel_has_backing(node) || attr->flags & ATTR_SYMLINK)
         return true;
     return fs->config->mfsymlinks && (node->link || attr->size == SYMLINK_FILE_BYTES);
 }
@@ -79,7 +87,13 @@ static bool is_replacement(const struct fs *fs, const struct node *node, const s
 static void update(struct fs *fs, struct node *node, const struct attr *attr)
 {
     bool same_version = attr_same_version(&node->attr, attr);
-    bool stale_data = !node->directory && (!same_version || node->marks & MARK_RACY);
+
+    if (trust_of(node)->awaits_reason && same_version && node->attr.flags != attr->flags)
+        node_unmark(node, MARK_RACY);
+    trust_of(node)->awaits_reason = false;
+
+    bool stale_data = !node->directory && (node->marks & MARK_RACY ||
+                                           !profile_match_version(&fs->profile, &node->attr, attr));
 
     if (same_version && !stale_data && node->attr.flags == attr->flags && node->attr.id == attr->id)
         return;
@@ -99,12 +113,19 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
     node_save(fs, node);
 }
 
-struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
+struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *answer,
+                        usec_t asked_at)
 {
     struct node *parent = node->parent;
+    struct attr trusted = *answer;
+    const struct attr *attr = &trusted;
 
     if (is_overtaken(node, asked_at))
         return node;
+    if (!parent)
+        ids_note_root(fs, answer);
+    if (profile_lacks(&fs->profile, TRAIT_STABLE_IDS))
+        trusted.id = 0;
     if (node->ino && (!parent || !is_replacement(fs, node, attr))) {
         update(fs, node, attr);
         trust_of(node)->verified_at = asked_at;
@@ -129,6 +150,41 @@ struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *att
     return successor;
 }
 
+/* Learns from a stat that finds what the last listing has denied. */
+static void weigh_listing_against(struct fs *fs, struct node *node, const struct attr *attr)
+{
+    bool is_same = attr_same_version(&node->attr, attr);
+
+    if (node->marks & MARK_UNLISTED && is_same && !name_is_of_snapshots(node->name))
+        profile_learn(&fs->profile, TRAIT_COMPLETE_LISTINGS, false);
+    if (trust_of(node)->contradicted && attr_same_file(&node->attr, attr) &&
+        (is_same || attr->size > node->attr.size))
+        profile_learn(&fs->profile, TRAIT_CURRENT_LISTINGS, false);
+    trust_of(node)->contradicted = false;
+    if (!node->ino && listing_trusted_until(fs, node->parent) > clock_now())
+        listing_void(fs, node->parent);
+}
+
+void merge_stat(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
+{
+    bool differs = node->ino && !attr_same_version(&node->attr, attr);
+
+    if (is_overtaken(node, asked_at))
+        return;
+    if (node->parent && !trust_of(node)->id_is_examined && is_twin(fs, node, attr)) {
+        trust_of(node)->disputed_id = attr->id;
+        trust_of(node)->verified_at = 0;
+        node_doubt(fs, node);
+        return;
+    }
+    trust_of(node)->id_is_examined = false;
+    profile_note_time(&fs->profile, attr->mtime);
+    weigh_listing_against(fs, node, attr);
+    node = merge_attr(fs, node, attr, asked_at);
+    trust_of(node)->firsthand |= differs;
+    node_take_as_confirmed(node, asked_at);
+}
+
 void merge_absence(struct fs *fs, struct node *node, usec_t asked_at)
 {
     struct node *parent = node->parent;
@@ -137,7 +193,9 @@ void merge_absence(struct fs *fs, struct node *node, usec_t asked_at)
         return;
     if (node->ino)
         vanish(fs, node);
-    trust_of(node_absence(fs, parent, node->name))->verified_at = asked_at;
+
+    struct node *absence = node_absence(fs, parent, node->name);
+    trust_of(absence)->verified_at = trust_of(absence)->confirmed_at = asked_at;
 }
 
 void merge_displacement(struct fs *fs, struct node *node)
@@ -163,43 +221,83 @@ void merge_denial(struct fs *fs, struct node *node)
     if (!node->directory->complete)
         return;
     FOR_EACH_CHILD(child, node->directory->children) {
-        if (!node_is_ours(child))
+        if (!node_is_ours(child) && !(child->marks & (MARK_UNLISTED | MARK_NAME_GUESS)))
             vanish(fs, child);
     }
     directory_forget_listing(fs, node);
 }
 
+/* Whether a listing can speak for a file that it shows with the id that we know. */
+static bool entry_counts(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
+{
+    struct coherence_node *trust = trust_of(node);
+    bool same_version = profile_match_version(&fs->profile, &node->attr, attr);
+
+    /* A handle of ours freezes the mtime, so only a stat with all of them closed tells. */
+    if (same_version && trust->handle_until > asked_at)
+        return false;
+    if (same_version && node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS))
+        return false;
+    /* A listing can lag behind what a handle has reported. */
+    if (!same_version && trust->firsthand && attr->mtime <= node->attr.mtime) {
+        trust->contradicted = attr->size < node->attr.size && !is_overtaken(node, asked_at);
+        node_doubt(fs, node);
+        return false;
+    }
+    trust->firsthand = false;
+    return true;
+}
+
 static void merge_entry(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
 {
     trust_of(node)->listed = true;
-    if (!node->directory && attr_same_file(&node->attr, attr)) {
-        bool same_version = attr_same_version(&node->attr, attr);
-
-        /* A handle of ours freezes the mtime, so only a stat with all of them closed tells. */
-        if (same_version && trust_of(node)->handle_until > asked_at)
-            return;
-        /* A listing can lag behind what a handle has reported. */
-        if (!same_version && trust_of(node)->firsthand && attr->mtime <= node->attr.mtime) {
-            node_doubt(fs, node);
-            return;
-        }
-        trust_of(node)->firsthand = false;
-    }
-    node = merge_attr(fs, node, attr, asked_at);
+    if (node->directory || !attr_same_file(&node->attr, attr) ||
+        entry_counts(fs, node, attr, asked_at))
+        node = merge_attr(fs, node, attr, asked_at);
     trust_of(node)->listed = true;
-    if (node->marks & MARK_NAME_GUESS) {
-        node_unmark(node, MARK_NAME_GUESS);
+    if (node->marks & MARK_UNLISTED && node->parent)
+        kernel_invalidate_listing(fs, node->parent);
+    if (node->marks & (MARK_NAME_GUESS | MARK_UNLISTED)) {
+        node_unmark(node, MARK_NAME_GUESS | MARK_UNLISTED);
         node_save(fs, node);
     }
+}
+
+/* Whether the listing may be wrong to lack it. */
+static bool may_be_unlisted(const struct fs *fs, const struct node *node)
+{
+    return node->marks & MARK_NAME_GUESS ||
+           (node->lookups && profile_lacks(&fs->profile, TRAIT_COMPLETE_LISTINGS));
+}
+
+static void merge_missing_entry(struct fs *fs, struct node *node)
+{
+    if (!may_be_unlisted(fs, node)) {
+        vanish(fs, node);
+        return;
+    }
+    kernel_invalidate_listing(fs, node->parent);
+    node_mark(node, MARK_UNLISTED);
+    node_save(fs, node);
+    node_doubt(fs, node);
+    stat_start(fs, node, PRIORITY_STREAM);
 }
 
 static void merge_new_entry(struct fs *fs, struct node *parent, const struct remote_entry *entry,
                             usec_t asked_at)
 {
     for (struct node *node = node_first_alike(parent, entry->name); node; node = node->next_alike) {
-        if (!node->ino || trust_of(node)->listed || !name_equal_folded(node->name, entry->name))
+        if (node->ino && trust_of(node)->listed)
+            profile_learn(&fs->profile, TRAIT_CASE_SENSITIVE, true);
+        if (!node->ino || trust_of(node)->listed || !node_likely_has_name(fs, node, entry->name))
             continue;
-        if (!node_is_ours(node) && asked_at >= trust_of(node)->altered_at) {
+        /* A name of ours that the server does not have yet may be another file's. */
+        if (node->misplaced && node_find(parent, entry->name) != node &&
+            profile_get(&fs->profile, TRAIT_CASE_SENSITIVE) == NOT_KNOWN)
+            continue;
+        /* Pending changes name their paths in the spelling that these have now. */
+        if (!node_is_ours(node) && !node_has_changes_within(node) &&
+            asked_at >= trust_of(node)->altered_at) {
             kernel_invalidate_name(fs, node, false);
             kernel_invalidate_listing(fs, parent);
             node_move(node, parent, entry->name);
@@ -227,22 +325,40 @@ static int compare_entries(const void *a, const void *b)
 
 static struct node *find_exactly(const struct node *parent, const char *name)
 {
-    struct node *node = node_find(parent, name);
+    struct node *node = node_find_alike(parent, name);
 
     return node && g_str_equal(node->name, name) ? node : NULL;
 }
 
-void merge_listing(struct fs *fs, struct node *node, GArray *entries, usec_t asked_at)
+static void note_rest(struct fs *fs, struct node *node, const struct remote_request *listing)
+{
+    bool is_at_rest = attr_same_version(&node->attr, &listing->attr) &&
+                      !version_is_racy(fs, &listing->attr, listing->sent_at);
+
+    if (is_at_rest == !!(node->marks & MARK_AT_REST))
+        return;
+    (is_at_rest ? node_mark : node_unmark)(node, MARK_AT_REST);
+    node_save(fs, node);
+}
+
+void merge_listing(struct fs *fs, struct node *node, const struct remote_request *listing)
 {
     struct directory *directory = node->directory;
+    GArray *entries = listing->listing;
+    usec_t asked_at = listing->sent_at;
     g_autoptr(GPtrArray) unknown = g_ptr_array_new();
 
+    ids_weigh_listing(fs, node, listing);
+    note_rest(fs, node, listing);
     FOR_EACH_CHILD(child, directory->children)
         trust_of(child)->listed = false;
     for (unsigned i = 0; i < entries->len; i++) {
         struct remote_entry *entry = &g_array_index(entries, struct remote_entry, i);
         struct node *child = find_exactly(node, entry->name);
 
+        profile_note_time(&fs->profile, entry->attr.mtime);
+        if (profile_lacks(&fs->profile, TRAIT_STABLE_IDS))
+            entry->attr.id = 0;
         if (child)
             merge_entry(fs, child, &entry->attr, asked_at);
         else if (name_is_hidden(fs, entry->name))
@@ -259,8 +375,9 @@ void merge_listing(struct fs *fs, struct node *node, GArray *entries, usec_t ask
             merge_new_entry(fs, node, entry, asked_at);
     }
     FOR_EACH_CHILD(child, directory->children) {
-        if (!trust_of(child)->listed && !is_overtaken(child, asked_at))
-            vanish(fs, child);
+        if (!trust_of(child)->listed && !is_overtaken(child, asked_at) &&
+            !(child->marks & MARK_UNLISTED))
+            merge_missing_entry(fs, child);
     }
 
     listing_of(directory)->listed_at = asked_at;

@@ -7,19 +7,27 @@ struct coherence {
     usec_t distrust_before; /* older answers count as unverified */
     bool distrust_due;
     GQueue events; /* from the watch */
+    uint64_t events_applied;
+    bool root_has_new_id; /* since its last listing */
+    bool case_is_probed;
 };
 
 struct __attribute__((may_alias)) coherence_node {
     usec_t verified_at;      /* when the latest answer about it was asked for */
+    usec_t confirmed_at;     /* the same for one that came from a stat or a handle */
     usec_t doubted_at;       /* when the watch last spoke of it */
     usec_t echoed_at;        /* the same, if that was probably about our own change */
     usec_t altered_at;       /* when this mount last changed it: older answers are void */
     usec_t handle_until;     /* a worker may hold it open until then */
     uint64_t floor;          /* if has_floor */
+    uint64_t disputed_id;    /* a stat has given the same version this other id */
     struct inquiry *inquiry; /* a stat on its way */
     bool has_floor;
     bool in_flux;
-    bool firsthand; /* a handle or a stat corrected what a listing said */
+    bool firsthand;      /* a handle or a stat corrected what a listing said */
+    bool contradicted;   /* and a later listing has said the old thing again */
+    bool id_is_examined; /* so that the next stat counts, whatever id it gives */
+    bool awaits_reason;  /* MARK_RACY stands for an event that a new attribute would explain */
     bool rechecking;
     bool listed; /* scratch, for merging a listing */
 };
@@ -34,9 +42,61 @@ struct __attribute__((may_alias)) coherence_directory {
 DEFINE_PART(trust_of, coherence_node, node, coherence_part)
 DEFINE_PART(listing_of, coherence_directory, directory, coherence_part)
 
+/* version.c */
+
 /* Takes on what the server has reported. */
 void version_set(struct node *node, const struct attr *attr);
-void merge_listing(struct fs *fs, struct node *node, GArray *entries, usec_t asked_at);
+/* Whether an edit could follow an answer that was asked for at `sent_at`, and keep the mtime. */
+bool version_is_racy(const struct fs *fs, const struct attr *attr, usec_t sent_at);
 
+/* merge.c */
+
+void merge_listing(struct fs *fs, struct node *node, const struct remote_request *listing);
+/* merge_attr() for the answer to a stat, which counts for more than a listing. */
+void merge_stat(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at);
+
+/* inquiry.c */
+
+void stat_start(struct fs *fs, struct node *node, enum remote_priority priority);
+
+/* Asks once, by REMOTE_STAT or REMOTE_LIST; the caller then looks again. Sleeps; -ETIME if late. */
+int inquire_until(struct fs *fs, struct fs_call *call, struct node *node, enum remote_op op,
+                  usec_t deadline);
+
+static inline int inquire(struct fs *fs, struct fs_call *call, struct node *node, enum remote_op op)
+{
+    return inquire_until(fs, call, node, op, NEVER);
+}
+
+/* verify.c */
+
+/* An answer asked for after the call began serves it, however long it took to come. */
+bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node);
 /* Starts asking about the node in the cheapest way. */
 void node_verify_soon(struct fs *fs, struct node *node);
+
+/* confirm.c */
+
+/* Whether a stat, and not a listing, has lately found the name missing. */
+bool absence_is_confirmed(const struct fs *fs, const struct fs_call *call, const struct node *node);
+bool name_is_of_snapshots(const char *name);
+
+/* case.c */
+
+/* Finds out what the name of `absence` means, which a live node has in another case. Sleeps. */
+int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence);
+/* Learns in the background how the server treats case, if a mount may need that offline. */
+void case_probe_soon(struct fs *fs, struct node *directory);
+
+/* ids.c */
+
+/* Whether `found` differs from the node's version in the id alone. */
+bool is_twin(struct fs *fs, const struct node *node, const struct attr *found);
+void ids_note_root(struct fs *fs, const struct attr *found);
+/* Looks for ids that have changed though the files have not. Call it before the merge. */
+void ids_weigh_listing(struct fs *fs, struct node *node, const struct remote_request *listing);
+
+/* watch.c */
+
+/* Sleeps until the events that have arrived so far are applied. */
+int watch_await_events(struct fs *fs, struct fs_call *call);

@@ -23,6 +23,9 @@ usec_t actimeo(const struct fs *fs, bool directory)
 {
     usec_t chosen = directory ? fs->config->dir_actimeo : fs->config->file_actimeo;
 
+    /* Then only a new version makes the kernel ask for data again. */
+    if (!directory && fs->config->cache == CACHE_NONE && !fs->kernel.maps_direct_files)
+        return 0;
     if (chosen != ACTIMEO_DEFAULT)
         return chosen;
     return fs->coherence->watch_live ? ACTIMEO_WATCHED : ACTIMEO_UNWATCHED;
@@ -116,6 +119,8 @@ void listing_void(struct fs *fs, struct node *node)
 
 static void withdraw(struct fs *fs, struct node *node)
 {
+    if (node->directory)
+        directory_set_folds_case(node, fs->config->nocase);
     if (!node_is_ours(node) || !node_is_live(node))
         kernel_withdraw(fs, node);
     if (kernel_has_listing(node))

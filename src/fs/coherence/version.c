@@ -1,6 +1,10 @@
 /* The changes to a version that do not come from a stat or a listing. */
 #include "private.h"
 
+#define COARSEST_TIME_STEP (2 * TICKS_PER_SECOND)
+/* Kernels stamp files by a clock that moves this seldom. */
+#define CLOCK_TICK (TICKS_PER_SECOND / 50)
+
 void node_drop_data(struct fs *fs, struct node *node)
 {
     node_drop_content(fs, node);
@@ -17,7 +21,7 @@ void version_set(struct node *node, const struct attr *attr)
 void version_adopt(struct fs *fs, struct node *node, const struct attr *attr)
 {
     /* In flux, the cached data includes edits that the attributes do not. */
-    if (trust_of(node)->in_flux || !attr_same_version(&node->attr, attr))
+    if (trust_of(node)->in_flux || !profile_match_version(&fs->profile, &node->attr, attr))
         node_drop_data(fs, node);
     version_set(node, attr);
     trust_of(node)->in_flux = false;
@@ -32,7 +36,7 @@ void version_note_own_change(struct node *node)
 void version_confirm_own_change(struct node *node)
 {
     version_note_own_change(node);
-    trust_of(node)->verified_at = trust_of(node)->altered_at;
+    trust_of(node)->verified_at = trust_of(node)->confirmed_at = trust_of(node)->altered_at;
 }
 
 bool version_changed_since(const struct node *node, usec_t time)
@@ -130,10 +134,15 @@ void version_note_mismatch(struct fs *fs, struct node *node)
     node_doubt(fs, node);
 }
 
-/* Whether a second edit could have followed the fetch within one tick of the server's clock. */
-static bool is_racy(const struct attr *attr, usec_t sent_at)
+bool version_is_racy(const struct fs *fs, const struct attr *attr, usec_t sent_at)
 {
-    int64_t tick = attr->mtime % TICKS_PER_SECOND ? TICKS_PER_SECOND / 50 : 2 * TICKS_PER_SECOND;
+    int64_t step = profile_time_step(&fs->profile);
+
+    /* Behind a DFS link there may be a coarser disk than the profile has seen. */
+    if (attr->mtime % TICKS_PER_SECOND == 0)
+        step = COARSEST_TIME_STEP;
+
+    int64_t tick = step + CLOCK_TICK;
     int64_t sent_on = clock_date() - (clock_now() - sent_at) * (TICKS_PER_SECOND / SECOND);
 
     return attr->mtime > sent_on - tick && attr->mtime < sent_on + tick;
@@ -142,7 +151,7 @@ static bool is_racy(const struct attr *attr, usec_t sent_at)
 void version_check_racy(struct fs *fs, struct node *node, usec_t sent_at)
 {
     if (!(node->marks & MARK_RACY) && !trust_of(node)->altered_at &&
-        is_racy(&node->attr, sent_at)) {
+        version_is_racy(fs, &node->attr, sent_at)) {
         node_mark(node, MARK_RACY);
         node_save(fs, node);
     }

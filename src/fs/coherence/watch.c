@@ -46,7 +46,7 @@ static void recheck(struct fs *fs, struct node *node)
     if (!directory || trust_of(node)->verified_at > trust_of(node)->echoed_at ||
         (listing_of(directory)->listed_at > trust_of(node)->echoed_at &&
          trust_of(node)->handle_until <= listing_of(directory)->listed_at) ||
-        (!node->ino && node_find(node->parent, node->name)))
+        (!node->ino && node_find_likely(fs, node->parent, node->name)))
         return;
     node_verify_soon(fs, node);
 }
@@ -58,9 +58,11 @@ static bool is_recently_ours(const struct node *node)
 }
 
 /* Writing to a file causes no report of its removal. Only a change of ours to that name does. */
-static bool may_have_removed(const struct node *parent, const char *name)
+static bool may_have_removed(const struct fs *fs, const struct node *parent, const char *name)
 {
     for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
+        if (!node_likely_has_name(fs, node, name))
+            continue;
         if (node->ino ? node->misplaced || node->moved_at > clock_now() - ECHO_WINDOW
                       : is_recently_ours(node))
             return true;
@@ -70,11 +72,11 @@ static bool may_have_removed(const struct node *parent, const char *name)
 
 static bool take_as_echo(struct fs *fs, struct node *parent, const char *name)
 {
-    struct node *node = node_find(parent, name);
+    struct node *node = node_find_likely(fs, parent, name);
 
     for (struct node *alike = node_first_alike(parent, name); alike && !node;
          alike = alike->next_alike) {
-        if (is_recently_ours(alike))
+        if (is_recently_ours(alike) && node_likely_has_name(fs, alike, name))
             node = alike;
     }
     if (!node || !is_recently_ours(node))
@@ -110,25 +112,45 @@ static void doubt_below(struct fs *fs, struct node *node)
     }
 }
 
+/* The writer's handle can keep the mtime as it was, so the version proves nothing. */
+static void apply_edit(struct fs *fs, struct node *node)
+{
+    node_doubt(fs, node);
+    if (node->directory || kernel_is_executing(node) ||
+        !(node->content || kernel_pages_since(node)))
+        return;
+    /* In the top directory Samba reports a new attribute as an edit, so the next answer decides. */
+    if (!node->parent->parent && !node->opens && !trust_of(node)->inquiry &&
+        !listing_of(node->parent->directory)->inquiry) {
+        trust_of(node)->awaits_reason |= !(node->marks & MARK_RACY);
+        node_mark(node, MARK_RACY);
+        kernel_drop_pages(fs, node);
+        if (fs->kernel.hides_opens)
+            stat_start(fs, node, PRIORITY_STREAM);
+    } else {
+        node_drop_data(fs, node);
+    }
+    node_save(fs, node);
+}
+
 static void apply_change(struct fs *fs, struct node *parent, const char *name,
                          enum remote_change change)
 {
     if (!node_is_live(parent) || name_is_hidden(fs, name))
         return;
-    if ((change != CHANGED_REMOVED || may_have_removed(parent, name)) &&
+    if ((change != CHANGED_REMOVED || may_have_removed(fs, parent, name)) &&
         take_as_echo(fs, parent, name))
         return;
 
-    struct node *node = node_find(parent, name);
+    struct node *node = node_find_likely(fs, parent, name);
+    if (change == CHANGED_ATTRIBUTES) {
+        if (node)
+            node_doubt(fs, node);
+        return;
+    }
     fs->events->name_changed(fs, parent, name);
     if (change == CHANGED_MODIFIED && node) {
-        node_doubt(fs, node);
-        /* The writer's handle can keep the mtime as it was, so the version proves nothing. */
-        if (!node->directory && !kernel_is_executing(node) &&
-            (node->content || kernel_pages_since(node))) {
-            node_drop_data(fs, node);
-            node_save(fs, node);
-        }
+        apply_edit(fs, node);
         return;
     }
     /* The server may give the next file of this name the same id. */
@@ -147,7 +169,8 @@ static void follow_rename(struct fs *fs, struct node *parent, const char *name,
 {
     struct node *node = node_is_live(parent) ? node_find(parent, name) : NULL;
 
-    if (!node || !node_is_live(to_parent) || is_recently_ours(node) || tree_has_changes(fs) ||
+    if (!node || !node_is_live(to_parent) || node_is_ours(node) ||
+        may_have_removed(fs, parent, name) || tree_has_changes(fs) ||
         node_is_within(to_parent, node))
         return;
     /* Another mount is about to delete the file, and with it any edit that followed it there. */
@@ -186,6 +209,8 @@ static void apply_events(void *argument)
         if (!fs->ending)
             apply_event(fs, event);
         g_queue_pop_head(&fs->coherence->events);
+        fs->coherence->events_applied++;
+        wake(fs, &fs->coherence->events);
         g_free(event->path);
         g_free(event->to);
         g_free(event);
@@ -210,6 +235,16 @@ void watch_note_change(struct fs *fs, enum remote_change change, const char *pat
     g_queue_push_tail(&fs->coherence->events, event);
     if (fs->coherence->events.length == 1)
         tasks_add(fs->tasks, apply_events, fs);
+}
+
+int watch_await_events(struct fs *fs, struct fs_call *call)
+{
+    uint64_t goal = fs->coherence->events_applied + fs->coherence->events.length;
+    int error = 0;
+
+    while (!error && fs->coherence->events_applied < goal)
+        error = sleep_on(fs, call, &fs->coherence->events);
+    return error;
 }
 
 void watch_note_overflow(struct fs *fs)

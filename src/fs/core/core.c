@@ -15,6 +15,12 @@ struct fs *core_new(const struct config *config, const struct fs_events *events)
     fs->pushers = tasks_new("push", PUSHER_THREADS_MAX);
     fs->core = g_new0(struct core, 1);
     fs->core->timers = g_sequence_new(g_free);
+    if (config->nocase)
+        profile_override(&fs->profile, TRAIT_CASE_SENSITIVE, false);
+    if (config->noserverino)
+        profile_override(&fs->profile, TRAIT_STABLE_IDS, false);
+    if (!config->compounds)
+        profile_override(&fs->profile, TRAIT_COMPOUNDS, false);
     return fs;
 }
 

@@ -37,6 +37,7 @@ struct fs {
     struct tasks *tasks;   /* for work that sleeps */
     struct tasks *pushers; /* and for changes that programs wait for */
     const struct fs_events *events;
+    struct profile profile; /* needs no lock */
 
     pthread_mutex_t lock; /* guards all that follows, and all that it leads to */
     CORE_OWNED struct fs_kernel kernel;

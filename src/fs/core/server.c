@@ -129,6 +129,8 @@ static int change_name_once(struct fs *fs, struct fs_call *call, const struct na
 
         request->to = g_strdup(change->to);
         request->flags = change->flags | (op == REMOTE_MKDIR ? 0 : REMOTE_EXCLUSIVE);
+        if (change->subject && change->subject->flags & ATTR_SYMLINK)
+            request->flags |= REMOTE_OF_SYMLINK;
         error = core_send_request(fs, call, &request);
         if (error == -ECONNRESET && (change->to || change->subject))
             error = find_outcome(fs, call, change);

@@ -76,7 +76,7 @@ static void move(struct fs *fs, struct node *node, struct node *parent, const ch
     if (silly_is_unlinked(name) && !node->hidden)
         node_hide(fs, node);
     node_move(node, parent, name);
-    node_unmark(node, MARK_NAME_GUESS);
+    node_unmark(node, MARK_NAME_GUESS | MARK_UNLISTED);
     version_note_own_change(node);
 }
 

@@ -106,7 +106,7 @@ static void leave_directory(struct fs *fs, struct walk *walk)
 
     if (node_is_live(scope) && node_is_within(node, scope))
         next = next_directory(node, scope, true);
-    while (next && directory_is_loop(next))
+    while (next && (!node_is_listed(next) || directory_is_loop(next)))
         next = next_directory(next, scope, false);
     walk_drop_queue(walk);
     walk->cursor = next ? next->ino : 0;
@@ -122,7 +122,9 @@ static bool is_wanted(struct fs *fs, const struct walk *walk, const struct node 
            !node->link &&
            node->attr.size <= (walk->reads_large_files ? LARGE_FILE_MAX : PREFETCH_FILE_MAX) &&
            kernel_pages_since(node) <= walk->kernel_since && !kernel_is_edited(node) &&
-           !node->hidden && (node->content || walk->missed) && node_is_cacheable(fs, node);
+           node_is_listed(node) &&
+           (node->content || (walk->missed && !(node->attr.flags & ATTR_OFFLINE))) &&
+           node_is_cacheable(fs, node);
 }
 
 static void charge(struct fs *fs, struct walk *walk, struct node *node)

@@ -30,7 +30,8 @@ void prefetch_listings(struct fs *fs, struct walk *walk)
         return;
     for (unsigned ahead = 0; node && ahead < reach && entries < ENTRIES_AHEAD_MAX; ahead++) {
         struct directory *directory = node->directory;
-        bool wanted = !directory_is_loop(node) && directory->size_hint <= SMALL_DIRECTORY_MAX;
+        bool wanted = (node_is_listed(node) || !ahead) && !directory_is_loop(node) &&
+                      directory->size_hint <= SMALL_DIRECTORY_MAX;
 
         if (wanted) {
             directory_load(fs, node);

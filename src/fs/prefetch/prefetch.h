@@ -28,6 +28,12 @@ void walk_note_entries_known(struct fs *fs, struct node *node, uint64_t up_to);
 /* A program opens a file, or reads its start. */
 void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading);
 
+/*
+ * Whether the program may wait for a stat of this file or missing name, which a listing has
+ * answered for. A few in a row may; a walk, or a search along a path, soon may not.
+ */
+bool walk_may_confirm(struct fs *fs, pid_t pid, const struct node *node);
+
 /* A read of the file needed the network, or reached the end of a large file. */
 void walk_note_miss(struct fs *fs, const struct node *node);
 void walk_note_end(struct fs *fs, const struct node *node);

@@ -12,6 +12,9 @@ struct walk {
     uint64_t scope;    /* the directory that prefetch stays within, or 0 */
     uint64_t position; /* the directory that the walk is in */
 
+    usec_t descended_at;
+    usec_t confirms_from[2]; /* when it may next have a listing confirmed: for a file, for a miss */
+
     unsigned visits;
     bool listings_due;
     unsigned visits_at_scan;

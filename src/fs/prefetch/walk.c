@@ -13,6 +13,10 @@
 #define EVICTION_EVIDENCE (500 * MILLISECOND)
 /* Prefetch that was useful this often may leave its directory even if no descent was seen. */
 #define USED_BEFORE_ROAMING (UINT64_C(64) << 10)
+/* So many confirmations may come in a row. Then they take at most 2% of a program's time. */
+#define FILES_CONFIRMED_AT_ONCE 2
+#define MISSES_CONFIRMED_AT_ONCE 4
+#define TRIPS_PER_CONFIRMATION 50
 
 struct walks {
     struct walk all[WALKS_MAX];
@@ -137,6 +141,7 @@ void walk_note_listing(struct fs *fs, pid_t pid, struct node *node)
     walk->scope = top->ino;
     walk->position = node->ino;
     walk->visits++;
+    walk->descended_at = clock_now();
     if (!foreseen ||
         walk->visits - walk->visits_at_scan >= MIN(VISITS_PER_SCAN, walk->visits / 2) ||
         listing_trusted_until(fs, node) < clock_now()) {
@@ -223,6 +228,23 @@ void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading)
     walk->barren_directories = 0;
     walk->listings_due |= walk->scope && visits_of(node->parent->directory)->scout != walk->serial;
     feed_walks(fs);
+}
+
+bool walk_may_confirm(struct fs *fs, pid_t pid, const struct node *node)
+{
+    if (node_is_suspect(fs, node))
+        return true;
+
+    struct walk *walk = walk_of(fs, pid);
+    usec_t *from = &walk->confirms_from[!node->ino];
+    usec_t now = clock_now();
+    if (*from > now || (node->ino && now - walk->descended_at < WALK_PAUSE))
+        return false;
+
+    usec_t interval = MAX(SECOND, TRIPS_PER_CONFIRMATION * remote_link(fs->remote).round_trip);
+    usec_t at_once = node->ino ? FILES_CONFIRMED_AT_ONCE : MISSES_CONFIRMED_AT_ONCE;
+    *from = MAX(*from, now - (at_once - 1) * interval) + interval;
+    return true;
 }
 
 void walk_note_miss(struct fs *fs, const struct node *node)

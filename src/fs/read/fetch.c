@@ -47,6 +47,8 @@ static int judge(struct fs *fs, struct read_buffer *buffer, const struct remote_
     if (!buffer->attached || (!identified && node_moved_since(fs, node, buffer->asked_at)))
         return -EAGAIN;
     if (attr_same_version(&node->attr, &request->attr)) {
+        if (request->flags & REMOTE_ONCE)
+            node_take_as_confirmed(node, request->sent_at);
         if (request->data->length == buffer->length)
             return 0;
         /* It has shrunk since the handle was opened. */
@@ -200,7 +202,7 @@ int fetch_await(struct fs *fs, struct fs_call *call, struct read_buffer *buffer)
 
 void fetch_ahead(struct fs *fs, struct node *node)
 {
-    if (node->gone || node_moved_since(fs, node, NEVER))
+    if (node->gone || node->attr.flags & ATTR_OFFLINE || node_moved_since(fs, node, NEVER))
         return;
     if (node->attr.size > SMALL_FILE_MAX)
         fetch_missing(fs, node, 0, node->attr.size, PRIORITY_BULK);

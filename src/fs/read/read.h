@@ -99,6 +99,12 @@ bool read_cached(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
 int read_version(struct fs *fs, struct fs_call *call, struct node *node, uint64_t start,
                  uint64_t kept, uint64_t end, struct buffer **owner, uint8_t **bytes);
 
+/* uncached.c */
+
+/* Reads exactly this range from the server, whatever version the file has by now. Sleeps. */
+int read_uncached(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
+                  size_t length, struct fs_data *data);
+
 /* readahead.c */
 
 /* Notes a read, and fetches ahead of it if it continues a stream. Sleeps on the disk. */

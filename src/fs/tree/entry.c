@@ -4,6 +4,8 @@
 void node_set_attr(struct node *node, const struct attr *attr)
 {
     ASSERT_LOCKED();
+    if (!attr_same_version(&node->attr, attr))
+        node->marks &= ~MARK_AT_REST;
     node->attr = *attr;
 }
 
@@ -103,6 +105,11 @@ void directory_set_empty(struct node *node)
 void directory_set_unborn(struct node *node, bool unborn)
 {
     node->directory->unborn = unborn;
+}
+
+void directory_set_folds_case(struct node *node, bool folds)
+{
+    node->directory->folds_case = folds;
 }
 
 int64_t directory_note_use(struct fs *fs, struct node *node)

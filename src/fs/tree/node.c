@@ -11,6 +11,7 @@ static struct directory *directory_new(struct fs *fs, struct node *node)
     directory->children = g_tree_new_with_data(compare_numbers, NULL);
     directory->subdirectories = g_tree_new_with_data(compare_numbers, NULL);
     directory->link.data = node;
+    directory->folds_case = fs->config->nocase;
     directory->touched_at = clock_now();
     g_queue_push_tail_link(&fs->tree->directories, &directory->link);
     return directory;
@@ -117,7 +118,7 @@ struct node *node_absence(struct fs *fs, struct node *parent, const char *name)
     return node;
 }
 
-struct node *node_find(const struct node *parent, const char *name)
+struct node *node_find_alike(const struct node *parent, const char *name)
 {
     struct node *alias = NULL;
 
@@ -130,6 +131,27 @@ struct node *node_find(const struct node *parent, const char *name)
             alias = node;
     }
     return alias;
+}
+
+struct node *node_find(const struct node *parent, const char *name)
+{
+    struct node *node = node_find_alike(parent, name);
+
+    return node && (parent->directory->folds_case || g_str_equal(node->name, name)) ? node : NULL;
+}
+
+bool node_likely_has_name(const struct fs *fs, const struct node *node, const char *name)
+{
+    if (node->parent->directory->folds_case || !profile_has(&fs->profile, TRAIT_CASE_SENSITIVE))
+        return name_equal_folded(node->name, name);
+    return g_str_equal(node->name, name);
+}
+
+struct node *node_find_likely(const struct fs *fs, const struct node *parent, const char *name)
+{
+    struct node *node = node_find_alike(parent, name);
+
+    return node && node_likely_has_name(fs, node, name) ? node : NULL;
 }
 
 struct node *node_after(GTree *tree, uint64_t ino)

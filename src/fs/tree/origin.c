@@ -8,10 +8,9 @@
 
 /* A pending rename puts what is at `from` at `to`. Ordered by `to`, and then by `id`. */
 struct move {
-    char *to; /* folded */
+    const char *to; /* both paths are the change's */
     uint64_t id;
-    const char *from;     /* these two are the change's */
-    const char *spelling; /* of `to` */
+    const char *from;
 };
 
 /* A directory that the server has under a stand-in name. `path` is its own at the change `id`. */
@@ -30,45 +29,37 @@ static int compare_moves(const void *a, const void *b, void *context)
     return order ? order : compare_numbers(&first->id, &second->id, context);
 }
 
-static void move_free(void *move)
-{
-    g_free(((struct move *)move)->to);
-    g_free(move);
-}
-
 GTree *moves_new(void)
 {
-    return g_tree_new_full(compare_moves, NULL, move_free, NULL);
+    return g_tree_new_full(compare_moves, NULL, g_free, NULL);
 }
 
 void origins_add_move(struct fs *fs, uint64_t id, const char *from, const char *to)
 {
     struct move *move = g_new(struct move, 1);
 
-    *move = (struct move){name_fold(to), id, from, to};
+    *move = (struct move){to, id, from};
     g_tree_insert(fs->tree->moves, move, NULL);
 }
 
 void origins_remove_move(struct fs *fs, uint64_t id, const char *to)
 {
-    g_autofree char *folded = name_fold(to);
-
-    g_tree_remove(fs->tree->moves, &(struct move){.to = folded, .id = id});
+    g_tree_remove(fs->tree->moves, &(struct move){.to = to, .id = id});
 }
 
 /* The last move before the change `before` that goes to `path`, or to a directory above it. */
 static const struct move *last_move(GTree *moves, const char *path, uint64_t before)
 {
-    g_autofree char *folded = name_fold(path);
+    g_autofree char *above = g_strdup(path);
     const struct move *last = NULL;
 
-    for (char *end = strchr(folded, '\0'); end; end = strrchr(folded, '/')) {
+    for (char *end = strchr(above, '\0'); end; end = strrchr(above, '/')) {
         *end = '\0';
 
-        GTreeNode *next = g_tree_lower_bound(moves, &(struct move){.to = folded, .id = before});
+        GTreeNode *next = g_tree_lower_bound(moves, &(struct move){.to = above, .id = before});
         GTreeNode *previous = next ? g_tree_node_previous(next) : g_tree_node_last(moves);
         const struct move *move = previous ? g_tree_node_key(previous) : NULL;
-        if (move && g_str_equal(move->to, folded) && (!last || move->id > last->id))
+        if (move && g_str_equal(move->to, above) && (!last || move->id > last->id))
             last = move;
     }
     return last;
@@ -81,7 +72,7 @@ static char *earlier_path(GTree *moves, const char *later, uint64_t before)
 
     for (const struct move *move = g_tree_nnodes(moves) ? last_move(moves, path, before) : NULL;
          move; move = last_move(moves, path, move->id)) {
-        char *earlier = g_strconcat(move->from, path_below(path, move->spelling), NULL);
+        char *earlier = g_strconcat(move->from, path_below(path, move->to), NULL);
 
         g_free(path);
         path = earlier;
@@ -117,7 +108,7 @@ static int64_t stand_in_at(struct fs *fs, const char *path)
         const struct stand_in *stand_in = link->data;
         g_autofree char *present = earlier_path(fs->tree->moves, stand_in->path, stand_in->id);
 
-        if (name_equal_folded(present, path))
+        if (g_str_equal(present, path))
             return stand_in->diverted_at;
     }
     return 0;

@@ -56,7 +56,9 @@ static struct node *adopt(struct fs *fs, struct node *parent, const struct cache
         node->directory->used_at = entry->used_at;
     } else {
         node->content = entry->content;
-        node->link = fs->config->mfsymlinks ? g_strdup(entry->link) : NULL;
+        node->link = fs->config->mfsymlinks || entry->attr.flags & ATTR_SYMLINK
+                         ? g_strdup(entry->link)
+                         : NULL;
     }
     return node;
 }
@@ -166,7 +168,7 @@ struct node *node_load_path(struct fs *fs, const char *path)
         if (!node->directory)
             return NULL;
         directory_load_name(fs, node, *name);
-        node = node_find(node, *name);
+        node = node_find_likely(fs, node, *name);
     }
     return node;
 }

@@ -45,10 +45,11 @@ struct directory {
     TREE_OWNED usec_t touched_at;
 
     TREE_OWNED bool loading;
-    TREE_OWNED bool loaded;   /* every entry that the index has is in memory */
-    TREE_OWNED bool complete; /* every entry of some listing is in memory */
-    TREE_OWNED bool saved;    /* and in the index */
-    TREE_OWNED bool unborn;   /* the server does not have it yet */
+    TREE_OWNED bool loaded;     /* every entry that the index has is in memory */
+    TREE_OWNED bool complete;   /* every entry of some listing is in memory */
+    TREE_OWNED bool saved;      /* and in the index */
+    TREE_OWNED bool unborn;     /* the server does not have it yet */
+    TREE_OWNED bool folds_case; /* the server is known to ignore the case of its entries' names */
     TREE_OWNED ticket_t removal_ticket;
     TREE_OWNED uint32_t size_hint; /* entries in the last listing, plus one; 0 if never listed */
     TREE_OWNED int64_t used_at;    /* the date at which a program last needed a new listing */
@@ -64,6 +65,10 @@ enum node_mark {
     MARK_NOT_LINK = 1 << 1,   /* has the size of a symlink, and is none */
     MARK_NAME_GUESS = 1 << 2, /* the letter case is a program's, not the server's */
     MARK_PINNED = 1 << 3,     /* its content is pinned in the cache */
+    MARK_UNLISTED = 1 << 4,   /* it can be opened, though listings leave it out */
+    MARK_AT_REST = 1 << 5,    /* a directory whose version has not moved since its last listing */
+    /* The root has two more bits for each of the traits that are remembered, from here up. */
+    MARK_FIRST_TRAIT = 1 << 16,
 };
 
 typedef struct node {
@@ -93,7 +98,7 @@ typedef struct node {
     struct directory *TREE_OWNED directory;
 
     ROOM_PART(kernel_part, 64);
-    ROOM_PART(coherence_part, 64);
+    ROOM_PART(coherence_part, 80);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 16);
     ROOM_PART(writeback_part, 8);
@@ -120,6 +125,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Node, node_unref)
 static inline bool node_is_live(const struct node *node)
 {
     return node && node->ino && !node->gone;
+}
+
+/* Whether it shows in listings, and so is a part of walks. */
+static inline bool node_is_listed(const struct node *node)
+{
+    return !node->hidden && !(node->marks & MARK_UNLISTED);
 }
 
 /* Whether this mount is changing it, so that only this mount knows what it is. */
@@ -162,7 +173,15 @@ struct node *node_absence(struct fs *fs, struct node *parent, const char *name);
 struct node *node_first_alike(const struct node *parent, const char *name);
 
 /* The live node of this name, or else of this name in another case. */
+struct node *node_find_alike(const struct node *parent, const char *name);
+/* The same, but another case counts only where the directory is known to fold it. */
 struct node *node_find(const struct node *parent, const char *name);
+/*
+ * For casting doubt, where a wrong match does no harm: another case counts unless the server is
+ * known to tell them apart.
+ */
+struct node *node_find_likely(const struct fs *fs, const struct node *parent, const char *name);
+bool node_likely_has_name(const struct fs *fs, const struct node *node, const char *name);
 
 /* The first in `tree` whose number is above `ino`. */
 struct node *node_after(GTree *tree, uint64_t ino);
@@ -249,6 +268,7 @@ void directory_forget_size(struct node *node);
 /* This mount has made it, so it is known to be empty. */
 void directory_set_empty(struct node *node);
 void directory_set_unborn(struct node *node, bool unborn);
+void directory_set_folds_case(struct node *node, bool folds);
 
 /* Saves the date of a use. Returns that of the one before. */
 int64_t directory_note_use(struct fs *fs, struct node *node);
@@ -273,6 +293,12 @@ struct node *node_load_path(struct fs *fs, const char *path);
 
 /* Saves everything again if the cache has lost it. */
 void tree_resave(struct fs *fs);
+
+/* remembered_traits.c: the part of the profile that the index keeps, with the root. */
+
+void tree_recall_profile(struct fs *fs);
+/* Does nothing unless it has changed. */
+void tree_save_profile(struct fs *fs);
 
 /* trim.c */
 

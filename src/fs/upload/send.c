@@ -268,6 +268,13 @@ int step_identify(struct run *run)
         add_close(run, request);
 
     error = send_alone(run, &request);
+    /* The change by name is made, and what it found was our own mtime, rounded down since. */
+    if (error == -REMOTE_ECHANGED && !had_no_effect(request) &&
+        request->intent.steps & INTENT_BY_NAME &&
+        profile_match_version(&run->fs->profile, &run->expected, &run->found)) {
+        note_success(run, request);
+        return UPLOAD_WRITE;
+    }
     if (error)
         return after_failure(run, error);
     if (!carries_all)
@@ -394,6 +401,8 @@ int upload_probe(struct fs *fs, struct fs_call *call, struct node *node, unsigne
     request->intent.born_by = upload_of(node)->born_by;
 
     int error = core_send_request(fs, call, &request);
+    if (error == -ESTALE && ids_explain_mismatch(fs, call, node, NULL, &request->attr))
+        error = core_send_request(fs, call, &request);
     if (!error) {
         *found = request->attr;
         if (!upload_of(node)->born_by && !node_is_ours(node))

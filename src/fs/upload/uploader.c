@@ -40,6 +40,11 @@ static int adopt(struct run *run)
 static int step_conflict(struct run *run)
 {
     struct upload_job *job = run->job;
+
+    if (run->conflict == CONFLICT_GONE && !job->creates &&
+        ids_explain_mismatch(run->fs, job->call, run->node, NULL, &run->found))
+        return UPLOAD_EXAMINE;
+
     int resolution = job->policy->resolve(job, run->conflict, &run->found);
 
     switch (resolution) {

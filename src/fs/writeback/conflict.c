@@ -3,7 +3,6 @@
 
 #define CONFLICTS_LISTED 100
 #define REFUSALS_LISTED 100
-#define COARSEST_MTIME (2 * TICKS_PER_SECOND)
 
 bool conflict_reserve(struct fs *fs, const char *path, int64_t diverted_at)
 {
@@ -62,17 +61,6 @@ void conflict_report(struct fs *fs, const char *operation, const char *path, int
         problem_free(g_queue_pop_head(&fs->changes->conflicts));
 }
 
-static bool is_same_version(const struct attr *base, const struct attr *found)
-{
-    if (attr_is_directory(base) || attr_same_version(base, found))
-        return attr_is_directory(base) == attr_is_directory(found);
-    /* Some disks keep whole seconds only, and so round the time that we set. */
-    return attr_same_file(base, found) && base->size == found->size &&
-           found->mtime % TICKS_PER_SECOND == 0 && base->mtime % TICKS_PER_SECOND != 0 &&
-           found->mtime > base->mtime - COARSEST_MTIME &&
-           found->mtime < base->mtime + COARSEST_MTIME;
-}
-
 /*
  * The mtime can move with no change of the bytes: a server sets it when it closes a written handle,
  * and that of a broken connection may close long after our upload has ended.
@@ -81,11 +69,18 @@ int conflict_check(struct fs *fs, struct fs_call *call, struct node *node, const
                    const struct attr *base, const struct attr *found, bool *unchanged)
 {
     struct upload_job job = {.fs = fs, .call = call, .node = node, .path = path};
+    struct attr judged = *found;
 
-    *unchanged = is_same_version(base, found);
-    if (*unchanged || !attr_same_file(base, found) || !attr_same_version(base, &node->attr))
+    if (attr_is_directory(base)) {
+        *unchanged = attr_is_directory(found);
         return 0;
-    return upload_matches_cache(&job, found, unchanged);
+    }
+    if (ids_explain_mismatch(fs, call, node, path, found))
+        judged.id = 0;
+    *unchanged = profile_match_version(&fs->profile, base, &judged);
+    if (*unchanged || !attr_same_file(base, &judged) || !attr_same_version(base, &node->attr))
+        return 0;
+    return upload_matches_cache(&job, &judged, unchanged);
 }
 
 const char *change_verb(const struct change *change)

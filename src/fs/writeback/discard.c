@@ -5,8 +5,10 @@
 static bool concerns(const struct change *change, const char *path)
 {
     g_autofree char *present = node_is_live(change->node) ? node_path(change->node) : NULL;
+    const char *(*below)(const char *, const char *) =
+        change->fs->changes->claims_are_exact ? path_below_exactly : path_below;
 
-    return path_below(change->record.path, path) || (present && path_below(present, path));
+    return below(change->record.path, path) || (present && below(present, path));
 }
 
 /* A directory's time also waits for changes within it, which it can do without. */
@@ -96,6 +98,9 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
     while (fs->changes->running && !error)
         error = job_sleep_on(fs, job, fs->changes);
     if (!error && !(error = recording_begin(fs, &call))) {
+        /* Where case counts, a change to another spelling builds on nothing that is given up. */
+        order_rebuild(fs, profile_has(&fs->profile, TRAIT_CASE_SENSITIVE));
+
         g_autoptr(GArray) ids = choose_discarded(fs, path);
 
         job->progress = (struct fs_progress){.total_files = ids->len, .counted = true};
@@ -103,7 +108,7 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
             error = discard(fs, change_get(fs, g_array_index(ids, uint64_t, i - 1)));
             job->progress.files += !error;
         }
-        order_rebuild(fs);
+        order_rebuild(fs, false);
         recording_end(fs);
     }
     fs->changes->held--;

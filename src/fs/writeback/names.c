@@ -92,22 +92,30 @@ static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change 
     return is_missing(error) ? 0 : error;
 }
 
+/* Whether `found`, under the subject's name in another case, is the subject itself. */
+static bool is_respelled(const struct fs *fs, const struct attr *subject, const struct attr *found)
+{
+    if (subject->id && found->id)
+        return attr_same_file(subject, found);
+    return attr_same_version(subject, found) && !profile_has(&fs->profile, TRAIT_CASE_SENSITIVE);
+}
+
 /* Decides whether the target is replaced, or keeps its place while ours takes a conflict name. */
 static int examine_target(struct fs *fs, struct fs_call *call, struct change *change,
-                          const char *from, bool *replaces)
+                          const char *from, const struct attr *subject, bool *replaces)
 {
     struct change_subject *victim = &change->progress.victim;
     g_autofree char *to = diverted_path(change->on_server.to, victim->diverted_at);
     struct attr attr;
 
     *replaces = false;
-    if (name_equal_folded(from, to))
-        return 0;
 
     int error =
         core_query_path(fs, call, REMOTE_STAT, change->victim ? REMOTE_EXCLUSIVE : 0, to, &attr);
     if (error)
         return error == -ENOENT ? 0 : error;
+    if (!change->victim && name_equal_folded(from, to) && is_respelled(fs, subject, &attr))
+        return 0;
     if (change->victim)
         error = conflict_check(fs, call, change->victim, to, &victim->base, &attr, replaces);
     if (error || *replaces)
@@ -168,7 +176,7 @@ static int move_to_target(struct fs *fs, struct fs_call *call, struct change *ch
     for (;;) {
         bool replaces;
         bool finished = true;
-        int error = examine_target(fs, call, change, from, &replaces);
+        int error = examine_target(fs, call, change, from, subject, &replaces);
 
         if (error || (error = change_checkpoint(change)))
             return error;

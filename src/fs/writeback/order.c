@@ -30,9 +30,9 @@ void order_start(struct changes *changes)
 typedef void claim_visitor(void *context, const char *key, bool own);
 
 /* Visits the root, every directory on the way, and the path itself. */
-static void visit_path(const char *path, claim_visitor *visit, void *context)
+static void visit_path(const struct fs *fs, const char *path, claim_visitor *visit, void *context)
 {
-    g_autofree char *key = name_fold(path);
+    g_autofree char *key = fs->changes->claims_are_exact ? g_strdup(path) : name_fold(path);
 
     if (*key)
         visit(context, "", false);
@@ -50,7 +50,7 @@ static void visit_change(struct change *change, claim_visitor *visit)
 
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         if (paths[i])
-            visit_path(paths[i], visit, change);
+            visit_path(change->fs, paths[i], visit, change);
     }
 }
 
@@ -134,8 +134,9 @@ void order_remove(struct change *change)
     visit_change(change, leave_claim);
 }
 
-void order_rebuild(struct fs *fs)
+void order_rebuild(struct fs *fs, bool exact)
 {
+    fs->changes->claims_are_exact = exact;
     g_hash_table_remove_all(fs->changes->claims);
     for (GList *link = fs->changes->all.head; link; link = link->next) {
         struct change *change = link->data;
@@ -164,6 +165,6 @@ bool order_concerns(struct fs *fs, const char *path, bool below)
 {
     struct concern concern = {fs, below, false};
 
-    visit_path(path, check_claim, &concern);
+    visit_path(fs, path, check_claim, &concern);
     return concern.found;
 }

@@ -38,7 +38,8 @@ struct change {
 struct changes {
     GQueue all; /* the oldest first */
     GHashTable *by_id;
-    GHashTable *claims; /* by folded path: what the next change there waits for */
+    GHashTable *claims;    /* by folded path: what the next change there waits for */
+    bool claims_are_exact; /* and not folded */
     struct tasks *uploaders;
     bool recording;
     unsigned held;    /* while not 0, no upload starts */
@@ -106,8 +107,11 @@ void order_start(struct changes *changes);
 void order_add(struct change *change);
 void order_remove(struct change *change);
 
-/* A change stands in for those that it waits for, so this must follow if it leaves before them. */
-void order_rebuild(struct fs *fs);
+/*
+ * A change stands in for those that it waits for, so this must follow if it leaves before them.
+ * Unless `exact`, it also waits for changes to its path in another letter case.
+ */
+void order_rebuild(struct fs *fs, bool exact);
 
 /* Whether a pending change concerns `path`, one above it, or if `below` is set one below it. */
 bool order_concerns(struct fs *fs, const char *path, bool below);

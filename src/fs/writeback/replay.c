@@ -12,7 +12,10 @@ static struct node *find_or_add(struct fs *fs, struct node *parent, const char *
     if (parent->gone)
         return parent;
 
-    struct node *node = node_find(parent, name);
+    /* The target of a rename is recorded in the program's spelling. */
+    struct node *node = node_find_alike(parent, name);
+    if (node && !(attr->id && attr->id == node->attr.id))
+        node = node_find(parent, name);
     if (node && !node->directory != !attr_is_directory(attr)) {
         node_remove(fs, node);
         node = NULL;

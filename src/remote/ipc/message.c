@@ -57,8 +57,10 @@ void listing_take(GArray *listing, GArray *part)
 
 static bool attr_is_sane(const struct attr *attr)
 {
-    return !(attr->flags & ~(ATTR_DIRECTORY | ATTR_READONLY)) &&
-           attr->size <= (attr_is_directory(attr) ? 0 : INT64_MAX);
+    unsigned kind = attr->flags & (ATTR_DIRECTORY | ATTR_SYMLINK);
+
+    return !(attr->flags & ~ATTR_ALL_FLAGS) && kind != (ATTR_DIRECTORY | ATTR_SYMLINK) &&
+           attr->size <= (kind ? 0 : INT64_MAX);
 }
 
 static void add_entry(GArray *entries, const struct wire_record *record, char *name)
@@ -87,6 +89,8 @@ static void add_change(GArray *changes, uint32_t action, char *path, bool follow
         change.kind = CHANGED_REMOVED;
     else if (action == ACTION_MODIFIED)
         change.kind = CHANGED_MODIFIED;
+    else if (action == ACTION_ATTRIBUTES)
+        change.kind = CHANGED_ATTRIBUTES;
     g_array_append_val(changes, change);
 }
 
@@ -146,7 +150,7 @@ static bool parse_records(const char *next, const char *end, enum name_mapping m
                 message->link = g_strdup(name);
             continue;
         }
-        if (record.action < ACTION_ADDED || record.action > ACTION_NEW_NAME)
+        if (record.action < ACTION_ADDED || record.action > ACTION_ATTRIBUTES)
             return false;
         char *path = path_from_server(mapping, name);
         add_change(message->changes, record.action, path, follows_old_name);
@@ -161,6 +165,7 @@ static bool reply_is_sane(const struct wire_reply *reply)
 
     return reply->kind < WIRE_KIND_COUNT && reply->error <= 0 && reply->error >= -ERRNO_MAX &&
            reply->value <= most && !(reply->flags & ~REPLY_ALL_FLAGS) && reply->born_by >= 0 &&
+           !((reply->has_traits | reply->lacks_traits) >> TRAIT_COUNT) &&
            attr_is_sane(&reply->attr);
 }
 

@@ -1,12 +1,12 @@
 #include "names.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 #include "cifscache/path.h"
 
 #define PRIVATE_BASE 0xF000
-#define NAME_UNITS_MAX 255
 
 /*
  * These map to U+F020 and up. The backslash has a code there, but stays unmapped, as in the kernel
@@ -78,13 +78,26 @@ char *path_from_server(enum name_mapping mapping, const char *path)
     return g_strjoinv("/", names);
 }
 
-static size_t utf16_units(const char *name)
+char *link_from_server(enum name_mapping mapping, const char *target, const char *link_path)
 {
-    size_t units = 0;
+    if (!*target || !g_utf8_validate(target, -1, NULL))
+        return NULL;
 
-    for (; *name; name = g_utf8_next_char(name))
-        units += g_utf8_get_char(name) > 0xFFFF ? 2 : 1;
-    return units;
+    g_auto(GStrv) names = g_strsplit(target, "\\", -1);
+    GString *local = g_string_new(NULL);
+    /* From the root of the share, unless it names a drive or a server, as "\??\C:\x" does. */
+    bool is_rooted = !*names[0] && !g_str_equal(names[1], "??");
+
+    for (const char *slash = link_path; is_rooted && (slash = strchr(slash, '/')); slash++)
+        g_string_append(local, "../");
+    for (char **name = names + is_rooted; *name; name++) {
+        g_autofree char *mapped = name_from_server(mapping, *name);
+
+        g_string_append_printf(local, "%s%s", mapped ? mapped : *name, name[1] ? "/" : "");
+    }
+    if (!local->len)
+        g_string_append_c(local, '.');
+    return g_string_free(local, local->len >= PATH_MAX);
 }
 
 /* Replaces `*name`. */
@@ -92,7 +105,7 @@ static int name_to_server(enum name_mapping mapping, char **name)
 {
     if (!g_utf8_validate(*name, -1, NULL))
         return -EILSEQ;
-    if (utf16_units(*name) > NAME_UNITS_MAX)
+    if (name_is_too_long(*name))
         return -ENAMETOOLONG;
 
     g_autofree char *local = *name;

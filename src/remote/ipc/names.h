@@ -14,3 +14,6 @@ char *name_from_server(enum name_mapping mapping, const char *name);
 
 /* Takes a path with backslashes, as the watch reports it. NULL if a component is no name. */
 char *path_from_server(enum name_mapping mapping, const char *path);
+
+/* The target of the symlink at `link_path` within its share, as a local one. NULL if it is none. */
+char *link_from_server(enum name_mapping mapping, const char *target, const char *link_path);

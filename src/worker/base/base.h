@@ -60,6 +60,8 @@ void ipc_flush_records(void);
 noreturn void ipc_report_loss(void);
 /* NULL if none is waiting. */
 struct call *call_receive(void);
+/* A call of the worker's own. The daemon does not hear of it. */
+struct call *call_new_own(const char *path);
 /* The records of one call must be flushed before another call adds any. */
 void call_add_record(const struct call *call, enum wire_kind kind, struct wire_record record,
                      const char *name);

@@ -99,6 +99,14 @@ struct call *call_receive(void)
     return call;
 }
 
+struct call *call_new_own(const char *path)
+{
+    struct call *call = g_new(struct call, 1);
+
+    *call = (struct call){.request.flags = WIRE_IN_STEPS, .path = g_strdup(path)};
+    return call;
+}
+
 void call_report(const struct call *call, enum wire_kind kind)
 {
     ipc_send(&(struct wire_reply){.kind = kind, .id = call->request.id});

@@ -5,6 +5,11 @@ static int cannot_flush(struct task *task G_GNUC_UNUSED)
     return 0;
 }
 
+static int cannot_read_link(struct task *task G_GNUC_UNUSED)
+{
+    return -EOPNOTSUPP;
+}
+
 static int (*const operations[WIRE_OP_COUNT])(struct task *task) = {
     [REMOTE_STAT] = name_stat,           [REMOTE_LIST] = name_list,
     [REMOTE_STATFS] = name_statfs,       [REMOTE_OPEN] = file_open,
@@ -13,7 +18,7 @@ static int (*const operations[WIRE_OP_COUNT])(struct task *task) = {
     [REMOTE_RMDIR] = name_rmdir,         [REMOTE_UNLINK] = name_unlink,
     [REMOTE_RENAME] = name_rename,       [REMOTE_COPY] = file_copy,
     [REMOTE_SYNC] = cannot_flush,        [WIRE_CLOSE] = file_close,
-    [WIRE_WATCH] = notify_watch,
+    [WIRE_WATCH] = notify_watch,         [REMOTE_READLINK] = cannot_read_link,
 };
 
 /* A connection that breaks while idle is noticed here, before a request is risked on it. */

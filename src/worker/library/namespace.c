@@ -1,9 +1,9 @@
 /* Requests on names: attributes, listings, and changes to the tree. */
 #include <malloc.h>
 
+#include "base/dos.h"
 #include "private.h"
 
-#define DOS_REPARSE_POINT 0x400
 #define LONG_LISTING 100 /* entries; a longer listing takes too long to measure the link by */
 /* entries; after a longer listing, free memory goes back to the system */
 #define LARGE_LISTING 2000
@@ -71,9 +71,9 @@ static int list_entries(struct task *task, size_t *count)
     while ((entry = SMB(ReaddirPlus2, directory, &status))) {
         struct wire_record record = {.attr = attr_from_stat(&status)};
 
-        /* A listing gives the id of a link, and a stat that of its target. */
-        if (entry->attrs & DOS_REPARSE_POINT)
-            record.attr.id = 0;
+        attr_take_listed_dos(&record.attr, entry->attrs);
+        if (g_str_equal(entry->name, "."))
+            task->reply->attr = record.attr;
         call_add_record(task->call, WIRE_ENTRIES, record, entry->name);
         (*count)++;
     }

@@ -5,9 +5,10 @@
  */
 #include "private.h"
 
+/* Not attributes: their change would be reported like an edit, and cost the cached data. */
 #define FILTER                                                                                     \
-    (SMBC_NOTIFY_CHANGE_FILE_NAME | SMBC_NOTIFY_CHANGE_DIR_NAME | SMBC_NOTIFY_CHANGE_ATTRIBUTES |  \
-     SMBC_NOTIFY_CHANGE_SIZE | SMBC_NOTIFY_CHANGE_LAST_WRITE | SMBC_NOTIFY_CHANGE_SECURITY)
+    (SMBC_NOTIFY_CHANGE_FILE_NAME | SMBC_NOTIFY_CHANGE_DIR_NAME | SMBC_NOTIFY_CHANGE_SIZE |        \
+     SMBC_NOTIFY_CHANGE_LAST_WRITE)
 #define LOOK_EVERY (2 * MILLISECOND)
 /* SMB1 sends no "pending" reply, so a request that is not refused for this long counts as armed. */
 #define ARMED_WITHOUT_REPLY_AFTER SECOND

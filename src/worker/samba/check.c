@@ -19,6 +19,7 @@ static const struct {
     const char *caller;
 } calls[] = {
     {"cli_check_msdfs_proxy", IN_LIBSMBCLIENT},
+    {"cli_credentials_set_domain", IN_LIBSMB},
     {"cli_list", IN_LIBSMBCLIENT},
     {"cli_rename", IN_LIBSMBCLIENT},
     {"cli_resolve_path", IN_LIBSMBCLIENT},

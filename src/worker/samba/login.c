@@ -5,14 +5,21 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "challenge.h"
 #include "samba.h"
 
-void *smbXcli_session_create(void *memory, void *transport);
+/* Samba's CRED_SPECIFIED, which overrides any other source. */
+#define OBTAINED_FROM_USER 6
+
+void *smbXcli_session_create(void *memory, void *connection);
 uint32_t smb2cli_session_encryption_on(void *session);
 uint32_t cli_session_setup_creds(void *connection, void *credentials);
 bool cli_check_msdfs_proxy(void *memory, void *connection, const char *share, char **new_server,
                            char **new_share, void *credentials);
 uint32_t cli_get_fs_attr_info(void *connection, uint32_t *attributes);
+bool cli_credentials_set_domain(void *credentials, const char *domain, int obtained);
+/* Samba's DATA_BLOB has the layout of struct bytes. */
+uint32_t smb2cli_session_setup_recv(void *request, void *memory, void *parts, struct bytes *token);
 
 enum step {
     STEP_NEGOTIATE,
@@ -22,11 +29,12 @@ enum step {
     STEP_DONE,
 };
 
-static const struct wire_setup *setup;
 static const struct wire_login *login;
 static smbc_add_cached_srv_fn remember_server;
 static enum step step;
 static void *newest_session;
+static void *domainless_credentials; /* of the login that is under way, with domainauto */
+static uint32_t authentication_status;
 static bool sealed;
 static bool redirected;
 /* A password that the target of a DFS link refused is not tried again at each request. */
@@ -40,16 +48,16 @@ static void reach(enum step next)
 }
 
 /* Of the overrides, only this one is sure to be reached by a login to the target of a DFS link. */
-void *smbXcli_session_create(void *memory, void *transport)
+void *smbXcli_session_create(void *memory, void *connection)
 {
     login_withheld = clock_now() < refused_until;
-    newest_session = login_withheld ? NULL : ORIGINAL(smbXcli_session_create)(memory, transport);
+    newest_session = login_withheld ? NULL : ORIGINAL(smbXcli_session_create)(memory, connection);
     return newest_session;
 }
 
 static uint32_t note_refusal(uint32_t status)
 {
-    if (status == STATUS_LOGON_FAILURE && setup->security == SECURITY_NTLM)
+    if (status_meaning(status) == MEANS_WRONG_LOGIN && setup->security == SECURITY_NTLM)
         refused_until = clock_now() + WIRE_PASSWORD_RETRY;
     return status;
 }
@@ -62,6 +70,30 @@ uint32_t login_note_dfs(uint32_t status)
     return status && withheld ? STATUS_LOGON_FAILURE : note_refusal(status);
 }
 
+uint32_t smb2cli_session_setup_recv(void *request, void *memory, void *parts, struct bytes *token)
+{
+    uint32_t status = ORIGINAL(smb2cli_session_setup_recv)(request, memory, parts, token);
+    bool has_challenge = domainless_credentials && status == STATUS_MORE_PROCESSING_REQUIRED;
+    g_autofree char *domain = has_challenge && token->length ? challenge_domain(*token) : NULL;
+
+    if (domain)
+        ORIGINAL(cli_credentials_set_domain)(domainless_credentials, domain, OBTAINED_FROM_USER);
+    return status;
+}
+
+/* Without a domain the library would send its workgroup, where mount.cifs sends none. */
+static uint32_t authenticate(void *connection, void *credentials)
+{
+    if (setup->security == SECURITY_NTLM && !*login->domain) {
+        ORIGINAL(cli_credentials_set_domain)(credentials, "", OBTAINED_FROM_USER);
+        domainless_credentials = setup->domain_auto ? credentials : NULL;
+    }
+
+    uint32_t status = ORIGINAL(cli_session_setup_creds)(connection, credentials);
+    domainless_credentials = NULL;
+    return status;
+}
+
 /*
  * Told to require encryption, libsmbclient starts it only if the server supports DFS, and goes on
  * in clear text if that fails. On the way to the target of a DFS link it does insist.
@@ -70,7 +102,9 @@ uint32_t cli_session_setup_creds(void *connection, void *credentials)
 {
     reach(STEP_AUTHENTICATE);
 
-    uint32_t status = note_refusal(ORIGINAL(cli_session_setup_creds)(connection, credentials));
+    uint32_t status = note_refusal(authenticate(connection, credentials));
+    if (step != STEP_DONE)
+        authentication_status = status;
     if (status == 0 && setup->seal) {
         reach(STEP_ENCRYPT);
         status = newest_session ? ORIGINAL(smb2cli_session_encryption_on)(newest_session)
@@ -128,9 +162,8 @@ static int note_login(SMBCCTX *context, SMBCSRV *connection, const char *server,
     return remember_server(context, connection, server, share, domain, username);
 }
 
-void login_prepare(const struct wire_setup *given)
+void login_prepare(void)
 {
-    setup = given;
     smbc_setOptionNoAutoAnonymousLogin(smb, true);
     smbc_setOptionUseCCache(smb, false); /* winbind's, not that of Kerberos */
     smbc_setOptionUseKerberos(smb, setup->security == SECURITY_KERBEROS);
@@ -147,48 +180,51 @@ void login_prepare(const struct wire_setup *given)
     smbc_setFunctionAddCachedServer(smb, note_login);
 }
 
-static enum wire_outcome judge_step(int error)
+/* For a status that says nothing by itself. */
+static enum wire_outcome judge_step(uint32_t status, int error)
 {
     if (step == STEP_NEGOTIATE && sockets_host_unknown())
         return LOGIN_UNKNOWN_HOST;
+    if (step == STEP_NEGOTIATE &&
+        (status == STATUS_NOT_SUPPORTED || status == STATUS_INVALID_NETWORK_RESPONSE))
+        return LOGIN_NO_DIALECT;
     if (step == STEP_NEGOTIATE || is_network_error(error))
         return LOGIN_UNREACHABLE;
+    /* Samba reports what Kerberos has refused on this machine with all kinds of statuses. */
+    if (step == STEP_AUTHENTICATE && setup->security == SECURITY_KERBEROS)
+        return LOGIN_NO_TICKET;
     if (step == STEP_AUTHENTICATE)
-        return setup->security == SECURITY_KERBEROS ? LOGIN_NO_TICKET : LOGIN_REFUSED;
+        return status_errno(status) == EACCES ? LOGIN_REFUSED : LOGIN_UNAVAILABLE;
     if (error == ENOENT)
         return LOGIN_NO_SHARE;
-    return error == EACCES ? LOGIN_DENIED : LOGIN_UNREACHABLE;
+    return error == EACCES ? LOGIN_DENIED : LOGIN_UNAVAILABLE;
 }
 
-static enum wire_outcome judge_failure(int error)
+static enum wire_outcome judge_failure(uint32_t status, int error)
 {
     if (step == STEP_ENCRYPT)
         return LOGIN_NO_ENCRYPTION;
 
-    switch (overrides.status) {
-    case STATUS_INSUFFICIENT_RESOURCES:
-    case STATUS_INSUFF_SERVER_RESOURCES:
-    case STATUS_TOO_MANY_SESSIONS:
-    case STATUS_REQUEST_NOT_ACCEPTED:
-    case STATUS_LICENSE_QUOTA_EXCEEDED:
+    switch (status_meaning(status)) {
+    case MEANS_ANSWER:
+        break;
+    case MEANS_LOST:
+        return sockets_host_unknown() ? LOGIN_UNKNOWN_HOST : LOGIN_UNREACHABLE;
+    case MEANS_TRY_AGAIN:
+    case MEANS_UNAVAILABLE:
+        return LOGIN_UNAVAILABLE;
+    case MEANS_CROWDED:
         return LOGIN_CROWDED;
-    case STATUS_NO_LOGON_SERVERS:
-    case STATUS_NETLOGON_NOT_STARTED:
-    case STATUS_SHARING_PAUSED:
-        return LOGIN_UNREACHABLE;
-    case STATUS_ACCOUNT_LOCKED_OUT:
-    case STATUS_ACCOUNT_DISABLED:
-    case STATUS_ACCOUNT_EXPIRED:
+    case MEANS_WRONG_LOGIN:
+        return setup->security == SECURITY_KERBEROS ? LOGIN_NO_TICKET : LOGIN_REFUSED;
+    case MEANS_LOCKED:
         return LOGIN_LOCKED;
-    case STATUS_PASSWORD_EXPIRED:
-    case STATUS_PASSWORD_MUST_CHANGE:
+    case MEANS_EXPIRED:
         return LOGIN_EXPIRED;
-    case STATUS_NOT_SUPPORTED:
-    case STATUS_INVALID_NETWORK_RESPONSE:
-        return step == STEP_NEGOTIATE ? LOGIN_NO_DIALECT : judge_step(error);
-    default:
-        return judge_step(error);
+    case MEANS_RESTRICTED:
+        return LOGIN_RESTRICTED;
     }
+    return judge_step(status, error);
 }
 
 void login_perform(const struct wire_login *given, struct wire_reply *reply)
@@ -209,6 +245,7 @@ void login_perform(const struct wire_login *given, struct wire_reply *reply)
 
     if (step != STEP_DONE)
         reply->error = errno > 0 ? -errno : -EIO;
-    reply->value = step == STEP_DONE ? LOGIN_OK : judge_failure(-reply->error);
+    reply->status = step == STEP_AUTHENTICATE ? authentication_status : overrides.status;
+    reply->value = step == STEP_DONE ? LOGIN_OK : judge_failure(reply->status, -reply->error);
     reply->flags = redirected ? 0 : REPLY_SHARE_IS_DIRECT;
 }

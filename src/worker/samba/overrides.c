@@ -29,16 +29,11 @@ static bool following_link;
 static void *link_connection;
 static char *link_path;
 
-int errno_from_status(uint32_t status)
-{
-    return ORIGINAL(map_errno_from_nt_status)(status);
-}
-
 /* Most statuses become EINVAL, among them "session expired" and "too many sessions". */
 int map_errno_from_nt_status(uint32_t status)
 {
     overrides.status = status;
-    return errno_from_status(status);
+    return ORIGINAL(map_errno_from_nt_status)(status);
 }
 
 /* Where the server gives no file id the library invents one from the path. Zero says "unknown". */

@@ -17,13 +17,14 @@
 
 /* session.c */
 extern SMBCCTX *smb;
+extern const struct wire_setup *setup;
 int session_prepare(const struct wire_setup *given);
 void session_choose_share(const struct wire_login *login);
 char *session_url(const char *path);
 void session_begin_call(void);
 /* Why the last call failed. Does not return if the reason is a lost connection. */
 int session_error(void);
-/* The same for the NT status of a packet. 0 stays 0. */
+/* The same for the NT status of a packet that is not to be tried again. 0 stays 0. */
 int session_status_error(uint32_t status);
 /* Asks the server about the root of the share, through the library. */
 bool session_answers(void);
@@ -33,7 +34,7 @@ bool is_network_error(int error);
 int overrides_check(void);
 
 /* login.c */
-void login_prepare(const struct wire_setup *given);
+void login_prepare(void);
 void login_perform(const struct wire_login *given, struct wire_reply *reply);
 /* Takes the outcome of following a path through DFS, and returns the status to report. */
 uint32_t login_note_dfs(uint32_t status);
@@ -52,4 +53,3 @@ int overrides_rename(const char *url, const char *to_url, bool replace);
 SMBCFILE *overrides_open_unlisted(const char *url);
 /* Whether times are set where the last path led, and not on the share that was mounted. */
 void overrides_follow_link(bool follow);
-int errno_from_status(uint32_t status);

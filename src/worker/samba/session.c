@@ -10,7 +10,7 @@
 
 SMBCCTX *smb;
 
-static const struct wire_setup *setup;
+const struct wire_setup *setup;
 static char *share_url;
 
 /* With these two callbacks the library sends no echoes, and never replaces its connection. */
@@ -85,7 +85,7 @@ int session_prepare(const struct wire_setup *given)
     smbc_setTimeout(smb, 0); /* the daemon keeps the deadlines */
     smbc_setFunctionCheckServer(smb, assume_alive);
     smbc_setFunctionRemoveUnusedServer(smb, keep_connection);
-    login_prepare(setup);
+    login_prepare();
     if (!smbc_init_context(smb))
         return -errno;
 
@@ -126,14 +126,6 @@ void session_begin_call(void)
     errno = 0;
 }
 
-static bool ends_session(uint32_t status)
-{
-    return status == STATUS_NETWORK_SESSION_EXPIRED || status == STATUS_USER_SESSION_DELETED ||
-           status == STATUS_NETWORK_NAME_DELETED || status == STATUS_CONNECTION_DISCONNECTED ||
-           status == STATUS_CONNECTION_RESET || status == STATUS_FILE_CLOSED ||
-           status == STATUS_INVALID_HANDLE;
-}
-
 static uint32_t last_status(void)
 {
     if (overrides.resolve_status)
@@ -143,40 +135,12 @@ static uint32_t last_status(void)
     return overrides.times_status ? overrides.times_status : overrides.status;
 }
 
-static int errno_for_program(uint32_t status)
-{
-    switch (status) {
-    case STATUS_DELETE_PENDING:
-        return ENOENT;
-    case STATUS_FILE_DELETED:
-    case STATUS_FILE_INVALID:
-        return ESTALE;
-    case STATUS_CANNOT_DELETE:
-        return EACCES;
-    case STATUS_FILE_LOCK_CONFLICT:
-        return EBUSY;
-    case STATUS_FILE_TOO_LARGE:
-        return EFBIG;
-    case STATUS_PATH_NOT_COVERED:
-        return EREMOTE;
-    case STATUS_OBJECT_NAME_INVALID:
-    case STATUS_INVALID_PARAMETER:
-        return EINVAL;
-    default:
-        break;
-    }
-    int error = errno_from_status(status);
-    if (error == ENOSYS) /* FUSE would disable the operation for the whole mount */
-        return EOPNOTSUPP;
-    return error && error != EINVAL ? error : EIO;
-}
-
 /* Whether a DFS lookup failed on the path itself, and not on the way to another server. */
 static bool is_about_path(uint32_t status)
 {
     return status == STATUS_OBJECT_PATH_NOT_FOUND || status == STATUS_OBJECT_NAME_INVALID ||
            status == STATUS_NOT_A_DIRECTORY || status == STATUS_DELETE_PENDING ||
-           errno_from_status(status) == EACCES || errno_from_status(status) == EBUSY;
+           status_errno(status) == EACCES || status_errno(status) == EBUSY;
 }
 
 bool session_answers(void)
@@ -185,19 +149,23 @@ bool session_answers(void)
 
     if (SMB(Stat, share_url, &status) == 0)
         return true;
+    if (status_is_transient(overrides.status))
+        ipc_report_loss();
     return errno == EACCES && !sockets_broken();
 }
 
+/* The library cannot repeat one step of a call, so "try again" takes a new connection. */
 int session_error(void)
 {
     uint32_t status = last_status();
-    int error = status ? errno_for_program(status) : errno;
+    int error = status ? status_errno(status) : errno;
 
-    if (sockets_broken() || ends_session(status))
+    if (sockets_broken())
         ipc_report_loss();
-    if (overrides.resolve_status && !is_about_path(status))
+    if (overrides.resolve_status && !is_about_path(status) && status_meaning(status) != MEANS_LOST)
         return -EHOSTUNREACH;
-    if (is_network_error(error))
+    if (is_network_error(error) || status_meaning(status) == MEANS_LOST ||
+        status_is_transient(status))
         ipc_report_loss();
     if (status && error != EIO)
         return -error;
@@ -210,9 +178,7 @@ int session_error(void)
 
 int session_status_error(uint32_t status)
 {
-    int error = status ? errno_for_program(status) : 0;
-
-    if (ends_session(status) || is_network_error(error))
+    if (status_meaning(status) == MEANS_LOST)
         ipc_report_loss();
-    return -error;
+    return status_is_transient(status) ? -EHOSTDOWN : -status_errno(status);
 }

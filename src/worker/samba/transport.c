@@ -12,6 +12,8 @@
 #define FLAG_RELATED 0x4
 #define FLAG_DFS_PATH 0x10000000
 #define CAPABILITY_LARGE_MTU 0x4
+#define SHARE_FLAG_ACCESS_BASED_LISTINGS 0x800
+#define CAPABILITY_LEASING 0x2
 #define SIZE_MIN 4096
 #define SINGLE_CREDIT_BYTES 65536
 #define COMMAND_BREAK 18
@@ -24,6 +26,7 @@ void *smb2cli_tcon_send(void *memory, void *events, void *connection, uint32_t t
 bool smbXcli_conn_dfs_supported(void *connection);
 bool smbXcli_tcon_is_dfs_share(void *tree);
 bool smbXcli_req_set_pending(void *request);
+uint32_t smb2cli_tcon_flags(void *tree);
 uint16_t smb2cli_conn_get_cur_credits(void *connection);
 uint32_t smb2cli_conn_server_capabilities(void *connection);
 uint32_t smb2cli_conn_max_read_size(void *connection);
@@ -76,6 +79,18 @@ bool transport_is_possible(void)
     return share.tree;
 }
 
+bool transport_share_hides_names(void)
+{
+    return share.tree && ORIGINAL(smb2cli_tcon_flags) &&
+           ORIGINAL(smb2cli_tcon_flags)(share.tree) & SHARE_FLAG_ACCESS_BASED_LISTINGS;
+}
+
+/* `chosen` is the user's limit, or 0. */
+static uint32_t lower_limit(uint32_t limit, uint32_t chosen)
+{
+    return chosen ? MIN(limit, MAX(chosen, SIZE_MIN)) : limit;
+}
+
 static bool has_every_function(void)
 {
     return ORIGINAL(smbXcli_conn_dfs_supported) && ORIGINAL(smbXcli_tcon_is_dfs_share) &&
@@ -96,13 +111,19 @@ bool transport_open(void)
     if (!has_every_function())
         return false;
 
-    bool large = ORIGINAL(smb2cli_conn_server_capabilities)(connection) & CAPABILITY_LARGE_MTU;
+    uint32_t capabilities = ORIGINAL(smb2cli_conn_server_capabilities)(connection);
+    bool large = capabilities & CAPABILITY_LARGE_MTU;
     uint32_t most = large ? UINT32_MAX : SINGLE_CREDIT_BYTES;
     uint32_t read_max = ORIGINAL(smb2cli_conn_max_read_size)(connection);
     uint32_t write_max = ORIGINAL(smb2cli_conn_max_write_size)(connection);
     uint32_t transact_max = ORIGINAL(smb2cli_conn_max_trans_size)(connection);
-    transport = (struct transport){MIN(read_max, most), MIN(write_max, most),
-                                   MIN(transact_max, most), large, NULL};
+    transport = (struct transport){
+        .read_max = lower_limit(MIN(read_max, most), setup->read_max),
+        .write_max = lower_limit(MIN(write_max, most), setup->write_max),
+        .transact_max = MIN(transact_max, most),
+        .charges_by_size = large,
+        .offers_leases = capabilities & CAPABILITY_LEASING,
+    };
     if (ORIGINAL(smbXcli_conn_dfs_supported)(connection) &&
         ORIGINAL(smbXcli_tcon_is_dfs_share)(share.tree))
         transport.dfs_prefix = share.unc + strspn(share.unc, "\\");

@@ -44,13 +44,16 @@ struct transport {
     uint32_t write_max;
     uint32_t transact_max;
     bool charges_by_size; /* or else each request costs one credit */
-    char *dfs_prefix;     /* "server\share" if paths on this share need it, or NULL */
+    bool offers_leases;
+    char *dfs_prefix; /* "server\share" if paths on this share need it, or NULL */
 };
 
 extern struct transport transport;
 
 /* Whether the login has led to a share over SMB2. */
 bool transport_is_possible(void);
+/* Whether that share says that its listings leave out what we may not read. */
+bool transport_share_hides_names(void);
 /* False if a function is missing, or has given an implausible answer. */
 bool transport_open(void);
 

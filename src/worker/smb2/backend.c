@@ -11,7 +11,7 @@ static continuation *const operations[WIRE_OP_COUNT] = {
     [REMOTE_RMDIR] = start_remove,        [REMOTE_UNLINK] = start_remove,
     [REMOTE_RENAME] = start_rename,       [REMOTE_COPY] = start_copy,
     [REMOTE_SYNC] = start_sync,           [WIRE_CLOSE] = start_close,
-    [WIRE_WATCH] = start_watch,
+    [WIRE_WATCH] = start_watch,           [REMOTE_READLINK] = start_readlink,
 };
 
 static struct file handles[WIRE_HANDLES];
@@ -34,15 +34,6 @@ static void await_request(void)
 }
 
 const struct backend_ops smb2_backend = {await_request, start};
-
-/* The worker's own calls. The daemon does not hear of them. */
-static struct call *own_call(void)
-{
-    struct call *call = g_new(struct call, 1);
-
-    *call = (struct call){.request.flags = WIRE_IN_STEPS, .path = g_strdup("")};
-    return call;
-}
 
 static struct smb2_file_id broken;
 
@@ -67,7 +58,7 @@ static void take_break(struct packet *notice)
             if (memcmp(&file->id, &broken, sizeof(broken)) == 0)
                 file->exclusive_until = 0;
         }
-        chain_begin(own_call(), NULL, acknowledge_break);
+        chain_begin(call_new_own(""), NULL, acknowledge_break);
     }
     packet_release(notice);
     transport_await_break(notice);
@@ -106,7 +97,8 @@ bool smb2_start(void)
 
     if (!transport_open())
         return false;
-    chain_begin(own_call(), NULL, open_root);
+    pauses_start();
+    chain_begin(call_new_own(""), NULL, open_root);
     chains_pump();
     transport_await_break(&notice);
     for (; check == CHECK_RUNS; chains_pump())

@@ -3,7 +3,8 @@
  *
  * Windows fails a part of a compound that would have to wait, and other servers have other limits.
  * Such a step has not been served: it and those behind it are sent again, one at a time. If the
- * CLOSE behind it has gone through, the file is opened again first.
+ * CLOSE behind it has gone through, the file is opened again first. The same happens, after a
+ * pause, to a step that the server has told us to try again.
  */
 #include "chain.h"
 
@@ -69,7 +70,7 @@ static void insert_open(struct chain *chain, struct step *before)
 {
     struct step step = {.command = SMB2_CREATE};
 
-    step.input = encode_create_input(chain->opening.path, &step.length);
+    step.input = encode_create_input(&chain->opening, &step.length);
     if (!step.input) {
         chain->status = STATUS_OBJECT_NAME_INVALID;
         chain->failed = SMB2_CREATE;
@@ -107,7 +108,9 @@ struct step *chain_set(struct chain *chain, uint8_t class, struct bytes value)
 
 int chain_error(const struct chain *chain)
 {
-    return session_status_error(chain->status);
+    /* Where we expected a file or a directory, another client has put a symlink. */
+    return chain->status == STATUS_STOPPED_ON_SYMLINK ? -ENOTDIR
+                                                      : session_status_error(chain->status);
 }
 
 const struct step *chain_find(const struct chain *chain, enum smb2_command command, unsigned n)
@@ -219,6 +222,7 @@ static void take_open(struct step *step)
         ipc_report_loss();
     file->open = true;
     file->id = opened.file;
+    file->rights = opened.rights;
     file->written = chain->reopens ? file->written : chain->opening.creates;
     /* A program on the server itself breaks no oplock, so it counts for one round trip only. */
     file->exclusive_until = opened.has_oplock ? now + (now - chain->sent_at) : 0;
@@ -230,6 +234,9 @@ static void take_close(struct step *step)
 {
     struct chain *chain = step->chain;
 
+    /* Only the end of the connection can close a handle that the server will not. */
+    if (status_is_transient(step->status))
+        ipc_report_loss();
     chain->file->open = false;
     if (!step->status)
         chain->closed_with_facts = parse_close_reply(&step->packet.answer, &chain->closed);
@@ -288,6 +295,9 @@ static void take_answer(struct step *step)
     if (step->command == SMB2_WRITE ||
         (step->command == SMB2_SET_INFO && step->class == FILE_END_OF_FILE_INFORMATION))
         step->chain->file->written = true;
+    if (step->command == SMB2_FLUSH && !attr_is_directory(&step->chain->file->facts.attr) &&
+        (!step->status || status_errno(step->status) == EOPNOTSUPP))
+        reply_note_trait(&step->chain->call->reply, TRAIT_FLUSH, !step->status);
     if (step->command == SMB2_CLOSE)
         take_close(step);
     else if (is_end(step))
@@ -336,8 +346,9 @@ static void learn_from(const struct step *step)
         return;
     /* Only this status says that the step's place in the compound was at fault. */
     if (step->status != chain->suspect_status)
-        message_note_refusal(step->command, chain->suspect_was_last ||
-                                                chain->suspect_status != STATUS_INTERNAL_ERROR);
+        message_note_refusal(&chain->call->reply, step->command,
+                             chain->suspect_was_last ||
+                                 chain->suspect_status != STATUS_INTERNAL_ERROR);
     chain->suspect = NULL;
 }
 
@@ -361,10 +372,12 @@ static void plan_to_redo(struct chain *chain, struct step *first)
     insert_open(chain, first);
 }
 
-static void take_round(struct chain *chain)
+/* Returns whether a pause is due. */
+static bool take_round(struct chain *chain)
 {
     struct step *redo = NULL;
     uint32_t earlier = 0;
+    bool declined = false;
 
     FOR_EACH_STEP(step, chain) {
         if (step->done)
@@ -375,7 +388,10 @@ static void take_round(struct chain *chain)
                 redo = step;
             continue;
         }
-        if (was_not_served(step, earlier)) {
+        if (status_is_transient(step->status) && pause_is_allowed(chain, step->status)) {
+            declined = true;
+            redo = redo ? redo : step;
+        } else if (was_not_served(step, earlier)) {
             if (!redo && !earlier) {
                 chain->suspect = step;
                 chain->suspect_status = step->status;
@@ -390,6 +406,9 @@ static void take_round(struct chain *chain)
     }
     if (redo && !chain->status)
         plan_to_redo(chain, redo);
+    if (!declined && !redo && !chain->reopens)
+        chain->declined_since = 0;
+    return declined;
 }
 
 /* After a failure, only a CLOSE of an open file is left to do. */
@@ -422,8 +441,10 @@ static void step_answered(struct packet *packet)
         chain->call->reply.flags |= REPLY_WAS_COMPOUND;
     if (--chain->unanswered)
         return;
-    take_round(chain);
-    g_queue_push_head_link(&waiting, &chain->waiting);
+    if (take_round(chain))
+        pause_begin(chain);
+    else
+        g_queue_push_head_link(&waiting, &chain->waiting);
 }
 
 static unsigned send_message(struct step *first)
@@ -464,6 +485,8 @@ static bool send_round(struct chain *chain, struct step *step)
 
 void chains_pump(void)
 {
+    for (struct chain *chain; (chain = pause_take_due());)
+        g_queue_push_tail_link(&waiting, &chain->waiting);
     for (GList *link; (link = g_queue_pop_head_link(&waiting));) {
         struct chain *chain = link->data;
         struct step *step = next_step(chain);

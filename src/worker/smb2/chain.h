@@ -13,6 +13,7 @@ struct file {
     bool open;
     struct smb2_file_id id;
     struct file_facts facts; /* at the open, or at the last query */
+    uint32_t rights;         /* all that we may do to it, if that was asked for and told */
     bool written;            /* so that a failure to close it can lose something */
     /* Until then, an oplock shows that `facts` still hold. 0 without one. */
     usec_t exclusive_until;
@@ -28,7 +29,7 @@ struct step {
     uint8_t *data;
     /* Queries, SET_INFO and IOCTL. */
     uint8_t type;
-    uint32_t class; /* or the IOCTL's code */
+    uint32_t class; /* or the IOCTL's code, or the filter of a CHANGE_NOTIFY */
     uint32_t room;  /* the most that is wanted; the server's limits may lower it */
     GBytes *input;  /* owned */
 
@@ -66,6 +67,7 @@ struct opening {
     uint32_t options;
     bool creates;
     bool wants_oplock;
+    bool asks_rights;
 };
 
 struct chain {
@@ -92,6 +94,8 @@ struct chain {
     bool reopens;
     unsigned redone;
     usec_t sent_at;
+    usec_t declined_since; /* when the server began to say "try again", or 0 */
+    usec_t paused_until;
     /* The step that a compound did not serve, until it has been answered alone. */
     const struct step *suspect;
     uint32_t suspect_status;
@@ -121,6 +125,14 @@ const struct step *chain_find(const struct chain *chain, enum smb2_command comma
 /* Sends what the credits allow. Call it after every event. */
 void chains_pump(void);
 
+/* pause.c: chains that the server has told to try again. */
+void pauses_start(void);
+/* False if the chain has been trying for too long. If so for the whole server, does not return. */
+bool pause_is_allowed(struct chain *chain, uint32_t status);
+void pause_begin(struct chain *chain);
+/* A chain whose pause is over, or NULL. */
+struct chain *pause_take_due(void);
+
 /* message.c: what this server takes in one message. */
 /* Lowers the sizes of a step that is about to be sent. Returns how much of a transfer fits. */
 uint32_t step_fit(struct step *step);
@@ -130,7 +142,7 @@ uint32_t step_fit(struct step *step);
  */
 unsigned message_send(struct step *first, bool must, void (*answered)(struct packet *packet));
 /* The step has worked alone, after it had failed in a compound. */
-void message_note_refusal(enum smb2_command command, bool was_last);
+void message_note_refusal(struct wire_reply *reply, enum smb2_command command, bool was_last);
 void message_note_success(const struct step *step);
 /* Tells the sizes to follow the credits that are left. */
 void message_note_shortage(void);
@@ -138,7 +150,7 @@ void message_note_shortage(void);
 /* encode.c: fills in the step's packet. `file` is ignored by a CREATE. */
 void step_encode(struct step *step, struct smb2_file_id file);
 /* What follows the body of a CREATE, or NULL if the path cannot be spelled. */
-GBytes *encode_create_input(const char *path, uint32_t *name_bytes);
+GBytes *encode_create_input(const struct opening *opening, uint32_t *name_bytes);
 
 #define FOR_EACH_STEP(each, chain)                                                                 \
     for (struct step * (each) = (chain)->steps.head ? (chain)->steps.head->data : NULL; (each);    \

@@ -98,10 +98,14 @@ static int send_chunks(struct chain *chain);
 static int take_chunks(struct chain *chain)
 {
     struct copy *copy = chain->state;
-    uint32_t bytes;
+    uint32_t bytes = 0;
+    bool copied = !chain->status &&
+                  parse_copied_bytes(chain_find(chain, SMB2_IOCTL, 0)->output, &bytes) &&
+                  bytes == copy->sent;
 
-    if (chain->status || !parse_copied_bytes(chain_find(chain, SMB2_IOCTL, 0)->output, &bytes) ||
-        bytes != copy->sent)
+    if (copied || status_errno(chain->status) == EOPNOTSUPP)
+        reply_note_trait(&chain->call->reply, TRAIT_SERVER_COPY, copied);
+    if (!copied)
         return fetch_part(chain);
     copy->done += bytes;
     call_report(chain->call, WIRE_PROGRESS);
@@ -162,11 +166,14 @@ static int take_source(struct chain *chain)
     int error = check_open(chain, chain->call->request.source_id);
     if (error)
         return end_copy(chain, error);
+    if (status_errno(key->status) == EOPNOTSUPP)
+        reply_note_trait(&chain->call->reply, TRAIT_SERVER_COPY, false);
     if (key->output.length >= RESUME_KEY_BYTES)
         memcpy(copy->request.head.resume_key, key->output.start, RESUME_KEY_BYTES);
     chain->file = &chain->own[TARGET];
-    chain_open(chain, (struct opening){chain->call->to, ACCESS_WRITE_DATA | ACCESS_APPEND_DATA,
-                                       MUST_BE_FILE, 0, 0});
+    chain_open(chain, (struct opening){.path = chain->call->to,
+                                       .access = ACCESS_WRITE_DATA | ACCESS_APPEND_DATA,
+                                       .options = MUST_BE_FILE});
     return chain_send(chain, take_target);
 }
 
@@ -180,7 +187,9 @@ int start_copy(struct chain *chain)
     if (request->length > INT64_MAX ||
         MAX(request->offset, request->to_offset) > INT64_MAX - request->length)
         return -EFBIG;
-    chain_open(chain, (struct opening){chain->call->path, ACCESS_READ_DATA, MUST_BE_FILE, 0, 0});
+    chain_open(chain, (struct opening){.path = chain->call->path,
+                                       .access = ACCESS_READ_DATA,
+                                       .options = MUST_BE_FILE});
     chain_add(chain, (struct step){.command = SMB2_IOCTL,
                                    .optional = true,
                                    .class = FSCTL_SRV_REQUEST_RESUME_KEY,

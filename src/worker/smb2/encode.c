@@ -13,35 +13,60 @@
 static const uint8_t NO_TAIL[1];
 static const uint8_t EVERY_NAME[] = {'*', 0};
 
-GBytes *encode_create_input(const char *path, uint32_t *name_bytes)
+static size_t padded_name_bytes(size_t name_bytes)
 {
+    return (name_bytes / CONTEXT_ALIGNMENT + 1) * CONTEXT_ALIGNMENT;
+}
+
+static void append_padded(GByteArray *input, const void *bytes, size_t length, size_t padded)
+{
+    static const uint8_t zeros[CONTEXT_ALIGNMENT];
+
+    g_byte_array_append(input, bytes, length);
+    g_byte_array_append(input, zeros, padded - length);
+}
+
+/* The size of `data` is a multiple of the alignment. */
+static void add_context(GByteArray *input, const char *name, struct bytes data, bool is_last)
+{
+    const struct smb2_create_context context = {
+        .next = htole32(is_last ? 0 : CONTEXT_BYTES + data.length),
+        .name_offset = htole16(sizeof(context)),
+        .name_bytes = htole16(strlen(name)),
+        .data_offset = htole16(data.length ? CONTEXT_BYTES : 0),
+        .data_bytes = htole32(data.length),
+    };
+
+    g_byte_array_append(input, (const uint8_t *)&context, sizeof(context));
+    append_padded(input, name, strlen(name), CONTEXT_ALIGNMENT);
+    g_byte_array_append(input, data.start, data.length);
+}
+
+GBytes *encode_create_input(const struct opening *opening, uint32_t *name_bytes)
+{
+    const char *path = opening->path;
     g_autofree char *whole = transport.dfs_prefix
                                  ? g_strconcat(transport.dfs_prefix, *path ? "/" : "", path, NULL)
                                  : NULL;
     g_autoptr(GBytes) name = path_encode(whole ? whole : path);
-    const struct smb2_create_context context = {
-        .name_offset = htole16(sizeof(context)),
-        .name_bytes = htole16(sizeof(CONTEXT_FILE_ID) - 1),
-    };
 
     if (!name || g_bytes_get_size(name) > UINT16_MAX)
         return NULL;
     *name_bytes = g_bytes_get_size(name);
 
-    size_t padded = (size_t)(*name_bytes / CONTEXT_ALIGNMENT + 1) * CONTEXT_ALIGNMENT;
-    uint8_t *input = g_malloc0(padded + CONTEXT_BYTES);
-    if (*name_bytes)
-        memcpy(input, g_bytes_get_data(name, NULL), *name_bytes);
-    memcpy(input + padded, &context, sizeof(context));
-    memcpy(input + padded + sizeof(context), CONTEXT_FILE_ID, sizeof(CONTEXT_FILE_ID) - 1);
-    return g_bytes_new_take(input, padded + CONTEXT_BYTES);
+    GByteArray *input = g_byte_array_new();
+    append_padded(input, g_bytes_get_data(name, NULL), *name_bytes, padded_name_bytes(*name_bytes));
+    if (opening->asks_rights)
+        add_context(input, CONTEXT_RIGHTS, (struct bytes){0}, false);
+    add_context(input, CONTEXT_FILE_ID, (struct bytes){0}, true);
+    return g_byte_array_free_to_bytes(input);
 }
 
 static struct bytes encode_create(struct step *step)
 {
     const struct opening *opening = &step->chain->opening;
     bool creates = opening->creates && !step->chain->reopens;
-    size_t input_bytes = g_bytes_get_size(step->input);
+    size_t contexts_at = padded_name_bytes(step->length);
 
     step->packet.names_dfs_path = transport.dfs_prefix;
     step->body.create = (struct smb2_create){
@@ -55,8 +80,8 @@ static struct bytes encode_create(struct step *step)
         .options = htole32(opening->options),
         .name_offset = htole16(TAIL_OFFSET(step->body.create)),
         .name_bytes = htole16(step->length),
-        .contexts_offset = htole32(TAIL_OFFSET(step->body.create) + input_bytes - CONTEXT_BYTES),
-        .contexts_bytes = htole32(CONTEXT_BYTES),
+        .contexts_offset = htole32(TAIL_OFFSET(step->body.create) + contexts_at),
+        .contexts_bytes = htole32(g_bytes_get_size(step->input) - contexts_at),
     };
     return BYTES_OF(step->body.create);
 }
@@ -104,7 +129,7 @@ static struct bytes encode_question(struct step *step, struct smb2_file_id file)
             .flags = htole16(WATCH_TREE),
             .room = htole32(step->room),
             .file = file,
-            .filter = htole32(WATCH_FILTER),
+            .filter = htole32(step->class),
         };
         return BYTES_OF(step->body.notify);
     }

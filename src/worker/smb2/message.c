@@ -54,12 +54,12 @@ static unsigned charge_of(const struct packet *packet)
     return transport.charges_by_size ? (bytes - 1) / SMB2_CREDIT_BYTES + 1 : 1;
 }
 
-void message_note_refusal(enum smb2_command command, bool was_last)
+void message_note_refusal(struct wire_reply *reply, enum smb2_command command, bool was_last)
 {
-    if (was_last)
-        compound_refusals++;
-    else
+    if (!was_last)
         refusals[command]++;
+    else if (++compound_refusals == REFUSALS_MAX)
+        reply_note_trait(reply, TRAIT_COMPOUNDS, false);
 }
 
 void message_note_success(const struct step *step)

@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/dos.h"
+
 /* Every field is little-endian. Offsets count from the start of the header. */
 #define SMB2_HEADER_BYTES 64
 #define SMB2_CREDIT_BYTES 65536
@@ -28,6 +30,7 @@ enum smb2_command {
 #define ACCESS_READ_ATTRIBUTES 0x80
 #define ACCESS_WRITE_ATTRIBUTES 0x100
 #define ACCESS_DELETE 0x10000
+#define ACCESS_SYNCHRONIZE 0x100000
 #define SHARE_ALL 0x7
 #define DISPOSITION_OPEN 1
 #define DISPOSITION_CREATE 2
@@ -50,20 +53,19 @@ enum smb2_command {
 
 #define IOCTL_IS_FSCTL 0x1
 #define FSCTL_DFS_GET_REFERRALS 0x00060194
+#define FSCTL_GET_REPARSE_POINT 0x000900A8
 #define FSCTL_SRV_REQUEST_RESUME_KEY 0x00140078
 #define FSCTL_SRV_COPYCHUNK_WRITE 0x001480F2
 #define RESUME_KEY_BYTES 24
 #define REFERRAL_VERSION_MAX 4
 #define REFERRAL_IS_NAME_LIST 0x2
 #define WATCH_TREE 0x1
-/* Names of files and directories, attributes, size, mtime and permissions. */
-#define WATCH_FILTER (0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x100)
+/* Names of files and directories, size and mtime; attributes and permissions. */
+#define WATCH_CONTENTS (0x1 | 0x2 | 0x8 | 0x10)
+#define WATCH_ATTRIBUTES (0x4 | 0x100)
 
-#define DOS_READONLY 0x1
-#define DOS_DIRECTORY 0x10
-#define DOS_ARCHIVE 0x20
-#define DOS_NORMAL 0x80 /* stands for none, because 0 means "leave them" */
-#define DOS_REPARSE_POINT 0x400
+#define REPARSE_TAG_SYMLINK 0xA000000C
+#define REPARSE_TAG_WSL_SYMLINK 0xA000001D
 
 #pragma pack(push, 1)
 
@@ -113,8 +115,14 @@ struct smb2_create_context {
     uint32_t data_bytes;
 };
 
-/* The name of the context that asks for the file's id. */
+/* The names of the contexts that ask for the file's id, and for the caller's rights. */
 #define CONTEXT_FILE_ID "QFid"
+#define CONTEXT_RIGHTS "MxAc"
+
+struct smb2_rights_reply {
+    uint32_t status;
+    uint32_t access;
+};
 
 /* Also a FLUSH, and the break of an oplock or its acknowledgement: `flags` is then the level. */
 struct smb2_close {
@@ -260,7 +268,9 @@ struct file_id_full_directory_information {
     uint64_t allocated;
     uint32_t attributes;
     uint32_t name_bytes;
-    uint8_t unused[8];
+    uint32_t
+        reparse_tag; /* of a reparse point; for others, the size of their extended attributes */
+    uint32_t reserved;
     uint64_t id;
 };
 
@@ -306,6 +316,21 @@ struct copy_chunks_reply {
     uint32_t chunks;
     uint32_t bytes_of_last_chunk;
     uint32_t bytes;
+};
+
+struct reparse_head {
+    uint32_t tag;
+    uint16_t data_bytes;
+    uint16_t unparsed_bytes; /* in an error: how much of the path lies beyond the link */
+};
+
+/* Follows the head. The names follow it, and the offsets count from there. */
+struct reparse_symlink {
+    uint16_t target_offset;
+    uint16_t target_bytes;
+    uint16_t label_offset;
+    uint16_t label_bytes;
+    uint32_t flags;
 };
 
 /* The entries follow. */

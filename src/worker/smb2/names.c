@@ -6,9 +6,10 @@
 
 /* Windows wants this much, even for a name of one letter. */
 #define RENAME_BYTES_MIN 24
+/* Without the second, ksmbd opens a directory in a way that cannot be flushed. */
+#define ACCESS_TO_FLUSH (ACCESS_WRITE_DATA | ACCESS_SYNCHRONIZE)
 
 struct removal {
-    uint32_t options;
     uint32_t dos; /* if not 0, the attributes from which the read-only mark was cleared */
     int error;
 };
@@ -18,9 +19,10 @@ static int flush_error(const struct chain *chain)
 {
     const struct step *flush = chain_find(chain, SMB2_FLUSH, 0);
     uint32_t status = chain->status || !flush ? chain->status : flush->status;
-    int error = status == STATUS_INVALID_DEVICE_REQUEST ? 0 : session_status_error(status);
+    /* Some servers say so of any directory. */
+    int error = status == STATUS_INVALID_HANDLE ? 0 : session_status_error(status);
 
-    return error == -EIO || error == -ENOSPC || error == -EDQUOT ? error : 0;
+    return error == -EIO || error == -ENOSPC || error == -EDQUOT || error == -EHOSTDOWN ? error : 0;
 }
 
 /* The change itself has been made, so the call succeeds. */
@@ -40,7 +42,8 @@ static void add_flush(struct chain *chain)
 static int send_flush(struct chain *chain, const char *path, continuation *then)
 {
     chain->file = &chain->own[1];
-    chain_open(chain, (struct opening){path, ACCESS_WRITE_DATA, MUST_BE_DIRECTORY, 0, 0});
+    chain_open(chain, (struct opening){
+                          .path = path, .access = ACCESS_TO_FLUSH, .options = MUST_BE_DIRECTORY});
     add_flush(chain);
     chain_close(chain);
     return chain_send(chain, then);
@@ -83,8 +86,11 @@ static void open_directory(struct chain *chain, uint32_t access, bool creates)
 {
     const struct call *call = chain->call;
 
-    access |= call->request.flags & REMOTE_FLUSH ? ACCESS_WRITE_DATA : 0;
-    chain_open(chain, (struct opening){call->path, access, MUST_BE_DIRECTORY, creates, false});
+    access |= call->request.flags & REMOTE_FLUSH ? ACCESS_TO_FLUSH : 0;
+    chain_open(chain, (struct opening){.path = call->path,
+                                       .access = access,
+                                       .options = MUST_BE_DIRECTORY,
+                                       .creates = creates});
 }
 
 static int close_directory(struct chain *chain, continuation *then)
@@ -130,14 +136,12 @@ static int close_and_send(struct chain *chain, continuation *then)
     return chain_send(chain, then);
 }
 
-/* A symlink is removed or renamed itself, and some servers must be asked for that. */
-static bool retries_on_link(struct chain *chain)
+/* A symlink or a junction is removed or renamed itself, and never what it leads to. */
+static void open_name(struct chain *chain, uint32_t access, uint32_t kind)
 {
-    struct removal *removal = chain->state;
-    bool retries = chain->status == STATUS_STOPPED_ON_SYMLINK && !removal->options;
-
-    removal->options |= retries ? OPEN_REPARSE_POINT : 0;
-    return retries;
+    chain_open(chain, (struct opening){.path = chain->call->path,
+                                       .access = access,
+                                       .options = kind | OPEN_REPARSE_POINT});
 }
 
 static int remove_once(struct chain *chain);
@@ -150,11 +154,6 @@ static int report_removal(struct chain *chain)
 static int take_unmarking(struct chain *chain)
 {
     return chain->status ? report_removal(chain) : remove_once(chain);
-}
-
-static void open_for_attributes(struct chain *chain)
-{
-    chain_open(chain, (struct opening){.path = chain->call->path, ACCESS_WRITE_ATTRIBUTES});
 }
 
 /* A server deletes nothing that is marked read-only, so the mark is cleared first. */
@@ -179,30 +178,27 @@ static int take_removal(struct chain *chain)
 
     if (!status)
         return flush_directory(chain);
-    if (retries_on_link(chain))
-        return remove_once(chain);
     if (status == STATUS_PATH_NOT_COVERED)
         return ask_for_referral(chain);
     removal->error = session_status_error(status);
     if (removal->dos) {
-        open_for_attributes(chain);
+        open_name(chain, ACCESS_WRITE_ATTRIBUTES, 0);
         add_attributes(chain, removal->dos);
         return close_and_send(chain, report_removal);
     }
     if (removal->error != -EACCES)
         return removal->error;
-    open_for_attributes(chain);
+    open_name(chain, ACCESS_WRITE_ATTRIBUTES, 0);
     return chain_send(chain, unmark);
 }
 
 static int remove_once(struct chain *chain)
 {
-    const struct removal *removal = chain->state;
-    uint32_t kind = chain->call->request.op == REMOTE_RMDIR ? MUST_BE_DIRECTORY : MUST_BE_FILE;
+    const struct wire_request *request = &chain->call->request;
+    uint32_t kind = request->op == REMOTE_RMDIR ? MUST_BE_DIRECTORY : MUST_BE_FILE;
     const uint8_t deletes = true;
 
-    chain_open(chain,
-               (struct opening){chain->call->path, ACCESS_DELETE, kind | removal->options, 0, 0});
+    open_name(chain, ACCESS_DELETE, request->flags & REMOTE_OF_SYMLINK ? 0 : kind);
     chain_set(chain, FILE_DISPOSITION_INFORMATION, BYTES_OF(deletes));
     return close_and_send(chain, take_removal);
 }
@@ -213,8 +209,6 @@ int start_remove(struct chain *chain)
     return remove_once(chain);
 }
 
-static int rename_once(struct chain *chain);
-
 static int take_rename(struct chain *chain)
 {
     uint32_t status = chain->status;
@@ -223,8 +217,6 @@ static int take_rename(struct chain *chain)
 
     if (!status)
         return flush_directory(chain);
-    if (retries_on_link(chain))
-        return rename_once(chain);
     if (chain->failed == SMB2_CREATE)
         return end_with_status(chain);
     if (is_held && chain->call->request.flags & REMOTE_REPLACE)
@@ -234,10 +226,9 @@ static int take_rename(struct chain *chain)
     return status == STATUS_PATH_NOT_COVERED ? -EXDEV : chain_error(chain);
 }
 
-static int rename_once(struct chain *chain)
+int start_rename(struct chain *chain)
 {
     const struct call *call = chain->call;
-    const struct removal *removal = chain->state;
     g_autoptr(GBytes) name = path_encode(call->to);
 
     if (!name || !*call->to)
@@ -252,13 +243,7 @@ static int rename_once(struct chain *chain)
     g_autofree uint8_t *value = g_malloc0(size);
     memcpy(value, &head, sizeof(head));
     memcpy(value + sizeof(head), g_bytes_get_data(name, NULL), name_bytes);
-    chain_open(chain, (struct opening){call->path, ACCESS_DELETE, removal->options, 0, 0});
+    open_name(chain, ACCESS_DELETE, 0);
     chain_set(chain, FILE_RENAME_INFORMATION, (struct bytes){value, size});
     return close_and_send(chain, take_rename);
-}
-
-int start_rename(struct chain *chain)
-{
-    chain->state = g_new0(struct removal, 1);
-    return rename_once(chain);
 }

@@ -94,7 +94,9 @@ static bool convert(uint64_t written, uint64_t size, uint64_t id, uint32_t dos, 
         .mtime = ticks_from_smb2_time(written),
         .size = dos & DOS_DIRECTORY ? 0 : size,
         .id = id == UINT64_MAX ? 0 : id,
-        .flags = dos & DOS_DIRECTORY ? ATTR_DIRECTORY : 0,
+        .flags = (dos & DOS_DIRECTORY ? ATTR_DIRECTORY : 0) |
+                 (dos_is_offline(dos) ? ATTR_OFFLINE : 0) |
+                 (dos & (DOS_HIDDEN | DOS_SYSTEM) ? ATTR_HIDDEN : 0),
     };
     attr_set_readonly(attr, dos & DOS_READONLY);
     return true;
@@ -136,18 +138,17 @@ bool parse_file_information(struct bytes data, struct file_facts *facts)
     return take(data, &file, sizeof(file)) && convert_facts(&file, facts);
 }
 
-static bool find_file_id(struct bytes contexts, uint64_t *id)
+static bool take_context(struct bytes contexts, const char *wanted, void *value, size_t size)
 {
     for (struct smb2_create_context context; take(contexts, &context, sizeof(context));) {
         struct bytes name;
         struct bytes data;
 
         if (slice(contexts, le16toh(context.name_offset), le16toh(context.name_bytes), &name) &&
-            name.length == strlen(CONTEXT_FILE_ID) &&
-            memcmp(name.start, CONTEXT_FILE_ID, name.length) == 0)
+            name.length == strlen(wanted) && memcmp(name.start, wanted, name.length) == 0)
             return slice(contexts, le16toh(context.data_offset), le32toh(context.data_bytes),
                          &data) &&
-                   take(data, id, sizeof(*id));
+                   take(data, value, size);
         if (!context.next || !skip(&contexts, le32toh(context.next)))
             break;
     }
@@ -157,16 +158,20 @@ static bool find_file_id(struct bytes contexts, uint64_t *id)
 bool parse_create_reply(const struct answer *answer, struct opened *opened)
 {
     struct smb2_create_reply reply;
-    struct bytes contexts;
+    struct smb2_rights_reply rights;
+    struct bytes contexts = {0};
     uint64_t id = 0;
 
     if (!take(answer->body, &reply, sizeof(reply)))
         return false;
     opened->file = reply.file;
     opened->has_oplock = reply.oplock == OPLOCK_EXCLUSIVE;
-    opened->tells_id =
-        locate(answer, le32toh(reply.contexts_offset), le32toh(reply.contexts_bytes), &contexts) &&
-        find_file_id(contexts, &id);
+    locate(answer, le32toh(reply.contexts_offset), le32toh(reply.contexts_bytes), &contexts);
+    opened->tells_id = take_context(contexts, CONTEXT_FILE_ID, &id, sizeof(id));
+    opened->rights =
+        take_context(contexts, CONTEXT_RIGHTS, &rights, sizeof(rights)) && !rights.status
+            ? le32toh(rights.access)
+            : 0;
 
     struct file_all_information file = INFORMATION_IN(reply);
     file.id = id;
@@ -230,6 +235,44 @@ GBytes *path_encode(const char *path)
     return units ? g_bytes_new_take(units, count * sizeof(*units)) : NULL;
 }
 
+static bool is_symlink_tag(uint32_t tag)
+{
+    return tag == REPARSE_TAG_SYMLINK || tag == REPARSE_TAG_WSL_SYMLINK;
+}
+
+char *parse_symlink(struct bytes data)
+{
+    struct reparse_head head;
+    struct reparse_symlink link;
+    struct bytes target;
+    size_t units;
+
+    if (!take(data, &head, sizeof(head)) || !is_symlink_tag(le32toh(head.tag)) ||
+        !slice(data, sizeof(head), le16toh(head.data_bytes), &data))
+        return NULL;
+    /* WSL has a version number, and then a POSIX path in UTF-8. */
+    if (le32toh(head.tag) == REPARSE_TAG_WSL_SYMLINK)
+        return skip(&data, sizeof(uint32_t)) ? g_strndup((const char *)data.start, data.length)
+                                             : NULL;
+    if (!take(data, &link, sizeof(link)) || !slice(data, sizeof(link) + le16toh(link.target_offset),
+                                                   le16toh(link.target_bytes), &target))
+        return NULL;
+    return decode(target, &units);
+}
+
+char *parse_symlink_error(const struct answer *answer)
+{
+    /* Where it begins depends on whether the dialect wraps it in an error context. */
+    const uint8_t *mark =
+        answer->tail.length ? memmem(answer->tail.start, answer->tail.length, "SYML", 4) : NULL;
+    struct bytes data = answer->tail;
+    struct reparse_head head;
+
+    if (!mark || !skip(&data, mark + 4 - data.start) || !take(data, &head, sizeof(head)))
+        return NULL;
+    return head.unparsed_bytes ? NULL : parse_symlink(data);
+}
+
 /* Both kinds of record start with the distance to the next, and end with a name. */
 static bool take_record(struct bytes *data, size_t size, size_t next, size_t name_bytes,
                         char **name)
@@ -254,12 +297,14 @@ bool parse_directory_information(struct bytes data, record_visitor *visit, void 
         struct wire_record record = {0};
         g_autofree char *name = NULL;
 
-        /* A listing gives the id of a link, and a stat that of its target. */
         if (!take_record(&data, sizeof(file), le32toh(file.next), le32toh(file.name_bytes),
                          &name) ||
-            !convert(le64toh(file.written), le64toh(file.size),
-                     dos & DOS_REPARSE_POINT ? 0 : le64toh(file.id), dos, &record.attr))
+            !convert(le64toh(file.written), le64toh(file.size), le64toh(file.id), dos,
+                     &record.attr))
             return false;
+        attr_take_listed_dos(&record.attr, dos);
+        if (dos & DOS_REPARSE_POINT && is_symlink_tag(le32toh(file.reparse_tag)))
+            record.attr = symlink_attr(record.attr.mtime);
         if (name)
             visit(context, record, name);
         if (!file.next)

@@ -21,6 +21,7 @@ struct opened {
     struct file_facts facts;
     bool tells_id; /* or else facts.attr.id is 0, and a query may tell more */
     bool has_oplock;
+    uint32_t rights; /* 0 if they were not told */
 };
 
 struct referral {
@@ -28,6 +29,11 @@ struct referral {
     uint32_t lifetime;  /* seconds */
     GPtrArray *targets; /* the caller's; receives "\server\share\path", the best first */
 };
+
+static inline struct attr symlink_attr(int64_t mtime)
+{
+    return (struct attr){.mtime = mtime, .flags = ATTR_SYMLINK};
+}
 
 uint64_t smb2_time_from_ticks(int64_t ticks);
 /* A path as the server spells it, in UTF-16 with backslashes. NULL if it is not UTF-8. */
@@ -46,6 +52,10 @@ bool parse_file_information(struct bytes data, struct file_facts *facts);
 bool parse_space(struct bytes data, uint64_t *total_bytes, uint64_t *free_bytes);
 bool parse_copied_bytes(struct bytes data, uint32_t *bytes);
 bool parse_referral(struct bytes data, struct referral *referral);
+
+/* The target of a symlink, from its reparse data or from the error of opening it. NULL if not. */
+char *parse_symlink(struct bytes data);
+char *parse_symlink_error(const struct answer *answer);
 
 /* These two report each record under the server's name, unless that is not valid UTF-16. */
 typedef void record_visitor(void *context, struct wire_record record, const char *name);

@@ -19,6 +19,11 @@ continuation start_set_mtime, start_sync, start_mkdir, start_remove, start_renam
 /* Ends a call that has succeeded. If it asks for a flush, its directory gets one first. */
 continuation flush_directory;
 
+/* link.c */
+continuation start_readlink;
+/* For a stat that has stopped on a symlink. */
+continuation describe_symlink;
+
 /* copy.c */
 continuation start_copy;
 

@@ -1,6 +1,7 @@
 /* The operations that change nothing. */
 #include <malloc.h>
 
+#include "cifscache/path.h"
 #include "private.h"
 
 /* About 9,000 entries. A longer listing is fetched again, with its directory held open. */
@@ -22,11 +23,53 @@ static int report_attr(struct chain *chain)
     return end_with_status(chain);
 }
 
+static int stat_path(struct chain *chain, struct opening opening, continuation *then)
+{
+    chain_open(chain, opening);
+    chain_close(chain);
+    return chain_send(chain, then);
+}
+
+static int judge_denial(struct chain *chain)
+{
+    return chain->status == STATUS_ACCESS_DENIED ? -ENOENT : -EACCES;
+}
+
+static int try_missing_name(struct chain *chain)
+{
+    g_autofree char *parent = g_steal_pointer(&chain->state);
+    g_autofree char *name = g_uuid_string_random();
+
+    chain->state = path_join(parent, name);
+    if (chain->status ||
+        (chain->file->rights & (ACCESS_READ_DATA | ACCESS_WRITE_DATA)) != ACCESS_WRITE_DATA)
+        return -EACCES;
+    return stat_path(chain, (struct opening){.path = chain->state}, judge_denial);
+}
+
+/*
+ * In a directory that we may write but not list, Samba denies the names that are missing. If a name
+ * that must be missing is denied too, ours counts as free, and creating it will tell for sure.
+ */
+static int explain_denial(struct chain *chain)
+{
+    chain->state = path_parent(chain->call->path);
+    return stat_path(chain, (struct opening){.path = chain->state, .asks_rights = true},
+                     try_missing_name);
+}
+
+static int take_stat(struct chain *chain)
+{
+    if (chain->status == STATUS_ACCESS_DENIED && *chain->call->path)
+        return explain_denial(chain);
+    if (chain->status == STATUS_STOPPED_ON_SYMLINK)
+        return describe_symlink(chain);
+    return report_attr(chain);
+}
+
 int start_stat(struct chain *chain)
 {
-    chain_open(chain, (struct opening){.path = chain->call->path});
-    chain_close(chain);
-    return chain_send(chain, report_attr);
+    return stat_path(chain, (struct opening){.path = chain->call->path}, take_stat);
 }
 
 static int report_space(struct chain *chain)
@@ -52,7 +95,9 @@ int start_statfs(struct chain *chain)
 
 static void open_to_read(struct chain *chain)
 {
-    chain_open(chain, (struct opening){chain->call->path, ACCESS_READ_DATA, MUST_BE_FILE, 0, 0});
+    chain_open(chain, (struct opening){.path = chain->call->path,
+                                       .access = ACCESS_READ_DATA,
+                                       .options = MUST_BE_FILE});
 }
 
 int start_open(struct chain *chain)
@@ -87,15 +132,13 @@ static int take_data(struct chain *chain)
     return has_more ? start_read(chain) : 0;
 }
 
-int start_read(struct chain *chain)
+static int read_rest(struct chain *chain, bool is_needed)
 {
     const struct call *call = chain->call;
     uint32_t done = call->reply.value;
 
-    if (call->request.offset > INT64_MAX - call->request.length)
-        return -EFBIG;
     open_to_read(chain);
-    if (call->request.length)
+    if (is_needed)
         chain_add(chain, (struct step){.command = SMB2_READ,
                                        .offset = call->request.offset + done,
                                        .length = call->request.length - done,
@@ -105,6 +148,29 @@ int start_read(struct chain *chain)
     return chain_send(chain, take_data);
 }
 
+/* ksmbd signs a failed READ wrongly, which ends the connection. So none is sent that must fail. */
+static int take_opened(struct chain *chain)
+{
+    const struct wire_request *request = &chain->call->request;
+
+    if (chain->status)
+        return end_with_status(chain);
+    return read_rest(chain,
+                     request->offset + chain->call->reply.value < chain->file->facts.attr.size);
+}
+
+int start_read(struct chain *chain)
+{
+    const struct wire_request *request = &chain->call->request;
+
+    if (request->offset > INT64_MAX - request->length)
+        return -EFBIG;
+    if (chain->file->open || !chain->in_steps || !request->length)
+        return read_rest(chain, request->length);
+    open_to_read(chain);
+    return chain_send(chain, take_opened);
+}
+
 int start_close(struct chain *chain)
 {
     chain_close(chain);
@@ -112,7 +178,7 @@ int start_close(struct chain *chain)
 }
 
 struct listing {
-    const struct call *call;
+    struct chain *chain;
     size_t entries;
     int error;
 };
@@ -120,9 +186,14 @@ struct listing {
 static void add_entry(void *context, struct wire_record record, const char *name)
 {
     struct listing *listing = context;
+    struct call *call = listing->chain->call;
+    uint64_t own_id = listing->chain->file->facts.attr.id;
 
+    /* This entry and the handle are the same directory, so they show whether ids agree. */
+    if (g_str_equal(name, ".") && record.attr.id && own_id)
+        reply_note_trait(&call->reply, TRAIT_STABLE_IDS, record.attr.id == own_id);
     listing->entries++;
-    call_add_record(listing->call, WIRE_ENTRIES, record, name);
+    call_add_record(call, WIRE_ENTRIES, record, name);
 }
 
 static void take_entries(struct listing *listing, const struct step *step)
@@ -140,6 +211,7 @@ static int end_listing(struct chain *chain)
 {
     const struct listing *listing = chain->state;
 
+    chain->call->reply.attr = chain->file->facts.attr;
     if (listing->entries > SLOW_LISTING)
         chain->call->reply.trips = 0;
     if (listing->entries > LARGE_LISTING)
@@ -149,8 +221,9 @@ static int end_listing(struct chain *chain)
 
 static void add_query(struct chain *chain, uint32_t room)
 {
-    chain_open(chain,
-               (struct opening){chain->call->path, ACCESS_READ_DATA, MUST_BE_DIRECTORY, 0, 0});
+    chain_open(chain, (struct opening){.path = chain->call->path,
+                                       .access = ACCESS_READ_DATA,
+                                       .options = MUST_BE_DIRECTORY});
     chain_add(chain, (struct step){.command = SMB2_QUERY_DIRECTORY, .room = room});
 }
 
@@ -193,7 +266,7 @@ int start_list(struct chain *chain)
 {
     struct listing *listing = g_new0(struct listing, 1);
 
-    listing->call = chain->call;
+    listing->chain = chain;
     chain->state = listing;
     if (chain->in_steps || chain->call->request.flags & REMOTE_LONG)
         return list_in_parts(chain);

@@ -1,69 +1,116 @@
-/* The recursive watch: one CHANGE_NOTIFY after another, on a directory that stays open. */
+/*
+ * The recursive watch: one CHANGE_NOTIFY after another, on a directory that stays open.
+ *
+ * A server reports a changed attribute just as it reports an edit. So a second handle watches
+ * attributes alone, and what it reports does not cost the daemon its cached data.
+ */
 #include "private.h"
 
 /* Several thousand changes. The server keeps what happens between two requests up to this size. */
-#define WATCH_ROOM (UINT32_C(512) << 10)
+#define CONTENTS_ROOM (UINT32_C(512) << 10)
+#define ATTRIBUTES_ROOM (UINT32_C(64) << 10)
 
 struct watching {
-    bool reported; /* the daemon knows that it is armed, and has missed nothing since */
+    uint32_t filter;
     int error;
 };
 
-static void report_armed(struct chain *chain)
-{
-    struct watching *watching = chain->state;
+/* The daemon's request, under which both handles report. NULL while there is none. */
+static struct call *watch;
+static bool is_reported_armed;
+static struct chain *attribute_chain;
 
-    if (!watching->reported)
-        call_report(chain->call, WIRE_ARMED);
-    watching->reported = true;
+static bool is_for_contents(const struct chain *chain)
+{
+    return chain->call == watch;
 }
 
-static void add_change(void *call, struct wire_record record, const char *path)
+static void report_armed(struct chain *chain)
 {
-    call_add_record(call, WIRE_CHANGES, record, path);
+    if (!is_for_contents(chain) || is_reported_armed)
+        return;
+    call_report(watch, WIRE_ARMED);
+    is_reported_armed = true;
+}
+
+static void add_change(void *chain, struct wire_record record, const char *path)
+{
+    if (is_for_contents(chain))
+        call_add_record(watch, WIRE_CHANGES, record, path);
+    else if (record.action == ACTION_MODIFIED)
+        call_add_record(watch, WIRE_CHANGES, (struct wire_record){.action = ACTION_ATTRIBUTES},
+                        path);
+}
+
+static int report_end(struct chain *chain)
+{
+    return ((struct watching *)chain->state)->error;
 }
 
 static int end_watch(struct chain *chain)
 {
-    return ((struct watching *)chain->state)->error;
+    if (is_for_contents(chain))
+        watch = NULL;
+    if (chain == attribute_chain)
+        attribute_chain = NULL;
+    ((struct watching *)chain->state)->error = chain_error(chain);
+    chain_close(chain);
+    return chain_send(chain, report_end);
 }
 
 static int take_changes(struct chain *chain);
 
 static int ask_for_changes(struct chain *chain)
 {
-    struct watching *watching = chain->state;
+    uint32_t filter = ((struct watching *)chain->state)->filter;
 
-    if (chain->status && chain->status != STATUS_NOTIFY_ENUM_DIR) {
-        watching->error = chain_error(chain);
-        chain_close(chain);
-        return chain_send(chain, end_watch);
-    }
-    chain_add(chain, (struct step){.command = SMB2_CHANGE_NOTIFY, .room = WATCH_ROOM});
+    if (chain->status && chain->status != STATUS_NOTIFY_ENUM_DIR)
+        return end_watch(chain);
+    chain_add(chain,
+              (struct step){.command = SMB2_CHANGE_NOTIFY,
+                            .class = filter,
+                            .room = filter == WATCH_CONTENTS ? CONTENTS_ROOM : ATTRIBUTES_ROOM});
     return chain_send(chain, take_changes);
 }
 
 static int take_changes(struct chain *chain)
 {
     const struct step *step = chain_find(chain, SMB2_CHANGE_NOTIFY, 0);
+    bool is_wanted = watch && (is_for_contents(chain) || chain == attribute_chain);
 
-    if (chain->status && chain->status != STATUS_NOTIFY_ENUM_DIR)
-        return ask_for_changes(chain);
+    if (!is_wanted || (chain->status && chain->status != STATUS_NOTIFY_ENUM_DIR))
+        return end_watch(chain);
     report_armed(chain);
 
     /* An answer without changes is how some servers say that there were too many. */
-    bool complete = !chain->status && parse_changes(step->output, add_change, chain->call);
+    bool complete = !chain->status && parse_changes(step->output, add_change, chain);
     ipc_flush_records();
-    if (!complete)
-        call_report(chain->call, WIRE_ARMED);
+    if (!complete && is_reported_armed)
+        call_report(watch, WIRE_ARMED);
     return ask_for_changes(chain);
+}
+
+static int open_directory(struct chain *chain, uint32_t filter)
+{
+    chain->state = g_memdup2(&(struct watching){.filter = filter}, sizeof(struct watching));
+    chain->on_pending = report_armed;
+    chain_open(chain, (struct opening){.path = chain->call->path,
+                                       .access = ACCESS_READ_DATA,
+                                       .options = MUST_BE_DIRECTORY});
+    return chain_send(chain, ask_for_changes);
+}
+
+static int watch_attributes(struct chain *chain)
+{
+    attribute_chain = chain;
+    return open_directory(chain, WATCH_ATTRIBUTES);
 }
 
 int start_watch(struct chain *chain)
 {
-    chain->state = g_new0(struct watching, 1);
-    chain->on_pending = report_armed;
-    chain_open(chain,
-               (struct opening){chain->call->path, ACCESS_READ_DATA, MUST_BE_DIRECTORY, 0, 0});
-    return chain_send(chain, ask_for_changes);
+    watch = chain->call;
+    is_reported_armed = false;
+    if (!attribute_chain || !g_str_equal(attribute_chain->call->path, watch->path))
+        chain_begin(call_new_own(watch->path), NULL, watch_attributes);
+    return open_directory(chain, WATCH_CONTENTS);
 }

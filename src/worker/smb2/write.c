@@ -285,7 +285,9 @@ int start_write(struct chain *chain)
 
         return open_file(chain, needs_less ? ACCESS_WRITE_ATTRIBUTES : ACCESS_TO_WRITE);
     }
-    chain_open(chain, (struct opening){chain->call->path, ACCESS_TO_WRITE, MUST_BE_FILE, 0, 0});
+    chain_open(chain, (struct opening){.path = chain->call->path,
+                                       .access = ACCESS_TO_WRITE,
+                                       .options = MUST_BE_FILE});
     if (needs_query(chain))
         chain_identify(chain);
     return chain_send(chain, take_identity);

@@ -155,8 +155,12 @@ void select_tests(void)
 
 void start_pool(void)
 {
-    remote = remote_new(
-        settings, &(struct remote_events){note_state, note_watch, note_missed, note_change, NULL});
+    static struct profile profile;
+
+    profile = (struct profile){0};
+    remote =
+        remote_new(settings, &profile,
+                   &(struct remote_events){note_state, note_watch, note_missed, note_change, NULL});
     remote_lock(remote);
     int error = thread_start(remote);
     remote_unlock(remote);

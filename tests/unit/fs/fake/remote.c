@@ -47,7 +47,8 @@ bool remote_cancel(struct remote *remote, struct remote_request *request)
            g_queue_remove(&remote->jobs, request);
 }
 
-struct remote *remote_new(const struct config *config, const struct remote_events *events)
+struct remote *remote_new(const struct config *config, struct profile *profile G_GNUC_UNUSED,
+                          const struct remote_events *events)
 {
     struct remote *remote = g_new0(struct remote, 1);
 
@@ -106,7 +107,7 @@ bool remote_connection_survived(struct remote *remote G_GNUC_UNUSED, uint64_t co
 
 struct remote_link remote_link(struct remote *remote G_GNUC_UNUSED)
 {
-    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, false};
+    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, 0, false};
 }
 
 void remote_status(struct remote *remote, struct remote_status *status)

@@ -309,7 +309,10 @@ int request_carry_out(struct remote_request *request, uint64_t connection)
     case REMOTE_SET_MTIME:
         return stat_or_touch(request);
     case REMOTE_LIST:
+        stat_or_touch(request);
         return server_list(request->path, &request->listing);
+    case REMOTE_READLINK:
+        return -EINVAL;
     case REMOTE_STATFS:
         request->total_bytes = request->free_bytes = SHARE_BYTES;
         return 0;

@@ -1,0 +1,84 @@
+/*
+ * A listing is a hint. NTFS lists the old size and mtime of a file that is being written, and a
+ * share may leave out what we cannot read, or its snapshots. A stat settles either in one round
+ * trip; the caller decides when that is worth its time.
+ */
+#include <string.h>
+
+#include "private.h"
+
+/* A hit must not wait behind a stalled link, so after this long the listing has to do. */
+#define PATIENCE SECOND
+#define PATIENCE_TRIPS 4
+
+/* ZFS, NetApp, Isilon, Btrfs, Synology, QNAP, Ceph, Dell and Windows each have such a name. */
+bool name_is_of_snapshots(const char *name)
+{
+    return *name && strchr(".~#@", *name) &&
+           (strcasestr(name, "snap") || !g_ascii_strcasecmp(name, ".zfs") ||
+            !g_ascii_strcasecmp(name, ".ckpt") || g_str_has_prefix(name, "@GMT-"));
+}
+
+static bool is_confirmed(const struct fs *fs, const struct fs_call *call, const struct node *node)
+{
+    const struct coherence_node *trust = trust_of(node);
+
+    return trust->confirmed_at >= call->began ||
+           (trust->confirmed_at > MAX(trust->doubted_at, fs->coherence->distrust_before) &&
+            clock_now() < trust->confirmed_at + actimeo(fs, !node->ino));
+}
+
+bool absence_is_confirmed(const struct fs *fs, const struct fs_call *call, const struct node *node)
+{
+    return trust_of(node)->confirmed_at > trust_of(node)->altered_at &&
+           is_confirmed(fs, call, node);
+}
+
+bool node_is_unconfirmed(const struct fs *fs, const struct fs_call *call, const struct node *node)
+{
+    if (fs->state != REMOTE_ONLINE || node->gone || node->directory || node->link || node->hidden ||
+        node_is_ours(node) || is_confirmed(fs, call, node))
+        return false;
+    if (node->ino)
+        return !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS) ||
+               node->attr.flags & ATTR_SPECIAL;
+    return !node->parent->directory->unborn &&
+           (profile_lacks(&fs->profile, TRAIT_COMPLETE_LISTINGS) ||
+            name_is_of_snapshots(node->name));
+}
+
+bool node_is_suspect(const struct fs *fs, const struct node *node)
+{
+    if (!node->ino)
+        return name_is_of_snapshots(node->name);
+    return node->attr.flags & ATTR_SPECIAL ||
+           (!node->attr.size && profile_lacks(&fs->profile, TRAIT_CURRENT_LISTINGS));
+}
+
+int node_confirm(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    g_autoptr(Node) held = node_ref(node);
+    usec_t patience = PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote).round_trip;
+    bool is_hit = node->ino && !node_is_suspect(fs, node);
+    int error = inquire_until(fs, call, held, REMOTE_STAT, is_hit ? clock_now() + patience : NEVER);
+
+    if (error == -ETIME) {
+        node_take_as_confirmed(node, clock_now());
+        return 0;
+    }
+    /* Whatever keeps a missing name from being asked about, the listing has answered for it. */
+    if (may_serve_offline(fs, error) || (!node->ino && !is_unanswered(error)))
+        return 0;
+    error = core_wait_out_outage(fs, call, error);
+    return error || !node->ino ? error : node_verify(fs, call, node);
+}
+
+void node_confirm_soon(struct fs *fs, struct node *node)
+{
+    stat_start(fs, node, PRIORITY_STREAM);
+}
+
+void node_take_as_confirmed(struct node *node, usec_t asked_at)
+{
+    trust_of(node)->confirmed_at = MAX(trust_of(node)->confirmed_at, asked_at);
+}

@@ -1,0 +1,57 @@
+/* Reads with cache=none, each of which asks the server. */
+#include "private.h"
+
+#define ATTEMPTS_MAX 8
+
+/* -EAGAIN if the path may have led to another file. */
+static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
+                     size_t length, struct fs_data *data)
+{
+    g_autofree char *path = server_path(fs, node);
+    g_autoptr(Request) request = remote_request_new(REMOTE_READ, path);
+    usec_t asked_at = clock_now();
+
+    request->key = node->ino;
+    request->offset = offset;
+    request->length = length;
+
+    int error = core_send_request(fs, call, &request);
+    version_note_handle(node);
+    if (is_unanswered(error))
+        return error;
+    if (node_moved_since(fs, node, asked_at) || is_missing(error) || error == -EISDIR ||
+        (!error && !attr_same_file(&node->attr, &request->attr))) {
+        version_note_mismatch(fs, node);
+        return -EAGAIN;
+    }
+    if (error)
+        return error;
+
+    uint64_t size = node->attr.size;
+    if (request->data->length != MIN(length, size - MIN(size, offset)))
+        version_note_mismatch(fs, node);
+    fs->counters.miss_bytes += request->data->length;
+    *data = (struct fs_data){request->data->bytes, request->data->length, request->data};
+    request->data = NULL;
+    return 0;
+}
+
+int read_uncached(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
+                  size_t length, struct fs_data *data)
+{
+    for (unsigned attempt = 0; attempt < ATTEMPTS_MAX;) {
+        int error = node_verify(fs, call, node);
+
+        if (!error)
+            error = node_await_rest(fs, call, node);
+        if (!error)
+            error = read_once(fs, call, node, offset, length, data);
+        if (error == -EAGAIN) {
+            attempt++;
+            call->began = clock_now();
+        } else if (!error || (error = core_wait_out_outage(fs, call, error))) {
+            return error;
+        }
+    }
+    return -ESTALE;
+}

@@ -1,0 +1,52 @@
+"""A server that rounds times makes no conflict of our own changes, and hides none of theirs."""
+
+import os
+
+import pytest
+from writing import assert_everywhere, both_modes, conflict_copies, uploaded
+
+from rig import KB, random_bytes
+
+pytestmark = pytest.mark.parametrize("step", [10_000_000, 2_000_000_000], ids=["10ms", "2s"])
+
+ODD_NS = 1_234_567_891_123_456_700
+
+
+@both_modes
+@pytest.mark.parametrize("cached", [True, False], ids=["cached", "evicted"])
+def test_saving_twice_and_removing_is_no_conflict(relay, mount, step, mode, cached):
+    relay.round_times(step, late=True)
+    mnt = mount(mode, "nowatch", "actimeo=600")
+    for version in range(2):
+        data = random_bytes(5 * KB, version)
+        (mnt / "file").write_bytes(data)
+        assert (uploaded(mnt) / "file").read_bytes() == data
+        if not cached:
+            mnt.ctl("evict", mnt)
+    (mnt / "file").unlink()
+    assert_everywhere(mnt, {})
+
+
+@both_modes
+def test_a_time_that_we_set_costs_no_download(relay, mount, step, mode):
+    relay.round_times(step, late=True)
+    mnt = mount(mode)
+    data = random_bytes(50 * KB)
+    (mnt / "file").write_bytes(data)
+    os.utime(mnt / "file", ns=(ODD_NS, ODD_NS))
+    uploaded(mnt)
+    relay.clear()
+    assert_everywhere(mnt.remount(), {"file": data})
+    assert relay.counts().read_bytes == 0
+
+
+def test_their_edit_one_step_later_is_a_conflict(share, relay, mount, step):
+    relay.round_times(step, late=True)
+    mnt = mount("writeback", "nowatch", "actimeo=600")
+    (mnt / "file").write_bytes(b"first!")
+    later = (uploaded(mnt) / "file").stat().st_mtime_ns + step
+    share.write("file", b"theirs")
+    os.utime(share / "file", ns=(later, later))
+    (mnt / "file").write_bytes(b"second")
+    mnt.ctl("sync", mnt, check=False)
+    assert ((share / "file").read_bytes(), conflict_copies(share)) == (b"theirs", [b"second"])

@@ -1,0 +1,1 @@
+test('profile', executable('test-profile', 'test_profile.c', dependencies: [base, cmocka]))
