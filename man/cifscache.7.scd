@@ -69,8 +69,8 @@ into a directory. That leaves this open:
 
 # LINKS AND TIERED FILES
 
-A symlink of Windows is a symlink. One to a drive or to another share leads
-nowhere. A junction is a directory, and a deduplicated file is a file.
+A symlink of Windows is a symlink. One to a drive, to another share or to a place
+outside the mounted folder leads nowhere, unless it is relative. A junction is a directory, and a deduplicated file is a file.
 
 A file that is marked offline is recalled only when a program reads it, or by
 *warm* and *pin*. Prefetch passes over it.
@@ -246,7 +246,8 @@ nothing was, a name that differs from another in case alone gives *EHOSTDOWN*.
 Pins and *nocache* always ignore case.
 
 File ids are dropped once the server is caught changing them, and stay so until
-the cache is removed. A file is then known by its name, size and mtime.
+the cache is removed. A file is then known by its name, size and mtime. A tree that
+is unpacked again with all its old sizes and times can look like such a change.
 
 All spellings of a name lead to one inode. Inode numbers stay the same across
 renames and remounts, for as long as the index holds the entry and the file is

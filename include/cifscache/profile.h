@@ -72,6 +72,8 @@ void profile_note_time(struct profile *profile, int64_t mtime);
 
 /* The precision of its mtimes in ticks, or 0 while that is unknown. */
 int64_t profile_time_step(const struct profile *profile);
+/* Whether it is known to round them as FAT does. */
+bool profile_is_coarse(const struct profile *profile);
 
 /*
  * Whether `found` is the version `known`. Some servers first report an mtime as it was set, and

@@ -106,6 +106,11 @@ int64_t profile_time_step(const struct profile *profile)
     return finest == 1 || profile->times_seen >= TIMES_FOR_A_STEP ? finest : 0;
 }
 
+bool profile_is_coarse(const struct profile *profile)
+{
+    return profile_time_step(profile) >= ROUNDING_MIN;
+}
+
 bool profile_match_version(struct profile *profile, const struct attr *known,
                            const struct attr *found)
 {

@@ -104,8 +104,11 @@ static int take_link(struct job *job, const struct buffer *data)
 {
     g_autofree char *target = g_strndup((const char *)data->bytes, data->length);
     g_autofree char *path = pool_path(job->pool, job->server_path);
+    const char *folder = job->pool->remote->folder;
+    g_autofree char *top =
+        pool_path(job->pool, pool_is_home(job->pool) && folder ? folder : job->pool->route.link);
 
-    job->request.link = link_from_server(job->pool->remote->config->mapping, target, path);
+    job->request.link = link_from_server(job->pool->remote->config->mapping, target, path, top);
     return job->request.link ? 0 : -EIO;
 }
 

@@ -215,6 +215,10 @@ class Contest:
         if isinstance(client, SmbClient) and self.act == "patch":
             self.act = "rewrite"
         size = self.random.choice([self.size(), max(len(self.met), WRITE_MIN)])
+        # Where times are coarse, an edit of the same size can keep the version.
+        if os.environ.get("CIFSCACHE_HABITS") == "nas" and self.act in SAME_FILE:
+            size = max(size, len(self.met) + 1)
+            self.act = "append" if self.act == "patch" else self.act
         self.theirs = unlike(self.versions, self.random, size)
         if self.moved:
             client.rename(self.path, self.moved)

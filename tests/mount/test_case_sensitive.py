@@ -20,6 +20,7 @@ def test_another_spelling_is_another_file(share, mount, mode, listed):
         assert snapshot(mnt) == {"makefile": b"theirs"}
     (mnt / "Makefile").write_bytes(b"ours")
     assert_everywhere(mnt, {"makefile": b"theirs", "Makefile": b"ours"})
+    assert not (mnt / "MAKEFILE").exists()
     assert mnt.status()["profile"]["case_sensitive"] is True
 
 
@@ -71,3 +72,27 @@ def test_spellings_are_one_file_with_nocase_or_on_a_default_share(share, mount, 
     (mnt / "MAKEFILE").unlink()
     assert snapshot(uploaded(mnt)) == {}
     assert mnt.status()["profile"]["case_sensitive"] is False
+
+
+@sensitive
+def test_what_an_earlier_mount_learned_of_case_is_checked(share, mount):
+    share.write("dir/File", b"")
+    mnt = mount("writeback", "nocase")
+    assert os.listdir(mnt / "dir") == ["File"]
+    mnt.unmount()
+    mnt.options = [each for each in mnt.options if each != "nocase"]
+    mnt.start()
+    (mnt / "dir/makefile").write_bytes(b"a")
+    (mnt / "dir/Makefile").write_bytes(b"b")
+    assert snapshot(uploaded(mnt) / "dir") == {"File": b"", "makefile": b"a", "Makefile": b"b"}
+
+
+@pytest.mark.parametrize("option", ["", "noserverino"])
+def test_two_spellings_in_one_folder_split_no_file_in_another(share, mount, option):
+    for name in ("linux/xt_MARK.h", "linux/xt_mark.h", "docs/README"):
+        share.write(name, name.encode())
+    mnt = mount(option)
+    assert len(os.listdir(mnt / "linux")) == 2
+    inode = (mnt / "docs/readme").stat().st_ino
+    assert os.listdir(mnt / "docs") == ["README"]
+    assert (mnt / "docs/README").stat().st_ino == (mnt / "docs/readme").stat().st_ino == inode

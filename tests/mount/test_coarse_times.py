@@ -50,3 +50,14 @@ def test_their_edit_one_step_later_is_a_conflict(share, relay, mount, step):
     (mnt / "file").write_bytes(b"second")
     mnt.ctl("sync", mnt, check=False)
     assert ((share / "file").read_bytes(), conflict_copies(share)) == (b"theirs", [b"second"])
+
+
+def test_their_round_time_on_a_fine_disk_is_an_edit(share, mount, step):
+    share.write("file", b"first!")
+    os.utime(share / "file", ns=(ODD_NS, ODD_NS))
+    mnt = mount()
+    assert (mnt / "file").read_bytes() == b"first!"
+    mnt.unmount()
+    (share / "file").write_bytes(b"second")
+    os.utime(share / "file", ns=(ODD_NS - ODD_NS % step,) * 2)
+    assert (mnt.start() / "file").read_bytes() == b"second"

@@ -81,7 +81,7 @@ def test_reading_is_tried_again(share, relay, mount, command, status):
 )
 def test_a_change_is_tried_again(share, relay, mount, mode, operation, command, status):
     prepare(share)
-    mnt = mount(mode, *QUIET, LONG)
+    mnt = mount(mode, *QUIET, LONG, *["backend=smb2"] * (command == "FLUSH"))
     look_around(mnt)
     relay.fail_with(status, command)
     perform(mnt, operation)

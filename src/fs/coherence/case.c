@@ -26,8 +26,9 @@ static bool is_same_file(const struct fs *fs, const struct fs_call *call, const 
     if (alike->attr.id && found->id)
         return attr_same_file(&alike->attr, found);
     /* Two files from one archive can have one size and mtime, but a listing would show both. */
-    return listing_serves(fs, call, alike->parent) &&
-           (node_is_ours(alike) || attr_same_version(&alike->attr, found));
+    return listing_is_newer_than(alike->parent, call->began) ||
+           (listing_serves(fs, call, alike->parent) &&
+            (node_is_ours(alike) || attr_same_version(&alike->attr, found)));
 }
 
 /* -EAGAIN if the tree has changed meanwhile. */
@@ -42,16 +43,29 @@ static int compare_spellings(struct fs *fs, struct fs_call *call, struct node *a
 
     int outcome = core_query_path(fs, call, REMOTE_STAT, 0, path, &found);
     int error = trust_of(alike)->inquiry ? inquire(fs, call, alike, REMOTE_STAT) : 0;
+    /* The answer about a node of ours is void, so it has to be asked for apart. */
+    bool is_ours = node_is_ours(alike) && !alike->gone;
+    if (is_ours && !outcome && !is_unanswered(error)) {
+        g_autofree char *own_path = server_path(fs, alike);
+
+        error = core_query_path(fs, call, REMOTE_STAT, 0, own_path, NULL);
+    }
     if ((outcome && !is_missing(outcome)) || is_unanswered(error))
         return outcome && !is_missing(outcome) ? outcome : error;
     if (absence->gone || node_moved_since(fs, alike, asked_at) ||
         node_find_alike(absence->parent, absence->name) != alike)
         return -EAGAIN;
 
-    bool alike_is_there = node_is_ours(alike) || trust_of(alike)->confirmed_at >= asked_at;
-    if (!outcome && is_same_file(fs, call, alike, &found)) {
+    bool alike_is_there = is_ours ? !error : trust_of(alike)->confirmed_at >= asked_at;
+    if (!outcome && !(is_ours && error) && is_same_file(fs, call, alike, &found)) {
         learn(fs, absence->parent, false);
         return 0;
+    }
+    /* Without ids, a file that is growing looks like two. Only a new listing tells. */
+    if (!outcome && alike_is_there && !(alike->attr.id && found.id) &&
+        listing_serves(fs, call, alike->parent)) {
+        listing_void(fs, alike->parent);
+        return -EAGAIN;
     }
     if (alike_is_there && (outcome || (alike->attr.id && found.id)))
         learn(fs, absence->parent, true);
@@ -62,7 +76,7 @@ static int compare_spellings(struct fs *fs, struct fs_call *call, struct node *a
     return 0;
 }
 
-/* The absent node for another spelling of an entry that the server has, or NULL. */
+/* The node for another spelling of an entry that the server has, or NULL. It is mostly absent. */
 static struct node *find_witness(struct fs *fs, struct node *directory)
 {
     unsigned looked_at = 0;
@@ -74,11 +88,12 @@ static struct node *find_witness(struct fs *fs, struct node *directory)
             break;
         if (!swapped || node_is_ours(child) || child->hidden)
             continue;
-        if (node_find_alike(directory, swapped) != child) {
-            learn(fs, directory, true);
-            break;
-        }
-        return node_absence(fs, directory, swapped);
+
+        struct node *other = node_find_alike(directory, swapped);
+        if (other == child)
+            return node_absence(fs, directory, swapped);
+        if (!node_is_ours(other))
+            return other;
     }
     return NULL;
 }
@@ -88,14 +103,23 @@ static bool is_known(const struct fs *fs)
     return profile_get(&fs->profile, TRAIT_CASE_SENSITIVE) != NOT_KNOWN;
 }
 
-static void probe(struct fs *fs, struct fs_call *call, struct node *directory)
+/* Asks in the directory, or in the nearest one above it that can show it. False if none has. */
+static bool probe(struct fs *fs, struct fs_call *call, struct node *directory)
 {
     g_autoptr(Node) witness = NULL;
+    g_autoptr(Node) place = NULL;
 
-    for (; directory && !witness && !is_known(fs); directory = directory->parent)
-        witness = node_ref(find_witness(fs, directory));
-    if (witness && !node_is_ours(witness) && !node_moved_since(fs, witness, NEVER))
-        compare_spellings(fs, call, witness);
+    for (struct node *above = directory; above && !witness; above = above->parent)
+        witness = node_ref(find_witness(fs, above));
+    if (!witness || node_is_ours(witness) || node_moved_since(fs, witness, NEVER))
+        return false;
+    place = node_ref(witness->parent);
+    if (witness->ino)
+        learn(fs, place, true);
+    else if (!place->directory->folds_case && compare_spellings(fs, call, witness))
+        return false;
+    directory_set_folds_case(directory, place->directory->folds_case);
+    return true;
 }
 
 static void run_probe(void *argument)
@@ -104,7 +128,7 @@ static void run_probe(void *argument)
     OWN_CALL(call);
 
     LOCKED(task->fs);
-    if (!task->directory->gone)
+    if (!task->directory->gone && !is_known(task->fs))
         probe(task->fs, &call, task->directory);
     node_unref(task->directory);
 }
@@ -134,9 +158,9 @@ int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence)
 
     /* The server does not have these names yet as the tree has them. */
     if (alike->misplaced || node_is_ours(absence)) {
-        if (fs->state == REMOTE_ONLINE)
-            probe(fs, call, parent);
-        return go_by_profile(fs, parent);
+        bool has_answer = fs->state == REMOTE_ONLINE && probe(fs, call, parent);
+
+        return has_answer ? 0 : go_by_profile(fs, parent);
     }
 
     /* A listing may show a file of exactly this name. */

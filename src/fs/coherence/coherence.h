@@ -78,7 +78,7 @@ bool node_is_suspect(const struct fs *fs, const struct node *node);
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node);
 void node_confirm_soon(struct fs *fs, struct node *node);
 
-/* A handle has shown the node's version, or a walk has made do with the listing. */
+/* A handle has shown the node's version. */
 void node_take_as_confirmed(struct node *node, usec_t asked_at);
 
 /* ids.c */
@@ -115,6 +115,10 @@ void merge_displacement(struct fs *fs, struct node *node);
 void void_absences(struct fs *fs, struct node *parent, const char *name);
 
 /* version.c: the ways in which this mount itself changes what is known of a version. */
+
+/* Whether `found` is `known`, a version of this node, though the server may have rounded it. */
+bool version_matches(struct fs *fs, const struct node *node, const struct attr *known,
+                     const struct attr *found);
 
 /* Forgets the data of a file, here and in the kernel. */
 void node_drop_data(struct fs *fs, struct node *node);

@@ -27,7 +27,7 @@ bool is_twin(struct fs *fs, const struct node *node, const struct attr *found)
 
     renumbered.id = found->id;
     return node->attr.id && found->id && node->attr.id != found->id &&
-           profile_match_version(&fs->profile, &renumbered, found);
+           version_matches(fs, node, &renumbered, found);
 }
 
 void ids_note_root(struct fs *fs, const struct attr *found)
@@ -57,6 +57,17 @@ void ids_weigh_listing(struct fs *fs, struct node *node, const struct remote_req
             continue;
         twins += is_twin(fs, child, &entry->attr);
         kept += child->attr.id && child->attr.id == entry->attr.id;
+    }
+    /* An archive restores the times of directories too, so these may be other files after all. */
+    for (unsigned i = 0; twins > kept && !is_new_root && i < listing->listing->len; i++) {
+        const struct remote_entry *entry = &g_array_index(listing->listing, struct remote_entry, i);
+        struct node *child = node_find(node, entry->name);
+
+        if (child && !child->directory && !node_is_ours(child) &&
+            is_twin(fs, child, &entry->attr)) {
+            node_drop_data(fs, child);
+            node_save(fs, child);
+        }
     }
     if (twins > kept)
         drop_ids(fs);

@@ -75,7 +75,7 @@ static bool is_replacement(struct fs *fs, const struct node *node, const struct 
         return !attr_is_directory(attr);
     if (!attr_same_file(&node->attr, attr))
         return true;
-    if (profile_match_version(&fs->profile, &node->attr, attr))
+    if (version_matches(fs, node, &node->attr, attr))
         return false;
     /* Servers reuse ids, and no local disk lets a running program be edited. Nor can the kernel
      * be taken off a backing file. */
@@ -92,8 +92,8 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
         node_unmark(node, MARK_RACY);
     trust_of(node)->awaits_reason = false;
 
-    bool stale_data = !node->directory && (node->marks & MARK_RACY ||
-                                           !profile_match_version(&fs->profile, &node->attr, attr));
+    bool stale_data = !node->directory &&
+                      (node->marks & MARK_RACY || !version_matches(fs, node, &node->attr, attr));
 
     if (same_version && !stale_data && node->attr.flags == attr->flags && node->attr.id == attr->id)
         return;
@@ -113,17 +113,16 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
     node_save(fs, node);
 }
 
-struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *answer,
-                        usec_t asked_at)
+struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
 {
     struct node *parent = node->parent;
-    struct attr trusted = *answer;
-    const struct attr *attr = &trusted;
+    struct attr trusted = *attr;
 
     if (is_overtaken(node, asked_at))
         return node;
     if (!parent)
-        ids_note_root(fs, answer);
+        ids_note_root(fs, attr);
+    attr = &trusted;
     if (profile_lacks(&fs->profile, TRAIT_STABLE_IDS))
         trusted.id = 0;
     if (node->ino && (!parent || !is_replacement(fs, node, attr))) {
@@ -167,10 +166,13 @@ static void weigh_listing_against(struct fs *fs, struct node *node, const struct
 
 void merge_stat(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
 {
-    bool differs = node->ino && !attr_same_version(&node->attr, attr);
-
+    /* A listing that was on its way at the same time has brought the name. */
+    if (!node->ino && !is_overtaken(node, asked_at))
+        node = node_find(node->parent, node->name) ?: node;
     if (is_overtaken(node, asked_at))
         return;
+
+    bool differs = node->ino && !attr_same_version(&node->attr, attr);
     if (node->parent && !trust_of(node)->id_is_examined && is_twin(fs, node, attr)) {
         trust_of(node)->disputed_id = attr->id;
         trust_of(node)->verified_at = 0;
@@ -231,7 +233,7 @@ void merge_denial(struct fs *fs, struct node *node)
 static bool entry_counts(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
 {
     struct coherence_node *trust = trust_of(node);
-    bool same_version = profile_match_version(&fs->profile, &node->attr, attr);
+    bool same_version = version_matches(fs, node, &node->attr, attr);
 
     /* A handle of ours freezes the mtime, so only a stat with all of them closed tells. */
     if (same_version && trust->handle_until > asked_at)
@@ -283,13 +285,23 @@ static void merge_missing_entry(struct fs *fs, struct node *node)
     stat_start(fs, node, PRIORITY_STREAM);
 }
 
+/* Whether a stat has found this entry under a program's spelling. */
+static bool is_guess_at(const struct node *node, const struct remote_entry *entry)
+{
+    if (!(node->marks & MARK_NAME_GUESS) || !name_equal_folded(node->name, entry->name))
+        return false;
+    return node->attr.id && entry->attr.id ? attr_same_file(&node->attr, &entry->attr)
+                                           : attr_same_version(&node->attr, &entry->attr);
+}
+
 static void merge_new_entry(struct fs *fs, struct node *parent, const struct remote_entry *entry,
                             usec_t asked_at)
 {
     for (struct node *node = node_first_alike(parent, entry->name); node; node = node->next_alike) {
         if (node->ino && trust_of(node)->listed)
             profile_learn(&fs->profile, TRAIT_CASE_SENSITIVE, true);
-        if (!node->ino || trust_of(node)->listed || !node_likely_has_name(fs, node, entry->name))
+        if (!node->ino || trust_of(node)->listed ||
+            !(node_likely_has_name(fs, node, entry->name) || is_guess_at(node, entry)))
             continue;
         /* A name of ours that the server does not have yet may be another file's. */
         if (node->misplaced && node_find(parent, entry->name) != node &&

@@ -123,7 +123,7 @@ static void withdraw(struct fs *fs, struct node *node)
         directory_set_folds_case(node, fs->config->nocase);
     if (!node_is_ours(node) || !node_is_live(node))
         kernel_withdraw(fs, node);
-    if (kernel_has_listing(node))
+    if (node->directory && kernel_has_listing(node))
         listing_grant_to_kernel(fs, node);
 }
 

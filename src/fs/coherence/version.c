@@ -5,6 +5,15 @@
 /* Kernels stamp files by a clock that moves this seldom. */
 #define CLOCK_TICK (TICKS_PER_SECOND / 50)
 
+/* Another client's mtime can look rounded by chance, so only one of ours reveals a coarse disk. */
+bool version_matches(struct fs *fs, const struct node *node, const struct attr *known,
+                     const struct attr *found)
+{
+    if (node->marks & MARK_OWN_TIME || profile_is_coarse(&fs->profile))
+        return profile_match_version(&fs->profile, known, found);
+    return attr_same_version(known, found);
+}
+
 void node_drop_data(struct fs *fs, struct node *node)
 {
     node_drop_content(fs, node);
@@ -15,13 +24,15 @@ void version_set(struct node *node, const struct attr *attr)
 {
     if (attr->size < node->attr.size)
         kernel_note_shrink(node);
+    if (attr->mtime != node->attr.mtime)
+        node_unmark(node, MARK_OWN_TIME);
     node_set_attr(node, attr);
 }
 
 void version_adopt(struct fs *fs, struct node *node, const struct attr *attr)
 {
     /* In flux, the cached data includes edits that the attributes do not. */
-    if (trust_of(node)->in_flux || !profile_match_version(&fs->profile, &node->attr, attr))
+    if (trust_of(node)->in_flux || !version_matches(fs, node, &node->attr, attr))
         node_drop_data(fs, node);
     version_set(node, attr);
     trust_of(node)->in_flux = false;
@@ -88,6 +99,7 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
         node_drop_data(fs, node);
     version_set(node, attr);
     node_unmark(node, MARK_RACY);
+    node_mark(node, MARK_OWN_TIME);
     trust_of(node)->in_flux = false;
     trust_of(node)->firsthand = true;
     /* A handle follows its file, so the answer does not end a doubt about the name. */

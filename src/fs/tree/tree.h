@@ -67,6 +67,7 @@ enum node_mark {
     MARK_PINNED = 1 << 3,     /* its content is pinned in the cache */
     MARK_UNLISTED = 1 << 4,   /* it can be opened, though listings leave it out */
     MARK_AT_REST = 1 << 5,    /* a directory whose version has not moved since its last listing */
+    MARK_OWN_TIME = 1 << 6,   /* its mtime is from our own write, and the disk may yet round it */
     /* The root has two more bits for each of the traits that are remembered, from here up. */
     MARK_FIRST_TRAIT = 1 << 16,
 };

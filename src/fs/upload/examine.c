@@ -151,7 +151,7 @@ static bool is_expected_version(const struct run *run)
 
     return run->job->policy->merges && version_is_in_flux(run->node)
                ? known->size == run->found.size
-               : profile_match_version(&run->fs->profile, known, &run->found);
+               : version_matches(run->fs, run->node, known, &run->found);
 }
 
 static int proceed_if_unchanged(struct run *run)

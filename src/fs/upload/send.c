@@ -271,7 +271,7 @@ int step_identify(struct run *run)
     /* The change by name is made, and what it found was our own mtime, rounded down since. */
     if (error == -REMOTE_ECHANGED && !had_no_effect(request) &&
         request->intent.steps & INTENT_BY_NAME &&
-        profile_match_version(&run->fs->profile, &run->expected, &run->found)) {
+        version_matches(run->fs, run->node, &run->expected, &run->found)) {
         note_success(run, request);
         return UPLOAD_WRITE;
     }

@@ -77,7 +77,7 @@ int conflict_check(struct fs *fs, struct fs_call *call, struct node *node, const
     }
     if (ids_explain_mismatch(fs, call, node, path, found))
         judged.id = 0;
-    *unchanged = profile_match_version(&fs->profile, base, &judged);
+    *unchanged = version_matches(fs, node, base, &judged);
     if (*unchanged || !attr_same_file(base, &judged) || !attr_same_version(base, &node->attr))
         return 0;
     return upload_matches_cache(&job, &judged, unchanged);

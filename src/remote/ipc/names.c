@@ -78,7 +78,20 @@ char *path_from_server(enum name_mapping mapping, const char *path)
     return g_strjoinv("/", names);
 }
 
-char *link_from_server(enum name_mapping mapping, const char *target, const char *link_path)
+/* The names that follow those of `folder`, or NULL if they lead elsewhere. */
+static char **skip_folder(char **names, const char *folder)
+{
+    g_auto(GStrv) parts = g_strsplit(folder, "/", -1);
+
+    for (char **part = parts; *part; part++, names++) {
+        if (!*names || !name_equal_folded(*names, *part))
+            return NULL;
+    }
+    return *names && !**names && names[1] ? NULL : names;
+}
+
+char *link_from_server(enum name_mapping mapping, const char *target, const char *link_path,
+                       const char *top)
 {
     if (!*target || !g_utf8_validate(target, -1, NULL))
         return NULL;
@@ -87,10 +100,19 @@ char *link_from_server(enum name_mapping mapping, const char *target, const char
     GString *local = g_string_new(NULL);
     /* From the root of the share, unless it names a drive or a server, as "\??\C:\x" does. */
     bool is_rooted = !*names[0] && !g_str_equal(names[1], "??");
+    char **rest = is_rooted ? skip_folder(names + 1, top) : names;
 
-    for (const char *slash = link_path; is_rooted && (slash = strchr(slash, '/')); slash++)
-        g_string_append(local, "../");
-    for (char **name = names + is_rooted; *name; name++) {
+    /* What lies outside the mount must not turn into a local path. */
+    if (!rest) {
+        g_string_append(local, "/?"
+                               "?");
+        rest = names;
+    } else if (is_rooted) {
+        for (const char *slash = link_path + strlen(top) + !!*top; (slash = strchr(slash, '/'));
+             slash++)
+            g_string_append(local, "../");
+    }
+    for (char **name = rest; *name; name++) {
         g_autofree char *mapped = name_from_server(mapping, *name);
 
         g_string_append_printf(local, "%s%s", mapped ? mapped : *name, name[1] ? "/" : "");

@@ -15,5 +15,9 @@ char *name_from_server(enum name_mapping mapping, const char *name);
 /* Takes a path with backslashes, as the watch reports it. NULL if a component is no name. */
 char *path_from_server(enum name_mapping mapping, const char *path);
 
-/* The target of the symlink at `link_path` within its share, as a local one. NULL if it is none. */
-char *link_from_server(enum name_mapping mapping, const char *target, const char *link_path);
+/*
+ * The target of the symlink at `link_path` within its share, as a local one. NULL if it is none.
+ * The mount shows the share from the folder `top` down.
+ */
+char *link_from_server(enum name_mapping mapping, const char *target, const char *link_path,
+                       const char *top);

@@ -14,6 +14,8 @@ void load_interfaces(void);
 uint32_t cli_unlink(void *connection, const char *path, uint32_t attributes);
 uint32_t cli_rename(void *connection, const char *path, const char *to, bool replace);
 uint32_t cli_list(void *connection, const char *mask, uint32_t attributes, void *each, void *state);
+uint32_t smb2cli_query_directory_recv(void *request, void *memory, uint8_t **data,
+                                      uint32_t *length);
 uint32_t cli_resolve_path(void *memory, const char *mount, void *credentials, void *connection,
                           const char *path, void **target, char **target_path);
 uint32_t cli_setpathinfo_ext(void *connection, const char *path, struct timespec created,
@@ -25,6 +27,7 @@ struct overrides overrides;
 static bool renaming;
 static bool replacing;
 static bool listing_skipped;
+static uint32_t listing_status;
 static bool following_link;
 static void *link_connection;
 static char *link_path;
@@ -84,7 +87,23 @@ SMBCFILE *overrides_open_unlisted(const char *url)
 /* The watch and statfs need an open directory, and opening one fetches all its entries. */
 uint32_t cli_list(void *connection, const char *mask, uint32_t attributes, void *each, void *state)
 {
-    return listing_skipped ? 0 : ORIGINAL(cli_list)(connection, mask, attributes, each, state);
+    listing_status = 0;
+
+    uint32_t status =
+        listing_skipped ? 0 : ORIGINAL(cli_list)(connection, mask, attributes, each, state);
+    if (listing_status && status_is_transient(listing_status))
+        ipc_report_loss();
+    return status ? status : listing_status;
+}
+
+/* The library takes any failure of a query for the end of the listing. */
+uint32_t smb2cli_query_directory_recv(void *request, void *memory, uint8_t **data, uint32_t *length)
+{
+    uint32_t status = ORIGINAL(smb2cli_query_directory_recv)(request, memory, data, length);
+
+    if (status && status != STATUS_NO_MORE_FILES && status != STATUS_NO_SUCH_FILE)
+        listing_status = status;
+    return status;
 }
 
 /* Whatever goes wrong here is reported as ENOENT, an unreachable server included. */

@@ -143,6 +143,14 @@ static bool is_about_path(uint32_t status)
            status_errno(status) == EACCES || status_errno(status) == EBUSY;
 }
 
+/* A target that cannot be reached says nothing about our own session. */
+static bool is_about_session(uint32_t status)
+{
+    return status_meaning(status) == MEANS_LOST && status != STATUS_CONNECTION_REFUSED &&
+           status != STATUS_NETWORK_UNREACHABLE && status != STATUS_HOST_UNREACHABLE &&
+           status != STATUS_IO_TIMEOUT;
+}
+
 bool session_answers(void)
 {
     struct stat status;
@@ -162,7 +170,7 @@ int session_error(void)
 
     if (sockets_broken())
         ipc_report_loss();
-    if (overrides.resolve_status && !is_about_path(status) && status_meaning(status) != MEANS_LOST)
+    if (overrides.resolve_status && !is_about_path(status) && !is_about_session(status))
         return -EHOSTUNREACH;
     if (is_network_error(error) || status_meaning(status) == MEANS_LOST ||
         status_is_transient(status))

@@ -73,9 +73,29 @@ static void lengths_count_as_on_the_server(void **state G_GNUC_UNUSED)
     assert_int_equal(error_of_repeated("::/", 4000), -ENAMETOOLONG);
 }
 
+static void assert_link(const char *target, const char *path, const char *top, const char *expected)
+{
+    g_autofree char *local = link_from_server(MAPPING_NONE, target, path, top);
+
+    assert_string_equal(local, expected);
+}
+
+static void rooted_links_stay_within_the_mount(void **state G_GNUC_UNUSED)
+{
+    assert_link("\\a\\f", "a/b/link", "", "../../a/f");
+    assert_link("\\Proj\\f", "proj/b/link", "proj", "../f");
+    assert_link("\\other\\f", "proj/link", "proj",
+                "/?"
+                "?/other/f");
+    assert_link("\\\\host\\share", "link", "",
+                "/?"
+                "?//host/share");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rooted_links_stay_within_the_mount),
         cmocka_unit_test(mapposix_follows_the_kernel_client),
         cmocka_unit_test(mapchars_follows_the_kernel_client),
         cmocka_unit_test(private_characters_stay_unless_they_map_back),
