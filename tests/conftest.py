@@ -28,6 +28,7 @@ import pytest
 
 from rig import Client, Mount, OrdinaryUser, Program, Relay, Server, system
 from rig.habits import HABIT_SETS, NO_HABITS
+from rig.locker import Locker
 
 TIME_LIMIT = 120
 FULL_TIME_LIMIT = 1800
@@ -239,12 +240,26 @@ def program():
 
 
 @pytest.fixture
+def lockers():
+    """lockers(path) gives another process that has opened the file, and can lock it."""
+    with contextlib.ExitStack() as stack:
+
+        def start(path, flags=os.O_RDWR):
+            locker = Locker()
+            stack.callback(locker.end)
+            locker.open(path, flags)
+            return locker
+
+        yield start
+
+
+@pytest.fixture
 def mount(request, share, relay, tmp_path):
     """mount(*options) gives a running Mount of `share` through `relay`, with a cache of its own.
 
     Keywords: share=, relay=, start=False, and those of Mount.
     """
-    for name in {"ordinary_user", "program"} & set(request.fixturenames):
+    for name in {"ordinary_user", "program", "lockers"} & set(request.fixturenames):
         request.getfixturevalue(name)  # so that it outlasts the mounts
     mounts = []
     relays = {relay}

@@ -77,6 +77,7 @@ struct config {
     bool read_only;
     bool noperm;
     bool nobrl;
+    bool inotify;
     bool nocase;
     bool noserverino;
     bool nodelete;
@@ -98,6 +99,7 @@ struct config {
     bool watch;
     enum backend backend;
     bool compounds;
+    bool leases;
     bool strict_sync; /* fsync asks the server to flush */
     bool offline;
     bool passthrough;

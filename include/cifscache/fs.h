@@ -17,6 +17,7 @@
 #include "cifscache/buffer.h"
 #include "cifscache/clock.h"
 #include "cifscache/config.h"
+#include "cifscache/lock_ranges.h"
 
 struct fs;
 struct fs_handle;
@@ -53,12 +54,15 @@ void fs_detach(struct fs *fs);
 void fs_drain(struct fs *fs);
 void fs_free(struct fs *fs);
 
-/* One request of one program. Its members belong to the filesystem. */
+/* One request of one program. All but `handle` belongs to the filesystem. */
 struct fs_call {
-    pid_t pid; /* 0 for the daemon's own work */
+    struct fs_handle *handle; /* through which the program acts, if any */
+    pid_t pid;                /* of the thread; 0 for the daemon's own work */
+    uint64_t tenure;          /* of the locks on which its requests rely, or 0 */
     usec_t began;
     int priority; /* of its requests to the server */
     bool interrupted;
+    bool is_impatient; /* any signal ends it */
     const void *wait_key;
     pthread_cond_t wake;
     GList link;
@@ -80,6 +84,8 @@ int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
               struct fs_entry *entry);
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count);
 int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entry *entry);
+/* The kernel asks for the attributes of an open file before it reads its own pages. */
+int fs_check_read(struct fs *fs, struct fs_call *call, uint64_t ino);
 int fs_readlink(struct fs *fs, uint64_t ino, char **target);
 int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage);
 
@@ -99,6 +105,7 @@ struct fs_opened {
     bool keep_pages;
     int backing_id; /* from open_backing(), if the kernel is to read the file itself; otherwise 0 */
     bool direct;    /* reads and writes are to bypass the page cache */
+    bool closes_silently; /* no fs_flush() is needed */
 };
 
 int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct fs_opened *opened);
@@ -117,12 +124,30 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
 /* With `append`, the data goes to the end of the file wherever the kernel believes that is. */
 int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
              const void *bytes, size_t length, bool append);
-int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle);
+/* A descriptor is closed, which ends the fcntl() locks of `lock_owner` on that file. */
+int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t lock_owner);
 int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle *handle);
 
 /* Copies on the server. -EOPNOTSUPP asks the caller to read and write instead. */
 int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
             struct fs_handle *to, uint64_t to_offset, uint64_t *length);
+
+/* The end of a lock that reaches as far as any file can. */
+#define LOCK_TO_END (UINT64_C(1) << 63)
+
+struct fs_file_lock {
+    uint64_t owner;
+    bool is_flock; /* only the type of its range counts then */
+    struct lock_range range;
+    pid_t pid;
+    bool closes_silently; /* the filesystem's own */
+};
+
+/* Turns `lock` into one that is in its way, or sets its type to LOCK_TYPE_NONE. */
+int fs_test_lock(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_file_lock *lock);
+/* -EAGAIN if another is in the way, unless it `waits`. Any signal ends that wait. */
+int fs_set_lock(struct fs *fs, struct fs_call *call, uint64_t ino, const struct fs_file_lock *lock,
+                bool waits);
 
 struct fs_attr_change {
     bool has_size;

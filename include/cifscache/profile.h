@@ -24,6 +24,7 @@ enum trait {
     TRAIT_LEASES,
     TRAIT_SERVER_COPY,
     TRAIT_FLUSH,
+    TRAIT_LOCKS,
     TRAIT_COUNT,
 };
 

@@ -16,12 +16,27 @@
 #include "cifscache/buffer.h"
 #include "cifscache/clock.h"
 #include "cifscache/config.h"
+#include "cifscache/lock_ranges.h"
 #include "cifscache/profile.h"
 
 /* The most that one request reads or writes. */
 #define REMOTE_IO_MAX (UINT32_C(1) << 20)
 /* The most background requests that are in flight at once, on the longest link. */
 #define REMOTE_DEPTH_MAX 384
+
+/* The most ranges that one file has locked, and the most files that have locks. */
+#define REMOTE_LOCKS_MAX 1000
+#define REMOTE_LOCKED_FILES_MAX 512
+/*
+ * The last bytes that a file can have stand for other things than data. Every mount of a share must
+ * agree on them, whatever its version.
+ */
+#define LOCK_RESERVED ((UINT64_C(1) << 63) - 4096)
+#define LOCK_FLOCK LOCK_RESERVED        /* flock(), which so stays advisory */
+#define LOCK_APPEND (LOCK_RESERVED + 1) /* the end of the file, during an append */
+#define LOCK_GATE (LOCK_RESERVED + 2)   /* see worker/smb2/lock.c, also for the spare bytes */
+#define LOCK_SPARE (LOCK_RESERVED + 64)
+#define LOCK_SPARE_BYTES 4000
 
 struct remote;
 
@@ -44,6 +59,17 @@ enum remote_op {
      * the source has the id of `attr`, and the target that of intent.expected.
      */
     REMOTE_COPY,
+    /*
+     * Makes `data`, an array of struct lock_range, all that this mount has locked of the file
+     * `ino`, which has the id of intent.expected. It either only adds to the last set or only takes
+     * from it. -EAGAIN if another client is in the way. -> lock_tenure, leased, undisturbed; and
+     * attr, if it has added and the file was not undisturbed.
+     *
+     * SMB's locks bind every handle but the one that took them. So that *lock handle* also serves
+     * the file's reads and writes, and nothing closes it while it has a lock. With a lease it stays
+     * for the next lock, until remote_yield() or for a minute.
+     */
+    REMOTE_LOCK,
 };
 
 enum remote_priority {
@@ -72,7 +98,13 @@ enum remote_flag {
     REMOTE_FLUSH = 1 << 5,
     REMOTE_APPEND_FOLLOWS = 1 << 6, /* WRITE: an append on the same handle is likely to come next */
     REMOTE_OF_SYMLINK = 1 << 7,     /* UNLINK: Windows has symlinks that count as directories */
+    REMOTE_TEST = 1 << 8,           /* LOCK: only finds out whether it could */
+    REMOTE_POLLS = 1 << 9, /* LOCK: the caller will try again, so a false -EAGAIN does no harm */
+    REMOTE_GIVES_WAY = 1 << 10, /* READ: see -EAGAIN below */
 };
+
+/* The locks that the request relied on have been lost. */
+#define REMOTE_ELOST ENOLINK
 
 /* A RENAME could not replace its target, perhaps only because someone has that open. */
 #define REMOTE_EHELD ETXTBSY
@@ -89,6 +121,8 @@ enum intent_step {
     INTENT_MTIME_IF_ALLOWED = 1 << 6, /* a server that forbids setting the mtime is no error */
     /* The program gave a name, so the backend may check for the expected file after the change. */
     INTENT_BY_NAME = 1 << 7,
+    /* Keeps other mounts from appending, from before the check until the handle is closed. */
+    INTENT_APPEND = 1 << 8,
 };
 
 /* The file is the expected one, but not in the expected version. */
@@ -134,6 +168,7 @@ struct remote_entry {
  *                  UNLINK, RENAME, and a WRITE that changes anything). The server may have carried
  *                  out any part of it. All others are repeated unseen.
  *   -EHOSTUNREACH  the target of a DFS link is away, and the mount's own server is not.
+ *   -EAGAIN        a READ that no program waits for has given way to another client.
  *   -ESHUTDOWN     remote_stop() was called.
  */
 struct remote_request {
@@ -143,6 +178,8 @@ struct remote_request {
     char *path;     /* owned, as are `to`, `data`, `listing` and `link` */
     char *to;
     uint64_t key; /* requests with equal key, path and access may share a handle */
+    uint64_t ino; /* if that file has a lock handle, a READ, an OPEN or a WRITE goes through it */
+    uint64_t tenure; /* unless 0: once those locks are lost, the request fails with -REMOTE_ELOST */
     uint64_t offset;
     uint64_t to_offset;
     uint64_t length;
@@ -152,8 +189,12 @@ struct remote_request {
     void *owner;
 
     int error;
-    bool untouched;      /* a WRITE failed at opening or checking the file, and changed nothing */
-    usec_t sent_at;      /* when a worker last took it: the answer is no older than this */
+    bool untouched;       /* a WRITE failed at opening or checking the file, and changed nothing */
+    bool hit_lock;        /* a READ failed because another client has locked some of those bytes */
+    bool leased;          /* nobody else has the file open, and the event `lease` will end that */
+    bool undisturbed;     /* and that has been so since the last LOCK */
+    uint64_t lock_tenure; /* names the file's locks for as long as it has any */
+    usec_t sent_at;       /* when a worker last took it: the answer is no older than this */
     uint64_t connection; /* the one that answered: a number that is never 0, and never used again */
     /*
      * A READ reports the attributes that its handle had after the first read through it, or at
@@ -203,6 +244,11 @@ struct remote_events {
     /* Changes went unreported, as after an overflow, and the watch is armed again. */
     void (*missed)(void *context);
     void (*change)(void *context, enum remote_change change, const char *path, const char *to);
+    /*
+     * The lease of a lock handle has ended, perhaps with its locks. If it is only `breaking`, the
+     * other client waits until remote_yield(), but for no more than a second.
+     */
+    void (*lease)(void *context, uint64_t ino, bool breaking);
     void *context;
 };
 
@@ -229,6 +275,12 @@ int remote_check_path(const struct remote *remote, const char *path);
 
 /* False if the backend in use ignores REMOTE_FLUSH. */
 bool remote_can_flush(struct remote *remote);
+/* False if it fails every REMOTE_LOCK. */
+bool remote_can_lock(struct remote *remote);
+
+/* Gives up the lease of the file's lock handle, and closes that unless it has locks. */
+void remote_yield(struct remote *remote, uint64_t ino);
+bool remote_tenure_is_lost(struct remote *remote, uint64_t tenure);
 
 /* Rises when a connection breaks: the server may have restarted and lost what it had accepted. */
 uint64_t remote_epoch(struct remote *remote);

@@ -16,7 +16,7 @@
 
 #define WIRE_CONTROL_FD 3           /* the zygote's socket */
 #define WIRE_SLOTS 512              /* workers of one mount */
-#define WIRE_HANDLES 256            /* open files of one worker */
+#define WIRE_HANDLES 768            /* open files of one worker */
 #define WIRE_NO_HANDLE WIRE_HANDLES /* the request opens its file, and closes it again */
 #define WIRE_DATA_BYTES (UINT32_C(32) << 20)
 #define WIRE_LISTING_MAX 8000000 /* entries */
@@ -45,6 +45,7 @@ struct wire_setup {
     uint8_t security; /* enum security */
     bool sign;
     bool seal;
+    bool leases;
     bool domain_auto;
     bool copies_tickets; /* `uid` cannot open the ticket cache itself */
 };
@@ -88,19 +89,23 @@ struct wire_shared {
 };
 
 /* Operations beyond enum remote_op. */
-#define WIRE_CLOSE (REMOTE_COPY + 1) /* closes `handle` */
-#define WIRE_WATCH (REMOTE_COPY + 2) /* answered only if it fails */
+#define WIRE_CLOSE (REMOTE_LOCK + 1) /* closes `handle` */
+#define WIRE_YIELD (REMOTE_LOCK + 2) /* sends the locks of `handle`, and gives up its lease */
+#define WIRE_WATCH (REMOTE_LOCK + 3) /* answered only if it fails */
 #define WIRE_OP_COUNT (WIRE_WATCH + 1)
 
 /* Beside enum remote_flag: each SMB request goes in a message of its own. */
 #define WIRE_IN_STEPS (1U << 16)
+/* In place of REMOTE_ONCE, on a lock handle: all that a close would do, but for closing. */
+#define WIRE_FINISH (1U << 17)
+#define WIRE_READ_ONLY (1U << 18) /* LOCK: the mount never writes */
 
 #define INTENT_ATTRIBUTE_STEPS (INTENT_SET_READONLY | INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED)
 
 /* Whether a WRITE of `length` bytes may change the file, which makes it unsafe to repeat. */
 static inline bool intent_changes_file(const struct remote_intent *intent, uint64_t length)
 {
-    return length || intent->steps & ~(INTENT_IF_UNCHANGED | INTENT_BY_NAME);
+    return length || intent->steps & ~(INTENT_IF_UNCHANGED | INTENT_BY_NAME | INTENT_APPEND);
 }
 
 /* Whether attributes are all that it changes, so that it needs no right to write data. */
@@ -134,6 +139,9 @@ enum wire_kind {
     /* Records: the path of a DFS link, then its targets. `value` is their lifetime in seconds. */
     WIRE_REFERRAL,
     WIRE_LOST, /* the connection is gone, and the worker ends */
+    /* About the handle whose number is `value`. */
+    WIRE_BREAK, /* another client waits for its lease, or has written */
+    WIRE_LOCKS_LOST,
     WIRE_KIND_COUNT,
 };
 
@@ -165,7 +173,14 @@ enum wire_reply_flag {
     REPLY_WAS_COMPOUND = 1 << 3,
     REPLY_CLOSE_FAILED = 1 << 4, /* or a flush: the server may lose what it has accepted */
     REPLY_UNTOUCHED = 1 << 5,    /* a WRITE failed before its first change */
-    REPLY_ALL_FLAGS = (1 << 6) - 1,
+    REPLY_UNSENT = 1 << 6,       /* the server was not asked */
+    REPLY_HIT_LOCK = 1 << 7,
+    /* Of a LOCK or a YIELD. */
+    REPLY_HOLDS_LOCKS = 1 << 8,
+    REPLY_LEASED = 1 << 9,
+    REPLY_UNDISTURBED = 1 << 10,
+    REPLY_READ_ONLY = 1 << 11, /* the handle that it has opened cannot write */
+    REPLY_ALL_FLAGS = (1 << 12) - 1,
 };
 
 struct wire_reply {

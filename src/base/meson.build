@@ -4,6 +4,7 @@ base_lib = static_library(
   'buffer.c',
   'check.c',
   'clock.c',
+  'lock_ranges.c',
   'log.c',
   'path.c',
   'profile.c',

@@ -26,6 +26,7 @@ static const struct {
     [TRAIT_LEASES] = {"leases", NOT_KNOWN},
     [TRAIT_SERVER_COPY] = {"server_copy", NOT_KNOWN},
     [TRAIT_FLUSH] = {"flush", NOT_KNOWN},
+    [TRAIT_LOCKS] = {"locks", NOT_KNOWN},
 };
 
 /* Of FAT, old Unix disks, exFAT, and then the finer ones. Each is a multiple of the next. */

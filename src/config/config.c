@@ -30,6 +30,7 @@ struct config *config_new(void)
         .prefetch = true,
         .watch = true,
         .compounds = true,
+        .leases = true,
         .strict_sync = true,
         .offline = true,
         .cache_size = 10 * GIBIBYTE,

@@ -93,7 +93,9 @@ const struct option_row option_table[] = {
     VALUE("symlink", "KIND", "mfsymlinks, none or default", apply_symlink,
           "default, none, mfsymlinks, native, unix, sfu, nfs or wsl", 0),
     FLAG("brl", "undo nobrl", apply_false, AT(nobrl)),
-    FLAG("nobrl nolock", "do not warn that locks stay on this machine", apply_true, AT(nobrl)),
+    FLAG("nobrl nolock", "keep locks on this machine", apply_true, AT(nobrl)),
+    FLAG("inotify", "tell programs that watch the mount of other clients' changes",
+         apply_true, AT(inotify)),
     VALUE("iocharset", "utf8", "names are always UTF-8", apply_charset, "utf8", 0),
 
     HEADING("Cache"),
@@ -123,6 +125,7 @@ const struct option_row option_table[] = {
     FLAG("noprefetch", "do not fetch ahead of programs that walk a tree",
          apply_false, AT(prefetch)),
     FLAG("nowatch", "do not ask the server to report changes", apply_false, AT(watch)),
+    FLAG("nolease", "ask for no leases", apply_false, AT(leases)),
     FLAG("passthrough", "let the kernel read fully cached files itself",
          apply_true, AT(passthrough)),
 
@@ -160,7 +163,7 @@ const struct option_row option_table[] = {
           "min_enc_offload intr nointr acl noacl nosetuids nodynperm nosfu nocifsacl user_xattr "
           "nouser_xattr handlecache nohandlecache handletimeout max_cached_dirs closetimeo "
           "echo_interval retrans max_credits nosharesock noblocksend noautotune tcpnodelay "
-          "notcpnodelay rootfs nolease locallease rwpidforward nopersistenthandles "
+          "notcpnodelay rootfs locallease rwpidforward nopersistenthandles "
           "noresilienthandles multichannel nomultichannel max_channels netbiosname servern "
           "posixpaths noposixpaths nosparse unc target path ver upcall_target reparse "
           "nativesocket nonativesocket unicode", NULL),
@@ -170,7 +173,7 @@ const struct option_row option_table[] = {
     INERT(OPTION_IGNORED, "symlinkroot", "a symlink to a drive of the server leads nowhere"),
     INERT(OPTION_IGNORED, "posix unix linux sfu setuids dynperm",
           "all files have the mount's owner and modes, and special files are not supported"),
-    INERT(OPTION_IGNORED, "forcemandatorylock forcemand", "locks hold on this machine only"),
+    INERT(OPTION_IGNORED, "forcemandatorylock forcemand", "locks never bind programs on this machine"),
     INERT(OPTION_IGNORED, "directio forcedirectio strictcache", "use cache=none or cache=strict"),
     INERT(OPTION_IGNORED, "password2 pass2",
           "the credentials file is read again when a login is refused"),

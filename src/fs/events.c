@@ -22,6 +22,7 @@ static void data_dropped(struct fs *fs, struct node *node, bool was_pinned)
 static void everything_doubted(struct fs *fs)
 {
     pins_note_change(fs, NULL, NULL);
+    watchers_sweep_soon(fs);
 }
 
 static void prefetch_arrived(struct fs *fs, struct node *node, bool succeeded)
@@ -37,6 +38,7 @@ const struct fs_events room_events = {
     .data_dropped = data_dropped,
     .data_wanted = read_push_to_kernel,
     .name_changed = pins_note_change,
+    .changed_elsewhere = watchers_note_change,
     .everything_doubted = everything_doubted,
     .directory_needed = related_note_use,
     .listing_arrived = walks_resume,
@@ -56,6 +58,7 @@ static void on_state(void *context, enum remote_state state)
     doubt_everything(fs);
     everything_doubted(fs);
     changes_consider_all(fs);
+    locks_note_state(fs);
 }
 
 static void on_watch(void *context, bool live)
@@ -76,7 +79,13 @@ static void on_change(void *context, enum remote_change change, const char *path
     watch_note_change(context, change, path, to);
 }
 
+static void on_lease(void *context, uint64_t ino, bool breaking)
+{
+    LOCKED(context);
+    locks_note_lease(context, ino, breaking);
+}
+
 struct remote_events link_events(struct fs *fs)
 {
-    return (struct remote_events){on_state, on_watch, on_missed, on_change, fs};
+    return (struct remote_events){on_state, on_watch, on_missed, on_change, on_lease, fs};
 }

@@ -21,10 +21,13 @@ static struct fs *allocate(const struct config *config)
     reads_start(fs);
     uploads_start(fs);
     changes_start(fs);
+    locks_start(fs);
+    watchers_start(fs);
     walks_start(fs);
     traffic_start(fs);
     fs->top = g_new0(struct top, 1);
     fs->top->handles = g_hash_table_new(NULL, NULL);
+    fs->top->editing = g_hash_table_new(NULL, NULL);
     return fs;
 }
 
@@ -98,7 +101,7 @@ void fs_attach(struct fs *fs, const struct fs_kernel *kernel)
 {
     LOCKED(fs);
     kernel_attach(fs, kernel);
-    pins_note_change(fs, NULL, NULL);
+    fs->events->everything_doubted(fs);
 }
 
 void fs_detach(struct fs *fs)
@@ -141,10 +144,13 @@ static void free_rooms(struct fs *fs)
 {
     LOCKED(fs);
     g_hash_table_unref(fs->top->handles);
+    g_hash_table_unref(fs->top->editing);
     g_free(fs->top);
     traffic_free(fs);
     pins_free(fs);
     walks_free(fs);
+    watchers_free(fs);
+    locks_free(fs);
     changes_free(fs);
     reads_free(fs);
     tree_free(fs);

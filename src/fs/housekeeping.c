@@ -24,8 +24,6 @@ static void *keep_house(void *argument)
             malloc_trim(0);
             fs_lock(fs);
         }
-        if (g_hash_table_size(fs->top->handles))
-            kernel_look_for_locks(fs);
         read_buffers_retire(fs);
         kernel_add_sender_if_blocked(fs);
         if (now - trimmed_at > TRIM_INTERVAL) {

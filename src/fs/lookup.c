@@ -47,6 +47,9 @@ void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
     entry->attr_lifetime =
         node->gone ? 0 : kernel_grant_lifetime(fs, node, node_trusted_until(fs, node));
     entry->name_lifetime = entry->attr_lifetime;
+    /* So that the kernel asks before each read, even of pages that another program has fetched. */
+    if (locks_are_lost(fs, node))
+        entry->attr_lifetime = 0;
 }
 
 void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry)
@@ -181,6 +184,27 @@ int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entr
     if (!error)
         entry_describe(fs, node, entry);
     return public_error(error);
+}
+
+int fs_check_read(struct fs *fs, struct fs_call *call, uint64_t ino)
+{
+    LOCKED(fs);
+    const struct node *node = node_get(fs, ino);
+
+    return node ? locks_check(fs, call, node) : 0;
+}
+
+int fs_peek(struct fs *fs, uint64_t ino, const char *name, bool counted, struct fs_entry *entry)
+{
+    LOCKED(fs);
+    struct node *node = node_get(fs, ino);
+
+    if (node && name)
+        node = node->directory ? node_find(node, name) : NULL;
+    if (!node)
+        return -ENOENT;
+    (counted ? entry_hand_out : entry_describe)(fs, node, entry);
+    return 0;
 }
 
 int fs_readlink(struct fs *fs, uint64_t ino, char **target)

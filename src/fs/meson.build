@@ -27,7 +27,6 @@ rooms = {
     'invalidation.c',
     'kernel.c',
     'lifetime.c',
-    'locks.c',
     'open.c',
     'pages.c',
   ],
@@ -87,6 +86,17 @@ rooms = {
     'run.c',
     'wait.c',
   ],
+  'locks': [
+    'calls.c',
+    'closes.c',
+    'keeper.c',
+    'server.c',
+    'table.c',
+  ],
+  'watchers': [
+    'queue.c',
+    'sweep.c',
+  ],
   'prefetch': [
     'files.c',
     'listings.c',
@@ -127,6 +137,7 @@ fs_lib = static_library(
   'events.c',
   'fs.c',
   'housekeeping.c',
+  'locking.c',
   'lookup.c',
   'mutate.c',
   'namespace.c',

@@ -44,8 +44,14 @@ static int await_journal(struct fs *fs, const struct mutation *mutation)
 static int mutate_now(struct fs *fs, struct mutation *mutation)
 {
     struct unfinished_rename unfinished = {0};
-    int error = await_journal(fs, mutation);
+    OWN_CALL(call);
+    /* A server removes and replaces no file that we still hold open for a lock. */
+    int error = locks_await_releases(fs, &call, mutation->node);
 
+    if (!error)
+        error = locks_await_releases(fs, &call, mutation->victim);
+    if (!error)
+        error = await_journal(fs, mutation);
     if (!error)
         error = mutate_directly(fs, mutation, &unfinished);
     if (unfinished.id)
@@ -126,13 +132,40 @@ static int mutate_through(struct fs *fs, struct fs_call *call, struct mutation *
     return error;
 }
 
+static int bind_to_locks(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    int error = locks_bind(fs, call, NULL, mutation->parent);
+
+    if (!error && mutation->node && mutation->kind != CHANGE_DIRTIME)
+        error = locks_bind(fs, call, NULL, mutation->node->parent);
+    mutation->tenure = call->tenure;
+    call->tenure = 0;
+    return error;
+}
+
+/* The journal needs the version that edits on their way will leave. Their errors reach the writers.
+ */
+static int mutate_later(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    if (mutation->node)
+        through_flush(fs, call, mutation->node, NULL);
+    if (mutation->victim)
+        through_flush(fs, call, mutation->victim, NULL);
+    return record_mutation(fs, call, mutation);
+}
+
 int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
+    int error = fs->config->read_only && call->pid ? -EROFS : bind_to_locks(fs, call, mutation);
+
+    if (error)
+        return error;
     if (mutation->kind != CHANGE_DIRTIME)
         mutation->time = clock_date();
-
-    int error = fs->config->writeback ? record_mutation(fs, call, mutation)
-                                      : mutate_through(fs, call, mutation);
+    if (fs->config->writeback && !mutation->tenure)
+        error = mutate_later(fs, call, mutation);
+    else
+        error = mutate_through(fs, call, mutation);
     if (!error)
         silly_release_closed(fs, mutation);
     return error;

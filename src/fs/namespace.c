@@ -48,7 +48,9 @@ int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = edit_file(fs, call, mutation.node, &readonly, NULL, false);
     if (error)
         return error == -EEXIST && !mutation.exclusive ? -ESTALE : public_error(error);
-    *opened = (struct fs_opened){handle_new(fs, mutation.node, true), true, 0, reads_directly(fs)};
+    *opened = (struct fs_opened){.handle = handle_new(fs, mutation.node, true),
+                                 .keep_pages = true,
+                                 .direct = reads_directly(fs)};
     entry_hand_out(fs, mutation.node, entry);
     return 0;
 }
@@ -87,7 +89,7 @@ int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char 
     struct writer writer;
     writer_open(&writer, node);
     error = edit_file(fs, call, node, &edit, bytes, false);
-    if (!error && !fs->config->writeback)
+    if (!error)
         error = through_flush(fs, call, node, NULL);
     write_release(fs, &writer);
     if (error)

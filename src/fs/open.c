@@ -37,6 +37,7 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
     g_autoptr(Request) request = remote_request_new(REMOTE_OPEN, path);
     usec_t asked_at = clock_now();
     request->flags = flags;
+    request->ino = node->ino;
     if (!(flags & REMOTE_ONCE)) {
         request->key = reads_directly(fs) ? node->ino : node_content(fs, node);
         version_note_handle(node);
@@ -94,7 +95,7 @@ static int fetch_early(struct fs *fs, struct fs_call *call, struct node *node)
 
     int error = fetch_start_of_file(fs, call, node);
     if (error != -EAGAIN)
-        return error;
+        return error == -READ_ELOCKED ? 0 : error;
     call->began = clock_now();
     return node_verify(fs, call, node);
 }
@@ -133,6 +134,7 @@ static void release(struct fs *fs, struct fs_handle *handle)
     struct node *node = handle->file.node;
 
     g_hash_table_remove(fs->top->handles, handle);
+    locks_note_release(fs, node, handle);
     kernel_close(fs, &handle->file);
     if (handle->writable)
         write_release(fs, &handle->writer);
@@ -149,6 +151,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
     if (!node || node->directory)
         return -ESTALE;
+    if (writable && fs->config->read_only)
+        return -EROFS;
     if (!writable)
         walk_note_file(fs, call->pid, node, false);
 
@@ -182,7 +186,10 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     int backing_id = passthrough_id(&handle->file);
     bool keep_pages =
         !changed && !kernel_has_stale_pages(node) && !backing_id && node_is_cacheable(fs, node);
-    *opened = (struct fs_opened){handle, keep_pages, backing_id, reads_directly(fs)};
+    /* Each close would cost a request, so only the end of the handle releases a reader's locks. */
+    handle->closes_silently = !writable && !(flags & O_CREAT) && !locks_are_held(fs, node);
+    *opened = (struct fs_opened){handle, keep_pages, backing_id, reads_directly(fs),
+                                 handle->closes_silently};
     return 0;
 }
 
@@ -211,6 +218,9 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
         walk_note_file(fs, call->pid, node, true);
 
     int error = read_range(fs, call, node, offset, length, fills_pages, data);
+    /* Afterwards, since the lock must have held for all of the read. */
+    if (!error && (error = locks_check(fs, call, node)))
+        buffer_unref(data->owner);
     /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
     if (error == -ESTALE && fs->kernel.hides_opens)
         kernel_await_removals(fs, call);

@@ -4,17 +4,21 @@
  * Invariants:
  * - Every entry that the kernel counts is counted in its node, and every handle is in `handles`.
  * - Errors leave through public_error() or admin_error().
- * - Without `writeback`, nothing is changed while the journal has a change for its path.
+ * - What is done under a lock goes straight to the server, also with `writeback`.
+ * - Nothing goes straight to the server while the journal has a change for its path.
  */
 #pragma once
 
 #include "admin/admin.h"
+#include "locks/locks.h"
 #include "prefetch/prefetch.h"
+#include "watchers/watchers.h"
 
 struct top {
     pthread_t housekeeper;
     GHashTable *handles;
-    unsigned errands; /* mutations and removals that run as tasks */
+    GHashTable *editing; /* with `writeback`: the nodes whose edit is being routed and recorded */
+    unsigned errands;    /* mutations and removals that run as tasks */
     struct {
         usec_t asked_at;
         uint64_t total_bytes;
@@ -24,6 +28,7 @@ struct top {
 
 struct fs_handle {
     struct open_file file;
+    bool closes_silently;
     bool writable;
     struct writer writer; /* if it is */
 };

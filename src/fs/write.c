@@ -4,6 +4,37 @@
 #include "core/job.h"
 #include "private.h"
 
+static int route_edit(struct fs *fs, struct fs_call *call, struct node *node,
+                      struct change_edit *edit, const void *bytes, bool append)
+{
+    int error = locks_bind(fs, call, node, node->parent);
+
+    if (error)
+        return error;
+    if (fs->config->writeback && !call->tenure && !through_has_edits(node))
+        return record_edit(fs, call, node, edit, bytes, append);
+    error = changes_await_file(fs, call, node);
+    return error ? error : through_edit(fs, call, node, edit, bytes, append);
+}
+
+/* Both routes sleep, and an edit on one must not overtake another on the other. */
+static int route_edit_in_turn(struct fs *fs, struct fs_call *call, struct node *node,
+                              struct change_edit *edit, const void *bytes, bool append)
+{
+    GHashTable *editing = fs->top->editing;
+    int error = 0;
+
+    while (!error && g_hash_table_contains(editing, node))
+        error = sleep_on(fs, call, editing);
+    if (error)
+        return error;
+    g_hash_table_add(editing, node);
+    error = route_edit(fs, call, node, edit, bytes, append);
+    g_hash_table_remove(editing, node);
+    wake(fs, editing);
+    return error;
+}
+
 int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
               const void *bytes, bool append)
 {
@@ -13,12 +44,11 @@ int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct cha
         edit->time = clock_date();
 
     int error = kernel_await_pushed_data(fs, call, node);
-    if (error)
-        return error;
-    if (fs->config->writeback)
-        return record_edit(fs, call, node, edit, bytes, append);
-    error = changes_await_file(fs, call, node);
-    return error ? error : through_edit(fs, call, node, edit, bytes, append);
+    if (!error)
+        error = (fs->config->writeback ? route_edit_in_turn : route_edit)(fs, call, node, edit,
+                                                                          bytes, append);
+    call->tenure = 0;
+    return error;
 }
 
 int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
@@ -78,27 +108,28 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     return 0;
 }
 
-int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle)
+int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t lock_owner)
 {
-    if (!handle->writable)
-        return 0;
-
     LOCKED(fs);
-    kernel_look_for_locks(fs);
-    if (fs->config->writeback)
-        return 0;
-    return public_error(through_close(fs, call, &handle->writer));
+    g_autoptr(Node) node = node_ref(handle->file.node);
+    int error = handle->writable ? through_close(fs, call, &handle->writer) : 0;
+    int unlock_error = locks_note_close(fs, call, node, lock_owner);
+
+    return error ? public_error(error) : unlock_error;
 }
 
 int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle *handle)
 {
-    if (fs->config->writeback)
-        return journal_sync(fs->journal);
-
     LOCKED(fs);
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
     struct writer *writer = handle && handle->writable ? &handle->writer : NULL;
-    return node ? public_error(through_sync(fs, call, node, writer)) : 0;
+    int error = node ? locks_check(fs, call, node) : 0;
+
+    if (!error && node)
+        error = (fs->config->writeback ? through_flush : through_sync)(fs, call, node, writer);
+    if (!error && fs->config->writeback)
+        error = core_sync_journal(fs);
+    return public_error(error);
 }
 
 int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
@@ -109,6 +140,11 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
 
     LOCKED(fs);
     g_autoptr(Node) source = node_ref(from->file.node);
+    /* The server would copy through handles of its own, which our locks keep out. */
+    if (locks_are_held(fs, source) || locks_check(fs, call, source) ||
+        locks_bind(fs, call, to->writer.node, to->writer.node->parent) || call->tenure)
+        return -EOPNOTSUPP;
+
     int error = changes_await_file(fs, call, source);
     if (!error)
         error = changes_await_file(fs, call, to->writer.node);
@@ -189,9 +225,9 @@ static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node 
         edits[count++] = (struct change_edit){.kind = EDIT_READONLY, .value = readonly};
     for (size_t i = 0; i < count && !error; i++)
         error = edit_file(fs, call, node, &edits[i], NULL, false);
-    if (error || !count || fs->config->writeback || close_follows)
+    if (error || !count || close_follows)
         return error;
-    if (by_name)
+    if (by_name && !fs->config->writeback)
         through_note_name(node, 0);
     return through_flush(fs, call, node, NULL);
 }
@@ -201,7 +237,7 @@ int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
 {
     LOCKED(fs);
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
-    int error = node ? node_verify(fs, call, node) : -ESTALE;
+    int error = fs->config->read_only ? -EROFS : node ? node_verify(fs, call, node) : -ESTALE;
 
     if (!error && change->has_size)
         error = passthrough_yield(fs, call, node, ino);

@@ -33,7 +33,7 @@ static void drop_entry(void *session, uint64_t parent, const char *name)
 }
 
 /* Gentler than dropping, which also evicts the pages and detaches mounts below the name. */
-static void expire_entry(void *session, uint64_t parent, const char *name)
+void kernel_expire_entry(void *session, uint64_t parent, const char *name)
 {
 #if defined(HAVE_EXPIRE_ENTRY)
     int error = fuse_lowlevel_notify_expire_entry(fuse_of(session), parent, name, strlen(name));
@@ -58,7 +58,7 @@ static struct fs_kernel kernel_caches(struct session *session)
     return (struct fs_kernel){
         .expire_attr = expire_attr,
         .drop_data = drop_data,
-        .expire_entry = expire_entry,
+        .expire_entry = kernel_expire_entry,
         .drop_entry = drop_entry,
         .store = store,
         .before_blocking = loop_step_aside,
@@ -76,8 +76,8 @@ void kernel_negotiate(void *context, struct fuse_conn_info *connection)
         passthrough_negotiate(connection, &kernel);
 
     bool strict = config->cache == CACHE_STRICT;
-    bool needs_opens = !config->read_only || config->cache != CACHE_LOOSE || kernel.open_backing ||
-                       (config->nocache && config->nocache->len);
+    bool needs_opens = !config->read_only || config->inotify || config->cache != CACHE_LOOSE ||
+                       kernel.open_backing || (config->nocache && config->nocache->len);
 
     connection->want |= connection->capable & (FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS |
                                                FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_ATOMIC_O_TRUNC);

@@ -15,9 +15,12 @@ fuse_lib = static_library(
   'mount.c',
   'mount_point.c',
   'passthrough.c',
+  'replay.c',
   'request.c',
   'requests_data.c',
+  'requests_locks.c',
   'requests_names.c',
+  'requests_replay.c',
   c_args: fuse_args,
   dependencies: [fs, libfuse],
 )

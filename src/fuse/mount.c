@@ -43,7 +43,8 @@ static char *mount_options(const struct config *config)
 
     fuse_opt_add_opt_escaped(&options, source);
     fuse_opt_add_opt(&options, "subtype=cifscache");
-    if (config->read_only)
+    /* The kernel would refuse the replayed calls, so then the filesystem refuses the others. */
+    if (config->read_only && !config->inotify)
         fuse_opt_add_opt(&options, "ro");
     if (geteuid() == 0 && !has_option(config, "allow_root"))
         fuse_opt_add_opt(&options, "allow_other");
@@ -66,6 +67,10 @@ static int open_session(struct mount *mount, char **cause)
 
     add_name_operations(&operations);
     add_data_operations(&operations);
+    if (!session->config->nobrl)
+        add_lock_operations(&operations);
+    if (session->config->inotify)
+        session->replayer = replayer_new(session, &operations);
     fuse_set_log_func(on_libfuse_message);
     collecting_messages = true;
     session->fuse = fuse_session_new(&arguments, &operations, sizeof(operations), session);
@@ -103,7 +108,9 @@ static int start_serving(struct mount *mount, char **cause)
     fs_set_device(mount->session.fs, mount->device);
     guardian_watch(&mount->guardian, mount->device);
     kernel_widen_readahead(mount->device);
-    return 0;
+    if (mount->session.replayer && (error = replayer_start(mount->session.replayer, mount->device)))
+        *cause = g_strdup_printf("cannot start a thread: %s", g_strerror(-error));
+    return error;
 }
 
 static int check_fuse(char **cause)
@@ -161,6 +168,7 @@ static void unmount(struct mount *mount)
     if (!mount->mounted)
         return;
     fs_detach(mount->session.fs);
+    replayer_stop(mount->session.replayer);
 
     struct pollfd connection = {.fd = fuse_session_fd(mount->session.fuse)};
     bool ended = poll(&connection, 1, 0) > 0;
@@ -186,6 +194,7 @@ void mount_free(struct mount *mount)
         fuse_session_destroy(mount->session.fuse);
     if (mount->session.fs)
         fs_free(mount->session.fs);
+    replayer_free(mount->session.replayer);
     guardian_stop(&mount->guardian);
     if (mount->ended_fd >= 0)
         close(mount->ended_fd);

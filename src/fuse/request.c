@@ -44,12 +44,20 @@ void request_end_plain(struct request *request, int error)
 
 void request_end_entry(struct request *request, int error, const struct fs_entry *entry)
 {
-    if (!request_end(request, error))
+    request_end(request, 0);
+    reply_entry(request->fuse, request->fs, error, entry);
+}
+
+void reply_entry(fuse_req_t fuse, struct fs *fs, int error, const struct fs_entry *entry)
+{
+    if (error) {
+        fuse_reply_err(fuse, -error);
         return;
+    }
 
     struct fuse_entry_param reply = entry_to_fuse(entry);
-    if (fuse_reply_entry(request->fuse, &reply) && reply.ino)
-        fs_forget(request->fs, reply.ino, 1);
+    if (fuse_reply_entry(fuse, &reply) && reply.ino)
+        fs_forget(fs, reply.ino, 1);
 }
 
 double lifetime_to_fuse(usec_t lifetime)

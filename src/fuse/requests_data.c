@@ -4,17 +4,12 @@
 
 #include "session.h"
 
-static struct fs_handle *handle_of(const struct fuse_file_info *file)
-{
-    return GSIZE_TO_POINTER(file->fh);
-}
-
 static void describe_open(const struct fs_opened *opened, struct fuse_file_info *file)
 {
     file->fh = GPOINTER_TO_SIZE(opened->handle);
     file->direct_io = opened->direct;
     file->keep_cache = opened->keep_pages;
-    file->noflush = (file->flags & (O_ACCMODE | O_TRUNC | O_CREAT)) == O_RDONLY;
+    file->noflush = opened->closes_silently;
     passthrough_describe(opened, file);
 }
 
@@ -74,6 +69,8 @@ static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
     bool fills_pages = !(file->flags & O_DIRECT) && !file->lock_owner;
 
     request_begin_quick(&request, fuse);
+    request.call.handle = handle_of(file);
+
     int error = fs_read(request.fs, &request.call, ino, offset, size, fills_pages, &data);
     if (!request_end(&request, error))
         return;
@@ -89,6 +86,7 @@ static void on_write(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, const char *
     int error = -EROFS;
 
     request_begin(&request, fuse);
+    request.call.handle = handle_of(file);
     if (file->fh)
         error = fs_write(request.fs, &request.call, handle_of(file), offset, bytes, size, append);
     if (request_end(&request, error))
@@ -100,9 +98,12 @@ static void on_flush(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_
     struct request request;
 
     request_begin(&request, fuse);
+    request.call.handle = handle_of(file);
     /* Without opens there is nothing to flush, and the kernel stops asking. */
-    request_end_plain(&request,
-                      file->fh ? fs_flush(request.fs, &request.call, handle_of(file)) : -ENOSYS);
+    int error = request.session->hides_opens ? -ENOSYS : 0;
+    if (file->fh)
+        error = fs_flush(request.fs, &request.call, handle_of(file), file->lock_owner);
+    request_end_plain(&request, error);
 }
 
 static void on_fsync(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int data_only,
@@ -111,6 +112,7 @@ static void on_fsync(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int data_onl
     struct request request;
 
     request_begin(&request, fuse);
+    request.call.handle = handle_of(file);
     request_end_plain(&request, fs_fsync(request.fs, &request.call, ino, handle_of(file)));
 }
 
@@ -124,6 +126,7 @@ static void on_copy_file_range(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, of
     int error = -EROFS;
 
     request_begin(&request, fuse);
+    request.call.handle = handle_of(to);
     if (from->fh && to->fh)
         error = fs_copy(request.fs, &request.call, handle_of(from), offset, handle_of(to),
                         to_offset, &length);

@@ -38,17 +38,21 @@ static void end_with_attr(struct request *request, int error, const struct fs_en
         fuse_reply_attr(request->fuse, &entry->stat, lifetime_to_fuse(entry->attr_lifetime));
 }
 
-static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED struct fuse_file_info *file)
+static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *file)
 {
     struct request request;
     struct fs_entry entry;
 
     request_begin_quick(&request, fuse);
-    end_with_attr(&request, fs_getattr(request.fs, &request.call, ino, &entry), &entry);
+    request.call.handle = handle_of(file);
+
+    int error = file ? fs_check_read(request.fs, &request.call, ino) : 0;
+    end_with_attr(&request, error ? error : fs_getattr(request.fs, &request.call, ino, &entry),
+                  &entry);
 }
 
 static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int fields,
-                       G_GNUC_UNUSED struct fuse_file_info *file)
+                       struct fuse_file_info *file)
 {
     struct fs_attr_change change = {
         .has_size = fields & FUSE_SET_ATTR_SIZE,
@@ -64,6 +68,7 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int f
     if (fields & FUSE_SET_ATTR_MTIME_NOW)
         clock_gettime(CLOCK_REALTIME, &change.mtime);
     request_begin(&request, fuse);
+    request.call.handle = handle_of(file);
     end_with_attr(&request, fs_setattr(request.fs, &request.call, ino, &change, &entry), &entry);
 }
 
@@ -169,7 +174,7 @@ static void on_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_
     if (S_ISREG(mode))
         error = fs_create(request.fs, &request.call, parent, name, mode, O_EXCL, &entry, &opened);
     if (!error) {
-        error = fs_flush(request.fs, &request.call, opened.handle);
+        error = fs_flush(request.fs, &request.call, opened.handle, 0);
         fs_release(request.fs, opened.handle);
         if (error)
             fs_forget(request.fs, entry.stat.st_ino, 1);

@@ -9,6 +9,7 @@ struct session {
     const struct config *config;
     struct fs *fs;
     struct fuse_session *fuse;
+    struct replayer *replayer; /* with `inotify` */
     /* Set before the first request but INIT. */
     bool hides_opens;
     bool hides_directory_opens;
@@ -46,6 +47,11 @@ void request_begin(struct request *request, fuse_req_t fuse);
 /* The same for a request that memory usually answers: others wait for it until it blocks. */
 void request_begin_quick(struct request *request, fuse_req_t fuse);
 
+static inline struct fs_handle *handle_of(const struct fuse_file_info *file)
+{
+    return file ? GSIZE_TO_POINTER(file->fh) : NULL;
+}
+
 /* Replies with `error` if it is one. Returns whether the caller is still to reply. */
 bool request_end(struct request *request, int error);
 
@@ -53,20 +59,33 @@ bool request_end(struct request *request, int error);
 void request_end_plain(struct request *request, int error);
 void request_end_entry(struct request *request, int error, const struct fs_entry *entry);
 
+void reply_entry(fuse_req_t fuse, struct fs *fs, int error, const struct fs_entry *entry);
 struct fuse_entry_param entry_to_fuse(const struct fs_entry *entry);
 double lifetime_to_fuse(usec_t lifetime);
 
-/* requests_names.c, requests_data.c */
+/* requests_names.c, requests_data.c, requests_locks.c */
 
 void add_name_operations(struct fuse_lowlevel_ops *operations);
 void add_data_operations(struct fuse_lowlevel_ops *operations);
+void add_lock_operations(struct fuse_lowlevel_ops *operations);
 
 /* kernel.c */
 
 void kernel_negotiate(void *context, struct fuse_conn_info *connection);
 
+void kernel_expire_entry(void *session, uint64_t parent, const char *name);
+
 /* Lets the kernel read ahead in large requests, where we may. */
 void kernel_widen_readahead(dev_t device);
+
+/* replay.c */
+
+/* Puts its own handlers before some of `operations`. */
+struct replayer *replayer_new(struct session *session, struct fuse_lowlevel_ops *operations);
+int replayer_start(struct replayer *replayer, dev_t device);
+/* Call it after fs_detach(), while requests are still served. Both take NULL. */
+void replayer_stop(struct replayer *replayer);
+void replayer_free(struct replayer *replayer);
 
 /* passthrough.c */
 

@@ -14,14 +14,19 @@ static bool covers(const struct job *barrier, const char *path)
            (path_below(path, request->path) || (request->to && path_below(path, request->to)));
 }
 
+static bool removes(const struct job *barrier)
+{
+    enum remote_op op = barrier->request.op;
+
+    return op == REMOTE_RENAME || op == REMOTE_UNLINK || op == REMOTE_RMDIR;
+}
+
 /* Even a stat or a listing holds a handle for a moment, which would fail a rename or a delete. */
 static bool holds_up(const struct job *barrier, const struct job *job)
 {
-    enum remote_op op = barrier->request.op;
-    bool removes = op == REMOTE_RENAME || op == REMOTE_UNLINK || op == REMOTE_RMDIR;
     bool opens = job_opens_file(job) || job->request.op == REMOTE_COPY;
 
-    return (removes || opens || job_is_exclusive(job)) &&
+    return (removes(barrier) || opens || job_is_exclusive(job)) &&
            (covers(barrier, job->request.path) || covers(barrier, job->request.to));
 }
 
@@ -59,22 +64,38 @@ struct job *barrier_over(const struct handle *handle)
 
 struct handle *barrier_spared(const struct job *barrier)
 {
-    if (!job_writes(barrier) || !job_shares_handle(barrier))
-        return NULL;
+    struct handle *lock_handle = lock_handle_for(barrier);
+
+    if (lock_handle || !job_writes(barrier) || !job_shares_handle(barrier))
+        return lock_handle;
+
+    const struct worker *bound = tenure_worker(barrier);
     FOR_EACH_WORKER(worker, barrier->pool) {
         FOR_EACH_IN(handle, handle, worker->handles) {
-            if (worker->state == WORKER_READY && job_fits_handle(barrier, handle))
+            if (worker->state == WORKER_READY && (!bound || worker == bound) &&
+                job_fits_handle(barrier, handle))
                 return handle;
         }
     }
     return NULL;
 }
 
+static bool leaves_open(const struct job *barrier, const struct handle *handle)
+{
+    return lock_handle_is_active(handle) && (handle->tenure || !removes(barrier));
+}
+
+bool barrier_closes(const struct job *barrier, const struct handle *handle)
+{
+    return handle != barrier_spared(barrier) && !leaves_open(barrier, handle);
+}
+
 static bool is_in_the_way(const struct worker *worker, const struct job *barrier,
                           const struct handle *spared)
 {
     FOR_EACH_IN(handle, handle, worker->handles) {
-        if (handle == spared ? handle->users : covers(barrier, handle->path))
+        if ((handle == spared || covers(barrier, handle->path)) &&
+            (handle->users || (handle != spared && !leaves_open(barrier, handle))))
             return true;
     }
     FOR_EACH_IN(job, job, worker->jobs) {

@@ -6,6 +6,13 @@
 #define HANDLE_IDLE (700 * MILLISECOND)
 /* A handle that has been idle for this long is closed even before demand is served. */
 #define HANDLE_OVERDUE SECOND
+/* That of a leased lock handle, unless there are many; and of one in the middle of an append. */
+#define LEASE_IDLE (60 * SECOND)
+#define LEASES_KEPT_MAX (REMOTE_LOCKED_FILES_MAX / 2)
+#define APPEND_IDLE (5 * SECOND)
+/* Only a new handle can get a lease, so one without is replaced this often while it has no locks.
+ */
+#define LEASE_RETRY (5 * SECOND)
 #define BWLIMIT_BURST (200 * MILLISECOND)
 
 static void charge_bwlimit(struct remote *remote, const struct job *job, usec_t now)
@@ -36,6 +43,13 @@ static uint32_t send_job(struct worker *worker, const struct job *job, const str
 
     if (profile_lacks(job->pool->remote->profile, TRAIT_STABLE_IDS))
         message.source_id = message.intent.expected.id = 0;
+    if (handle && handle->ino) {
+        message.flags &= ~REMOTE_ONCE;
+        message.flags |= job_writes(job) && request->flags & REMOTE_ONCE ? WIRE_FINISH : 0;
+        message.flags |= job->pool->remote->config->read_only ? WIRE_READ_ONLY : 0;
+        /* The handle has stayed with the file, whose own writes may have moved that time. */
+        message.intent.born_by = 0;
+    }
     if (job_lane(job) == LANE_UPLOAD)
         memcpy(worker->ipc.shared->data + job->data.offset, request->data->bytes,
                request->data->length);
@@ -45,8 +59,10 @@ static uint32_t send_job(struct worker *worker, const struct job *job, const str
 static void supersede_handles(const struct job *job, const struct handle *successor)
 {
     FOR_EACH_WORKER(worker, job->pool) {
-        FOR_EACH_IN(handle, handle, worker->handles)
-            handle->superseded |= handle != successor && job_fits_handle(job, handle);
+        FOR_EACH_IN(handle, handle, worker->handles) {
+            if (handle != successor && job_fits_handle(job, handle))
+                handle_supersede(handle);
+        }
     }
 }
 
@@ -56,9 +72,10 @@ static bool start_job(struct worker *worker, struct job *job, struct handle *han
 {
     struct remote_request *request = &job->request;
     struct pool *pool = job->pool;
-    struct handle *opened = !handle && may_open ? worker_add_handle(worker, job) : NULL;
+    struct handle *opened = !handle && may_open ? worker_add_handle(worker, job, now) : NULL;
 
     INVARIANT(!connection_is_broken(pool->remote, request->intent.follows));
+    INVARIANT(!tenure_is_lost(pool->remote, request->tenure));
     arena_take(&worker->arena, &job->data, job_bytes(job));
     job->id = send_job(worker, job, opened ? opened : handle);
     if (!job->id) {
@@ -71,9 +88,12 @@ static bool start_job(struct worker *worker, struct job *job, struct handle *han
         job_unqueue(job);
     if (opened && !job_shares_handle(job))
         supersede_handles(job, opened);
-    if (handle && !job_keeps_handle(job))
-        handle->superseded = true;
+    if (handle && ((int)request->op == WIRE_CLOSE ||
+                   (!handle->ino && !job_is_internal(job) && !job_keeps_handle(job))))
+        handle_supersede(handle);
     job->handle = opened ? opened : handle;
+    if (job->handle && job_writes(job))
+        job->handle->locks_end |= !!(request->intent.steps & INTENT_APPEND);
     worker->isolates = job_is_suspect(job);
     worker_add_job(worker, job, now);
     /* Logins keep both ends busy, and would make the link look longer than it is. */
@@ -86,18 +106,46 @@ static bool start_job(struct worker *worker, struct job *job, struct handle *han
     return true;
 }
 
-static void close_handle(struct handle *handle, usec_t now)
+/* Sends a CLOSE or a YIELD. False if the worker has no room for it now. */
+static bool send_internal(struct handle *handle, uint32_t op, usec_t now)
 {
-    struct remote_request *request = remote_request_new((enum remote_op)WIRE_CLOSE, handle->path);
+    struct remote_request *request = remote_request_new((enum remote_op)op, handle->path);
     struct job *job = job_of(request);
 
     request->done = remote_request_free;
     job_assign(job, handle->worker->pool);
-    if (!worker_can_take(handle->worker, job) ||
-        !start_job(handle->worker, job, handle, false, now)) {
-        job_assign(job, NULL);
-        remote_request_free(request);
-    }
+    if (worker_can_take(handle->worker, job) && start_job(handle->worker, job, handle, false, now))
+        return true;
+    job_assign(job, NULL);
+    remote_request_free(request);
+    return false;
+}
+
+static bool is_to_close(const struct handle *handle, usec_t idle, usec_t now)
+{
+    const struct job *barrier = barrier_over(handle);
+    const struct leases *leases = &handle->worker->pool->remote->leases;
+
+    if (barrier)
+        return barrier_closes(barrier, handle);
+    if (handle->superseded || handle->tenure)
+        return handle->superseded;
+    if (handle->leased && g_hash_table_size(leases->handles) <= LEASES_KEPT_MAX)
+        idle = LEASE_IDLE;
+    else if (handle->locks_end)
+        idle = APPEND_IDLE;
+    else if (handle->ino && now - handle->opened_at >= LEASE_RETRY)
+        idle = 0;
+    return now - handle->used_at >= idle;
+}
+
+/* It goes past every barrier, which may be a job that the server holds up for this very lease. */
+static void yield(struct handle *handle, usec_t now)
+{
+    bool is_needed = handle->tenure || handle->users || handle->locks_end;
+
+    if (send_internal(handle, is_needed ? WIRE_YIELD : WIRE_CLOSE, now))
+        handle->yield_by = 0;
 }
 
 /* Closes the handles that a barrier waits for, and those that have been unused for `idle`. */
@@ -105,20 +153,26 @@ static void close_handles(struct pool *pool, usec_t idle, usec_t now)
 {
     FOR_EACH_WORKER(worker, pool) {
         FOR_EACH_IN(handle, handle, worker->handles) {
-            if (handle->users || worker->jobs.length >= worker->capacity)
+            if (!handle->open || worker->jobs.length >= worker->capacity)
                 continue;
-
-            const struct job *barrier = barrier_over(handle);
-            if (barrier ? barrier_spared(barrier) != handle
-                        : handle->superseded || now - handle->used_at >= idle)
-                close_handle(handle, now);
+            if (handle->yield_by && handle->yield_by <= now)
+                yield(handle, now);
+            else if (!handle->users && is_to_close(handle, idle, now))
+                send_internal(handle, WIRE_CLOSE, now);
         }
     }
 }
 
-static bool follows_broken_connection(const struct job *job)
+/* Why the job must not start, or 0. */
+static int reason_to_fail(const struct job *job, usec_t now)
 {
-    return connection_is_broken(job->pool->remote, job->request.intent.follows);
+    const struct remote *remote = job->pool->remote;
+
+    if (tenure_is_lost(remote, job->request.tenure))
+        return -REMOTE_ELOST;
+    if (connection_is_broken(remote, job->request.intent.follows))
+        return -ECONNRESET;
+    return job_gives_way(job, now) ? -EAGAIN : 0;
 }
 
 /* Returns whether the barrier has ended, and so changed the list. */
@@ -126,8 +180,10 @@ static bool advance_barrier(struct job *job, usec_t now)
 {
     if (job->worker || !barrier_is_clear(job))
         return false;
-    if (job->close_error || follows_broken_connection(job)) {
-        job_finish(job->pool->remote, job, job->close_error ? job->close_error : -ECONNRESET);
+
+    int error = job->close_error ? job->close_error : reason_to_fail(job, now);
+    if (error) {
+        job_finish(job->pool->remote, job, error);
         return true;
     }
 
@@ -179,11 +235,11 @@ static bool move_on(struct job *job, usec_t now)
     struct placement place = job_place(job, now);
     struct job *barrier = place.worker ? barrier_blocking(job) : NULL;
     bool awaits_handle = place.handle && !place.handle->open;
+    int error = reason_to_fail(job, now);
 
     if (!place.worker)
         return false;
-    if (!barrier && !job_is_exclusive(job) && !follows_broken_connection(job) &&
-        !(awaits_handle && job_writes(job))) {
+    if (!barrier && !job_is_exclusive(job) && !error && !(awaits_handle && job_writes(job))) {
         /* A read does not wait for a handle: it opens the file for itself. */
         bool may_open = job_keeps_handle(job) && !awaits_handle;
 
@@ -196,8 +252,8 @@ static bool move_on(struct job *job, usec_t now)
         barrier_raise(job);
         close_handles(job->pool, HANDLE_OVERDUE, now);
         advance_barrier(job, now);
-    } else if (follows_broken_connection(job)) {
-        job_finish(job->pool->remote, job, -ECONNRESET);
+    } else if (error) {
+        job_finish(job->pool->remote, job, error);
     } else {
         job_wait_in(job, &place.handle->parked, false);
     }

@@ -233,6 +233,13 @@ static bool watch_may_hide_stall(const struct pool *pool, usec_t now)
                pool->remote->config->timeout / 3;
 }
 
+/* Locks and leases are relied on without a request, so a link that has died must be found out. */
+static bool may_have_lost_locks(const struct pool *pool, usec_t now)
+{
+    return !pool->health.probes && pool_has_lock_handles(pool) &&
+           now - MAX(pool->health.heard_at, pool->health.probed_at) > pool->remote->config->timeout;
+}
+
 static void check_server(struct pool *pool, usec_t now)
 {
     struct health *health = &pool->health;
@@ -255,6 +262,7 @@ static void check_server(struct pool *pool, usec_t now)
         logins_note_outage(pool, now);
     } else if (can_probe(pool, &census) &&
                (health_wants_probe(pool, now) || watch_may_hide_stall(pool, now) ||
+                may_have_lost_locks(pool, now) ||
                 (link_is_draining(&pool->link, now) && !pool->link.flights))) {
         health->probes++;
         health->probed_at = now;

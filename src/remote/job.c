@@ -66,7 +66,8 @@ int job_prepare(const struct remote *remote, struct job *job)
     job->node.data = job->barrier_node.data = job;
     job->submitted_at = clock_now();
     request->error = 0;
-    request->untouched = false;
+    request->untouched = request->hit_lock = request->leased = request->undisturbed = false;
+    request->lock_tenure = 0;
     request->sent_at = 0;
     request->connection = 0;
     request->born_by = 0;
@@ -89,7 +90,7 @@ uint64_t job_bytes(const struct job *job)
 {
     const struct remote_request *request = &job->request;
 
-    if (request->op == REMOTE_WRITE)
+    if (request->op == REMOTE_WRITE || request->op == REMOTE_LOCK)
         return request->data ? request->data->length : 0;
     if (request->op == REMOTE_READLINK)
         return PATH_MAX;
@@ -112,7 +113,7 @@ bool job_opens_file(const struct job *job)
 {
     enum remote_op op = job->request.op;
 
-    return op == REMOTE_OPEN || op == REMOTE_READ || op == REMOTE_WRITE;
+    return op == REMOTE_OPEN || op == REMOTE_READ || op == REMOTE_WRITE || op == REMOTE_LOCK;
 }
 
 bool job_writes(const struct job *job)
@@ -146,13 +147,18 @@ bool job_shares_handle(const struct job *job)
 
 bool job_fits_handle(const struct job *job, const struct handle *handle)
 {
-    return handle->key == job->request.key && !handle->superseded &&
+    return handle->key == job->request.key && !handle->superseded && !handle->ino &&
            handle->writable == job_writes(job) && g_str_equal(handle->path, job->request.path);
 }
 
 bool job_is_exclusive(const struct job *job)
 {
-    return job->request.flags & REMOTE_EXCLUSIVE;
+    if (job->request.op != REMOTE_LOCK)
+        return job->request.flags & REMOTE_EXCLUSIVE;
+
+    /* Our other handles would be in the way of a lease, and a lock in the way of their jobs. */
+    const struct handle *handle = lock_handle_for(job);
+    return !handle || !lock_handle_is_active(handle);
 }
 
 bool job_can_repeat(const struct job *job)
@@ -207,6 +213,8 @@ static int error_of_state(const struct job *job)
 
     if (job->pool->remote->stopping)
         return -ESHUTDOWN;
+    if (tenure_is_lost(job->pool->remote, job->request.tenure))
+        return -REMOTE_ELOST;
     if (state == REMOTE_REFUSED)
         return -EKEYREJECTED;
     return state == REMOTE_OFFLINE && !(job->request.flags & REMOTE_PATIENT) ? -EHOSTDOWN : 0;

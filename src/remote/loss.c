@@ -19,6 +19,8 @@ void worker_kill(struct worker *worker, enum loss loss, usec_t now)
     worker->loss = loss;
     if (worker == pool->watch.worker)
         watch_ended(pool, now);
+    FOR_EACH_IN(handle, handle, worker->handles)
+        handle_supersede(handle);
     worker->state = WORKER_DYING;
     worker->since = now;
     remote->counters.workers_replaced += loss == LOSS_CRASHED || loss == LOSS_STALLED;
@@ -37,11 +39,13 @@ static int reason_to_give_up(const struct worker *worker, struct job *job, usec_
 
     if (remote->stopping)
         return -ESHUTDOWN;
+    if (tenure_is_lost(remote, job->request.tenure))
+        return -REMOTE_ELOST;
     if (health->state == REMOTE_OFFLINE && !patient)
         return -EHOSTDOWN;
     /* A worker that was dropped in an outage may still be running, and may yet send the change. */
     bool may_be_done = worker->loss == LOSS_RETIRED || worker->ipc.shared->committed >= job->id;
-    if ((int)job->request.op == WIRE_CLOSE || (!job_can_repeat(job) && may_be_done))
+    if (job_is_internal(job) || (!job_can_repeat(job) && may_be_done))
         return -ECONNRESET;
 
     job->crashes += worker->loss == LOSS_CRASHED;

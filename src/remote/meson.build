@@ -11,6 +11,7 @@ remote_lib = static_library(
   'ipc/names.c',
   'ipc/spawner.c',
   'job.c',
+  'leases.c',
   'link.c',
   'login_failure.c',
   'logins.c',

@@ -81,10 +81,12 @@ struct placement job_place(const struct job *job, usec_t now)
     struct placement best = {0};
     unsigned lowest_cost = UINT_MAX;
     bool is_first = true;
+    struct handle *lock_handle = lock_handle_for(job);
+    const struct worker *bound = lock_handle ? lock_handle->worker : tenure_worker(job);
 
     FOR_EACH_WORKER(worker, job->pool) {
-        if (worker_can_take(worker, job)) {
-            struct handle *handle = find_handle(worker, job);
+        if ((!bound || worker == bound) && worker_can_take(worker, job)) {
+            struct handle *handle = lock_handle ? lock_handle : find_handle(worker, job);
             unsigned cost = cost_of(worker, job, handle, is_first, now);
 
             if (cost < lowest_cost)

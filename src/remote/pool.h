@@ -20,11 +20,13 @@
  *      worker.
  *   5. READY workers exist only while their pool is online. Each has a connection number that is
  *      not 0 and does not count as broken.
- *   6. No job starts after the connection that it `follows` has broken.
+ *   6. No job starts after the connection that it `follows` has broken, or its tenure is lost.
+ *   7. A file has at most one lock handle that is not superseded, and that is on a READY worker.
  *
- * Each file calls only those above it in this list, except that the first two call each other.
+ * Each file calls only those above it in this list, except that the first three call each other.
  *
  *   job.c           requests, their queues, and how they end
+ *   leases.c        lock handles, tenures, and breaks of leases
  *   barrier.c       exclusive requests
  *   compounds.c     which jobs go as one message
  *   worker.c        the record of each worker, and the numbers of connections
@@ -66,7 +68,7 @@ enum lane {
 };
 
 struct job {
-    struct remote_request request; /* its op is WIRE_CLOSE if the pool closes a handle with it */
+    struct remote_request request; /* see job_is_internal() for the ops that it can have too */
     /* In the server's names, within the mount's own share. */
     char *server_path;
     char *server_to;
@@ -110,6 +112,15 @@ struct handle {
     unsigned users;
     GQueue parked; /* the jobs that wait for it to be open */
     usec_t used_at;
+    bool locks_end;  /* an append through it is under way */
+    usec_t yield_by; /* its lease is breaking, and is given up then; or 0 */
+
+    /* Of a lock handle. */
+    uint64_t ino;    /* 0 for any other */
+    uint64_t tenure; /* 0 while it has no locks */
+    bool leased;
+    usec_t opened_at;
+
     GList node;
 };
 
@@ -149,6 +160,7 @@ struct worker {
     GQueue jobs;          /* by id */
     struct arena arena;
     GQueue handles;
+    unsigned lock_handles;
     bool handle_is_taken[WIRE_HANDLES];
     /* Whether its process keeps a processor busy, and the reading from which that is measured. */
     bool is_saturated;
@@ -251,12 +263,22 @@ enum event_kind {
     EVENT_WATCH,
     EVENT_MISSED,
     EVENT_CHANGES,
+    EVENT_LEASE,
 };
 
 struct event {
     enum event_kind kind;
     int value;
     GArray *changes; /* owned */
+    uint64_t ino;
+};
+
+struct leases {
+    GHashTable *handles; /* the lock handles that are not superseded, by ino */
+    uint64_t tenures;    /* counts them */
+    GHashTable *lost;    /* tenures */
+    uint64_t forgotten;  /* up to this tenure, `lost` is incomplete */
+    GQueue contended;    /* files that other clients have asked for, the latest first */
 };
 
 struct remote {
@@ -291,6 +313,7 @@ struct remote {
     GQueue finished;
     GArray *pending_events; /* of struct event, delivered before `finished` */
     uint64_t submitted;
+    struct leases leases;
 
     struct worker *slots[WIRE_SLOTS];
     uint64_t last_broken[WIRE_SLOTS]; /* the number of each slot's last connection that broke */
@@ -346,6 +369,12 @@ static inline const struct target *pool_target(const struct pool *pool)
     return &g_array_index(pool->route.targets, struct target, pool->route.target);
 }
 
+/* Whether the pool has made it, to close a handle or to give up its lease. */
+static inline bool job_is_internal(const struct job *job)
+{
+    return job->request.op > REMOTE_LOCK;
+}
+
 /* job.c */
 struct job *job_of(struct remote_request *request);
 /* Clears the results and maps the paths. Needs no lock. */
@@ -388,6 +417,29 @@ void jobs_end_timed_out(struct pool *pool, usec_t now);
 struct job *jobs_first_queued(struct pool *pool);
 unsigned jobs_queued(const struct pool *pool);
 
+/* leases.c */
+void leases_start(struct remote *remote);
+void leases_free(struct remote *remote);
+/* Makes it the lock handle of that file. False if there are too many. */
+bool lock_handle_enter(struct handle *handle, uint64_t ino, usec_t now);
+struct handle *lock_handle_of(const struct remote *remote, uint64_t ino);
+/* The one that the job has to go through, or NULL. */
+struct handle *lock_handle_for(const struct job *job);
+bool lock_handle_is_active(const struct handle *handle);
+/* Of a LOCK or a YIELD. Sets the request's error if the locks have been lost meanwhile. */
+void lock_handle_take_answer(struct handle *handle, struct job *job,
+                             const struct wire_reply *reply);
+void lock_handles_follow_rename(const struct job *job);
+bool pool_has_lock_handles(const struct pool *pool);
+/* It takes no further job. If it has locks, they count as lost. */
+void handle_supersede(struct handle *handle);
+void handle_take_break(struct handle *handle, usec_t now);
+/* Whether it would fetch ahead in a file that another client has just asked for. */
+bool job_gives_way(const struct job *job, usec_t now);
+bool tenure_is_lost(const struct remote *remote, uint64_t tenure);
+/* The worker that holds the locks on which the job relies, so that one break ends both; or NULL. */
+struct worker *tenure_worker(const struct job *job);
+
 /* barrier.c */
 void barrier_raise(struct job *job);
 void barrier_lift(struct job *job);
@@ -395,8 +447,10 @@ void barrier_lift(struct job *job);
 struct job *barrier_blocking(const struct job *job);
 /* The oldest barrier over the path of `handle`, or NULL. */
 struct job *barrier_over(const struct handle *handle);
-/* The one handle that a WRITE keeps open for its own use, or NULL. */
+/* The one handle that it keeps open for its own use, or NULL. */
 struct handle *barrier_spared(const struct job *barrier);
+/* Whether that handle, below one of its paths, has to be closed first. */
+bool barrier_closes(const struct job *barrier, const struct handle *handle);
 bool barrier_is_clear(const struct job *barrier);
 
 /* compounds.c */
@@ -419,7 +473,8 @@ void worker_add_job(struct worker *worker, struct job *job, usec_t now);
 /* Takes the job from its worker, and passes `bytes` and `trips` to link_arrive(). */
 void worker_take_job(struct job *job, uint64_t bytes, unsigned trips, usec_t now);
 /* NULL if the worker has none to spare. */
-struct handle *worker_add_handle(struct worker *worker, const struct job *job);
+struct handle *worker_add_handle(struct worker *worker, const struct job *job, usec_t now);
+struct handle *worker_find_handle(const struct worker *worker, uint32_t number);
 void worker_forget_handle(struct handle *handle);
 /* Gives the worker a connection number that has never been used. */
 void connection_number(struct worker *worker);

@@ -18,6 +18,7 @@ struct remote *remote_new(const struct config *config, struct profile *profile,
     remote->wakeup = -1;
     remote->backend = config->backend;
     routes_start(remote);
+    leases_start(remote);
     remote->pending_events = g_array_new(FALSE, FALSE, sizeof(struct event));
     pthread_mutex_init(&remote->lock, NULL);
     pthread_cond_init(&remote->progress, NULL);
@@ -192,15 +193,46 @@ void remote_free(struct remote *remote)
     pthread_mutex_destroy(&remote->lock);
     g_array_unref(remote->pending_events);
     routes_free(remote);
+    leases_free(remote);
     g_free(remote);
 }
 
-bool remote_can_flush(struct remote *remote)
+static bool has_own_smb2(struct remote *remote)
 {
     remote_lock(remote);
     bool can = remote->home->backend != BACKEND_LIBRARY;
     remote_unlock(remote);
     return can;
+}
+
+bool remote_can_flush(struct remote *remote)
+{
+    return has_own_smb2(remote);
+}
+
+bool remote_can_lock(struct remote *remote)
+{
+    return has_own_smb2(remote);
+}
+
+void remote_yield(struct remote *remote, uint64_t ino)
+{
+    remote_lock(remote);
+    struct handle *handle = lock_handle_of(remote, ino);
+
+    if (handle && (handle->leased || handle->yield_by)) {
+        handle->yield_by = clock_now();
+        pool_advance(remote, handle->worker->pool);
+    }
+    remote_unlock(remote);
+}
+
+bool remote_tenure_is_lost(struct remote *remote, uint64_t tenure)
+{
+    remote_lock(remote);
+    bool lost = tenure_is_lost(remote, tenure);
+    remote_unlock(remote);
+    return lost;
 }
 
 uint64_t remote_epoch(struct remote *remote)

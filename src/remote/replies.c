@@ -61,8 +61,8 @@ static void take_login(struct worker *worker, const struct wire_reply *reply, us
         watch_arm(worker, now);
 }
 
-static void take_handle(const struct job *job, struct handle *handle,
-                        const struct wire_reply *reply, usec_t now)
+static void take_handle(struct job *job, struct handle *handle, const struct wire_reply *reply,
+                        usec_t now)
 {
     if ((int)job->request.op == WIRE_CLOSE && reply->error && handle->writable) {
         struct job *barrier = barrier_over(handle);
@@ -71,7 +71,13 @@ static void take_handle(const struct job *job, struct handle *handle,
             barrier->close_error = reply->error;
     }
     handle->used_at = now;
-    handle->superseded |= reply->error == -ESTALE;
+    if (reply->error == -ESTALE && !handle->ino)
+        handle_supersede(handle);
+    if (job_writes(job) && job->request.flags & REMOTE_ONCE && reply->error != -REMOTE_ECHANGED)
+        handle->locks_end = false;
+    if (handle->ino && reply->flags & REPLY_HANDLE_OPEN &&
+        (job->request.op == REMOTE_LOCK || (int)job->request.op == WIRE_YIELD))
+        lock_handle_take_answer(handle, job, reply);
     /* Only a job that had the handle to itself can have left it closed. */
     if ((!handle->open || handle->superseded) && !handle->users &&
         !(reply->flags & REPLY_HANDLE_OPEN)) {
@@ -87,8 +93,10 @@ static void count_answer(struct job *job, const struct wire_reply *reply, usec_t
     const struct remote_request *request = &job->request;
     struct remote_status *counters = &job->pool->remote->counters;
 
+    if (reply->flags & REPLY_UNSENT)
+        return;
     job->pool->health.answered_at[request->op] = now;
-    if ((int)request->op == WIRE_CLOSE)
+    if (job_is_internal(job))
         return;
     compounds_note_answer(job, reply);
     counters->requests++;
@@ -139,6 +147,7 @@ static int take_results(struct job *job, const struct wire_reply *reply, struct 
         drop_ids(request);
     request->born_by = error ? 0 : reply->born_by;
     request->untouched = error && reply->flags & REPLY_UNTOUCHED;
+    request->hit_lock = reply->flags & REPLY_HIT_LOCK;
     request->connection = job->worker->connection;
     request->total_bytes = reply->total_bytes;
     request->free_bytes = reply->free_bytes;
@@ -155,7 +164,8 @@ static void take_answer(struct job *job, const struct wire_reply *reply, struct 
     int error = take_results(job, reply, data);
     uint64_t bytes = op == REMOTE_READ ? reply->value : job_bytes(job);
     /* These take the server's disk a time that says nothing about the link. */
-    bool is_slow = op == REMOTE_COPY || job_flushes(job);
+    bool is_slow = op == REMOTE_COPY || op == REMOTE_LOCK || job_flushes(job);
+    bool was_sent = !(reply->flags & REPLY_UNSENT);
 
     /*
      * Earlier requests may have written through a handle that has failed to close. Counting the
@@ -167,12 +177,17 @@ static void take_answer(struct job *job, const struct wire_reply *reply, struct 
     }
     count_answer(job, reply, now);
     worker->worked_at = now;
-    worker->answered_id = MAX(worker->answered_id, job->id);
-    worker->answered_epoch = remote->epoch;
-    worker_take_job(job, error ? 0 : bytes, error || is_slow ? 0 : MIN(reply->trips, TRIPS_MAX),
-                    now);
+    if (was_sent) {
+        worker->answered_id = MAX(worker->answered_id, job->id);
+        worker->answered_epoch = remote->epoch;
+    }
+    worker_take_job(job, error || !was_sent ? 0 : bytes,
+                    error || is_slow ? 0 : MIN(reply->trips, TRIPS_MAX), now);
     if (handle)
         take_handle(job, handle, reply, now);
+    error = job->request.error ? job->request.error : error;
+    if (!error && op == REMOTE_RENAME)
+        lock_handles_follow_rename(job);
     if (!error && (op == REMOTE_RENAME || op == REMOTE_RMDIR))
         routes_note_removal(job);
     if (error == -EREMOTE && job->referral.link)
@@ -207,6 +222,17 @@ static bool take_job_message(struct job *job, struct message *message, struct bu
     }
 }
 
+/* The handle may have been closed since. */
+static void take_handle_news(struct worker *worker, const struct wire_reply *reply, usec_t now)
+{
+    struct handle *handle = worker_find_handle(worker, reply->value);
+
+    if (handle && reply->kind == WIRE_BREAK)
+        handle_take_break(handle, now);
+    else if (handle)
+        handle_supersede(handle);
+}
+
 static bool take_message(struct worker *worker, struct job *job, struct message *message,
                          struct buffer *data, usec_t now)
 {
@@ -227,10 +253,16 @@ static bool take_message(struct worker *worker, struct job *job, struct message 
         worker_kill(worker, LOSS_BROKEN, now);
         return true;
     }
-    worker->heard_at = now;
-    /* The traffic of a worker that serves no requests must not postpone an outage. */
-    if (!worker->for_watch || pool_census(pool).ready)
-        pool->health.heard_at = now;
+    if (kind == WIRE_BREAK || kind == WIRE_LOCKS_LOST) {
+        take_handle_news(worker, &message->reply, now);
+        return true;
+    }
+    if (!(message->reply.flags & REPLY_UNSENT)) {
+        worker->heard_at = now;
+        /* The traffic of a worker that serves no requests must not postpone an outage. */
+        if (!worker->for_watch || pool_census(pool).ready)
+            pool->health.heard_at = now;
+    }
     if (worker == pool->watch.worker && message->reply.id == pool->watch.id)
         return watch_receive(pool, message, now);
     return job && take_job_message(job, message, data, now);

@@ -180,7 +180,7 @@ static void inherit_refusal(struct pool *pool)
 static bool is_unused(const struct pool *pool)
 {
     return pool->route.depth && !pool_is_home(pool) && !pool->jobs && !pool->route.refreshing &&
-           !pool->health.probes;
+           !pool->health.probes && !pool_has_lock_handles(pool);
 }
 
 /* Makes room for another link, at the cost of the one that has been unused for longest. */

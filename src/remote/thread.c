@@ -15,6 +15,8 @@ static void deliver_event(const struct remote_events *events, const struct event
         events->watch(events->context, event->value);
     if (event->kind == EVENT_MISSED && events->missed)
         events->missed(events->context);
+    if (event->kind == EVENT_LEASE && events->lease)
+        events->lease(events->context, event->ino, event->value);
     if (event->kind != EVENT_CHANGES)
         return;
     for (unsigned i = 0; events->change && i < event->changes->len; i++) {
@@ -54,6 +56,16 @@ static void deliver(struct remote *remote)
     remote->delivering = false;
 }
 
+/* A lock can be held for days. */
+static bool has_handle_to_tend(const struct worker *worker)
+{
+    FOR_EACH_IN(handle, handle, worker->handles) {
+        if (handle->yield_by || !(handle->tenure || handle->leased))
+            return true;
+    }
+    return false;
+}
+
 static usec_t next_look(const struct pool *pool, usec_t now)
 {
     usec_t next = now + POOL_SLEEP_MAX;
@@ -61,7 +73,7 @@ static usec_t next_look(const struct pool *pool, usec_t now)
     if (has_deliveries(pool->remote))
         return now;
     FOR_EACH_WORKER(worker, pool) {
-        if (worker->handles.length || worker->jobs.length || worker->state == WORKER_LOGGING_IN)
+        if (has_handle_to_tend(worker) || worker->jobs.length || worker->state == WORKER_LOGGING_IN)
             next = now + TICK;
     }
 

@@ -102,7 +102,7 @@ static void take_changes(struct pool *pool, GArray *changes)
         prefix_path(&g_array_index(changes, struct change, i).path, prefix);
         prefix_path(&g_array_index(changes, struct change, i).to, prefix);
     }
-    queue_event(pool->remote, (struct event){EVENT_CHANGES, 0, changes});
+    queue_event(pool->remote, (struct event){.kind = EVENT_CHANGES, .changes = changes});
 }
 
 bool watch_receive(struct pool *pool, struct message *message, usec_t now)

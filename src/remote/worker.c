@@ -5,6 +5,8 @@
 #include "cifscache/path.h"
 #include "pool.h"
 
+#define ORDINARY_HANDLES_MAX (WIRE_HANDLES - REMOTE_LOCKED_FILES_MAX)
+
 struct census pool_census(const struct pool *pool)
 {
     struct census census = {0};
@@ -130,11 +132,21 @@ void worker_take_job(struct job *job, uint64_t bytes, unsigned trips, usec_t now
     pool->transfers[job->flight.direction] -= job->is_background && job->flight.bytes;
 }
 
-struct handle *worker_add_handle(struct worker *worker, const struct job *job)
+struct handle *worker_find_handle(const struct worker *worker, uint32_t number)
 {
+    FOR_EACH_IN(handle, handle, worker->handles) {
+        if (handle->number == number)
+            return handle;
+    }
+    return NULL;
+}
+
+struct handle *worker_add_handle(struct worker *worker, const struct job *job, usec_t now)
+{
+    bool locks = job->request.op == REMOTE_LOCK;
     const bool *free = memchr(worker->handle_is_taken, false, sizeof(worker->handle_is_taken));
 
-    if (!free)
+    if (!free || (!locks && worker->handles.length - worker->lock_handles >= ORDINARY_HANDLES_MAX))
         return NULL;
 
     struct handle *handle = g_new(struct handle, 1);
@@ -148,12 +160,19 @@ struct handle *worker_add_handle(struct worker *worker, const struct job *job)
     };
     worker->handle_is_taken[handle->number] = true;
     g_queue_push_tail_link(&worker->handles, &handle->node);
+    if (locks && !lock_handle_enter(handle, job->request.ino, now)) {
+        worker_forget_handle(handle);
+        return NULL;
+    }
+    worker->lock_handles += locks;
     return handle;
 }
 
 void worker_forget_handle(struct handle *handle)
 {
     INVARIANT(!handle->users);
+    handle_supersede(handle);
+    handle->worker->lock_handles -= handle->ino != 0;
     jobs_unpark(&handle->parked);
     handle->worker->handle_is_taken[handle->number] = false;
     g_queue_unlink(&handle->worker->handles, &handle->node);
@@ -225,8 +244,11 @@ static void check_worker(const struct worker *worker)
     INVARIANT(!is_ready || pool->health.state == REMOTE_ONLINE);
     INVARIANT(!is_ready ||
               (worker->connection && !connection_is_broken(pool->remote, worker->connection)));
-    FOR_EACH_IN(handle, handle, worker->handles)
+    FOR_EACH_IN(handle, handle, worker->handles) {
         INVARIANT(handle->open ? !handle->parked.length : handle->users == 1);
+        INVARIANT(!handle->ino || handle->superseded ||
+                  (is_ready && lock_handle_of(pool->remote, handle->ino) == handle));
+    }
 }
 
 void pool_check_invariants(const struct pool *pool)

@@ -39,7 +39,9 @@ worker_sources = files(
   'smb2/chain.c',
   'smb2/copy.c',
   'smb2/encode.c',
+  'smb2/handles.c',
   'smb2/link.c',
+  'smb2/lock.c',
   'smb2/message.c',
   'smb2/names.c',
   'smb2/pause.c',
@@ -55,7 +57,7 @@ if get_option('faults')
 endif
 
 smb2_parser = declare_dependency(
-  sources: files('samba/challenge.c', 'smb2/parse.c'),
+  sources: files('samba/challenge.c', 'smb2/lock_plan.c', 'smb2/parse.c'),
   include_directories: '.',
   dependencies: base,
 )

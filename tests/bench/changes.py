@@ -3,7 +3,7 @@
 import shutil
 from functools import partial
 
-from rig import write_file
+from rig import run, write_file
 
 from .harness import Row, Target, measured, seconds, shell
 
@@ -29,6 +29,7 @@ CHANGES = {
     "rm": ("rm", 1.5, each("rm old$n")),
     "mkdir": ("mkdir", 1.5, each("mkdir new$n")),
     "rmdir": ("rmdir", 1.5, each("rmdir empty$n")),
+    "sqlite": ("a SQLite commit", 10, each('sqlite3 db "insert into rows values ($n)"')),
     "rsync": ("rsync -rt, a file", 5, 'rsync -rt "$2/" .'),
 }
 
@@ -52,6 +53,7 @@ def change(bench, script):
             write_file(local / f"sources/copy{number}", 5000)
             write_file(local / f"before/old{number}", 100)
             (local / f"before/empty{number}").mkdir()
+        run("sqlite3", local / "before/db", "create table rows (number)")
         shutil.copytree(local / "before", local / "after")
         shell(script, local / "after", local / "sources")
         while True:

@@ -42,7 +42,7 @@ static void check_handle_replies(struct bytes reply)
     const struct answer create = answer_of(reply, sizeof(struct smb2_create_reply));
     const struct answer whole = answer_of(reply, reply.length);
     const uint32_t sent = 65536;
-    struct smb2_file_id file;
+    struct lease_break lease;
     struct file_facts facts;
     struct opened opened;
     uint32_t taken;
@@ -53,8 +53,8 @@ static void check_handle_replies(struct bytes reply)
         require(taken && taken <= sent);
     if (parse_close_reply(&whole, &facts))
         check_facts(&facts);
-    if (parse_oplock_break(&whole, &file))
-        require(reply.length == sizeof(struct smb2_close));
+    if (parse_lease_break(&whole, &lease))
+        require(reply.length == sizeof(struct smb2_lease_break));
 }
 
 static void check_entry(void *context G_GNUC_UNUSED, struct wire_record record, const char *name)

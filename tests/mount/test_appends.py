@@ -7,7 +7,8 @@ import pytest
 from outages import LONG
 from writing import MODES, cases, conflict_copies, holds, snapshot, uploaded, wait_for_watch
 
-from rig import wait_until
+from rig import run, wait_until
+from rig.scenarios import at_once
 
 OPTIONS = ["rw", "nowatch", "nowatch,nocompound"]
 APPEND = os.O_WRONLY | os.O_APPEND
@@ -120,3 +121,19 @@ def test_an_overwrite_of_a_pending_append_keeps_their_line(share, mount, program
     program.close(editor)
     program.close(appender)
     assert snapshot(share) == {"log": theirs + b"OUR line, which is longer\n"}
+
+
+@pytest.mark.smb2
+@pytest.mark.concurrent
+@pytest.mark.parametrize("link", ["direct", (0, 10)], ids=["near", "far"])
+def test_mounts_that_append_at_once_lose_no_line(share, relay, mount, link):
+    share.write("log", b"")
+    relay.set_link(link)
+    script = 'for n in {1..20}; do echo "$2 line $n" >>"$1" || exit; done'
+    mounts = [mount(LONG) for _ in range(3)]
+    at_once(lambda n: run("bash", "-c", script, "-", mounts[n] / "log", n), range(3))
+    lines = (share / "log").read_text().splitlines()
+    for writer in range(3):
+        own = [line for line in lines if line.startswith(f"{writer} ")]
+        assert own == [f"{writer} line {n}" for n in range(1, 21)]
+    assert len(lines) == 60

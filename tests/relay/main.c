@@ -15,6 +15,7 @@
  *   trap FATE COMMAND SKIP COUNT  after SKIP such requests, COUNT meet a fate of habits.h
  *   resume                     end those six
  *   reset NUMBER               reset one connection, or all for 0
+ *   spare                      from now on the server gets an end of file in place of a reset
  *   cut up|down BYTES          reset the connection that carries the last of so many more bytes
  *   compounds cut|unrelate     reset a connection that sends one, or make its later parts fail
  *   limit login|reset COUNT    how to turn away connections beyond COUNT; 0 is no limit
@@ -226,6 +227,8 @@ static void obey(const char *line)
         relay_resume(&relay);
     } else if (is(words, "reset", 1)) {
         relay_reset(&relay, number(words[1]));
+    } else if (is(words, "spare", 0)) {
+        relay.spares_server = true;
     } else if (is(words, "cut", 2)) {
         relay.lanes[g_str_equal(words[1], "up") ? CLIENT : SERVER].cut_after = number(words[2]);
     } else if (is(words, "compounds", 1)) {

@@ -91,6 +91,15 @@ static void packet_free(void *pointer)
     g_free(packet);
 }
 
+static void half_close(struct relay *relay, int fd)
+{
+    epoll_ctl(relay->epoll, EPOLL_CTL_DEL, fd, NULL);
+    shutdown(fd, SHUT_WR);
+    g_queue_push_tail(&relay->half_closed, GINT_TO_POINTER(fd));
+    if (relay->half_closed.length > HALF_CLOSED_MAX)
+        close(GPOINTER_TO_INT(g_queue_pop_head(&relay->half_closed)));
+}
+
 static void connection_close(struct relay *relay, struct connection *connection, bool reset)
 {
     struct linger linger = {.l_onoff = reset};
@@ -103,8 +112,12 @@ static void connection_close(struct relay *relay, struct connection *connection,
     for (int side = 0; side < SIDES; side++) {
         struct end *end = &connection->ends[side];
 
-        setsockopt(end->fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
-        close(end->fd);
+        if (side == SERVER && relay->spares_server) {
+            half_close(relay, end->fd);
+        } else {
+            setsockopt(end->fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+            close(end->fd);
+        }
         end->may_send = false;
         g_queue_remove(&relay->lanes[side].waiting, end);
         g_queue_clear_full(&end->arrived, packet_free);

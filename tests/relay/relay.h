@@ -23,6 +23,8 @@ struct lane {
     uint64_t cut_after; /* bytes until the connection that sends the last is reset; 0 for never */
 };
 
+#define HALF_CLOSED_MAX 64
+
 struct relay {
     int epoll;
     uint16_t server_port;
@@ -33,6 +35,8 @@ struct relay {
     struct lane lanes[SIDES];
 
     bool silent;
+    bool spares_server; /* it gets an end of file in place of a reset */
+    GQueue half_closed; /* those sockets */
     bool cuts_compounds;
     bool unrelates_compounds;
     uint32_t fatal_commands; /* a bit for each that resets its connection */

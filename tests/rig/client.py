@@ -5,10 +5,10 @@ import struct
 from typing import NamedTuple
 
 NEGOTIATE, SESSION_SETUP, TREE_CONNECT, CREATE, CLOSE = 0, 1, 3, 5, 6
-READ, WRITE, QUERY_DIRECTORY, CHANGE_NOTIFY = 8, 9, 14, 15
+READ, WRITE, LOCK, QUERY_DIRECTORY, CHANGE_NOTIFY = 8, 9, 10, 14, 15
 READ_DATA, WRITE_DATA, DELETE = 1, 2, 0x10000
-OPEN, OPEN_IF = 1, 3
-PENDING, INTERNAL_ERROR = 0x103, 0xC00000E5
+OPEN, OPEN_IF, OVERWRITE_IF = 1, 3, 5
+PENDING, FILE_LOCK_CONFLICT, INTERNAL_ERROR = 0x103, 0xC0000054, 0xC00000E5
 PREVIOUS = b"\xff" * 16  # the handle of the part before
 
 _HEADER = struct.Struct("<4sHHIHHIIQIIQ16x")
@@ -26,12 +26,12 @@ class Reply(NamedTuple):
         return self.body[64:80]
 
 
-def create(name, access=READ_DATA, disposition=OPEN, qfid=False):
-    """It shares reading, writing and deleting."""
+def create(name, access=READ_DATA, disposition=OPEN, qfid=False, shares=7):
+    """`shares` has the bits 1, 2 and 4 for reading, writing and deleting."""
     path = name.replace("/", "\\").encode("utf-16-le")
     padded = path + bytes(8 - len(path) % 8)
     context = struct.pack("<IHH8x4s4x", 0, 16, 4, b"QFid") if qfid else b""
-    fixed = struct.pack("<H2xI16xIIIII", 57, 2, access, 0, 7, disposition, 0)
+    fixed = struct.pack("<H2xI16xIIIII", 57, 2, access, 0, shares, disposition, 0)
     places = struct.pack("<HHII", 120, len(path), qfid and 120 + len(padded), len(context))
     return CREATE, fixed + places + padded + context
 
@@ -46,6 +46,11 @@ def read(size, handle=PREVIOUS):
 
 def write(data, offset=0, handle=PREVIOUS):
     return WRITE, struct.pack("<HHIQ16s16x", 49, 112, len(data), offset, handle) + data
+
+
+def lock(handle, offset, length):
+    """Exclusive, and without waiting."""
+    return LOCK, struct.pack("<HH4x16sQQI4x", 48, 1, handle, offset, length, 0x12)
 
 
 def entries(handle=PREVIOUS, size=65536):

@@ -14,9 +14,9 @@ from functools import partial
 class Program:
     """program.write(fd, data) is os.write(fd, data) over there, and so for all functions of os."""
 
-    def __init__(self):
+    def __init__(self, script=__file__):
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [sys.executable, "-EBS", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
 
     def __getattr__(self, function):
@@ -34,15 +34,16 @@ class Program:
         return result
 
     def end(self):
-        self._process.kill()
-        self._process.communicate()
+        if self._process.returncode is None:
+            self._process.kill()
+            self._process.communicate()
 
 
-def _serve():
+def serve(target):
     while sys.stdin.buffer.peek(1):
         function, arguments = pickle.load(sys.stdin.buffer)
         try:
-            result = getattr(os, function)(*arguments)
+            result = getattr(target, function)(*arguments)
         except OSError as error:
             result = error
         pickle.dump(result, sys.stdout.buffer)
@@ -50,4 +51,4 @@ def _serve():
 
 
 if __name__ == "__main__":
-    _serve()
+    serve(os)

@@ -181,6 +181,13 @@ class Relay:
         """Resets one connection, or all."""
         self._ask("reset", number)
 
+    def spare_server(self):
+        """From now on only the client sees a reset, and the server an end of file.
+
+        An smbd 4.17 that meets a reset while it sends a lease break lives on with all its handles.
+        """
+        self._ask("spare")
+
     def cut_after(self, size, direction="down"):
         """Resets the connection that carries the last of `size` more bytes "down" or "up"."""
         self._ask("cut", direction, size)

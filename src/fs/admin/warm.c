@@ -4,7 +4,8 @@
 #define SLICE_BYTES (UINT64_C(4) << 20)
 #define LINKFULS_IN_FLIGHT 4
 #define WINDOWS_IN_FLIGHT 3
-#define ATTEMPTS_MAX 3
+/* A file that another client is writing or has locked is tried this often, for `timeout`. */
+#define RETRY_PAUSE (300 * MILLISECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
 
 struct warm_file {
@@ -14,7 +15,8 @@ struct warm_file {
     uint64_t requested; /* up to here */
     uint64_t counted;   /* of its bytes, in the progress */
     unsigned buffers;   /* in flight */
-    unsigned attempts;
+    usec_t first_failed_at;
+    usec_t retry_at;
     int error;
 };
 
@@ -28,7 +30,8 @@ struct warming {
     bool (*prepare)(struct fs *fs, struct node *node);
     GQueue directories; /* listed, and held */
     GQueue files;       /* of struct warm_file: not yet wholly requested */
-    GQueue flight;      /* of struct warm_piece */
+    GQueue postponed;   /* the same, by retry_at */
+    GQueue flight;      /* of struct held_buffer */
     uint64_t bytes_in_flight;
     ticket_t ticket;
 };
@@ -59,16 +62,19 @@ static void count_bytes(struct warming *warming, struct warm_file *file, uint64_
 static void conclude(struct warming *warming, struct warm_file *file)
 {
     struct traversal *traversal = &warming->traversal;
+    bool is_in_use =
+        file->error == -EAGAIN || file->error == -EBUSY || file->error == -READ_ELOCKED;
+    usec_t now = clock_now();
 
-    if (file->error == -EAGAIN && !file->node->gone && ++file->attempts < ATTEMPTS_MAX) {
-        traversal->call.began = clock_now();
-        file->error = node_verify(traversal->fs, &traversal->call, file->node);
-        file->requested = 0;
-        if (!file->error) {
-            g_queue_push_tail(&warming->files, file);
-            return;
-        }
+    if (is_in_use && !file->first_failed_at)
+        file->first_failed_at = now;
+    if (is_in_use && !file->node->gone &&
+        now - file->first_failed_at < traversal->fs->config->timeout) {
+        file->retry_at = now + RETRY_PAUSE;
+        g_queue_push_tail(&warming->postponed, file);
+        return;
     }
+    file->error = is_in_use ? -EBUSY : file->error;
     if (file->error && !traversal->error)
         traversal_fail(traversal, file->node, file->error);
     count_bytes(warming, file, file->size);
@@ -204,11 +210,26 @@ static void fill(struct warming *warming)
     }
 }
 
+static void resume_postponed(struct warming *warming)
+{
+    struct traversal *traversal = &warming->traversal;
+
+    for (struct warm_file *file;
+         (file = g_queue_peek_head(&warming->postponed)) && file->retry_at <= clock_now();) {
+        g_queue_pop_head(&warming->postponed);
+        traversal->call.began = clock_now();
+        file->error = node_verify(traversal->fs, &traversal->call, file->node);
+        file->requested = 0;
+        g_queue_push_tail(&warming->files, file);
+    }
+}
+
 static bool step(struct warming *warming)
 {
     struct traversal *traversal = &warming->traversal;
 
     collect(warming);
+    resume_postponed(warming);
     fill(warming);
 
     struct node *listed = traversal_next(traversal);
@@ -219,8 +240,12 @@ static bool step(struct warming *warming)
 
         if (read_buffer_is_in_flight(oldest))
             sleep_until(traversal->fs, &traversal->call, oldest, clock_now() + POLL_INTERVAL);
+    } else if (warming->postponed.length && !warming->files.length &&
+               !warming->directories.length) {
+        sleep_until(traversal->fs, &traversal->call, warming, clock_now() + POLL_INTERVAL);
     }
-    return warming->flight.length || warming->files.length || warming->directories.length;
+    return warming->flight.length || warming->files.length || warming->postponed.length ||
+           warming->directories.length;
 }
 
 int warm_paths(struct fs *fs, struct fs_job *job, char *const *paths,
@@ -240,6 +265,7 @@ int warm_paths(struct fs *fs, struct fs_job *job, char *const *paths,
         continue;
     collect(&warming);
     g_queue_clear_full(&warming.files, (GDestroyNotify)file_free);
+    g_queue_clear_full(&warming.postponed, (GDestroyNotify)file_free);
     g_queue_clear_full(&warming.directories, (GDestroyNotify)node_unref);
 
     fs_unlock(fs);

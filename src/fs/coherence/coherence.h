@@ -4,7 +4,8 @@
  * Invariants:
  * - Every answer carries the time at which it was asked for. One that is older than a change of
  *   ours, or than an answer already taken, is void. So is any answer about a node that is held.
- * - While the server is reachable, nothing is trusted for longer than `actimeo` after that time.
+ * - While the server is reachable, nothing is trusted for longer than `actimeo` after that time,
+ *   except the version of a file on which we hold a lease.
  * - A node's content holds bytes of its version alone: a new version drops the data, unless it
  *   comes from an edit of ours that has been merged in.
  * - A name in another case leads to a node only where the server has shown that it does.
@@ -29,11 +30,20 @@ usec_t listing_trusted_until(const struct fs *fs, const struct node *node);
 /* Whether a listing that was asked for at `time` would still be trusted. */
 bool listing_time_is_trusted(const struct fs *fs, usec_t time);
 bool listing_is_newer_than(const struct node *node, usec_t time);
+/* Whether this run has known all its entries, so that a difference is news. */
+bool listing_was_seen(const struct node *node);
 
 /* Makes the next use ask the server, in the kernel too. */
 void node_doubt(struct fs *fs, struct node *node);
 void name_doubt(struct fs *fs, struct node *parent, const char *name);
 void doubt_everything(struct fs *fs);
+
+/* Doubts all its entries, and all names that it lacks, but no lease. Takes NULL. */
+void directory_fence(struct fs *fs, struct node *node);
+
+/* While a file is leased, its version needs no check. Its name still does. A doubt ends that. */
+void node_set_leased(struct node *node, bool leased);
+bool node_is_leased(const struct node *node);
 
 /* A listing that is doubted holds for a moment longer. One that is voided does not. */
 void listing_doubt(struct fs *fs, struct node *node);
@@ -57,6 +67,9 @@ int listing_verify(struct fs *fs, struct fs_call *call, struct node *node);
 /* Gives the live node of that name, or its absent node. */
 int name_verify(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
                 struct node **found);
+
+/* Starts asking about the name, unless what is known of it is trusted. */
+void name_verify_soon(struct fs *fs, struct node *parent, const char *name);
 
 /* The live node at `path`, or -ENOENT or -ENOTDIR. */
 int path_verify(struct fs *fs, struct fs_call *call, const char *path, struct node **found);
@@ -165,3 +178,4 @@ void version_check_racy(struct fs *fs, struct node *node, usec_t sent_at);
 void watch_note_change(struct fs *fs, enum remote_change change, const char *path, const char *to);
 void watch_note_overflow(struct fs *fs);
 void watch_set_live(struct fs *fs, bool live);
+bool watch_is_live(const struct fs *fs);

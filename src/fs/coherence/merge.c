@@ -22,6 +22,18 @@ void void_absences(struct fs *fs, struct node *parent, const char *name)
     }
 }
 
+/* What the index has kept from an earlier run may differ, and no program has seen that. */
+static void report(struct fs *fs, struct node *node, enum remote_change kind)
+{
+    struct node *parent = node->parent;
+
+    if (parent && !node->hidden &&
+        (node->lookups || (listing_of(parent->directory)->was_seen && parent->directory->complete)))
+        fs->events->changed_elsewhere(
+            fs, &(struct foreign_change){
+                    .kind = kind, .parent = parent, .name = node->name, .node = node});
+}
+
 static void vanish(struct fs *fs, struct node *node)
 {
     /* Uploads will make the directory again, and until then only it leads to their files. */
@@ -38,6 +50,7 @@ static void vanish(struct fs *fs, struct node *node)
     kernel_invalidate_name(fs, node, true);
     kernel_invalidate(fs, node, INVALIDATE_ATTR);
     kernel_invalidate_listing(fs, node->parent);
+    report(fs, node, CHANGED_REMOVED);
     node_remove(fs, node);
 }
 
@@ -65,6 +78,7 @@ static struct node *appear(struct fs *fs, struct node *parent, const char *name,
     /* An event may have come while the answer was on its way. */
     for (struct node *alike = node->next_alike; alike; alike = alike->next_alike)
         trust_of(node)->doubted_at = MAX(trust_of(node)->doubted_at, trust_of(alike)->doubted_at);
+    report(fs, node, CHANGED_ADDED);
     return node;
 }
 
@@ -105,6 +119,8 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
     }
     if (!same_version || node->attr.flags != attr->flags)
         kernel_invalidate(fs, node, INVALIDATE_ATTR);
+    if (!node->directory && !version_matches(fs, node, &node->attr, attr))
+        report(fs, node, CHANGED_MODIFIED);
     version_set(node, attr);
     if (stale_data)
         node_drop_data(fs, node);
@@ -393,6 +409,7 @@ void merge_listing(struct fs *fs, struct node *node, const struct remote_request
     }
 
     listing_of(directory)->listed_at = asked_at;
+    listing_of(directory)->was_seen = true;
     listing_of(directory)->stats = 0;
     directory_take_listing(fs, node, entries->len);
 }

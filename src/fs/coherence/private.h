@@ -29,6 +29,7 @@ struct __attribute__((may_alias)) coherence_node {
     bool id_is_examined; /* so that the next stat counts, whatever id it gives */
     bool awaits_reason;  /* MARK_RACY stands for an event that a new attribute would explain */
     bool rechecking;
+    bool leased;
     bool listed; /* scratch, for merging a listing */
 };
 
@@ -37,6 +38,8 @@ struct __attribute__((may_alias)) coherence_directory {
     usec_t doubted_at;
     struct inquiry *inquiry; /* a listing on its way */
     uint32_t stats;          /* single entries asked for since the last listing */
+    bool was_seen;
+    usec_t fenced_at; /* no listing counts that was asked for before */
 };
 
 DEFINE_PART(trust_of, coherence_node, node, coherence_part)

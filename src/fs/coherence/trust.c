@@ -35,7 +35,9 @@ static usec_t listing_answer_until(const struct fs *fs, const struct directory *
 {
     if (directory->unborn)
         return clock_now() + MAX(actimeo(fs, true), SECOND);
-    if (!directory->complete || listing_of(directory)->listed_at <= fs->coherence->distrust_before)
+    if (!directory->complete ||
+        listing_of(directory)->listed_at <=
+            MAX(fs->coherence->distrust_before, listing_of(directory)->fenced_at))
         return 0;
     if (listing_of(directory)->doubted_at >= listing_of(directory)->listed_at)
         return listing_of(directory)->listed_at + MIN(LISTING_GRACE, actimeo(fs, true));
@@ -72,7 +74,38 @@ usec_t node_trusted_until(const struct fs *fs, const struct node *node)
 void node_doubt(struct fs *fs, struct node *node)
 {
     trust_of(node)->doubted_at = clock_now();
+    trust_of(node)->leased = false;
     kernel_withdraw(fs, node);
+}
+
+void node_set_leased(struct node *node, bool leased)
+{
+    trust_of(node)->leased = leased;
+}
+
+bool node_is_leased(const struct node *node)
+{
+    return trust_of(node)->leased;
+}
+
+void directory_fence(struct fs *fs, struct node *node)
+{
+    GHashTableIter chains;
+    void *chain;
+
+    if (!node)
+        return;
+    listing_of(node->directory)->fenced_at = clock_now();
+    kernel_invalidate_listing(fs, node);
+    g_hash_table_iter_init(&chains, node->directory->names);
+    while (g_hash_table_iter_next(&chains, NULL, &chain)) {
+        for (struct node *entry = chain; entry; entry = entry->next_alike) {
+            bool leased = node_is_leased(entry);
+
+            node_doubt(fs, entry);
+            node_set_leased(entry, leased);
+        }
+    }
 }
 
 bool listing_time_is_trusted(const struct fs *fs, usec_t time)
@@ -85,8 +118,14 @@ bool listing_is_newer_than(const struct node *node, usec_t time)
     return node->directory->complete && listing_of(node->directory)->listed_at >= time;
 }
 
+bool listing_was_seen(const struct node *node)
+{
+    return listing_of(node->directory)->was_seen;
+}
+
 void listing_assume_current(struct node *node)
 {
+    listing_of(node->directory)->was_seen = true;
     listing_of(node->directory)->listed_at = clock_now();
 }
 

@@ -6,6 +6,8 @@
 
 #define STATS_BEFORE_FIRST_LISTING 2
 #define ENTRIES_PER_STAT 2000
+/* Each lock can fence a directory anew, so only a small one is listed again for that. */
+#define FENCED_LISTING_MAX 100
 
 bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
@@ -35,7 +37,12 @@ static bool listing_has_become_cheap(const struct directory *directory)
 /* An open file may be one that another client is writing, which a listing need not show. */
 static bool needs_stat(const struct fs *fs, const struct node *node)
 {
-    return !node->parent || node->marks & MARK_UNLISTED ||
+    if (!node->parent || node->marks & MARK_UNLISTED)
+        return true;
+
+    const struct directory *directory = node->parent->directory;
+    return (listing_of(directory)->fenced_at > listing_of(directory)->listed_at &&
+            (directory->size_hint > FENCED_LISTING_MAX || node->ino)) ||
            (node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS));
 }
 
@@ -91,9 +98,17 @@ void node_verify_soon(struct fs *fs, struct node *node)
         stat_start(fs, node, PRIORITY_STREAM);
 }
 
+void name_verify_soon(struct fs *fs, struct node *parent, const char *name)
+{
+    struct node *node = node_find(parent, name) ?: node_absence(fs, parent, name);
+
+    if (node_trusted_until(fs, node) <= clock_now())
+        node_verify_soon(fs, node);
+}
+
 int node_verify(struct fs *fs, struct fs_call *call, struct node *node)
 {
-    while (!node->gone && !node_serves(fs, call, node)) {
+    while (!node->gone && !node_is_leased(node) && !node_serves(fs, call, node)) {
         if (node->directory)
             fs->events->directory_needed(fs, node);
 

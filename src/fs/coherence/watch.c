@@ -133,16 +133,20 @@ static void apply_edit(struct fs *fs, struct node *node)
     node_save(fs, node);
 }
 
+/* Whether it may be another client's change, and one that concerns us. */
+static bool is_news(struct fs *fs, struct node *parent, const char *name, enum remote_change change)
+{
+    if (!node_is_live(parent) || name_is_hidden(fs, name))
+        return false;
+    return (change == CHANGED_REMOVED && !may_have_removed(fs, parent, name)) ||
+           !take_as_echo(fs, parent, name);
+}
+
 static void apply_change(struct fs *fs, struct node *parent, const char *name,
                          enum remote_change change)
 {
-    if (!node_is_live(parent) || name_is_hidden(fs, name))
-        return;
-    if ((change != CHANGED_REMOVED || may_have_removed(fs, parent, name)) &&
-        take_as_echo(fs, parent, name))
-        return;
-
     struct node *node = node_find_likely(fs, parent, name);
+
     if (change == CHANGED_ATTRIBUTES) {
         if (node)
             node_doubt(fs, node);
@@ -186,17 +190,26 @@ static void follow_rename(struct fs *fs, struct node *parent, const char *name,
 
 static void apply_event(struct fs *fs, const struct event *event)
 {
+    bool renames = event->change == CHANGED_RENAMED;
     g_autoptr(Node) parent = load_parent(fs, event->path);
+    g_autoptr(Node) to_parent = renames ? load_parent(fs, event->to) : NULL;
+    struct foreign_change change = {
+        .kind = event->change, .name = path_name(event->path), .is_reported = true};
+    enum remote_change kind = renames ? CHANGED_ADDED : event->change;
 
-    if (event->change != CHANGED_RENAMED) {
-        apply_change(fs, parent, path_name(event->path), event->change);
-        return;
+    if (node_is_live(parent) && event->change != CHANGED_ADDED)
+        change.node = node_find_likely(fs, parent, change.name);
+    if (renames) {
+        change.to_name = path_name(event->to);
+        follow_rename(fs, parent, change.name, to_parent, change.to_name);
+        change.to_parent = is_news(fs, to_parent, change.to_name, kind) ? to_parent : NULL;
     }
-
-    g_autoptr(Node) to_parent = load_parent(fs, event->to);
-    follow_rename(fs, parent, path_name(event->path), to_parent, path_name(event->to));
-    apply_change(fs, parent, path_name(event->path), CHANGED_ADDED);
-    apply_change(fs, to_parent, path_name(event->to), CHANGED_ADDED);
+    change.parent = is_news(fs, parent, change.name, kind) ? parent : NULL;
+    fs->events->changed_elsewhere(fs, &change);
+    if (change.parent)
+        apply_change(fs, parent, change.name, kind);
+    if (change.to_parent)
+        apply_change(fs, to_parent, change.to_name, kind);
 }
 
 /* A task, since an event may concern a file that only the index knows. */
@@ -257,4 +270,9 @@ void watch_set_live(struct fs *fs, bool live)
     fs->coherence->watch_live = live;
     if (tree_root(fs) && !fs->ending)
         distrust_now(fs, NULL);
+}
+
+bool watch_is_live(const struct fs *fs)
+{
+    return fs->coherence->watch_live;
 }

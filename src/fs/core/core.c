@@ -19,6 +19,8 @@ struct fs *core_new(const struct config *config, const struct fs_events *events)
         profile_override(&fs->profile, TRAIT_CASE_SENSITIVE, false);
     if (config->noserverino)
         profile_override(&fs->profile, TRAIT_STABLE_IDS, false);
+    if (!config->leases)
+        profile_override(&fs->profile, TRAIT_LEASES, false);
     if (!config->compounds)
         profile_override(&fs->profile, TRAIT_COMPOUNDS, false);
     return fs;

@@ -55,6 +55,8 @@ struct fs {
     struct reads *reads;
     struct uploads *uploads;
     struct changes *changes;
+    struct locks *locks;
+    struct watchers *watchers;
     struct walks *walks;
     struct pins *pins;
     struct traffic_log *traffic;

@@ -4,7 +4,7 @@
 bool is_unanswered(int error)
 {
     return error == -EHOSTDOWN || error == -EKEYREJECTED || error == -ECONNRESET ||
-           error == -ESHUTDOWN || error == -EINTR;
+           error == -ESHUTDOWN || error == -EINTR || error == -REMOTE_ELOST;
 }
 
 bool is_missing(int error)
@@ -19,6 +19,8 @@ int public_error(int error)
         return -EACCES;
     case -ESHUTDOWN:
         return -ENOTCONN;
+    case -REMOTE_ELOST:
+        return -EIO;
     case -EAGAIN:
         return -ESTALE;
     default:

@@ -7,8 +7,20 @@
 
 #include <stdbool.h>
 
+#include "cifscache/remote.h"
+
 struct fs;
 struct node;
+
+struct foreign_change {
+    enum remote_change kind;
+    struct node *parent; /* NULL if nothing is known of it, as for `to_parent` */
+    const char *name;
+    struct node *node; /* the live one that has had that name, or is new there; or NULL */
+    struct node *to_parent;
+    const char *to_name;
+    bool is_reported; /* by the watch, and not found by a stat or a listing */
+};
 
 struct fs_events {
     /* From tree. It wants to free this absent node, or to unload this directory: may it? */
@@ -23,6 +35,8 @@ struct fs_events {
 
     /* From coherence and above. What this name leads to may have changed. */
     void (*name_changed)(struct fs *fs, const struct node *parent, const char *name);
+    /* From coherence. Another client has done this. */
+    void (*changed_elsewhere)(struct fs *fs, const struct foreign_change *change);
     /* From coherence. Anything may have changed. */
     void (*everything_doubted)(struct fs *fs);
     /* From coherence. A program needs this directory. */

@@ -1,11 +1,17 @@
 #include "process.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
+#include <linux/kcmp.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "cifscache/path.h"
 
@@ -101,4 +107,67 @@ bool process_is_changing_case(pid_t pid, const char *name)
     g_autofree char *new_name = last_component_at(pid, words[to]);
     return g_str_equal(new_name, name) && !g_str_equal(old_name, name) &&
            name_equal_folded(old_name, name);
+}
+
+static pid_t related_process(pid_t pid, const char *label)
+{
+    g_autofree char *status = read_proc(pid, "status");
+    const char *line = status ? strstr(status, label) : NULL;
+
+    return line ? (pid_t)g_ascii_strtoll(line + strlen(label), NULL, 10) : -1;
+}
+
+pid_t thread_process(pid_t thread)
+{
+    return related_process(thread, "\nTgid:");
+}
+
+pid_t thread_group(pid_t thread)
+{
+    return thread > 0 ? getpgid(thread) : -1;
+}
+
+bool thread_is_in_process(pid_t thread, pid_t process)
+{
+    return thread > 0 && process > 0 && (tgkill(process, thread, 0) == 0 || errno == EPERM);
+}
+
+bool thread_is_in_group(pid_t thread, pid_t group)
+{
+    return group > 0 && thread_group(thread) == group;
+}
+
+/* It sends no request to the file's filesystem, which may be this one. */
+static bool leads_to(pid_t pid, int fd, dev_t device, uint64_t ino)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", pid, fd);
+    struct statx status;
+
+    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
+           status.stx_ino == ino && makedev(status.stx_dev_major, status.stx_dev_minor) == device;
+}
+
+int process_find_file(pid_t pid, dev_t device, uint64_t ino, int likely)
+{
+    if (likely >= 0 && leads_to(pid, likely, device, ino))
+        return likely;
+
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd", pid);
+    g_autoptr(GDir) descriptors = g_dir_open(path, 0, NULL);
+    for (const char *name; descriptors && (name = g_dir_read_name(descriptors));) {
+        int fd = (int)g_ascii_strtoll(name, NULL, 10);
+
+        if (leads_to(pid, fd, device, ino))
+            return fd;
+    }
+    return -1;
+}
+
+/* Where the kernel cannot compare them, the caller's check of the file has to do. */
+pid_t process_parent_sharing(pid_t pid, int fd)
+{
+    pid_t parent = related_process(pid, "\nPPid:");
+    long order = parent > 0 ? syscall(SYS_kcmp, pid, parent, KCMP_FILE, fd, fd) : 1;
+
+    return order == 0 || (order < 0 && errno != EBADF) ? parent : -1;
 }

@@ -49,6 +49,7 @@ int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request
     struct question *question = g_new0(struct question, 1);
     question->fs = fs;
     (*request)->priority = call->priority;
+    (*request)->tenure = call->tenure;
     (*request)->owner = question;
     (*request)->done = question_answered;
     remote_submit(fs->remote, *request);

@@ -30,6 +30,8 @@ static int reason_to_end(struct fs *fs, const struct fs_call *call)
 {
     if (fs->ending || (fs->detached && call->pid))
         return -ESHUTDOWN;
+    if (call->interrupted && call->is_impatient)
+        return -EINTR;
     if (!call->interrupted || clock_now() - call->began < INTERRUPT_POLL)
         return 0;
     if (clock_now() - MAX(call->began, fs->answered_at) > INTERRUPT_PATIENCE)

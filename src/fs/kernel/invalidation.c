@@ -22,6 +22,7 @@ struct pending {
     struct node *node;
     unsigned what;
     GQueue names;
+    usec_t since;
 };
 
 static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *stale)
@@ -76,6 +77,8 @@ static void send_ready(void *argument)
         g_queue_clear_full(&pending->names, g_free);
         node_unref(pending->node);
         g_free(pending);
+        if (state->fences)
+            wake(fs, &state->fences);
     }
     state->senders--;
     wake(fs, state);
@@ -109,6 +112,7 @@ static struct pending *pending_for(struct fs *fs, struct node *node)
         return pending;
     pending = g_new0(struct pending, 1);
     pending->node = node_ref(node);
+    pending->since = clock_now();
     g_hash_table_insert(fs->kernel_state->by_node, node, pending);
     g_queue_push_tail(&fs->kernel_state->ready, pending);
     kernel_add_sender_if_blocked(fs);
@@ -216,4 +220,32 @@ void kernel_await_invalidations(struct fs *fs)
     while (fs->kernel_state->senders && clock_now() < deadline &&
            !sleep_until(fs, &call, fs->kernel_state, deadline))
         continue;
+}
+
+static bool is_pending_around(const struct fs *fs, const struct node *node, usec_t time)
+{
+    GHashTableIter all;
+    void *each;
+
+    g_hash_table_iter_init(&all, fs->kernel_state->by_node);
+    while (g_hash_table_iter_next(&all, NULL, &each)) {
+        const struct pending *pending = each;
+
+        if (pending->since <= time && (pending->node == node || pending->node == node->parent ||
+                                       (node->parent && pending->node->parent == node->parent)))
+            return true;
+    }
+    return false;
+}
+
+int kernel_await_fence(struct fs *fs, struct fs_call *call, const struct node *node)
+{
+    usec_t now = clock_now();
+    int error = 0;
+
+    fs->kernel_state->fences++;
+    while (!error && is_pending_around(fs, node, now))
+        error = sleep_on(fs, call, &fs->kernel_state->fences);
+    fs->kernel_state->fences--;
+    return error;
 }

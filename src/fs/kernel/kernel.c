@@ -25,6 +25,11 @@ void fs_set_device(struct fs *fs, dev_t device)
     fs->kernel_state->device = device;
 }
 
+dev_t kernel_device(const struct fs *fs)
+{
+    return fs->kernel_state->device;
+}
+
 void kernel_detach(struct fs *fs)
 {
     struct kernel_state *state = fs->kernel_state;

@@ -17,6 +17,7 @@
 void kernel_start(struct fs *fs);
 void kernel_attach(struct fs *fs, const struct fs_kernel *kernel);
 bool kernel_is_attached(const struct fs *fs);
+dev_t kernel_device(const struct fs *fs);
 /* Sleeps until nothing is being sent. */
 void kernel_detach(struct fs *fs);
 /* Called without the lock. */
@@ -79,6 +80,10 @@ void kernel_await_invalidations(struct fs *fs);
 /* The same for removed names alone, whose invalidations wait for no read. */
 void kernel_await_removals(struct fs *fs, struct fs_call *call);
 
+/* Sleeps until the kernel has heard what is due about the file, its directory, and those beside it.
+ */
+int kernel_await_fence(struct fs *fs, struct fs_call *call, const struct node *node);
+
 /* pages.c */
 
 /* When the kernel got the file's first bytes, or 0 if it is not known to have them. */
@@ -139,13 +144,3 @@ int passthrough_id(const struct open_file *file);
 
 /* Makes way for a change to the data. Sleeps, but not after it has found the way clear. */
 int passthrough_yield(struct fs *fs, struct fs_call *call, struct node *node, uint64_t ino);
-
-/*
- * locks.c
- *
- * File locks are the kernel's own, and hold on this machine only. It does not tell us of them, so
- * the warning about that comes from looking into /proc/locks now and then while files are open.
- */
-
-/* Looks unless it has just done so. Sleeps. */
-void kernel_look_for_locks(struct fs *fs);

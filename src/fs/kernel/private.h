@@ -5,12 +5,12 @@
 struct kernel_state {
     bool attached;
     dev_t device;
-    usec_t next_lock_look;
 
     GHashTable *by_node; /* of struct pending */
     GQueue ready;        /* those that no thread has taken */
     struct tasks *threads;
     unsigned removals; /* names that the kernel is still to drop */
+    unsigned fences;   /* calls that wait in kernel_await_fence() */
     unsigned senders;
     unsigned direct; /* callers that send an invalidation themselves */
     usec_t progress_at;

@@ -147,6 +147,7 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
     OWN_CALL(call);
     int error = 0;
 
+    call.tenure = mutation->tenure;
     while (!error) {
         if (!mutation_is_possible(mutation))
             return -ENOENT;

@@ -21,6 +21,7 @@ typedef struct mutation {
     struct node *victim; /* what a rename replaces */
     char *keep_name;     /* the victim is open, and lives on under this hidden name */
     int64_t time;
+    uint64_t tenure;                 /* of the locks on which it relies, or 0 */
     bool exclusive;                  /* O_EXCL, or a rename that must not replace anything */
     struct upload_creation creation; /* of a file that goes to the server directly */
 } Mutation;

@@ -22,6 +22,8 @@ static int judge_failure(struct fs *fs, struct read_buffer *buffer,
         return error;
     if (node->gone || node_moved_since(fs, node, buffer->asked_at))
         return -EAGAIN;
+    if (request->hit_lock)
+        return -READ_ELOCKED;
     if (error == -EACCES)
         merge_denial(fs, node);
     if (error != -ENOENT && error != -ENOTDIR && error != -EISDIR)
@@ -130,8 +132,10 @@ static struct read_buffer *fetch_buffer(struct fs *fs, struct node *node, uint64
     request->length = length;
     request->done = buffer_fetched;
     request->owner = buffer;
+    request->ino = node->ino;
+    request->flags = REMOTE_GIVES_WAY;
     if (length == node->attr.size)
-        request->flags = REMOTE_ONCE;
+        request->flags |= REMOTE_ONCE;
     else
         version_note_handle(node);
     buffer->request = request;

@@ -13,6 +13,9 @@
 
 #include "coherence/coherence.h"
 
+/* Another client has locked some of the bytes that were fetched, perhaps not the wanted ones. */
+#define READ_ELOCKED EBADSLT
+
 struct read_buffer;
 
 static inline uint64_t block_floor(uint64_t offset)

@@ -1,7 +1,12 @@
-/* Reads with cache=none, each of which asks the server. */
+/* Reads that ask the server for exactly their bytes: with cache=none, or beside another's lock. */
+#include <unistd.h>
+
 #include "private.h"
 
 #define ATTEMPTS_MAX 8
+/* The kernel reads whole pages, so it may want locked bytes that the program does not. */
+#define PAGE_PATIENCE (2 * SECOND)
+#define PAGE_POLL (10 * MILLISECOND)
 
 /* -EAGAIN if the path may have led to another file. */
 static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
@@ -11,7 +16,7 @@ static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uin
     g_autoptr(Request) request = remote_request_new(REMOTE_READ, path);
     usec_t asked_at = clock_now();
 
-    request->key = node->ino;
+    request->key = request->ino = node->ino;
     request->offset = offset;
     request->length = length;
 
@@ -25,7 +30,7 @@ static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uin
         return -EAGAIN;
     }
     if (error)
-        return error;
+        return request->hit_lock ? -READ_ELOCKED : error;
 
     uint64_t size = node->attr.size;
     if (request->data->length != MIN(length, size - MIN(size, offset)))
@@ -39,6 +44,8 @@ static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uin
 int read_uncached(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
                   size_t length, struct fs_data *data)
 {
+    usec_t deadline = length <= (size_t)getpagesize() ? clock_now() + PAGE_PATIENCE : 0;
+
     for (unsigned attempt = 0; attempt < ATTEMPTS_MAX;) {
         int error = node_verify(fs, call, node);
 
@@ -49,6 +56,11 @@ int read_uncached(struct fs *fs, struct fs_call *call, struct node *node, uint64
         if (error == -EAGAIN) {
             attempt++;
             call->began = clock_now();
+        } else if (error == -READ_ELOCKED) {
+            error = clock_now() < deadline ? sleep_until(fs, call, call, clock_now() + PAGE_POLL)
+                                           : -EBUSY;
+            if (error)
+                return error;
         } else if (!error || (error = core_wait_out_outage(fs, call, error))) {
             return error;
         }

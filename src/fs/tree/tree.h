@@ -55,7 +55,7 @@ struct directory {
     TREE_OWNED int64_t used_at;    /* the date at which a program last needed a new listing */
 
     ROOM_PART(kernel_part, 8);
-    ROOM_PART(coherence_part, 32);
+    ROOM_PART(coherence_part, 40);
     ROOM_PART(prefetch_part, 24);
 };
 
@@ -99,7 +99,7 @@ typedef struct node {
     struct directory *TREE_OWNED directory;
 
     ROOM_PART(kernel_part, 64);
-    ROOM_PART(coherence_part, 80);
+    ROOM_PART(coherence_part, 88);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 16);
     ROOM_PART(writeback_part, 8);

@@ -155,6 +155,7 @@ static int submit_read(const struct upload_job *job, struct flight *flight, uint
     request->flags = job->flags;
     request->priority = job->call->priority;
     request->key = key;
+    request->ino = job->copy ? 0 : job->node->ino;
     request->offset = window->start;
     request->length = window->end - window->start;
 

@@ -68,6 +68,11 @@ int read_file(struct fs *fs, struct fs_call *call, struct node *node, uint64_t o
         /* Of a file that is gone, what is cached can still be read. */
         if (!error || error == -ESTALE)
             error = read_once(fs, call, node, offset, length, data);
+        if (error == -READ_ELOCKED) {
+            error = node->changes || length > REMOTE_IO_MAX ? -EBUSY
+                                                            : through_flush(fs, call, node, NULL);
+            return error ? error : read_uncached(fs, call, node, offset, length, data);
+        }
         if (error == -EAGAIN) {
             /* While we hold the file, only sending our edits takes on another client's version. */
             if (++attempt > 1 && (error = through_flush(fs, call, node, NULL)))

@@ -34,6 +34,7 @@ struct upload {
     uint64_t vouched;  /* the count that a close or fsync has vouched for */
     uint64_t opening;  /* the count after the creation or truncation that an open has made */
     uint64_t by_name;  /* the count after edits that named the file, and were the only ones due */
+    uint64_t tenure;   /* of the locks on which the edits that are not vouched for rely, or 0 */
     bool is_urgent;    /* someone waits for the newest batch to be sent */
     bool wants_flush;
     struct attr unflushed_version; /* what the last close has left; the size is 0 after a flush */

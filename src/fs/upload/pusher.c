@@ -1,7 +1,7 @@
 /*
- * Sends a file's edits without `writeback`. One pusher at a time takes all that has collected. When
- * someone flushes, or the writer pauses, it also finishes: it closes the handles, which would block
- * other clients, sets the times, and learns the new version.
+ * Sends a file's edits that do not go into the journal. One pusher at a time takes all that has
+ * collected. When someone flushes, or the writer pauses, it also finishes: it closes the handles,
+ * which would block other clients, sets the times, and learns the new version.
  */
 #include "private.h"
 
@@ -21,6 +21,15 @@ struct push {
     bool displaced; /* its name has turned out to lead to another file, or to none */
 };
 
+/* Whether the newest batch is worth sending though more edits may follow. */
+static bool is_ripe(const struct upload *upload)
+{
+    const struct extents *batch = upload->batches.tail ? upload->batches.tail->data : NULL;
+
+    return batch && (batch->bytes >= PUSH_BYTES_MIN || upload->is_urgent ||
+                     clock_now() - upload->pushed_at >= PUSH_DELAY);
+}
+
 static bool should_finish(const struct upload *upload)
 {
     usec_t now = clock_now();
@@ -31,15 +40,11 @@ static bool should_finish(const struct upload *upload)
 
 static bool is_due(const struct upload *upload)
 {
-    const struct extents *batch = upload->batches.tail ? upload->batches.tail->data : NULL;
-
     if (upload->wanted > upload->vouched)
         return true;
     if (upload->edits == upload->finished)
         return false;
-    return should_finish(upload) ||
-           (batch && (batch->bytes >= PUSH_BYTES_MIN || upload->is_urgent ||
-                      clock_now() - upload->pushed_at >= PUSH_DELAY));
+    return should_finish(upload) || is_ripe(upload);
 }
 
 /* A loss never moves the mtime past the one that we left. Another client's truncation does. */
@@ -76,9 +81,12 @@ static void begin_round(struct push *push)
 
     push->edits = upload->edits;
     push->wanted = upload->wanted;
-    push->finishing = should_finish(upload);
+    /* An append keeps other machines from appending until it is finished. */
+    push->finishing = should_finish(upload) ||
+                      (upload->batches.head && extents_appends(upload->batches.head->data));
     push->displaced = false;
-    push->flushes = upload->wants_flush;
+    /* With `writeback`, a close promises as much as the journal would. */
+    push->flushes = upload->wants_flush || (push->fs->config->writeback && push->finishing);
     upload->wants_flush = upload->is_urgent = false;
     upload->pushed_at = clock_now();
 }
@@ -88,9 +96,10 @@ static int run_job(struct push *push, struct fs_call *call)
     struct fs *fs = push->fs;
     struct node *node = push->node;
     struct upload *upload = upload_of(node);
-    g_autofree char *path = node_path(node);
+    g_autofree char *path = server_path(fs, node);
 
     begin_round(push);
+    call->tenure = upload->tenure;
 
     struct upload_job job = {
         .policy = &write_through,
@@ -184,6 +193,8 @@ static void account(struct push *push, int error)
             error || push->flushes || !covers_all ? (struct attr){0} : node->attr;
         upload->unflushed_epoch = remote_epoch(fs->remote);
     }
+    if (vouches && covers_all)
+        upload->tenure = 0;
     if (!error && push->flushes && covers_all)
         upload_part_of(node)->has_unflushed_data = false;
     upload->owes_mtime &= upload->overrides;

@@ -12,7 +12,7 @@ static struct remote_request *intent_new(const char *path, unsigned flags, uint6
     struct remote_request *request = remote_request_new(REMOTE_WRITE, path);
 
     request->flags = flags;
-    request->key = ino;
+    request->key = request->ino = ino;
     return request;
 }
 
@@ -20,6 +20,8 @@ static struct remote_request *run_intent(const struct run *run)
 {
     struct remote_request *request = intent_new(run_target(run), run->job->flags, run->node->ino);
 
+    request->ino = run->job->copy ? 0 : request->ino;
+    request->tenure = run->job->call->tenure;
     request->intent.expected = run->expected;
     /* Our own writes can move a time of birth that the server derives. */
     request->intent.born_by = version_is_in_flux(run->node) ? 0 : run->born_by;
@@ -250,8 +252,13 @@ int step_identify(struct run *run)
     const struct extent *first = extents_find_after(run->plan, 0);
     uint64_t end = first ? request_end(run, first->offset) : 0;
     bool carries_all = !extents_find_after(run->plan, end);
+    bool appends = run->job->policy->merges && extents_appends(run->batch) &&
+                   run->expectation != EXPECT_NOTHING;
+    /* If the end has moved once, its lock is kept, so that it cannot move before the next try. */
+    bool closes = carries_all && run->job->closes && !(appends && run->setbacks);
 
     add_expectation(run, request);
+    request->intent.steps |= appends ? INTENT_APPEND : 0;
     if (run->plan->floor != NO_FLOOR) {
         request->intent.steps |= INTENT_CUT;
         request->intent.cut = run->plan->floor;
@@ -264,7 +271,7 @@ int step_identify(struct run *run)
         add_resize(run, request);
     if (run->job->by_name && !run->setbacks)
         request->intent.steps |= INTENT_BY_NAME;
-    if (carries_all && run->job->closes)
+    if (closes)
         add_close(run, request);
 
     error = send_alone(run, &request);
@@ -279,7 +286,9 @@ int step_identify(struct run *run)
         return after_failure(run, error);
     if (!carries_all)
         return UPLOAD_WRITE;
-    return run->job->closes ? note_close(run, request) : UPLOAD_COMMIT;
+    if (closes)
+        return note_close(run, request);
+    return run->job->closes ? UPLOAD_CLOSE : UPLOAD_COMMIT;
 }
 
 static int take_write(struct run *run, struct flight *flight)
@@ -377,6 +386,7 @@ int upload_create(struct fs *fs, struct fs_call *call, const char *path, unsigne
         return error;
     creation->attr = request->attr;
     creation->connection = request->connection;
+    creation->tenure = call->tenure;
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* The program's side of writing without `writeback`: edits wait in memory, and a flush for them. */
+/* The program's side of writing through: edits wait in memory, and a flush for them. */
 #include <fcntl.h>
 
 #include "private.h"
@@ -9,10 +9,12 @@
 #define DIRTY_BYTES_MAX (UINT64_C(64) << 20)
 
 /* The node is held for as long as it has edits that are not finished. */
-static void count_edit(struct fs *fs, struct node *node)
+static void count_edit(struct fs *fs, struct node *node, uint64_t tenure)
 {
     struct upload *upload = upload_ensure(node);
 
+    if (tenure && tenure != upload->tenure && !remote_tenure_is_lost(fs->remote, upload->tenure))
+        upload->tenure = tenure;
     if (!node_is_ours(node))
         push_check_for_loss(fs, node, &node->attr);
     upload_part_of(node)->unflushed = true;
@@ -27,7 +29,7 @@ static void count_edit(struct fs *fs, struct node *node)
 
 void through_take_creation(struct fs *fs, struct node *node, const struct upload_creation *creation)
 {
-    count_edit(fs, node);
+    count_edit(fs, node, creation->tenure);
     upload_override(node);
     upload_take_creation(node, creation);
     upload_of(node)->mtime = creation->attr.mtime;
@@ -191,7 +193,7 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
     uint64_t size = node_view(node).size;
     if (append)
         edit->value = size;
-    count_edit(fs, node);
+    count_edit(fs, node, call->tenure);
     if (!open_batch(upload))
         upload_add_batch(node, extents_new(fs));
     upload_apply(node, edit,
@@ -282,7 +284,7 @@ int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct
 {
     int error = 0;
 
-    if (upload_of(node) && upload_of(node)->vouched < upload_of(node)->edits) {
+    if (through_has_edits(node)) {
         struct flush flush = flush_begin(fs, node);
 
         error = flush_end(fs, call, &flush);
@@ -317,7 +319,7 @@ int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct 
 {
     if (upload_part_of(node)->unflushed && fs->config->strict_sync &&
         remote_can_flush(fs->remote)) {
-        count_edit(fs, node);
+        count_edit(fs, node, call->tenure);
         upload_of(node)->wants_flush = true;
         upload_part_of(node)->unflushed = false;
     }
@@ -327,14 +329,19 @@ int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct 
     return error;
 }
 
-int through_flush_all(struct fs *fs, struct fs_call *call)
+/* With a `directory`, only of its files that were edited under a lock. */
+static int flush_many(struct fs *fs, struct fs_call *call, const struct node *directory)
 {
     g_autoptr(GArray) flushes = g_array_new(FALSE, FALSE, sizeof(struct flush));
     int first_error = 0;
 
     for (GList *link = fs->uploads->written.head; link; link = link->next) {
-        struct flush flush = flush_begin(fs, link->data);
+        struct node *node = link->data;
 
+        if (directory && (node->parent != directory || !upload_of(node)->tenure))
+            continue;
+
+        struct flush flush = flush_begin(fs, node);
         g_array_append_val(flushes, flush);
     }
     for (unsigned i = 0; i < flushes->len; i++) {
@@ -344,6 +351,22 @@ int through_flush_all(struct fs *fs, struct fs_call *call)
             first_error = error;
     }
     return first_error;
+}
+
+int through_flush_all(struct fs *fs, struct fs_call *call)
+{
+    return flush_many(fs, call, NULL);
+}
+
+void through_flush_bound(struct fs *fs, struct fs_call *call, const struct node *directory)
+{
+    if (directory)
+        flush_many(fs, call, directory);
+}
+
+bool through_has_edits(const struct node *node)
+{
+    return upload_of(node) && upload_of(node)->vouched < upload_of(node)->edits;
 }
 
 unsigned through_count_files(const struct fs *fs)

@@ -13,7 +13,8 @@
  * - Every intent names the file that it expects, and every version is one that the server reported.
  * - Data counts as safe only if every connection that carried it has survived, or it was compared.
  * - Once our handles have closed, a byte is sent again only if the mtime shows no other writer.
- * - Without `writeback`: vouched <= finished <= edits, and wanted <= edits.
+ * - A file has batches in memory or in the journal, never both.
+ * - For those in memory: vouched <= finished <= edits, and wanted <= edits.
  */
 #pragma once
 
@@ -69,7 +70,7 @@ void writer_close(struct fs *fs, struct writer *writer);
 int read_file(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
               size_t length, struct fs_data *data);
 
-/* through.c: writing without `writeback`. Those with a call sleep. */
+/* through.c: writing without `writeback`, or under a lock. Those with a call sleep. */
 
 /* Checks on the server that the file may be written, and takes on its version. */
 int through_open(struct fs *fs, struct fs_call *call, struct node *node, int open_flags);
@@ -99,6 +100,10 @@ bool through_close_follows(const struct node *node);
 /* Both wait until the server has every edit so far. `writer`, if given, reports its errors once. */
 int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
 int through_flush_all(struct fs *fs, struct fs_call *call);
+/* The same for the files of a directory that were edited under a lock. Takes NULL. */
+void through_flush_bound(struct fs *fs, struct fs_call *call, const struct node *directory);
+/* Whether it has edits that no flush has vouched for. */
+bool through_has_edits(const struct node *node);
 /* The same for a close, and for an fsync, which also waits for the server's disk. */
 int through_close(struct fs *fs, struct fs_call *call, struct writer *writer);
 int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);

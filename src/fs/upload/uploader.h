@@ -95,6 +95,7 @@ struct upload_creation {
     struct attr attr;
     uint64_t epoch;
     uint64_t connection;
+    uint64_t tenure;
 };
 
 /* Leaves a handle open. Sleeps. */

@@ -45,6 +45,15 @@ static int copy_done(struct upload_job *job, const struct attr *copy)
     return change_save_progress(change);
 }
 
+/* Two machines have made the same lock file. Ours is empty and still open, so theirs will do. */
+static bool only_opens(const struct change *change, enum upload_conflict conflict,
+                       const struct attr *found)
+{
+    return conflict == CONFLICT_GONE && !extents_changes_data(change->batch) && found->mtime &&
+           !(found->flags & (ATTR_DIRECTORY | ATTR_SYMLINK)) && change->node->opens &&
+           change->node->changes == 1;
+}
+
 static int resolve(struct upload_job *job, enum upload_conflict conflict, const struct attr *found)
 {
     struct file_upload *upload = job->owner;
@@ -59,6 +68,8 @@ static int resolve(struct upload_job *job, enum upload_conflict conflict, const 
     if (error || same)
         return error ? error : RESOLVE_PROCEED;
     if (!job->creates && !extents_changes_data(change->batch))
+        return RESOLVE_SKIP;
+    if (only_opens(change, conflict, found))
         return RESOLVE_SKIP;
     error = conflict_choose(job->fs, job->call, change->on_server.path, diverted_at);
     if (error)

@@ -64,6 +64,7 @@ int spawner_init(struct spawner *spawner, const struct config *config)
     setup->security = config->security;
     setup->sign = config->sign;
     setup->seal = config->seal;
+    setup->leases = config->leases;
     setup->domain_auto = config->domain_auto;
     setup->timeout = config->timeout;
     setup->read_max = MIN(config->read_max, UINT32_MAX);

@@ -5,7 +5,7 @@ static int cannot_flush(struct task *task G_GNUC_UNUSED)
     return 0;
 }
 
-static int cannot_read_link(struct task *task G_GNUC_UNUSED)
+static int is_unsupported(struct task *task G_GNUC_UNUSED)
 {
     return -EOPNOTSUPP;
 }
@@ -18,7 +18,8 @@ static int (*const operations[WIRE_OP_COUNT])(struct task *task) = {
     [REMOTE_RMDIR] = name_rmdir,         [REMOTE_UNLINK] = name_unlink,
     [REMOTE_RENAME] = name_rename,       [REMOTE_COPY] = file_copy,
     [REMOTE_SYNC] = cannot_flush,        [WIRE_CLOSE] = file_close,
-    [WIRE_WATCH] = notify_watch,         [REMOTE_READLINK] = cannot_read_link,
+    [WIRE_WATCH] = notify_watch,         [REMOTE_READLINK] = is_unsupported,
+    [REMOTE_LOCK] = is_unsupported,      [WIRE_YIELD] = is_unsupported,
 };
 
 /* A connection that breaks while idle is noticed here, before a request is risked on it. */

@@ -1,6 +1,4 @@
-/* The event loop, the daemon's handles, and the oplocks on them. */
-#include <string.h>
-
+/* The event loop, and the check that Samba's private calls work. */
 #include "private.h"
 
 static continuation *const operations[WIRE_OP_COUNT] = {
@@ -12,18 +10,20 @@ static continuation *const operations[WIRE_OP_COUNT] = {
     [REMOTE_RENAME] = start_rename,       [REMOTE_COPY] = start_copy,
     [REMOTE_SYNC] = start_sync,           [WIRE_CLOSE] = start_close,
     [WIRE_WATCH] = start_watch,           [REMOTE_READLINK] = start_readlink,
+    [REMOTE_LOCK] = start_lock,           [WIRE_YIELD] = start_yield,
 };
 
-static struct file handles[WIRE_HANDLES];
 static bool daemon_has_sent;
 
 static void start(struct call *call)
 {
-    uint32_t handle = call->request.handle;
+    continuation *first = operations[call->request.op];
 
     shared->committed = call->request.id;
-    chain_begin(call, handle == WIRE_NO_HANDLE ? NULL : &handles[handle],
-                operations[call->request.op]);
+    if (call->request.handle == WIRE_NO_HANDLE)
+        chain_begin(call, first);
+    else
+        handle_serve(call, first);
     chains_pump();
 }
 
@@ -34,35 +34,6 @@ static void await_request(void)
 }
 
 const struct backend_ops smb2_backend = {await_request, start};
-
-static struct smb2_file_id broken;
-
-static int end_break(struct chain *chain)
-{
-    chain->file->open = false;
-    return 0;
-}
-
-static int acknowledge_break(struct chain *chain)
-{
-    *chain->file = (struct file){.open = true, .id = broken};
-    chain_add(chain, (struct step){.command = SMB2_OPLOCK_BREAK});
-    return chain_send(chain, end_break);
-}
-
-/* Another client's open waits for our answer, so the oplock is given up at once. */
-static void take_break(struct packet *notice)
-{
-    if (parse_oplock_break(&notice->answer, &broken)) {
-        for (struct file *file = handles; file < handles + WIRE_HANDLES; file++) {
-            if (memcmp(&file->id, &broken, sizeof(broken)) == 0)
-                file->exclusive_until = 0;
-        }
-        chain_begin(call_new_own(""), NULL, acknowledge_break);
-    }
-    packet_release(notice);
-    transport_await_break(notice);
-}
 
 static enum {
     CHECK_RUNS,
@@ -93,14 +64,12 @@ static int open_root(struct chain *chain)
 
 bool smb2_start(void)
 {
-    static struct packet notice = {.answered = take_break};
-
     if (!transport_open())
         return false;
     pauses_start();
-    chain_begin(call_new_own(""), NULL, open_root);
+    chain_begin(call_new_own(""), open_root);
     chains_pump();
-    transport_await_break(&notice);
+    handles_await_breaks();
     for (; check == CHECK_RUNS; chains_pump())
         transport_turn();
     transport_watch(ipc_socket(), &daemon_has_sent);

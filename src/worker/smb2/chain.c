@@ -9,9 +9,12 @@
 #include "chain.h"
 
 #include <string.h>
+#include <sys/random.h>
 
 /* After so many, a server that keeps closing the file half way gets an error. */
 #define REDONE_MAX 3
+#define RETRY_PAUSE_MIN MILLISECOND
+#define RETRY_PAUSE_MAX (20 * MILLISECOND)
 
 static GQueue waiting;      /* chains that are ready for their next round */
 static unsigned in_flight;  /* steps whose answers are going to bring credits */
@@ -69,8 +72,13 @@ static const struct step IDENTIFY = {
 static void insert_open(struct chain *chain, struct step *before)
 {
     struct step step = {.command = SMB2_CREATE};
+    struct file *file = chain->file;
 
-    step.input = encode_create_input(&chain->opening, &step.length);
+    if (!setup->leases || !transport.offers_leases ||
+        (chain->opening.lease && getrandom(&file->lease_key, sizeof(file->lease_key), 0) < 0))
+        chain->opening.lease = 0;
+    file->is_broken = file->owes_acknowledgement = file->end_is_locked = false;
+    step.input = encode_create_input(&chain->opening, &file->lease_key, &step.length);
     if (!step.input) {
         chain->status = STATUS_OBJECT_NAME_INVALID;
         chain->failed = SMB2_CREATE;
@@ -141,10 +149,13 @@ static void end_call(struct chain *chain, int error)
 
     INVARIANT(!chain->own[0].open && !chain->own[1].open);
     call->reply.flags |= !is_own && chain->file->open ? REPLY_HANDLE_OPEN : 0;
+    call->reply.flags |= chain->sent_at ? 0 : REPLY_UNSENT;
     clear_steps(chain);
+    call_finish(call, error);
+    if (chain->on_end)
+        chain->on_end(chain->handle);
     g_free(chain->state);
     g_free(chain);
-    call_finish(call, error);
 }
 
 static void run(struct chain *chain, continuation *then)
@@ -155,12 +166,20 @@ static void run(struct chain *chain, continuation *then)
         end_call(chain, outcome);
 }
 
-void chain_begin(struct call *call, struct file *handle, continuation *first)
+void chain_begin(struct call *call, continuation *first)
+{
+    chain_begin_on(call, NULL, first, NULL);
+}
+
+void chain_begin_on(struct call *call, struct file *handle, continuation *first,
+                    void (*on_end)(struct file *handle))
 {
     struct chain *chain = g_new0(struct chain, 1);
 
     chain->call = call;
     chain->file = handle ? handle : &chain->own[0];
+    chain->handle = handle;
+    chain->on_end = on_end;
     chain->in_steps = call->request.flags & WIRE_IN_STEPS;
     chain->waiting.data = chain;
     run(chain, first);
@@ -175,6 +194,16 @@ int chain_send(struct chain *chain, continuation *then)
         g_queue_push_head_link(&waiting, &chain->waiting);
     else
         g_queue_push_tail_link(&waiting, &chain->waiting);
+    return CHAIN_SENT;
+}
+
+/* Rivals pause for different times, so that they do not meet again. */
+int chain_retry(struct chain *chain, continuation *then, usec_t waited)
+{
+    clear_results(chain);
+    chain->then = then;
+    pause_for(chain,
+              g_random_int_range(0, (int)CLAMP(waited / 2, RETRY_PAUSE_MIN, RETRY_PAUSE_MAX)));
     return CHAIN_SENT;
 }
 
@@ -224,8 +253,11 @@ static void take_open(struct step *step)
     file->id = opened.file;
     file->rights = opened.rights;
     file->written = chain->reopens ? file->written : chain->opening.creates;
-    /* A program on the server itself breaks no oplock, so it counts for one round trip only. */
-    file->exclusive_until = opened.has_oplock ? now + (now - chain->sent_at) : 0;
+    file->has_old_facts = false;
+    file->lease = opened.lease & chain->opening.lease;
+    /* A program on the server itself breaks no lease, so it counts for one round trip only. */
+    file->exclusive_until =
+        file->lease & LEASE_WRITE && !file->is_broken ? now + (now - chain->sent_at) : 0;
     lacks_file_ids |= !opened.tells_id;
     take_facts(step, opened.facts);
 }
@@ -294,7 +326,7 @@ static void take_answer(struct step *step)
     step->done = true;
     if (step->command == SMB2_WRITE ||
         (step->command == SMB2_SET_INFO && step->class == FILE_END_OF_FILE_INFORMATION))
-        step->chain->file->written = true;
+        step->chain->file->written = step->chain->file->has_old_facts = true;
     if (step->command == SMB2_FLUSH && !attr_is_directory(&step->chain->file->facts.attr) &&
         (!step->status || status_errno(step->status) == EOPNOTSUPP))
         reply_note_trait(&step->chain->call->reply, TRAIT_FLUSH, !step->status);
@@ -352,6 +384,13 @@ static void learn_from(const struct step *step)
     chain->suspect = NULL;
 }
 
+static bool is_before_first_write(const struct chain *chain)
+{
+    const struct step *write = chain_find(chain, SMB2_WRITE, 0);
+
+    return write && !write->done;
+}
+
 static void plan_to_redo(struct chain *chain, struct step *first)
 {
     bool has_file = chain->file->open || first->command == SMB2_CREATE;
@@ -365,6 +404,10 @@ static void plan_to_redo(struct chain *chain, struct step *first)
         return;
     if (++chain->redone > REDONE_MAX) {
         fail(first, STATUS_INTERNAL_ERROR);
+        return;
+    }
+    if (chain->is_bound_to_handle && is_before_first_write(chain)) {
+        fail(first, STATUS_FILE_INVALID);
         return;
     }
     chain->reopens = true;

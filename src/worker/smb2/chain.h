@@ -15,8 +15,23 @@ struct file {
     struct file_facts facts; /* at the open, or at the last query */
     uint32_t rights;         /* all that we may do to it, if that was asked for and told */
     bool written;            /* so that a failure to close it can lose something */
-    /* Until then, an oplock shows that `facts` still hold. 0 without one. */
+    bool has_old_facts;      /* we have changed it since they were read */
+    bool end_is_locked;
+
+    uint32_t lease;
+    struct smb2_lease_key lease_key;
+    bool is_broken; /* the lease is, though it may hold until we answer */
+    bool owes_acknowledgement;
+    /* Until then, the lease shows that `facts` still hold. 0 without one. */
     usec_t exclusive_until;
+
+    struct locks *locks; /* of a lock handle; belongs to lock.c */
+
+    /* These belong to handles.c. */
+    uint32_t number;
+    GQueue turns;
+    unsigned users;
+    bool is_used_alone;
 };
 
 struct step {
@@ -54,6 +69,8 @@ struct step {
         struct smb2_change_notify notify;
         struct smb2_query_info query;
         struct smb2_set_info set;
+        struct smb2_lock lock;
+        struct smb2_lease_acknowledgement acknowledgement;
     } body;
 };
 
@@ -66,7 +83,7 @@ struct opening {
     uint32_t access; /* beyond the reading of attributes */
     uint32_t options;
     bool creates;
-    bool wants_oplock;
+    uint32_t lease; /* that is asked for, where there are any */
     bool asks_rights;
 };
 
@@ -79,6 +96,10 @@ struct chain {
     /* Runs if a CHANGE_NOTIFY has been accepted, and has nothing to report yet. */
     void (*on_pending)(struct chain *chain);
 
+    /* A WRITE relies on a lock or a lease, so it fails with STATUS_FILE_INVALID rather than reopen.
+     */
+    bool is_bound_to_handle;
+
     /* The results. */
     uint32_t status; /* of the first step that failed */
     enum smb2_command failed;
@@ -86,6 +107,8 @@ struct chain {
     struct file_facts closed; /* without the id */
 
     /* The rest belongs to chain.c and message.c. */
+    struct file *handle;
+    void (*on_end)(struct file *handle);
     GQueue steps;
     continuation *then;
     unsigned unanswered;
@@ -105,7 +128,10 @@ struct chain {
 
 /* chain.c */
 /* Starts a call. It ends when `first` or a later continuation returns anything but CHAIN_SENT. */
-void chain_begin(struct call *call, struct file *handle, continuation *first);
+void chain_begin(struct call *call, continuation *first);
+/* The same on a handle of the daemon's. `on_end` runs after the reply. */
+void chain_begin_on(struct call *call, struct file *handle, continuation *first,
+                    void (*on_end)(struct file *handle));
 struct step *chain_add(struct chain *chain, struct step step);
 /* Adds a CREATE unless the file is open. */
 void chain_open(struct chain *chain, struct opening opening);
@@ -116,6 +142,8 @@ void chain_identify(struct chain *chain);
 struct step *chain_set(struct chain *chain, uint8_t class, struct bytes value);
 /* Returns CHAIN_SENT. */
 int chain_send(struct chain *chain, continuation *then);
+/* Returns CHAIN_SENT, and runs `then` after a pause that grows with the time already `waited`. */
+int chain_retry(struct chain *chain, continuation *then, usec_t waited);
 /* The errno of the first step that failed, or 0. */
 int chain_error(const struct chain *chain);
 /* Adds up what the chain's READs have brought, as far as it has no gap. */
@@ -130,6 +158,7 @@ void pauses_start(void);
 /* False if the chain has been trying for too long. If so for the whole server, does not return. */
 bool pause_is_allowed(struct chain *chain, uint32_t status);
 void pause_begin(struct chain *chain);
+void pause_for(struct chain *chain, usec_t duration);
 /* A chain whose pause is over, or NULL. */
 struct chain *pause_take_due(void);
 
@@ -150,11 +179,19 @@ void message_note_shortage(void);
 /* encode.c: fills in the step's packet. `file` is ignored by a CREATE. */
 void step_encode(struct step *step, struct smb2_file_id file);
 /* What follows the body of a CREATE, or NULL if the path cannot be spelled. */
-GBytes *encode_create_input(const struct opening *opening, uint32_t *name_bytes);
+GBytes *encode_create_input(const struct opening *opening, const struct smb2_lease_key *key,
+                            uint32_t *name_bytes);
+GBytes *encode_lock_input(const struct lock_range *ranges, unsigned count, bool unlocks);
 
 #define FOR_EACH_STEP(each, chain)                                                                 \
     for (struct step * (each) = (chain)->steps.head ? (chain)->steps.head->data : NULL; (each);    \
          (each) = step_next(each))
+
+/* Tells the daemon about one of its handles. */
+static inline void file_report(const struct file *handle, enum wire_kind kind)
+{
+    ipc_send(&(struct wire_reply){.kind = kind, .value = handle->number});
+}
 
 static inline struct step *step_next(const struct step *step)
 {

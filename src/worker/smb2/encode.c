@@ -42,9 +42,11 @@ static void add_context(GByteArray *input, const char *name, struct bytes data, 
     g_byte_array_append(input, data.start, data.length);
 }
 
-GBytes *encode_create_input(const struct opening *opening, uint32_t *name_bytes)
+GBytes *encode_create_input(const struct opening *opening, const struct smb2_lease_key *key,
+                            uint32_t *name_bytes)
 {
     const char *path = opening->path;
+    const struct smb2_lease lease = {.key = *key, .state = htole32(opening->lease)};
     g_autofree char *whole = transport.dfs_prefix
                                  ? g_strconcat(transport.dfs_prefix, *path ? "/" : "", path, NULL)
                                  : NULL;
@@ -56,6 +58,8 @@ GBytes *encode_create_input(const struct opening *opening, uint32_t *name_bytes)
 
     GByteArray *input = g_byte_array_new();
     append_padded(input, g_bytes_get_data(name, NULL), *name_bytes, padded_name_bytes(*name_bytes));
+    if (opening->lease)
+        add_context(input, CONTEXT_LEASE, BYTES_OF(lease), false);
     if (opening->asks_rights)
         add_context(input, CONTEXT_RIGHTS, (struct bytes){0}, false);
     add_context(input, CONTEXT_FILE_ID, (struct bytes){0}, true);
@@ -71,7 +75,7 @@ static struct bytes encode_create(struct step *step)
     step->packet.names_dfs_path = transport.dfs_prefix;
     step->body.create = (struct smb2_create){
         .structure_size = SIZE_WITH_TAIL(step->body.create),
-        .oplock = opening->wants_oplock ? OPLOCK_EXCLUSIVE : 0,
+        .oplock = opening->lease ? OPLOCK_IS_LEASE : 0,
         .impersonation = htole32(IMPERSONATE),
         .access = htole32(opening->access | ACCESS_READ_ATTRIBUTES),
         .attributes = htole32(creates ? DOS_NORMAL : 0),
@@ -172,7 +176,49 @@ static struct bytes encode_command(struct step *step, struct smb2_file_id file)
     return BYTES_OF(step->body.ioctl);
 }
 
-/* CLOSE, FLUSH, and the acknowledgement that gives an oplock up. */
+GBytes *encode_lock_input(const struct lock_range *ranges, unsigned count, bool unlocks)
+{
+    struct smb2_lock_element *elements = g_new(struct smb2_lock_element, count);
+
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t type = ranges[i].type == LOCK_TYPE_SHARED ? SMB2_LOCK_SHARED : SMB2_LOCK_EXCLUSIVE;
+
+        elements[i] = (struct smb2_lock_element){
+            .offset = htole64(ranges[i].start),
+            .length = htole64(ranges[i].end - ranges[i].start),
+            .flags = htole32(unlocks ? SMB2_UNLOCK : type | SMB2_LOCK_NO_WAIT),
+        };
+    }
+    return g_bytes_new_take(elements, count * sizeof(*elements));
+}
+
+static struct bytes encode_lock(struct step *step, struct smb2_file_id file)
+{
+    struct smb2_lock *lock = &step->body.lock;
+    struct bytes *tail = &step->packet.tail;
+
+    *lock = (struct smb2_lock){
+        .structure_size = htole16(sizeof(*lock)),
+        .count = htole16(tail->length / sizeof(lock->first)),
+        .file = file,
+    };
+    memcpy(&lock->first, tail->start, sizeof(lock->first));
+    *tail = (struct bytes){tail->start + sizeof(lock->first), tail->length - sizeof(lock->first)};
+    return BYTES_OF(*lock);
+}
+
+/* It gives up all of the lease. */
+static struct bytes encode_acknowledgement(struct step *step)
+{
+    step->packet.tail = (struct bytes){0};
+    step->body.acknowledgement = (struct smb2_lease_acknowledgement){
+        .structure_size = htole16(sizeof(step->body.acknowledgement)),
+        .key = step->chain->file->lease_key,
+    };
+    return BYTES_OF(step->body.acknowledgement);
+}
+
+/* CLOSE and FLUSH. */
 static struct bytes encode_plain(struct step *step, struct smb2_file_id file)
 {
     enum remote_op op = step->chain->call->request.op;
@@ -202,6 +248,10 @@ static struct bytes encode_body(struct step *step, struct smb2_file_id file)
     case SMB2_SET_INFO:
     case SMB2_IOCTL:
         return encode_command(step, file);
+    case SMB2_LOCK:
+        return encode_lock(step, file);
+    case SMB2_OPLOCK_BREAK:
+        return encode_acknowledgement(step);
     default:
         return encode_plain(step, file);
     }

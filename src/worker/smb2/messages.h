@@ -15,6 +15,7 @@ enum smb2_command {
     SMB2_FLUSH = 7,
     SMB2_READ = 8,
     SMB2_WRITE = 9,
+    SMB2_LOCK = 10,
     SMB2_IOCTL = 11,
     SMB2_QUERY_DIRECTORY = 14,
     SMB2_CHANGE_NOTIFY = 15,
@@ -31,6 +32,7 @@ enum smb2_command {
 #define ACCESS_WRITE_ATTRIBUTES 0x100
 #define ACCESS_DELETE 0x10000
 #define ACCESS_SYNCHRONIZE 0x100000
+#define ACCESS_TO_WRITE (ACCESS_WRITE_DATA | ACCESS_APPEND_DATA | ACCESS_WRITE_ATTRIBUTES)
 #define SHARE_ALL 0x7
 #define DISPOSITION_OPEN 1
 #define DISPOSITION_CREATE 2
@@ -38,7 +40,15 @@ enum smb2_command {
 #define MUST_BE_DIRECTORY 0x1
 #define MUST_BE_FILE 0x40
 #define OPEN_REPARSE_POINT 0x200000
-#define OPLOCK_EXCLUSIVE 0x8
+#define OPLOCK_IS_LEASE 0xFF
+#define LEASE_READ 0x1   /* nobody writes without a word to us */
+#define LEASE_HANDLE 0x2 /* an open that our handle is in the way of waits for us to close it */
+#define LEASE_WRITE 0x4  /* nobody else has the file open */
+#define BREAK_NEEDS_ACKNOWLEDGEMENT 0x1
+#define SMB2_LOCK_SHARED 0x1
+#define SMB2_LOCK_EXCLUSIVE 0x2
+#define SMB2_UNLOCK 0x4
+#define SMB2_LOCK_NO_WAIT 0x10
 #define CLOSE_WITH_ATTRIBUTES 0x1
 
 #define INFO_OF_FILE 1
@@ -115,16 +125,61 @@ struct smb2_create_context {
     uint32_t data_bytes;
 };
 
-/* The names of the contexts that ask for the file's id, and for the caller's rights. */
+/* The names of the contexts that ask for the file's id, the caller's rights, and a lease. */
 #define CONTEXT_FILE_ID "QFid"
 #define CONTEXT_RIGHTS "MxAc"
+#define CONTEXT_LEASE "RqLs"
+
+struct smb2_lease_key {
+    uint8_t bytes[16];
+};
+
+struct smb2_lease {
+    struct smb2_lease_key key;
+    uint32_t state;
+    uint8_t unused[12];
+};
+
+struct smb2_lease_break {
+    uint16_t structure_size;
+    uint16_t epoch;
+    uint32_t flags;
+    struct smb2_lease_key key;
+    uint32_t state;
+    uint32_t new_state;
+    uint8_t unused[12];
+};
+
+struct smb2_lease_acknowledgement {
+    uint16_t structure_size;
+    uint8_t unused[6];
+    struct smb2_lease_key key;
+    uint32_t state;
+    uint8_t unused2[8];
+};
+
+struct smb2_lock_element {
+    uint64_t offset;
+    uint64_t length;
+    uint32_t flags;
+    uint32_t reserved;
+};
+
+/* Further elements follow. */
+struct smb2_lock {
+    uint16_t structure_size;
+    uint16_t count;
+    uint32_t sequence;
+    struct smb2_file_id file;
+    struct smb2_lock_element first;
+};
 
 struct smb2_rights_reply {
     uint32_t status;
     uint32_t access;
 };
 
-/* Also a FLUSH, and the break of an oplock or its acknowledgement: `flags` is then the level. */
+/* Also a FLUSH. */
 struct smb2_close {
     uint16_t structure_size;
     uint16_t flags;
@@ -360,4 +415,6 @@ _Static_assert(sizeof(struct smb2_create) == 56 && sizeof(struct smb2_create_rep
 _Static_assert(sizeof(struct smb2_read) == 48 && sizeof(struct smb2_query_info) == 40, "");
 _Static_assert(sizeof(struct file_id_full_directory_information) == 80, "");
 _Static_assert(sizeof(struct smb2_write) == 48 && sizeof(struct smb2_set_info) == 32, "");
-_Static_assert(sizeof(struct smb2_close_reply) == 60, "");
+_Static_assert(sizeof(struct smb2_close_reply) == 60 && sizeof(struct smb2_lock) == 48, "");
+_Static_assert(sizeof(struct smb2_lease_break) == 44 && sizeof(struct smb2_lease) == 32, "");
+_Static_assert(sizeof(struct smb2_lease_acknowledgement) == 36, "");

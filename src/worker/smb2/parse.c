@@ -62,13 +62,13 @@ bool parse_write_reply(const struct answer *answer, uint32_t sent, uint32_t *tak
     return true;
 }
 
-bool parse_oplock_break(const struct answer *answer, struct smb2_file_id *file)
+bool parse_lease_break(const struct answer *answer, struct lease_break *lease)
 {
-    struct smb2_close notice;
+    struct smb2_lease_break notice;
 
     if (answer->body.length != sizeof(notice) || !take(answer->body, &notice, sizeof(notice)))
         return false;
-    *file = notice.file;
+    *lease = (struct lease_break){notice.key, le32toh(notice.flags) & BREAK_NEEDS_ACKNOWLEDGEMENT};
     return true;
 }
 
@@ -159,15 +159,19 @@ bool parse_create_reply(const struct answer *answer, struct opened *opened)
 {
     struct smb2_create_reply reply;
     struct smb2_rights_reply rights;
+    struct smb2_lease lease;
     struct bytes contexts = {0};
     uint64_t id = 0;
 
     if (!take(answer->body, &reply, sizeof(reply)))
         return false;
     opened->file = reply.file;
-    opened->has_oplock = reply.oplock == OPLOCK_EXCLUSIVE;
     locate(answer, le32toh(reply.contexts_offset), le32toh(reply.contexts_bytes), &contexts);
     opened->tells_id = take_context(contexts, CONTEXT_FILE_ID, &id, sizeof(id));
+    opened->lease = reply.oplock == OPLOCK_IS_LEASE &&
+                            take_context(contexts, CONTEXT_LEASE, &lease, sizeof(lease))
+                        ? le32toh(lease.state)
+                        : 0;
     opened->rights =
         take_context(contexts, CONTEXT_RIGHTS, &rights, sizeof(rights)) && !rights.status
             ? le32toh(rights.access)

@@ -20,8 +20,13 @@ struct opened {
     struct smb2_file_id file;
     struct file_facts facts;
     bool tells_id; /* or else facts.attr.id is 0, and a query may tell more */
-    bool has_oplock;
+    uint32_t lease;
     uint32_t rights; /* 0 if they were not told */
+};
+
+struct lease_break {
+    struct smb2_lease_key key;
+    bool needs_acknowledgement;
 };
 
 struct referral {
@@ -44,7 +49,7 @@ bool parse_create_reply(const struct answer *answer, struct opened *opened);
 bool parse_write_reply(const struct answer *answer, uint32_t sent, uint32_t *taken);
 /* False if the server left the attributes out. They never include the id. */
 bool parse_close_reply(const struct answer *answer, struct file_facts *facts);
-bool parse_oplock_break(const struct answer *answer, struct smb2_file_id *file);
+bool parse_lease_break(const struct answer *answer, struct lease_break *lease);
 /* The data in the reply to a READ, a query, a CHANGE_NOTIFY or an IOCTL. It may be empty. */
 bool parse_output(enum smb2_command command, const struct answer *answer, struct bytes *data);
 

@@ -1,4 +1,4 @@
-/* The pauses of chains that the server has told to try again, as in the failover of a cluster. */
+/* The pauses of chains that wait for a lock, or that the server has told to try again. */
 #include <sys/timerfd.h>
 
 #include "chain.h"
@@ -51,9 +51,12 @@ static int compare_ends(const void *a, const void *b, void *context G_GNUC_UNUSE
 
 void pause_begin(struct chain *chain)
 {
-    usec_t now = clock_now();
+    pause_for(chain, CLAMP((clock_now() - chain->declined_since) / 2, PAUSE_MIN, PAUSE_MAX));
+}
 
-    chain->paused_until = now + CLAMP((now - chain->declined_since) / 2, PAUSE_MIN, PAUSE_MAX);
+void pause_for(struct chain *chain, usec_t duration)
+{
+    chain->paused_until = clock_now() + duration;
     g_queue_insert_sorted(&paused, chain, compare_ends, NULL);
     set_timer();
     /* Or the daemon would take the connection for one that hangs. */

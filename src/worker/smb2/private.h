@@ -27,6 +27,22 @@ continuation describe_symlink;
 /* copy.c */
 continuation start_copy;
 
+/* lock.c */
+continuation start_lock, start_yield;
+/* Around a write that our own shared locks hinder. The first finds its range in the request. */
+continuation locks_lift, locks_restore;
+bool locks_hinder_write(const struct file *file, const struct wire_request *write);
+bool locks_are_lost(const struct file *file);
+void locks_free(struct locks *locks);
+/* The step is optional. Its error is -EAGAIN if another client is in the way. */
+void add_lock(struct chain *chain, const struct lock_range *ranges, unsigned count, bool unlocks);
+int lock_step_error(const struct step *step);
+
+/* handles.c */
+/* Starts a call on one of the daemon's handles, when its turn comes. */
+void handle_serve(struct call *call, continuation *first);
+void handles_await_breaks(void);
+
 /* watch.c */
 continuation start_watch;
 

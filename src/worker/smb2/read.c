@@ -7,6 +7,8 @@
 /* About 9,000 entries. A longer listing is fetched again, with its directory held open. */
 #define LISTING_ROOM (UINT32_C(1) << 20)
 #define LONG_LISTING_ROOM (UINT32_C(2) << 20)
+/* A read of up to this much goes in one message, so its file is open only for a moment. */
+#define BRIEF_READ_BYTES (UINT32_C(128) << 10)
 /* A listing of so many entries takes too long to measure the link by. */
 #define SLOW_LISTING 100
 /* After one of so many, free memory goes back to the system. */
@@ -93,11 +95,20 @@ int start_statfs(struct chain *chain)
     return chain_send(chain, report_space);
 }
 
+/* With a lease, another client waits for our handle to close instead of failing on it. */
 static void open_to_read(struct chain *chain)
 {
-    chain_open(chain, (struct opening){.path = chain->call->path,
+    const struct call *call = chain->call;
+    bool is_brief =
+        call_closes_file(call) && !chain->in_steps && call->request.length <= BRIEF_READ_BYTES;
+
+    chain_open(chain, (struct opening){.path = call->path,
                                        .access = ACCESS_READ_DATA,
-                                       .options = MUST_BE_FILE});
+                                       .options = MUST_BE_FILE,
+                                       .lease = is_brief ? 0 : LEASE_READ | LEASE_HANDLE});
+    /* A lock handle outlives versions. */
+    if (chain->file->locks)
+        chain_identify(chain);
 }
 
 int start_open(struct chain *chain)
@@ -115,6 +126,7 @@ static int take_data(struct chain *chain)
     uint32_t bytes = chain_bytes_read(chain);
     bool continues = call->reply.value;
 
+    call->reply.flags |= chain->status == STATUS_FILE_LOCK_CONFLICT ? REPLY_HIT_LOCK : 0;
     if (chain->status)
         return end_with_status(chain);
     /* The size at the close shows an edit that the data may hold. */

@@ -111,6 +111,6 @@ int start_watch(struct chain *chain)
     watch = chain->call;
     is_reported_armed = false;
     if (!attribute_chain || !g_str_equal(attribute_chain->call->path, watch->path))
-        chain_begin(call_new_own(watch->path), NULL, watch_attributes);
+        chain_begin(call_new_own(watch->path), watch_attributes);
     return open_directory(chain, WATCH_CONTENTS);
 }

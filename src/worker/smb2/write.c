@@ -7,12 +7,14 @@
 #include "private.h"
 
 #define TICKS_PER_MICROSECOND 10
-#define ACCESS_TO_WRITE (ACCESS_WRITE_DATA | ACCESS_APPEND_DATA | ACCESS_WRITE_ATTRIBUTES)
+
+static const struct lock_range END_OF_FILE = {LOCK_APPEND, LOCK_APPEND + 1, LOCK_TYPE_EXCLUSIVE};
 
 struct writing {
     int error;    /* the outcome, while the file is being closed */
     bool checked; /* it is the expected file */
     bool was_open;
+    usec_t began;
     bool flushes_directory; /* in place of a file that may not be opened for a flush */
 };
 
@@ -47,6 +49,21 @@ static bool changes_data(const struct wire_request *request)
     return request->length || request->intent.steps & (INTENT_CREATE | INTENT_CUT | INTENT_RESIZE);
 }
 
+/* What a close would do. A server may move the mtime at any later time unless it is set. */
+static void add_finish(struct chain *chain, bool is_written)
+{
+    struct remote_intent *intent = &chain->call->request.intent;
+
+    if (is_written && !(intent->steps & INTENT_SET_MTIME)) {
+        intent->mtime = clock_date();
+        intent->steps |= INTENT_MTIME_IF_ALLOWED;
+        add_mtime(chain, true);
+    }
+    chain_identify(chain);
+    if (chain->file->end_is_locked)
+        add_lock(chain, &END_OF_FILE, 1, true);
+}
+
 static void add_changes(struct chain *chain)
 {
     const struct writing *writing = chain->state;
@@ -71,6 +88,8 @@ static void add_changes(struct chain *chain)
                                   (is_written ? DOS_ARCHIVE : 0));
     if (intent->steps & INTENT_SET_MTIME && chain->opening.access)
         add_mtime(chain, intent->steps & INTENT_MTIME_IF_ALLOWED);
+    if (request->flags & WIRE_FINISH)
+        add_finish(chain, changes_data(request) || file->has_old_facts);
     if (request->flags & REMOTE_FLUSH && !writing->flushes_directory)
         chain_add(chain, (struct step){.command = SMB2_FLUSH, .optional = true});
     /* A file that is read-only could not be opened again for a step that the server has declined.
@@ -86,7 +105,9 @@ static int error_of_optional_steps(const struct chain *chain)
     FOR_EACH_STEP(step, chain) {
         bool unsupported =
             step->status == STATUS_NOT_SUPPORTED || step->status == STATUS_INVALID_DEVICE_REQUEST;
-        int error = step->optional && !unsupported ? session_status_error(step->status) : 0;
+        int error = step->optional && !unsupported && step->command != SMB2_LOCK
+                        ? session_status_error(step->status)
+                        : 0;
 
         if (step->command == SMB2_SET_INFO)
             error = intent_mtime_error(&chain->call->request.intent, error);
@@ -156,12 +177,19 @@ static int check(struct chain *chain)
     return call_check_expected(chain->call, &facts->attr, facts->born);
 }
 
-/* A handle on the wrong file must not stay, unless other requests may be using it. */
+/*
+ * A handle on the wrong file must not stay, unless other requests may be using it. A lock handle
+ * keeps the end of the file only for an append that is going to be tried again.
+ */
 static int fail_and_close(struct chain *chain, int error)
 {
     struct writing *writing = chain->state;
 
     writing->error = error;
+    if (chain->file->locks && chain->file->end_is_locked && error != -REMOTE_ECHANGED) {
+        add_lock(chain, &END_OF_FILE, 1, true);
+        chain->file->end_is_locked = false;
+    }
     if (call_closes_file(chain->call) || (error == -ESTALE && !writing->was_open))
         chain_close(chain);
     return chain_send(chain, end_write);
@@ -200,6 +228,8 @@ static int take_changes(struct chain *chain)
 
     if (chain->status && chain->failed == SMB2_CREATE)
         return take_failed_open(chain);
+    if (chain->status == STATUS_FILE_INVALID && chain->is_bound_to_handle && !chain->reopens)
+        return open_file(chain, ACCESS_TO_WRITE);
 
     int error = chain->status ? chain_error(chain) : error_of_optional_steps(chain);
     if (!error && !writing->checked && (error = check(chain))) {
@@ -208,7 +238,12 @@ static int take_changes(struct chain *chain)
         return fail_and_close(chain, error);
     }
     if (error)
-        return error;
+        return chain->file->locks ? fail_and_close(chain, error) : error;
+    if (chain->call->request.flags & WIRE_FINISH) {
+        chain->file->has_old_facts = chain->file->end_is_locked = false;
+        chain->call->reply.attr = chain->file->facts.attr;
+        chain->call->reply.born_by = 0;
+    }
     return chain->file->open ? 0 : report_final_version(chain);
 }
 
@@ -224,6 +259,30 @@ static int take_identity(struct chain *chain)
     }
     add_changes(chain);
     return chain_send(chain, take_changes);
+}
+
+static int lock_end(struct chain *chain);
+
+static int take_locked_end(struct chain *chain)
+{
+    const struct writing *writing = chain->state;
+    int error = chain->status ? 0 : lock_step_error(chain_find(chain, SMB2_LOCK, 0));
+    usec_t waited = clock_now() - writing->began;
+
+    chain->file->end_is_locked = chain->file->open && !chain->status && !error;
+    if (error != -EAGAIN)
+        return take_identity(chain);
+    if (waited < setup->timeout)
+        return chain_retry(chain, lock_end, waited);
+    chain->call->reply.flags |= REPLY_UNTOUCHED;
+    return fail_and_close(chain, -EBUSY);
+}
+
+static int lock_end(struct chain *chain)
+{
+    add_lock(chain, &END_OF_FILE, 1, false);
+    chain_identify(chain);
+    return chain_send(chain, take_locked_end);
 }
 
 /* Whether the file can be checked afterwards, or needs no check. */
@@ -245,12 +304,22 @@ static int open_file(struct chain *chain, uint32_t access)
                           .access = access,
                           .options = MUST_BE_FILE,
                           .creates = call->request.intent.steps & INTENT_CREATE,
-                          .wants_oplock = call->request.flags & REMOTE_APPEND_FOLLOWS,
+                          .lease = call->request.flags & REMOTE_APPEND_FOLLOWS
+                                       ? LEASE_READ | LEASE_HANDLE | LEASE_WRITE
+                                       : 0,
                       });
+    if (call->request.intent.steps & INTENT_APPEND)
+        return lock_end(chain);
     if (!goes_in_one(&call->request))
         return chain_send(chain, take_identity);
     add_changes(chain);
     return chain_send(chain, take_changes);
+}
+
+/* Whether a lease shows that nobody else can have changed the file, or is about to. */
+static bool is_exclusive(const struct file *file)
+{
+    return file->locks ? file->lease & LEASE_WRITE : clock_now() < file->exclusive_until;
 }
 
 /* Whether the request needs to know the version that the file has now. */
@@ -261,7 +330,7 @@ static bool needs_query(const struct chain *chain)
     bool only_identifies = !request->intent.steps && !request->length &&
                            !(request->flags & (REMOTE_ONCE | REMOTE_FLUSH));
 
-    if (!file->written && clock_now() < file->exclusive_until)
+    if (!file->has_old_facts && is_exclusive(file))
         return false;
     return only_identifies || request->intent.steps & INTENT_IF_UNCHANGED;
 }
@@ -274,6 +343,8 @@ int start_write(struct chain *chain)
 
     chain->state = writing;
     writing->was_open = chain->file->open;
+    writing->began = clock_now();
+    chain->is_bound_to_handle = intent->steps & INTENT_APPEND;
     if (request->offset > INT64_MAX - request->length || intent->cut > INT64_MAX ||
         intent->size > INT64_MAX) {
         chain->call->reply.flags |= REPLY_UNTOUCHED;
@@ -288,6 +359,10 @@ int start_write(struct chain *chain)
     chain_open(chain, (struct opening){.path = chain->call->path,
                                        .access = ACCESS_TO_WRITE,
                                        .options = MUST_BE_FILE});
+    /* A lease protects one request, since its break is answered only after that. */
+    if (intent->steps & INTENT_APPEND && !chain->file->end_is_locked &&
+        !(is_exclusive(chain->file) && request->flags & (REMOTE_ONCE | WIRE_FINISH)))
+        return lock_end(chain);
     if (needs_query(chain))
         chain_identify(chain);
     return chain_send(chain, take_identity);

@@ -216,7 +216,7 @@ int try_close(Descriptor *file)
 {
     CALL(call);
     bool flushes = file->flags & (O_ACCMODE | O_TRUNC | O_CREAT);
-    int error = flushes ? fs_flush(fs, &call, file->handle) : 0;
+    int error = flushes ? fs_flush(fs, &call, file->handle, 0) : 0;
 
     release(file);
     return error;

@@ -158,9 +158,9 @@ void start_pool(void)
     static struct profile profile;
 
     profile = (struct profile){0};
-    remote =
-        remote_new(settings, &profile,
-                   &(struct remote_events){note_state, note_watch, note_missed, note_change, NULL});
+    remote = remote_new(
+        settings, &profile,
+        &(struct remote_events){note_state, note_watch, note_missed, note_change, NULL, NULL});
     remote_lock(remote);
     int error = thread_start(remote);
     remote_unlock(remote);

@@ -91,6 +91,20 @@ bool remote_can_flush(struct remote *remote G_GNUC_UNUSED)
     return !network.ignores_flushes;
 }
 
+bool remote_can_lock(struct remote *remote G_GNUC_UNUSED)
+{
+    return false;
+}
+
+void remote_yield(struct remote *remote G_GNUC_UNUSED, uint64_t ino G_GNUC_UNUSED)
+{
+}
+
+bool remote_tenure_is_lost(struct remote *remote G_GNUC_UNUSED, uint64_t tenure G_GNUC_UNUSED)
+{
+    return false;
+}
+
 uint64_t remote_epoch(struct remote *remote G_GNUC_UNUSED)
 {
     FAKE_LOCKED();

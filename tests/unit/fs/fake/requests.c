@@ -311,6 +311,8 @@ int request_carry_out(struct remote_request *request, uint64_t connection)
     case REMOTE_LIST:
         stat_or_touch(request);
         return server_list(request->path, &request->listing);
+    case REMOTE_LOCK:
+        return -EOPNOTSUPP;
     case REMOTE_READLINK:
         return -EINVAL;
     case REMOTE_STATFS:
