@@ -195,7 +195,11 @@ A username, a password and a domain may each have 255 bytes.
 	kinds of *mount.cifs* cannot be created here.
 
 *nobrl*, *nolock*, *brl*
-	Do not warn that locks hold on this machine only, or do.
+	Keep file locks on this machine, or take them on the server (the default).
+
+*inotify*
+	Let programs that watch the mount hear of other clients' changes. See WATCHERS
+	in *cifscache*(7).
 
 *iocharset=utf8*
 	Names are always UTF-8. Another value gets a warning.
@@ -245,6 +249,10 @@ A username, a password and a domain may each have 255 bytes.
 
 *nowatch*
 	Do not ask the server to report changes.
+
+*nolease*
+	Ask for no leases. Every lock then costs round trips and a new download, and a
+	client that wants a file to itself fails on our idle handle for up to a second.
 
 *passthrough*
 	Let the kernel read fully cached files above 128 KiB itself, at the speed of
@@ -309,7 +317,7 @@ Accepted without effect, like *user* and *x-*\*:
 	multichannel, nativesocket, netbiosname, noacl, noauto, noautotune,
 	noblocksend, nobootwait, nocifsacl, nodiratime, nodynperm, nofail,
 	noforcegid, noforceuid, nohandlecache, nointr, noiversion, nolazytime,
-	nolease, nolinux, nomand, nomultichannel, nonativesocket, nonempty,
+	nolinux, nomand, nomultichannel, nonativesocket, nonempty,
 	nopersistenthandles, noposix, noposixpaths, norelatime, noresilienthandles,
 	nosetuids, nosfu, nosharesock, nosparse, nostrictatime, notcpnodelay,
 	nounix, nouser, nouser_xattr, owner, path, posixpaths, rasize, relatime,

@@ -30,7 +30,8 @@ speed only. *du* of the cache stays within *cache_size*, the index included.
 # STALENESS
 
 While the server is reachable, no data, attribute, listing or "no such file" is
-older than *actimeo*. That includes what the kernel keeps for the mount.
+older than *actimeo*. That includes what the kernel keeps for the mount. The one
+exception is a file on which the mount holds a lease; see LEASES.
 
 The mount also keeps a *watch*, through which the server reports changes. With
 it, a change made through SMB normally shows within a second. Two kinds of
@@ -110,8 +111,9 @@ removes or replaces a file that is open for writing here, further writes either
 follow the old file or fail with *ESTALE*.
 
 If another client edits the same file, our writes go on top of their version.
-With *O_APPEND* they go to the end that the file has on the server, so machines
-that append in turn keep every line.
+With *O_APPEND* they go to the end that the file has on the server. Mounts keep
+each other from appending meanwhile, so every *write*(2) of up to 1 MiB arrives
+whole and once.
 
 ## Broken connections
 
@@ -136,6 +138,103 @@ has had the chance to move it; then *close* fails with *ESTALE*. After a break,
   client's append has left it unclear whether ours arrived.
 - More than 4 MiB was written, and the cache no longer has it for comparison.
 - The data came from *copy_file_range*(2), whose bytes never came here.
+
+# LOCKS
+
+The locks of *fcntl*(2), also those of open file descriptions, and of *flock*(2)
+hold between all mounts of a share, with POSIX's rules. An upgrade lets no other
+mount in between. A wait ends at any signal, and never at *timeout*. It asks the
+server again at least five times a second, so waiters are served in no order.
+
+*flock* is advisory, and other kinds of client do not see it. The server enforces
+*fcntl* locks against every other machine, Windows programs included: a read or a
+write of locked bytes fails with *EBUSY*. No lock hinders a program on the mount
+that holds it.
+
+*Taking a lock* drops all that is cached of the file, the kernel's pages included,
+and distrusts the other entries of its directory. *Releasing one* first sends the
+writes to that file, and those that its holder has made beside it. So a lock file
+guards the files of its own directory, and a database its journal. The *holder* is
+the process that took the lock, or for *flock* its process group. With
+*writeback*, those writes, and the holder's changes of names there, go straight to
+the server.
+
+*A lock is lost* when its connection breaks. Its holder then gets *EIO* for I/O on
+the file and for further locks on it, and if the lock was exclusive also for changes
+in that directory. Nothing more of what it wrote is sent. That lasts until it lets
+go, and the unlock gives *EIO* if writes were dropped. SQLite reports such a read
+as a malformed database; open the database again, and repeat the transaction.
+
+In an outage a lock is granted on this machine, unless the mount is *hard* or the
+call has already found it taken. It goes to the server when that is back. If another
+client has the lock by then or has changed the file, the lock is lost; with
+*writeback* it stays on this machine, and what was written meets the conflict check.
+
+This stays unsafe, or differs from a local disk:
+
+- SQLite's WAL mode, LMDB and all else that shares memory through a mapped file
+  work within one machine only. Call *msync*(2) before unlocking a mapped file.
+- The kernel reads whole pages. If another machine has locked other bytes of the
+  same page exclusively, a read waits two seconds for that and then fails. Use
+  *cache=none* for programs that lock small records.
+- A Windows program can get in during an upgrade or a partial unlock, or while we
+  write under a shared lock. The lock is then lost.
+- *F_GETLK* gives another machine's lock as the range asked for, with pid 0.
+  Deadlocks between machines are not detected.
+- A lock that ends with a file's last close reaches the server just after *close*
+  has returned. A descriptor that was opened for reading, while the file had no
+  lock, releases locks only at that last close.
+- On an *ro* mount a close is noticed within a tenth of a second, through /proc. A
+  *flock* there lasts while the process that took it, or its parent, has the file open.
+- A file that another client has removed or replaced cannot be locked: *ESTALE*.
+  A directory cannot be renamed while a file below it is locked.
+- A file that is being read by *passthrough* is revalidated by its version alone.
+- With *nobrl*, with the *library* backend, and on a server without locks, locks
+  hold on this machine only. The last two warn of that once.
+
+A file can have 1,000 locked ranges, and a mount 512 locked files; more give *ENOLCK*.
+
+# LEASES
+
+While nobody else has a locked file open, the server gives the mount a lease on it.
+Further locks then cost no request, and the file is not revalidated. So a change made
+on the server's own disk shows only if the watch reports it. The lease is given up a
+second after the last close, or after a minute without use. When another client opens
+the file, the mount sends its writes and its locks, and lets that client go on within
+a second.
+
+A handle that reads a file of more than 128 KiB has a lease too, and closes as soon as
+it is in another client's way. Prefetch and read-ahead then leave the file alone for a
+moment. *warm* and pins wait for it, and for a file that is being written, for up to
+*timeout*. A smaller file is open for one message only.
+
+Each connection keeps at most 256 handles, which close after a second without use,
+and each locked file one more.
+
+# WATCHERS
+
+With *inotify*, programs that use *inotify*(7) or *fanotify*(7) on the mount hear of
+other clients' changes, normally within a fifth of a second after the server's watch
+has reported them. The daemon repeats each change as a call on the mount, which it
+answers itself; the server only gets a stat or a listing for new names.
+
+A creation gives *IN_CREATE*, and a new or changed file *IN_MODIFY* and
+*IN_CLOSE_WRITE*, even if its writer is not finished. Renames and removals give their
+usual events. Samba reports a move to another directory as a removal and a creation.
+
+After an overflow of the watch or an outage, the directories that programs have listed
+are listed again, and the differences are reported. A rename then looks like a removal
+and a creation. Without a watch that is done all the time, at most once a second and for
+a tenth of the time. Watchers cannot be told:
+
+- of opens and reads elsewhere, or of who made a change;
+- of what the watch does not report (see STALENESS), until a listing finds it;
+- of what was missed in a directory that no program has listed;
+- of an overflow, or of changes beyond a backlog of 100,000, which the log mentions;
+- anything while the mount point is covered or moved.
+
+An *ro* mount with *inotify* shows as *rw* in the mount table, and still refuses every
+change with *EROFS*. *umount* can find the mount busy during a replay.
 
 # WRITEBACK
 
@@ -176,7 +275,8 @@ renaming straight back. Use *export* and *discard* for the rest.
 
 When the journal is full, writers wait for uploads, or get *ENOSPC* if none can
 proceed. It holds at most a million changes. *O_EXCL* holds on this machine
-only.
+only, so use a lock between machines. A new file that is still empty and open gives
+way to one that another client has made under its name.
 
 # OUTAGES
 
@@ -227,6 +327,8 @@ for *smb2*. With *library*:
 
 - There is no flush: *fsync* and the journal wait only until the server has the
   data. Set *strict sync* and *sync always* on a Samba share that needs more.
+- There are no leases, locks stay on this machine, and two machines that append at
+  the same moment can overwrite each other.
 - Our handles do not let other clients rename or delete the file. An idle one
   closes within a second.
 - The watch takes a connection of its own, so *connections=1* has none. Changes
@@ -256,9 +358,6 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 
 # LIMITS
 
-- Locks hold between the processes of one machine only. An *rw* mount without
-  *nobrl* warns when it first sees one. It looks once a second, so it can miss a
-  lock that is held only briefly.
 - An edit that keeps the size and the mtime, and that the watch does not report,
   is invisible until *cifscachectl refresh*. So is an edit of the same size that
   another client makes while this mount is writing that file.
@@ -267,8 +366,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   that has written to the file also checks its time of birth. A Samba that
   stores no DOS attributes derives that time from the others, so there a file
   that another client has both read and written can give *ESTALE*.
-- The end of a file is checked before an append, and not locked. Two machines
-  that append at the same moment can overwrite each other.
+- Other kinds of client do not know the lock that mounts take for an append. One
+  that appends at the same moment can overwrite ours, or we theirs.
 - Without *writeback*, a write at a fixed offset is repeated if the connection
   breaks before the mount has closed its handles. It then wins over another
   client's write to the same bytes in that moment.
@@ -291,6 +390,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 - A rename that changes only the letter case needs the right to inspect the
   renaming process, as *ptrace*(2) has it. Root has that; where an ordinary
   user's daemon does not, rename by way of a third name.
+- If Samba 4.17 meets a reset while it sends a lease break, that connection's process
+  lives on with its handles, and others wait 35 seconds for the file.
 - Samba 4.17 lets a rename replace a file that another connection has open. That
   client keeps the old file.
 - A listing holds at most 8 million entries; a larger one fails with

@@ -145,7 +145,7 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *profile*
 	What the mount has learned of its server: *case_sensitive*, *stable_ids*,
 	*complete_listings*, *current_listings*, *watch*, *compounds*, *leases*,
-	*server_copy* and *flush*, each true, false, or null while unknown. The
+	*server_copy*, *flush* and *locks*, each true, false, or null while unknown. The
 	precision of times is *time_step_ns*.
 
 *watch*, *watch_wanted*, *connections*, *inodes*
