@@ -167,8 +167,9 @@ as a malformed database; open the database again, and repeat the transaction.
 
 In an outage a lock is granted on this machine, unless the mount is *hard* or the
 call has already found it taken. It goes to the server when that is back. If another
-client has the lock by then or has changed the file, the lock is lost; with
-*writeback* it stays on this machine, and what was written meets the conflict check.
+client has the lock by then or has changed the file, the lock is lost. With
+*writeback*, what was written meets the conflict check, and a holder whose edits
+become a conflict copy goes on with that copy.
 
 This stays unsafe, or differs from a local disk:
 
@@ -186,6 +187,8 @@ This stays unsafe, or differs from a local disk:
   lock, releases locks only at that last close.
 - On an *ro* mount a close is noticed within a tenth of a second, through /proc. A
   *flock* there lasts while the process that took it, or its parent, has the file open.
+- Taking a lock withdraws all that is known of the file's directory, which takes
+  longer the more entries that has.
 - A file that another client has removed or replaced cannot be locked: *ESTALE*.
   A directory cannot be renamed while a file below it is locked.
 - A file that is being read by *passthrough* is revalidated by its version alone.

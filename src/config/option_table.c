@@ -94,7 +94,7 @@ const struct option_row option_table[] = {
           "default, none, mfsymlinks, native, unix, sfu, nfs or wsl", 0),
     FLAG("brl", "undo nobrl", apply_false, AT(nobrl)),
     FLAG("nobrl nolock", "keep locks on this machine", apply_true, AT(nobrl)),
-    FLAG("inotify", "tell programs that watch the mount of other clients' changes",
+    FLAG("inotify", "tell watching programs of other clients' changes",
          apply_true, AT(inotify)),
     VALUE("iocharset", "utf8", "names are always UTF-8", apply_charset, "utf8", 0),
 

@@ -25,13 +25,15 @@ int fs_set_lock(struct fs *fs, struct fs_call *call, uint64_t ino, const struct 
         return -ESTALE;
     described.closes_silently = handle && handle->closes_silently;
 
-    bool had_locks = locks_are_held(fs, node) || locks_are_lost(fs, node);
+    bool was_lost = locks_are_lost(fs, node);
+    bool had_locks = was_lost || locks_are_held(fs, node);
     int error = locks_set(fs, call, node, &described, waits);
-    if (error || !had_locks || lock->range.type != LOCK_TYPE_NONE || !handle || !handle->writable)
+    if (error || !had_locks || lock->range.type != LOCK_TYPE_NONE)
         return error;
-    /* Writes that were lost under the lock are reported now, so that the next lock starts afresh.
-     */
-    return through_check_writer(&handle->writer)
-               ? public_error(through_flush(fs, call, node, &handle->writer))
-               : 0;
+    /* Writes that were lost with the lock are reported now, so that the next starts afresh. */
+    if (was_lost)
+        through_flush_bound(fs, call, node->parent);
+    if (!handle || !handle->writable || !(was_lost || through_check_writer(&handle->writer)))
+        return 0;
+    return public_error(through_flush(fs, call, node, &handle->writer));
 }

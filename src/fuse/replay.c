@@ -99,6 +99,10 @@ static void replay_rename(struct replayer *replayer, int root, int directory)
     stage(replayer, 1, 0);
     /* This moves a directory back that a program has found under its new name already. */
     faccessat(directory, change->names[0].name, F_OK, AT_SYMLINK_NOFOLLOW);
+    /* A program may have put a new file's entry there since, which must not be moved. */
+    pthread_mutex_lock(&replayer->lock);
+    replayer->roles[0].was_looked_up = false;
+    pthread_mutex_unlock(&replayer->lock);
     if (renameat(directory, change->names[0].name, to, change->names[1].name) < 0)
         restore(replayer, 1, to);
 }

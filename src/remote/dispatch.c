@@ -134,7 +134,8 @@ static bool is_to_close(const struct handle *handle, usec_t idle, usec_t now)
         idle = LEASE_IDLE;
     else if (handle->locks_end)
         idle = APPEND_IDLE;
-    else if (handle->ino && now - handle->opened_at >= LEASE_RETRY)
+    else if (handle->ino && (now - handle->opened_at >= LEASE_RETRY ||
+                             g_hash_table_size(leases->handles) > LEASES_KEPT_MAX))
         idle = 0;
     return now - handle->used_at >= idle;
 }

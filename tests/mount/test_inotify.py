@@ -73,7 +73,8 @@ def test_each_kind_of_change_is_heard_and_none_is_sent_back(share, relay, mount,
     watcher.watch(mnt / "top")
     data = share.put("top/film", 1000)
     watcher.expect("create film", "close_write film")
-    assert (mnt / "top/film").read_bytes() == data
+    while (mnt / "top/film").read_bytes() != data:  # it was still being written
+        watcher.expect("close_write film")
     share.client("mkdir top/season")
     watcher.expect("create season/")
     watcher.watch(mnt / "top/season", "season:")

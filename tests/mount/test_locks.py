@@ -1,6 +1,7 @@
 """Locks hold between machines, with POSIX's rules."""
 
 import errno
+import fcntl
 import os
 import random
 import signal
@@ -286,6 +287,43 @@ def test_a_lock_taken_offline_reaches_the_server(share, relay, mount, lockers, o
         return
     assert (share / "file").read_bytes() == b"our"
     wait_until(lambda: "LOCK_CONFLICT" in share.client("get file /dev/null", check=False))
+
+
+@both_modes
+def test_an_offline_holder_that_was_overtaken_cannot_write_back_old_bytes(
+    share, relay, mount, lockers, mode
+):
+    share.write("file", b"old")
+    mnt = mount(mode, SHORT)
+    holder = lockers(mnt / "file")
+    assert holder.pread(3, 0) == b"old"
+    go_offline(mnt, relay)
+    assert holder.lock(EXCLUSIVE, 0, 0)
+    share.put("file", b"theirs")
+    go_online(mnt, relay)
+    with fails_with(errno.EIO):
+        holder.pwrite(b"our", 0)
+    assert (uploaded(mnt) / "file").read_bytes() == b"theirs"
+
+
+def test_a_lock_taken_again_outlives_the_descriptor_that_took_it_first(share, mount, lockers):
+    share.write("file", b"data")
+    holder, rival = lockers(mount() / "file", os.O_RDONLY), lockers(mount() / "file")
+    assert holder.lock(SHARED, 0, 0)
+    holder.reopen_leaving_a_mapping()
+    assert holder.lock(SHARED, 0, 0)
+    holder.unmap()
+    time.sleep(0.2)
+    assert not rival.lock(EXCLUSIVE, 0, 0)
+
+
+@pytest.mark.plain
+def test_many_files_can_be_locked_one_after_another(share, mount):
+    for number in range(1200):
+        share.write(f"{number % 30}/{number}", b"")
+    for path in list((mount() / ".").glob("*/*")):
+        with open(path, "r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX)
 
 
 def test_a_silent_link_is_noticed_under_an_idle_lock(share, relay, mount, lockers):

@@ -1,7 +1,9 @@
 """A process that locks a file for a test."""
 
+import ctypes
 import errno
 import fcntl
+import mmap
 import os
 import struct
 from functools import partial
@@ -47,6 +49,15 @@ class _File:
 
     def close_another(self):
         os.close(os.open(self.path, os.O_RDWR))
+
+    def reopen_leaving_a_mapping(self):
+        """The mapping keeps the first open file alive after its descriptor is closed."""
+        libc = ctypes.CDLL(None)  # the mmap module would keep a descriptor
+        libc.mmap.restype = ctypes.c_void_p
+        address = libc.mmap(None, 1, mmap.PROT_READ, mmap.MAP_PRIVATE, self.fd, 0)
+        self.unmap = partial(libc.munmap, ctypes.c_void_p(address), 1)
+        os.close(self.fd)
+        self.fd = os.open(self.path, os.O_RDONLY)
 
     def _fcntl(self, command, kind, start, length):
         return fcntl.fcntl(self.fd, command, _FLOCK.pack(kind, os.SEEK_SET, start, length, 0))

@@ -8,6 +8,7 @@
 #define ENTRIES_PER_STAT 2000
 /* Each lock can fence a directory anew, so only a small one is listed again for that. */
 #define FENCED_LISTING_MAX 100
+#define FENCES_CEASE_AFTER (5 * SECOND)
 
 bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
@@ -41,7 +42,8 @@ static bool needs_stat(const struct fs *fs, const struct node *node)
         return true;
 
     const struct directory *directory = node->parent->directory;
-    return (listing_of(directory)->fenced_at > listing_of(directory)->listed_at &&
+    usec_t fenced_at = listing_of(directory)->fenced_at;
+    return (fenced_at > MAX(listing_of(directory)->listed_at, clock_now() - FENCES_CEASE_AFTER) &&
             (directory->size_hint > FENCED_LISTING_MAX || node->ino)) ||
            (node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS));
 }

@@ -239,28 +239,43 @@ static bool has_room(const struct locked_file *file, const struct owner *owner,
     return count + after->len <= REMOTE_LOCKS_MAX || (owner && after->len <= owner->ranges->len);
 }
 
+/* A call that fails must not leave a lock behind that its program will never give up. */
+static int finish_gain(struct locked_file *file, struct fs_call *call, const struct owner *wish,
+                       bool is_first)
+{
+    OWN_CALL(patient);
+    struct fs_call *waiter = is_first ? call : &patient;
+    int error = await_release(file, waiter) ?: kernel_await_fence(file->fs, waiter, file->node);
+    struct owner *owner = error ? owner_find(file, wish->id, wish->is_flock) : NULL;
+
+    if (owner && is_first) {
+        owner_remove(file, owner);
+        keeper_release(file);
+    }
+    return error;
+}
+
 static int set_lock(struct locked_file *file, struct fs_call *call, struct attempt attempt,
                     bool waits)
 {
     struct fs *fs = file->fs;
-    struct owner *owner = owner_find(file, attempt.wish.id, attempt.wish.is_flock);
     bool unlocks = attempt.range.type == LOCK_TYPE_NONE;
+    int error = fs->kernel.hides_opens && !unlocks ? holders_find(fs, file->ino, &attempt.wish) : 0;
+    struct owner *owner = owner_find(file, attempt.wish.id, attempt.wish.is_flock);
 
-    if (!has_room(file, owner, attempt.range))
-        return -ENOLCK;
+    if (error || !has_room(file, owner, attempt.range))
+        return error ? error : -ENOLCK;
     if (owner && !unlocks && owner->standing == STANDING_LOST)
         return -EIO;
-    if (unlocks || (owner && lock_ranges_cover(owner->ranges, attempt.range))) {
-        if (owner)
-            owner_set(file, owner, attempt.range);
-        keeper_release(file);
-        return await_release(file, call);
+    if (!unlocks && !(owner && lock_ranges_cover(owner->ranges, attempt.range)))
+        return gain(file, call, attempt, waits) ?: finish_gain(file, call, &attempt.wish, !owner);
+    /* The lock passes to this handle, since the end of its last one may yet be reported. */
+    if (owner) {
+        attempt.wish.standing = owner->standing;
+        owner_set(file, unlocks ? owner : &attempt.wish, attempt.range);
     }
-
-    int error = fs->kernel.hides_opens ? holders_find(fs, file->ino, &attempt.wish) : 0;
-    if (error || (error = gain(file, call, attempt, waits)) || (error = await_release(file, call)))
-        return error;
-    return kernel_await_fence(fs, call, file->node);
+    keeper_release(file);
+    return await_release(file, call);
 }
 
 int locks_set(struct fs *fs, struct fs_call *call, struct node *node,

@@ -11,12 +11,6 @@ void locked_file_leave(struct locked_file *file)
     file->used_at = clock_now();
 }
 
-static bool is_to_push(const struct locked_file *file)
-{
-    return file->fs->state == REMOTE_ONLINE && clock_now() >= file->push_after &&
-           owners_have(file, STANDING_OFFLINE);
-}
-
 static void carry_out_attempt(struct locked_file *file)
 {
     struct attempt *attempt = file->attempt;
@@ -43,7 +37,7 @@ static void keep(void *argument)
         if (file->releases_done < releases) {
             server_release(file);
             file->releases_done = releases;
-        } else if (is_to_push(file)) {
+        } else if (locked_file_is_to_push(file)) {
             server_push(file);
             file->releases_asked++;
         } else if (file->attempt) {
@@ -104,7 +98,7 @@ static void tend_file(struct fs *fs, struct locked_file *file)
         return;
     /* A release or a push that has failed is tried again. */
     keeper_release(file);
-    if (is_to_push(file))
+    if (locked_file_is_to_push(file))
         keeper_start(file);
     if (fs->kernel.hides_opens && file->owners.length) {
         file->users++;
@@ -182,7 +176,7 @@ void locks_note_state(struct fs *fs)
     g_hash_table_iter_init(&files, fs->locks->files);
     while (g_hash_table_iter_next(&files, NULL, &file)) {
         ((struct locked_file *)file)->push_after = 0;
-        if (is_to_push(file))
+        if (locked_file_is_to_push(file))
             keeper_start(file);
     }
 }

@@ -31,7 +31,7 @@ int locks_check(struct fs *fs, const struct fs_call *call, const struct node *no
 /*
  * The same for a change to the file, or with NULL to an entry of `directory`. An exclusive lock
  * also covers its holder's changes to the files beside it, such as a database's journal. Sets the
- * call's tenure, so that nothing of the change is sent once that lock is lost.
+ * call's tenure, so that nothing of the change is sent once that lock is lost. May sleep.
  */
 int locks_bind(struct fs *fs, struct fs_call *call, const struct node *node,
                const struct node *directory);

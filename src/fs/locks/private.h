@@ -94,6 +94,9 @@ GArray *owners_union(const struct locked_file *file, enum standing standing);
 bool owners_have(const struct locked_file *file, enum standing standing);
 void owners_change_standing(struct locked_file *file, enum standing from, enum standing to);
 
+/* Whether locks that were granted offline can go to the server now. */
+bool locked_file_is_to_push(const struct locked_file *file);
+
 /* Asks the pool, which knows of a loss before its event arrives here. */
 void locked_file_check_tenure(struct locked_file *file);
 

@@ -171,11 +171,10 @@ static bool has_changed_since_outage(struct locked_file *file, const struct gran
                             &grant->attr);
 }
 
-/* With `writeback`, a holder that has been overtaken goes on, and its edits meet a conflict. */
+/* With `writeback`, a holder whose edits have become a conflict copy goes on with that copy. */
 void server_push(struct locked_file *file)
 {
     g_autoptr(GArray) granted = owners_union(file, STANDING_OFFLINE);
-    enum standing overtaken = file->fs->config->writeback ? STANDING_LOCAL : STANDING_LOST;
     struct grant grant;
     OWN_CALL(call);
     int error = add_locks(file, &call, granted, 0, &grant);
@@ -185,8 +184,10 @@ void server_push(struct locked_file *file)
     } else if (error == -EOPNOTSUPP) {
         warn_of_local_locks(file->fs);
         owners_change_standing(file, STANDING_OFFLINE, STANDING_LOCAL);
+    } else if (error == -ESTALE && file->fs->config->writeback) {
+        owners_change_standing(file, STANDING_OFFLINE, STANDING_LOCAL);
     } else if (error || has_changed_since_outage(file, &grant)) {
-        owners_change_standing(file, STANDING_OFFLINE, overtaken);
+        owners_change_standing(file, STANDING_OFFLINE, STANDING_LOST);
     } else {
         owners_change_standing(file, STANDING_OFFLINE, STANDING_HELD);
         directory_fence(file->fs, file->node->parent);

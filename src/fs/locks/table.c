@@ -2,6 +2,8 @@
 #include "core/process.h"
 #include "private.h"
 
+#define PUSH_POLL (5 * MILLISECOND)
+
 void locks_start(struct fs *fs)
 {
     fs->locks = g_new0(struct locks, 1);
@@ -135,6 +137,12 @@ void owners_change_standing(struct locked_file *file, enum standing from, enum s
     wake(fs, file);
 }
 
+bool locked_file_is_to_push(const struct locked_file *file)
+{
+    return file->fs->state == REMOTE_ONLINE && clock_now() >= file->push_after &&
+           owners_have(file, STANDING_OFFLINE);
+}
+
 void locked_file_check_tenure(struct locked_file *file)
 {
     if (!file->tenure || !remote_tenure_is_lost(file->fs->remote, file->tenure))
@@ -173,7 +181,10 @@ static bool is_exclusive(const struct owner *owner)
                                 (struct lock_range){0, UINT64_MAX, LOCK_TYPE_SHARED});
 }
 
-/* Sets `*tenure` if the caller has a lock there that counts. */
+/*
+ * Sets `*tenure` if the caller has a lock there that counts. Only the journal checks a change made
+ * under a lock that the server has not confirmed: -EAGAIN if it is about to, else -EHOSTDOWN.
+ */
 static int find_tenure(struct locked_file *file, const struct fs_call *call, bool any_counts,
                        uint64_t *tenure)
 {
@@ -186,6 +197,10 @@ static int find_tenure(struct locked_file *file, const struct fs_call *call, boo
             return -EIO;
         if (owner->standing == STANDING_HELD)
             *tenure = file->tenure;
+        if (owner->standing == STANDING_OFFLINE && locked_file_is_to_push(file))
+            return -EAGAIN;
+        if (owner->standing == STANDING_OFFLINE && (file->tenure || !file->fs->config->writeback))
+            return -EHOSTDOWN;
     }
     return 0;
 }
@@ -195,11 +210,11 @@ int locks_check(struct fs *fs, const struct fs_call *call, const struct node *no
     struct locked_file *file = locked_file_find(fs, node->ino);
     uint64_t tenure;
 
-    return file ? find_tenure(file, call, true, &tenure) : 0;
+    return file && find_tenure(file, call, true, &tenure) == -EIO ? -EIO : 0;
 }
 
-int locks_bind(struct fs *fs, struct fs_call *call, const struct node *node,
-               const struct node *directory)
+static int try_to_bind(struct fs *fs, struct fs_call *call, const struct node *node,
+                       const struct node *directory)
 {
     struct locked_file *own = node ? locked_file_find(fs, node->ino) : NULL;
     GHashTableIter files;
@@ -218,5 +233,16 @@ int locks_bind(struct fs *fs, struct fs_call *call, const struct node *node,
         if (((struct locked_file *)each)->node->parent == directory)
             error = find_tenure(each, call, false, &call->tenure);
     }
+    return error;
+}
+
+int locks_bind(struct fs *fs, struct fs_call *call, const struct node *node,
+               const struct node *directory)
+{
+    int error;
+
+    while ((error = try_to_bind(fs, call, node, directory)) == -EAGAIN &&
+           !(error = sleep_until(fs, call, call, clock_now() + PUSH_POLL)))
+        continue;
     return error;
 }

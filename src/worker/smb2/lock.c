@@ -17,6 +17,8 @@
 #define PIECES_MAX (2 * REMOTE_LOCKS_MAX)
 /* A mount holds the gate for a few round trips, unless its connection has died meanwhile. */
 #define GATE_SHARE_OF_TIMEOUT 3
+/* A server ends a lease 35 seconds after a break that has not reached us. */
+#define LEASE_SILENCE_MAX (10 * SECOND)
 
 struct locks {
     GArray *wanted;
@@ -346,6 +348,13 @@ static int open_lock_handle(struct chain *chain, uint32_t access)
     return chain_send(chain, take_lock_handle);
 }
 
+static int use_lock_handle(struct chain *chain)
+{
+    if (chain->file->lease & LEASE_WRITE)
+        chain->call->reply.flags |= REPLY_UNDISTURBED;
+    return change_locks(chain);
+}
+
 /* Our own writes have to go through this handle, so it can write if the server allows that. */
 int start_lock(struct chain *chain)
 {
@@ -355,9 +364,10 @@ int start_lock(struct chain *chain)
         return -ENOLCK;
     if (!chain->file->open)
         return open_lock_handle(chain, ACCESS_READ_DATA | (only_reads ? 0 : ACCESS_TO_WRITE));
-    if (chain->file->lease & LEASE_WRITE)
-        chain->call->reply.flags |= REPLY_UNDISTURBED;
-    return change_locks(chain);
+    if (!(chain->file->lease & LEASE_WRITE) || clock_now() - shared->heard_at < LEASE_SILENCE_MAX)
+        return use_lock_handle(chain);
+    chain_identify(chain);
+    return chain_send(chain, use_lock_handle);
 }
 
 /* The server refuses a write under a shared lock, even one of the same handle. */
