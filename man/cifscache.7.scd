@@ -219,11 +219,12 @@ and each locked file one more.
 With *inotify*, programs that use *inotify*(7) or *fanotify*(7) on the mount hear of
 other clients' changes, normally within a fifth of a second after the server's watch
 has reported them. The daemon repeats each change as a call on the mount, which it
-answers itself; the server only gets a stat or a listing for new names.
+answers itself; the server only gets stats and listings for the changed names.
 
 A creation gives *IN_CREATE*, and a new or changed file *IN_MODIFY* and
-*IN_CLOSE_WRITE*, even if its writer is not finished. Renames and removals give their
-usual events. Samba reports a move to another directory as a removal and a creation.
+*IN_CLOSE_WRITE*, even if its writer is not finished; they come again if the file
+differs at two more looks within the next two seconds or so. Renames and removals give
+their usual events. Samba reports a move to another directory as a removal and a creation.
 
 After an overflow of the watch or an outage, the directories that programs have listed
 are listed again, and the differences are reported. A rename then looks like a removal

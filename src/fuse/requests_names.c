@@ -41,7 +41,7 @@ static void end_with_attr(struct request *request, int error, const struct fs_en
 static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *file)
 {
     struct request request;
-    struct fs_entry entry;
+    struct fs_entry entry = {0};
 
     request_begin_quick(&request, fuse);
     request.call.handle = handle_of(file);

@@ -11,7 +11,7 @@ import pytest
 from outages import SHORT
 from writing import fails_with, go_offline, go_online, snapshot, wait_for_watch
 
-from rig import run, wait_until
+from rig import client, run, wait_until
 
 KINDS = {
     0x2: "modify",
@@ -94,6 +94,20 @@ def test_each_kind_of_change_is_heard_and_none_is_sent_back(share, relay, mount,
     counts = relay.counts()
     assert (counts["WRITE"], counts["SET_INFO"], counts["FLUSH"]) == (0, 0, 0)
     assert os.listdir(share / "top") == [] and mnt.status()["pending_uploads"] == 0
+
+
+def test_a_write_that_samba_does_not_report_is_heard(share, mount, watcher, make_client):
+    share.write("top/old", b"old")
+    mnt = wait_for_watch(mount("inotify"))
+    watcher.watch(mnt / "top")
+    writer = make_client()
+    handle = writer.ask(client.create("top/film", client.WRITE_DATA, client.OPEN_IF))[0].handle
+    watcher.expect("create film", "close_write film")
+    assert (mnt / "top/film").read_bytes() == b""
+    writer.ask(client.write(b"data", 0, handle))
+    writer.ask(client.close(handle))
+    watcher.expect("close_write film")
+    assert (mnt / "top/film").read_bytes() == b"data"
 
 
 def test_a_watch_on_a_file_hears_its_edit_and_its_removal(share, mount, watcher):

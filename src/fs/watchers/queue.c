@@ -4,6 +4,9 @@
 /* Changes gather for this long, so that one listing tells the types of many new names. */
 #define BATCH_INTERVAL (100 * MILLISECOND)
 #define QUEUE_MAX 100000
+/* Samba reports a write only if its file is still open two seconds later. */
+#define SECOND_LOOK (500 * MILLISECOND)
+#define LAST_LOOK (2200 * MILLISECOND)
 
 struct name {
     struct node *parent; /* referenced */
@@ -171,6 +174,15 @@ static uint64_t inode_for(const struct news *news)
     return node->parent == name->parent && g_str_equal(node->name, name->name) ? node->ino : 0;
 }
 
+/* A watcher looks at once, and may find a file whose writer has only just opened it. */
+static void look_again(struct fs *fs, struct node *node)
+{
+    if (!node_is_live(node) || node_is_ours(node) || fs->state != REMOTE_ONLINE)
+        return;
+    node_doubt(fs, node);
+    name_verify_soon(fs, node->parent, node->name);
+}
+
 /* False if there is nothing to replay. Sleeps. */
 static bool describe(struct fs *fs, struct fs_call *call, struct news *news,
                      struct fs_replay *replay)
@@ -195,6 +207,11 @@ static bool describe(struct fs *fs, struct fs_call *call, struct news *news,
         replay->names[i] =
             (struct fs_replay_name){news->names[i].parent->ino, node_path(news->names[i].parent),
                                     g_strdup(news->names[i].name)};
+    if (news->is_reported && news->node && !is_directory &&
+        (news->kind == CHANGED_ADDED || news->kind == CHANGED_MODIFIED)) {
+        node_set_timer(fs, clock_now() + SECOND_LOOK, look_again, news->node);
+        node_set_timer(fs, clock_now() + LAST_LOOK, look_again, news->node);
+    }
     news->is_out = true;
     return true;
 }
