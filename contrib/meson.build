@@ -24,7 +24,15 @@ if systemd.found()
     install_dir: 'lib/systemd/user',
     rename: 'cifscache@.service',
   )
+  configure_file(
+    input: 'systemd/cifscache-notify@.service.in',
+    output: 'cifscache-notify@.service',
+    configuration: unit_paths,
+    install_dir: 'lib/systemd/user',
+  )
 endif
+
+install_data('cifscache-notify', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
 
 install_data(
   'samba/site-cache.conf',

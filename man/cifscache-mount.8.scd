@@ -272,8 +272,13 @@ A username, a password and a domain may each have 255 bytes.
 	default), or only until the server has the data. Uploads from the journal
 	are always flushed.
 
+*adopt=*_name_
+	Use the subfolders of that name, from *cifscachectl caches*, and so send the
+	changes that a mount with another server name or login has left. The share
+	and the folder must be the same. Drop the option once they are uploaded.
+
 *state_dir=*_folder_
-	Holds the journal and the pins, in subfolders as *cache_dir* does. It must
+	Holds the journal, pins and conflicts, in subfolders as *cache_dir* does. It must
 	lie outside *cache_dir*, and must not be deleted while changes are pending.
 
 *journal_size=*_size_

@@ -257,6 +257,33 @@ If we changed only a part of the file, and the rest was not cached, the rest of
 our copy comes from their version, and the log says so. A removal is then left
 undone and reported; a change of only the mtime or the mode is dropped. A moved
 mtime is no conflict if the file is wholly cached and its bytes are the same.
+A conflict lasts, across mounts, until it is resolved or its copy is removed or
+renamed; see *conflicts* and *resolve* in *cifscachectl*(1). The latest 100,000 are kept.
+
+Other clients see the old file until the server has all of the new content. Up to
+128 KiB go in one message. More goes into _NAME_*.cifscache-part-*_TAG_ beside the
+file, which mounts do not list, and the server copies it from there. So the file keeps
+its owner and ACL, but until then its new content has the rights of a new file there.
+A file that was truncated waits for its close, for 30 seconds without a write, or for
+five minutes. Others can still see a part of an upload:
+
+- of a new file, or of what is only added to the end of one;
+- of more than a quarter of *journal_size*, or of a file that is open during a *sync*;
+- where the server cannot copy, or we may not create a file: it is written in place;
+- while the server copies. The requests for 256 MiB go out at once. If the link breaks
+  among them, the upload is finished when it returns. Only a file that keeps its size
+  and was not cached then counts as a conflict, and our copy is the whole one.
+
+While the server answers, what it is going to refuse fails in the call: a change in a
+folder that we may not write, opening a file that we may not write or that is held with
+deny-write, a rename over such a held file, and a name that is too long for its disk or
+that Windows keeps for a device. This costs a round trip for each file that is opened
+for writing or replaced, and one for a folder that has not been listed or made here in
+the last minute. An answer that takes over a second counts as consent. A full disk,
+a quota, a veto on a name, and the removal of a held file are refused only later.
+
+A *copy_file_range*(2) of 1 MiB or more to the end of a file is made and flushed by the
+server while it is online, and the call waits for that.
 
 An upload that a broken connection or a crash has interrupted compares the
 server's bytes with ours, and sends what is missing, including what a restarted
@@ -281,6 +308,20 @@ When the journal is full, writers wait for uploads, or get *ENOSPC* if none can
 proceed. It holds at most a million changes. *O_EXCL* holds on this machine
 only, so use a lock between machines. A new file that is still empty and open gives
 way to one that another client has made under its name.
+
+# PINS
+
+A pinned path is fetched, never evicted, and kept current. The folders above it are
+listed too, and the size of the share is kept for *df*(1). A pin follows a rename that
+is made here or that the watch reports. The pin of a file returns if the old name is
+used again within ten seconds, as when an editor saves.
+
+A pin is *complete* if the cache has every file and listing that is known below it,
+and *current* if the mount is also online and has no change left to look at.
+
+With a watch, idle pins cost one listing for each folder in every 20 × *actimeo*, at
+most ten minutes. That finds what the watch cannot report. Without a watch it is every
+*actimeo*, at least five seconds apart and for at most a tenth of the time.
 
 # OUTAGES
 

@@ -24,12 +24,18 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 
 *status* [_path_]
 	Whether the server answers, the change watch, the backend, connections, what
-	is known of the server, the use of the cache, hits, pending uploads, pins,
-	conflicts and refused changes.
+	is known of the server, the use of the cache, hits, pending uploads, what
+	each pin lacks and why, conflicts, refused changes, and changes to this share
+	that are stranded in the journal of another server name or login.
 	Without _path_, of all mounts, and of daemons that still upload after their
 	unmount.
 	Reads that the kernel answers from its own memory, or by *passthrough*, are
 	not counted.
+
+*status --check* [_path_]
+	May I leave now? Looks at every pin afresh, and succeeds only if all are
+	complete and nothing is pending, refused, stranded or in conflict. Otherwise
+	it says what is not.
 
 *ls* [_path_]
 	Each entry of _path_ or the working directory, with a bar of the parts that
@@ -67,7 +73,8 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 
 *sync* [_path_]
 	Try refused changes again, and return once the server has every change made
-	so far. It fails if an outage or a refusal leaves some behind. After
+	so far. It fails if an outage or a refusal leaves some behind, and names the
+	conflicts, which are no failure. After
 	*umount* it still works on the former mount point, for as long as the daemon
 	uploads. Without _path_, for all daemons, mounted or not.
 
@@ -78,12 +85,44 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	if something is unsafe.
 
 *export* _path_ _dest_
-	Copy the refused files at or below _path_ into the folder _dest_. Nothing
-	there is overwritten.
+	Copy the refused and pending files at or below _path_ into the folder _dest_.
+	Nothing there is overwritten. Offline, a file of which only a part is here
+	cannot be read; *caches --export* saves that part.
 
 *discard* _path_
 	Give up the refused changes at or below _path_, and those that wait for
 	them. Their data is lost: *export* first.
+
+*conflicts* [_path_]
+	List the conflicts at or below _path_, or of all mounts, with the size and
+	time of each side.
+
+*resolve* *--ours*|*--theirs*|*--both* _path_...
+	End the conflicts at or below _path_. *--ours* renames our copy over their
+	file, or repeats our removal. If their side has changed again, it overwrites
+	nothing, and the conflict is then about that version. *--theirs* deletes our
+	copy. *--both* keeps both files, and is the one that works offline.
+
+*events* _path_
+	Follow the mount until it is unmounted, with one line for each event: *online*,
+	*offline*, *login_refused*, *uploaded* when nothing is left, *conflict*, *refused*
+	and *pin_incomplete*. The first line is the present state. A reader that falls
+	1,024 events behind misses the oldest. *cifscache-notify* _path_ shows them
+	on the desktop, and the user unit *cifscache-notify@*_name_ runs that.
+
+*caches* [_name_] [_folder_...]
+	List what mounts have stored, mounted or not: the share, the size of the cache
+	and the pending changes. It looks in the default *cache_dir* and *state_dir* and
+	in those of running mounts, or else in the given folders.
+
+*caches* _name_ *--export* _dest_
+	Copy its pending files into _dest_, with no server and no mount. A file of which
+	only a part is here gets zeros for the rest, and the command fails. To send the
+	changes instead, see *adopt=* in *cifscache-mount*(8).
+
+*caches* _name_ *--remove*
+	Remove its cache, pins and journals. This is refused while it is mounted, or
+	holds pending changes that the same command has not wholly exported.
 
 # OPTIONS
 
@@ -156,7 +195,7 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 	cache.
 
 *pending_uploads*, *pending_bytes*, *conflicts*, *refused*
-	Counts of changes.
+	Counts of changes, and of the conflicts that are not resolved.
 
 *cache*, *journal*
 	Objects with *used*, *limit* and *folder*. *cache.live* is the file data
@@ -172,6 +211,20 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *pins*, *busy_files*
 	Paths within the mount.
 
+*pin_states*
+	For each pin its *path*, whether it is *complete* and *current*, the
+	*missing_count* of files and listings with their *missing_bytes*, and ten of
+	them as *missing*, each with a *path* and *why*.
+
+*stranded*, *ready*
+	The *name* and *pending_changes* of each such journal; with *--check*, the verdict.
+
+*conflicts* gives an array of objects with *mount_point*, *path*, *operation*, *copy*,
+*ours* and *theirs*. A side has a *size* and an *mtime*, or is null. *events* gives one
+object a line, with *time*, *event*, *path* and *error*. *caches* gives an array of
+objects with *name*, *source*, *mounted*, *size*, *pending_changes*, *cache_folder* and
+*state_folder*.
+
 *ls* gives an array of objects with *name*, *directory*, *size*, *cached*,
 *pinned*, *pending* and *map*. The map has a digit for each 32nd of the file,
 from 0 for nothing cached to 9 for all.
@@ -185,7 +238,7 @@ a server, user or file, so it can go into a bug report.
 of names and values, and *export* an array of the copies. The other commands
 give an array with an object for each mount: *mount_point*, *files*, their *bytes*,
 *seconds*, the count of *failures*, the paths that *failed*, and an *error* or
-null.
+null. A *sync* that succeeds adds the *problems*.
 
 # ENVIRONMENT
 
@@ -198,8 +251,8 @@ null.
 	All went well.
 
 *1*
-	Something could not be done, *verify* found damage, or *check* found
-	something unsafe.
+	Something could not be done, *verify* found damage, *check* found
+	something unsafe, or *status --check* says no.
 
 *2*
 	The command line is wrong.
@@ -209,7 +262,7 @@ null.
 Take a project along on a journey:
 
 ```
-cifscachectl pin /mnt/work/project
+cifscachectl pin /mnt/work/project && cifscachectl status --check /mnt/work
 ```
 
 Save what the server refuses, and clear it:

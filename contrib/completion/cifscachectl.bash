@@ -3,6 +3,7 @@
 _cifscachectl() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
     local commands="status ls top metrics check warm pin unpin evict refresh verify sync export discard"
+    commands+=" conflicts resolve events caches"
     local flags="--json --quiet --help --version" command="" each
 
     for each in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
@@ -11,6 +12,9 @@ _cifscachectl() {
     case $command in
     warm) flags+=" --metadata --from --null" ;;
     pin | unpin | evict | refresh | verify) flags+=" --from --null" ;;
+    status) flags+=" --check" ;;
+    resolve) flags+=" --ours --theirs --both" ;;
+    caches) flags+=" --export --remove" ;;
     top) flags+=" --interval --count" ;;
     esac
 
@@ -21,7 +25,7 @@ _cifscachectl() {
         mapfile -t COMPREPLY < <(compgen -W "$commands" -- "$word")
     elif [[ $previous == -[dn] || $previous == --interval || $previous == --count ]]; then
         compopt +o default
-    elif [[ -z $word && $command =~ ^(status|top|metrics|sync)$ ]]; then
+    elif [[ -z $word && $command =~ ^(status|top|metrics|sync|events|conflicts)$ ]]; then
         mapfile -t COMPREPLY < <(
             findmnt --noheadings --list --output TARGET --types fuse.cifscache |
                 while IFS= read -r each; do printf '%q\n' "$each"; done

@@ -16,8 +16,12 @@ commands=(
     'refresh:distrust everything, and fetch again on use'
     'verify:check every checksum, and drop what fails'
     'sync:wait until the server has every change'
-    'export:copy the files that the server refuses'
+    'export:copy the refused and pending files'
     'discard:give up the changes that the server refuses'
+    'conflicts:list the files that both sides have changed'
+    'resolve:end conflicts'
+    'events:follow a mount, one line for each event'
+    'caches:list, export or remove what mounts have stored'
 )
 common=(
     '(-j --json)'{-j,--json}'[report in JSON]'
@@ -45,7 +49,16 @@ _cifscachectl_mount() {
 
 case $words[1] in
 check) _arguments $common '1:folder:_files -/' ;;
-status | metrics | sync) _arguments $common '1:mount:_cifscachectl_mount' ;;
+metrics | sync | events) _arguments $common '1:mount:_cifscachectl_mount' ;;
+status) _arguments $common '1:mount:_cifscachectl_mount' '--check[fail unless you may leave]' ;;
+resolve)
+    _arguments $common '*:path:_files' '(--theirs --both)--ours[our version replaces theirs]' \
+        '(--ours --both)--theirs[our version is deleted]' '(--ours --theirs)--both[both stay]'
+    ;;
+caches)
+    _arguments $common '*:name or folder:_files -/' '--remove[remove it]' \
+        '--export=[copy its pending files]:destination:_files -/'
+    ;;
 top)
     _arguments $common '1:mount:_cifscachectl_mount' \
         '(-d --interval)'{-d+,--interval=}'[the time between screens]:seconds' \
@@ -54,5 +67,5 @@ top)
 warm) _arguments $common $lists '(-m --metadata)'{-m,--metadata}'[listings only]' ;;
 pin | unpin | evict | refresh | verify) _arguments $common $lists ;;
 export) _arguments $common '1:path:_files' '2:destination:_files -/' ;;
-ls | discard) _arguments $common '1:path:_files' ;;
+ls | discard | conflicts) _arguments $common '1:path:_files' ;;
 esac

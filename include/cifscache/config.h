@@ -104,8 +104,10 @@ struct config {
     bool offline;
     bool passthrough;
 
-    char *cache_dir; /* absolute; this share and login's own subfolder */
-    char *state_dir; /* likewise; its parent holds the subfolders of other mounts */
+    char *cache_dir;   /* absolute; this share and login's own subfolder */
+    char *state_dir;   /* likewise; its parent holds the subfolders of other mounts */
+    char *adopt;       /* the name of those subfolders, if they are another mount's; or NULL */
+    char *journal_dir; /* the one journal in state_dir to take; or NULL for any */
     uint64_t cache_size;
     uint64_t journal_size;
     uint64_t min_free_bytes; /* one of these two is 0 */
@@ -121,6 +123,10 @@ struct config {
 /* The defaults, with no share, mount point or folders. options.h fills in the rest. */
 struct config *config_new(void);
 void config_free(struct config *config);
+
+/* The folders that hold the subfolders of this user's mounts, unless options name others. */
+char *config_default_cache_dir(void);
+char *config_default_state_dir(void);
 
 /* The login as it is now: the credentials file, if there is one, is read again. May block. */
 void config_current_login(const struct config *config, struct login *login);

@@ -50,13 +50,15 @@ GPtrArray *control_connect_unmounted(const char *point, const struct mount_table
 const char *control_client_point(const struct control_client *client);
 void control_client_free(struct control_client *client);
 
+/* Any of its functions may be NULL. */
 struct control_listener {
     void (*progress)(void *context, const json_t *progress);
     void (*failed)(void *context, const char *path, int error);
     void *context;
+    void (*event)(void *context, const json_t *event);
 };
 
-/* Sends {"command", "paths", "metadata"}. The daemon starts on it at once. */
+/* Sends {"command", "paths", "metadata", "side"}. The daemon starts on it at once. */
 int control_send(struct control_client *client, const json_t *request);
 
 /*

@@ -42,6 +42,9 @@ struct fs_kernel {
 /* Logs in, and opens the cache and the journal. On failure `*cause` is a sentence for the user. */
 int fs_new(const struct config *config, struct fs **result, char **cause);
 
+/* Opens only the cache and the journal, for fs_list_pending(), fs_salvage() and fs_free(). */
+int fs_new_serverless(const struct config *config, struct fs **result, char **cause);
+
 void fs_attach(struct fs *fs, const struct fs_kernel *kernel);
 
 /* Tells it the st_dev of its files. */
@@ -60,7 +63,8 @@ struct fs_call {
     pid_t pid;                /* of the thread; 0 for the daemon's own work */
     uint64_t tenure;          /* of the locks on which its requests rely, or 0 */
     usec_t began;
-    int priority; /* of its requests to the server */
+    usec_t deadline; /* unless 0, its waits end then, with -ETIME */
+    int priority;    /* of its requests to the server */
     bool interrupted;
     bool is_impatient; /* any signal ends it */
     const void *wait_key;

@@ -36,6 +36,31 @@ struct fs_problem {
     char *path;
     char *copy;
     int error;
+    /* Of a conflict; zeros for a file that is missing or unknown. */
+    struct attr theirs; /* when it arose, but from fs_list_conflicts() now */
+    struct attr ours;   /* only from there */
+};
+
+enum fs_lack_reason {
+    LACK_NOT_FETCHED,
+    LACK_FAILED, /* with `error` */
+    LACK_NO_ROOM,
+    LACK_EXCLUDED, /* by nocache= or cache=none */
+};
+
+struct fs_lack {
+    char *path;
+    enum fs_lack_reason reason;
+    int error;
+};
+
+struct fs_pin {
+    char *path;
+    bool is_complete; /* the cache has all that is known of it */
+    bool is_current;  /* and no change on the server waits to be looked at */
+    uint64_t missing; /* files and listings */
+    uint64_t missing_bytes;
+    GArray *lacks; /* of struct fs_lack: some of those */
 };
 
 struct fs_busy_file {
@@ -53,9 +78,10 @@ struct fs_status {
     uint64_t pending_changes;
     uint64_t pending_bytes;
     uint64_t refused_changes;
+    uint64_t open_conflicts;
     GArray *problems;   /* of struct fs_problem: the latest hundred of each kind */
     GArray *busy_files; /* of struct fs_busy_file: at most twenty, the busiest first */
-    GPtrArray *pins;    /* paths */
+    GArray *pins;       /* of struct fs_pin */
 };
 
 void fs_status(struct fs *fs, struct fs_status *status);
@@ -112,6 +138,63 @@ int fs_sync(struct fs *fs, struct fs_job *job);
 
 /* Gives up the refused changes at or below `path`, and the changes that wait for them. */
 int fs_discard(struct fs *fs, struct fs_job *job, const char *path);
+
+/* Brings what fs_status() says of the pins up to date, and fetches no data. */
+int fs_audit_pins(struct fs *fs, struct fs_job *job);
+
+/* An array of struct fs_problem, also after a failure. */
+int fs_list_conflicts(struct fs *fs, struct fs_job *job, GArray **conflicts);
+
+enum fs_side {
+    SIDE_BOTH,
+    SIDE_OURS,
+    SIDE_THEIRS,
+};
+
+/*
+ * Ends the conflicts at or below `paths`; -ENODATA if there are none. One whose other side has
+ * changed again fails with -ESTALE, and then stands for that version.
+ */
+int fs_resolve(struct fs *fs, struct fs_job *job, char *const *paths, enum fs_side side);
+
+struct fs_pending_file {
+    char *path;
+    uint64_t ino;
+    struct attr attr;
+    char *link; /* NULL unless it is a symlink */
+};
+
+/* The files and directories at or below `path` that have changes, as struct fs_pending_file. */
+GArray *fs_list_pending(struct fs *fs, const char *path);
+/* Writes all that this machine has of a file to `fd`, each byte in its place. Blocks. */
+int fs_salvage(struct fs *fs, uint64_t ino, int fd, bool *is_whole);
+
+enum fs_event_kind {
+    FS_EVENT_ONLINE,
+    FS_EVENT_OFFLINE,
+    FS_EVENT_LOGIN_REFUSED,
+    FS_EVENT_UPLOADED,
+    FS_EVENT_CONFLICT,
+    FS_EVENT_REFUSED,
+    FS_EVENT_PIN_INCOMPLETE,
+};
+
+struct fs_event {
+    enum fs_event_kind kind;
+    int64_t time; /* ticks */
+    char *path;   /* or NULL */
+    int error;
+};
+
+/* Starts as zeros. */
+struct fs_follower {
+    bool has_begun;
+    uint64_t next;
+};
+
+/* Waits for an event, whose path is the caller's. The first tells the state of the link. */
+int fs_next_event(struct fs *fs, struct fs_job *job, struct fs_follower *follower,
+                  struct fs_event *event);
 
 enum check_result {
     CHECK_WORKS,

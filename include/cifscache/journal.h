@@ -130,3 +130,13 @@ void journal_status(struct journal *journal, struct journal_status *status);
 
 /* Logs a warning for each journal of any share that has pending changes and no running mount. */
 void journal_report_strays(const struct config *config);
+
+struct journal_slot {
+    char *directory;
+    bool is_in_use;   /* by a mount */
+    bool has_salvage; /* copies of damaged segments */
+    uint64_t changes; /* at least 1 if it cannot be read */
+};
+
+/* The journals in a mount's state folder, as an array of struct journal_slot. Changes nothing. */
+GArray *journal_survey(const char *state_dir, bool counts_used_ones);

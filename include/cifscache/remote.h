@@ -56,7 +56,8 @@ enum remote_op {
     REMOTE_RENAME, /* to `to`; -EEXIST if it is taken, unless REMOTE_REPLACE. Case may differ. */
     /*
      * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
-     * the source has the id of `attr`, and the target that of intent.expected.
+     * the source has the id of `attr`, and the target that of intent.expected. The intent may
+     * also have INTENT_RESIZE, to no less than the end of the copy, and `follows`.
      */
     REMOTE_COPY,
     /*
@@ -101,6 +102,7 @@ enum remote_flag {
     REMOTE_TEST = 1 << 8,           /* LOCK: only finds out whether it could */
     REMOTE_POLLS = 1 << 9, /* LOCK: the caller will try again, so a false -EAGAIN does no harm */
     REMOTE_GIVES_WAY = 1 << 10, /* READ: see -EAGAIN below */
+    REMOTE_RIGHTS = 1 << 11,    /* LIST, or STAT of a directory: -> is_write_protected */
 };
 
 /* The locks that the request relied on have been lost. */
@@ -189,8 +191,9 @@ struct remote_request {
     void *owner;
 
     int error;
-    bool untouched;       /* a WRITE failed at opening or checking the file, and changed nothing */
-    bool hit_lock;        /* a READ failed because another client has locked some of those bytes */
+    bool untouched; /* a WRITE failed at opening or checking the file, and changed nothing */
+    bool hit_lock;  /* a READ failed because another client has locked some of those bytes */
+    bool is_write_protected; /* the server says that we may not add every kind of entry */
     bool leased;          /* nobody else has the file open, and the event `lease` will end that */
     bool undisturbed;     /* and that has been so since the last LOCK */
     uint64_t lock_tenure; /* names the file's locks for as long as it has any */

@@ -18,6 +18,7 @@ cache_sources = files(
   'storage/folder.c',
   'storage/index.c',
   'storage/index_vfs.c',
+  'storage/survey.c',
   'cache.c',
   'sweep.c',
   'trim.c',

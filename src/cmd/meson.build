@@ -23,7 +23,11 @@ endif
 
 executable(
   'cifscachectl',
+  'ctl/caches.c',
   'ctl/check.c',
+  'ctl/conflicts.c',
+  'ctl/copies.c',
+  'ctl/events.c',
   'ctl/export.c',
   'ctl/figures.c',
   'ctl/job.c',
@@ -35,6 +39,6 @@ executable(
   'ctl/status.c',
   'ctl/targets.c',
   'ctl/top.c',
-  dependencies: control_client,
+  dependencies: [control_client, fs],
   install: true,
 )

@@ -60,6 +60,8 @@ void config_free(struct config *config)
     g_ptr_array_unref(config->fuse_options);
     g_free(config->cache_dir);
     g_free(config->state_dir);
+    g_free(config->adopt);
+    g_free(config->journal_dir);
     g_ptr_array_unref(config->nocache);
     g_free(config->metrics_file);
     g_free(config);

@@ -8,6 +8,7 @@
 #include "cifscache/local_path.h"
 #include "cifscache/options.h"
 #include "cifscache/path.h"
+#include "cifscache/state_file.h"
 #include "cifscache/user_text.h"
 #include "login.h"
 
@@ -28,13 +29,11 @@ static char *subfolder_name(const struct config *config)
                                ? g_strconcat("krb5\n", login->username, NULL)
                                : name_fold(account);
     g_autofree char *identity = g_strconcat(folded_place, who, NULL);
-    g_autofree char *server = name_fold(config->server);
-    g_autofree char *share = name_fold(config->share);
-    g_autofree char *label = g_strdup_printf("%.48s_%.32s", server, share);
-    g_autofree char *readable = g_ascii_strdown(label, -1);
+    g_autofree char *server = subfolder_label(config->server, false);
+    g_autofree char *share = subfolder_label(config->share, true);
 
-    g_strcanon(readable, G_CSET_a_2_z G_CSET_DIGITS "-.", '_');
-    return g_strdup_printf("%s_%016" PRIx64, readable, XXH3_64bits(identity, strlen(identity)));
+    return g_strdup_printf("%s_%s_%016" PRIx64, server, share,
+                           XXH3_64bits(identity, strlen(identity)));
 }
 
 static int resolve(char **path, char *const *opaque, char **cause)
@@ -69,7 +68,12 @@ static bool is_covered(const struct config *config, const char *path)
     return resolved && local_path_below(resolved, config->mount_point);
 }
 
-static char *default_state_dir(void)
+char *config_default_cache_dir(void)
+{
+    return g_build_filename(geteuid() ? g_get_user_cache_dir() : "/var/cache", "cifscache", NULL);
+}
+
+char *config_default_state_dir(void)
 {
     const char *home = g_getenv("XDG_STATE_HOME");
 
@@ -95,10 +99,9 @@ static int check_metrics_folder(const char *file, char **cause)
 static int place_files(struct config *config, char **cause)
 {
     if (!config->cache_dir)
-        config->cache_dir =
-            g_build_filename(geteuid() ? g_get_user_cache_dir() : "/var/cache", "cifscache", NULL);
+        config->cache_dir = config_default_cache_dir();
     if (!config->state_dir)
-        config->state_dir = default_state_dir();
+        config->state_dir = config_default_state_dir();
 
     int error = resolve(&config->mount_point, NULL, cause);
     if (!error)
@@ -123,13 +126,25 @@ static int place_files(struct config *config, char **cause)
 
 static int enter_subfolder(const struct config *config, char **folder, char **cause)
 {
-    g_autofree char *name = subfolder_name(config);
+    g_autofree char *name = config->adopt ? g_strdup(config->adopt) : subfolder_name(config);
     g_autofree char *parent = *folder;
 
     *folder = g_build_filename(parent, name, NULL);
     if (local_path_below(config->mount_point, *folder))
         return fail_with(-EINVAL, cause, "the mount point lies in this mount's own folder %s",
                          *folder);
+    return 0;
+}
+
+/* Changes that went to another share would land on files that merely have the same paths. */
+static int check_adoption(const struct config *config, char **cause)
+{
+    if (!g_file_test(config->state_dir, G_FILE_TEST_IS_DIR))
+        return fail_with(-EINVAL, cause, "adopt: there is no %s; see cifscachectl caches",
+                         config->state_dir);
+    if (!state_is_of_share(config->state_dir, config->source))
+        return fail_with(-EINVAL, cause, "adopt: %s belongs to another share or folder than %s",
+                         config->adopt, config->source);
     return 0;
 }
 
@@ -150,5 +165,5 @@ int options_finish(struct options *options, const char *mount_point, char **caus
         error = enter_subfolder(config, &config->cache_dir, cause);
     if (!error)
         error = enter_subfolder(config, &config->state_dir, cause);
-    return error;
+    return error || !config->adopt ? error : check_adoption(config, cause);
 }

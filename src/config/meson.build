@@ -11,6 +11,7 @@ config_sources = files(
   'option_help.c',
   'option_table.c',
   'options.c',
+  'state_file.c',
   'unc.c',
   'user_text.c',
   'values.c',

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cifscache/state_file.h"
 #include "credentials.h"
 #include "unc.h"
 #include "values.h"
@@ -225,6 +226,13 @@ int apply_path(const struct option_use *use)
     g_free(FIELD(char *, use));
     FIELD(char *, use) = expand_home(use->value);
     return 0;
+}
+
+int apply_adopt(const struct option_use *use)
+{
+    g_free(use->config->adopt);
+    use->config->adopt = g_strstrip(g_ascii_strdown(use->value, -1));
+    return subfolder_name_is_valid(use->config->adopt) ? 0 : -EINVAL;
 }
 
 int apply_actimeo(const struct option_use *use)

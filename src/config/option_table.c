@@ -133,6 +133,8 @@ const struct option_row option_table[] = {
     FLAG("writeback", "close returns once the journal has the data", apply_true, AT(writeback)),
     VALUE("state_dir", "FOLDER", "(/var/lib/cifscache, ~/.local/state/cifscache)",
           apply_path, "a folder", AT(state_dir)),
+    VALUE("adopt", "NAME", "use this cache, and send its changes",
+          apply_adopt, "a name from cifscachectl caches", 0),
     VALUE("journal_size", "SIZE", "the most that may wait for upload (10G)",
           apply_capacity, A_CAPACITY, AT(journal_size)),
 

@@ -190,13 +190,16 @@ int control_await(struct control_client *client, const struct control_listener *
         error = receive(client, WIRE_REPLY_MAX, NEVER, &message);
 
         const json_t *progress = json_object_get(message, "progress");
+        const json_t *event = json_object_get(message, "event");
         const char *failed = json_string_value(json_object_get(message, "failed"));
         const json_t *number = json_object_get(message, "errno");
         int code = -(int)CLAMP(json_integer_value(number), 0, EHWPOISON);
 
-        if (progress && listener) {
+        if (progress && listener && listener->progress) {
             listener->progress(listener->context, progress);
-        } else if (failed && listener) {
+        } else if (event && listener && listener->event) {
+            listener->event(listener->context, event);
+        } else if (failed && listener && listener->failed) {
             listener->failed(listener->context, failed, code);
         } else if (number && !failed) {
             if (result && !code)

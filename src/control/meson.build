@@ -1,6 +1,6 @@
 jansson = dependency('jansson', version: '>=2.11')
 
-# cifscachectl links this half alone, and so needs neither libfuse nor the cache.
+# cifscachectl links only this half.
 control_client_lib = static_library(
   'control_client',
   'client.c',

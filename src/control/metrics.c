@@ -50,7 +50,8 @@ static const struct metric {
     {"pending_changes", NULL, "pending_uploads", "Changes that the server does not have yet."},
     {"pending_bytes", NULL, "pending_bytes", "Bytes that the server does not have yet."},
     {"refused_changes", NULL, "refused", "Changes that the server refuses."},
-    {"conflicts_total", NULL, "conflicts", "Files that both sides had changed."},
+    {"conflicts_total", "counters", "conflicts", "Files that both sides had changed."},
+    {"open_conflicts", NULL, "conflicts", "Conflicts that nobody has resolved."},
     {"journal_used_bytes", "journal", "used", "Disk space that the journal takes."},
     {"journal_limit_bytes", "journal", "limit", "Disk space that the journal may take."},
 };

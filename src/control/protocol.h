@@ -4,6 +4,7 @@
  *   daemon  {"version": 1, "mount_point": "/mnt", "mounted": true}
  *   client  {"command": "warm", "paths": ["a/b"], "metadata": false}
  *   daemon  {"progress": {…}} and {"failed": "a/b/c", "errno": 13}, any number of times
+ *   daemon  {"event": {…}}, for "events"
  *   daemon  {"errno": 0, "result": …}
  *
  * The socket is abstract, so a crash leaves nothing behind, and is called

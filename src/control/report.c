@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "cifscache/path.h"
 #include "protocol.h"
 
 static void set_count(json_t *object, const char *key, uint64_t count)
@@ -84,6 +85,7 @@ static void describe_counters(json_t *object, const struct fs_counters *counters
     set_count(object, "written_bytes", counters->written_bytes);
     set_count(object, "prefetched_bytes", counters->prefetched_bytes);
     set_count(object, "changes_seen", counters->changes_seen);
+    set_count(object, "conflicts", counters->conflicts);
 }
 
 static void describe_profile(json_t *object, const struct profile *profile)
@@ -99,11 +101,37 @@ static void describe_profile(json_t *object, const struct profile *profile)
     json_object_set_new(object, "time_step_ns", step ? json_integer(step * 100) : json_null());
 }
 
+static void describe_pin(json_t *object, const struct fs_pin *pin)
+{
+    static const char *const reasons[] = {
+        [LACK_NOT_FETCHED] = "not fetched yet",
+        [LACK_NO_ROOM] = "the pins have outgrown cache_size",
+        [LACK_EXCLUDED] = "the mount's options keep it out of the cache",
+    };
+
+    set_text(object, "path", pin->path);
+    set_flag(object, "complete", pin->is_complete);
+    set_flag(object, "current", pin->is_current);
+    set_count(object, "missing_count", pin->missing);
+    set_count(object, "missing_bytes", pin->missing_bytes);
+
+    json_t *missing = add_array(object, "missing");
+    for (unsigned i = 0; i < pin->lacks->len; i++) {
+        const struct fs_lack *lack = &g_array_index(pin->lacks, struct fs_lack, i);
+        json_t *entry = add_object(missing, NULL);
+
+        set_text(entry, "path", lack->path);
+        set_text(entry, "why",
+                 lack->reason == LACK_FAILED ? g_strerror(-lack->error) : reasons[lack->reason]);
+    }
+}
+
 static void describe_lists(json_t *report, const struct fs_status *status)
 {
     json_t *problems = add_array(report, "problems");
     json_t *busy_files = add_array(report, "busy_files");
     json_t *pins = add_array(report, "pins");
+    json_t *pin_states = add_array(report, "pin_states");
 
     for (unsigned i = 0; status->problems && i < status->problems->len; i++) {
         const struct fs_problem *problem = &g_array_index(status->problems, struct fs_problem, i);
@@ -124,8 +152,12 @@ static void describe_lists(json_t *report, const struct fs_status *status)
         set_text(entry, "path", file->path);
         set_count(entry, "bytes", file->bytes);
     }
-    for (unsigned i = 0; status->pins && i < status->pins->len; i++)
-        json_array_append_new(pins, json_text(status->pins->pdata[i]));
+    for (unsigned i = 0; status->pins && i < status->pins->len; i++) {
+        const struct fs_pin *pin = &g_array_index(status->pins, struct fs_pin, i);
+
+        json_array_append_new(pins, json_text(pin->path));
+        describe_pin(add_object(pin_states, NULL), pin);
+    }
 }
 
 json_t *report_status(const struct subject *subject)
@@ -156,7 +188,7 @@ json_t *report_status(const struct subject *subject)
     set_count(report, "bytes_saved", hits);
     set_count(report, "pending_uploads", status.pending_changes);
     set_count(report, "pending_bytes", status.pending_bytes);
-    set_count(report, "conflicts", status.counters.conflicts);
+    set_count(report, "conflicts", status.open_conflicts);
     set_count(report, "refused", status.refused_changes);
     set_count(report, "inodes", status.inodes);
     describe_cache(add_object(report, "cache"), config, &status.cache);
@@ -200,6 +232,56 @@ json_t *report_check(const struct subject *subject, const GArray *findings)
         is_safe &= finding->result != CHECK_UNSAFE;
     }
     set_flag(report, "safe", is_safe);
+    return report;
+}
+
+static void set_date(json_t *object, const char *key, int64_t ticks)
+{
+    json_object_set_new(object, key, json_real((double)ticks / TICKS_PER_SECOND));
+}
+
+json_t *report_event(const struct fs_event *event)
+{
+    static const char *const kinds[] = {"online",   "offline", "login_refused", "uploaded",
+                                        "conflict", "refused", "pin_incomplete"};
+    json_t *report = json_object();
+
+    set_date(report, "time", event->time);
+    set_text(report, "event", kinds[event->kind]);
+    set_text(report, "path", event->path);
+    set_text(report, "error", event->error ? g_strerror(-event->error) : NULL);
+    return report;
+}
+
+static void describe_side(json_t *conflict, const char *key, const struct attr *attr)
+{
+    if (attr->mtime <= 0) {
+        json_object_set_new(conflict, key, json_null());
+        return;
+    }
+
+    json_t *side = add_object(conflict, key);
+    set_count(side, "size", attr->size);
+    set_date(side, "mtime", attr->mtime);
+}
+
+json_t *report_conflicts(const GArray *conflicts, const char *top)
+{
+    json_t *report = json_array();
+
+    for (unsigned i = 0; i < conflicts->len; i++) {
+        const struct fs_problem *conflict = &g_array_index(conflicts, struct fs_problem, i);
+
+        if (!path_below(conflict->path, top))
+            continue;
+
+        json_t *entry = add_object(report, NULL);
+        set_text(entry, "path", conflict->path);
+        set_text(entry, "operation", conflict->operation);
+        set_text(entry, "copy", conflict->copy);
+        describe_side(entry, "ours", &conflict->ours);
+        describe_side(entry, "theirs", &conflict->theirs);
+    }
     return report;
 }
 

@@ -18,6 +18,10 @@ json_t *report_status(const struct subject *subject);
 json_t *report_check(const struct subject *subject, const GArray *findings);
 json_t *report_progress(const struct fs_progress *progress);
 
+json_t *report_event(const struct fs_event *event);
+/* Those at or below `top` of an array of struct fs_problem. */
+json_t *report_conflicts(const GArray *conflicts, const char *top);
+
 /* `files` is an array of struct fs_file_state. */
 json_t *report_files(const GArray *files);
 

@@ -6,10 +6,12 @@
 #include "cifscache/path.h"
 
 static const char *const command_names[] = {
-    [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics", [COMMAND_SYNC] = "sync",
-    [COMMAND_LS] = "ls",           [COMMAND_DISCARD] = "discard", [COMMAND_WARM] = "warm",
-    [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",     [COMMAND_EVICT] = "evict",
-    [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",   [COMMAND_CHECK] = "check",
+    [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics",     [COMMAND_SYNC] = "sync",
+    [COMMAND_LS] = "ls",           [COMMAND_DISCARD] = "discard",     [COMMAND_WARM] = "warm",
+    [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",         [COMMAND_EVICT] = "evict",
+    [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",       [COMMAND_CHECK] = "check",
+    [COMMAND_PENDING] = "pending", [COMMAND_CONFLICTS] = "conflicts", [COMMAND_AUDIT] = "audit",
+    [COMMAND_EVENTS] = "events",   [COMMAND_RESOLVE] = "resolve",
 };
 
 static GStrv take_paths(const json_t *array, size_t least, size_t most)
@@ -28,6 +30,15 @@ static GStrv take_paths(const json_t *array, size_t least, size_t most)
     return g_steal_pointer(&paths);
 }
 
+static enum fs_side side_of(const json_t *message)
+{
+    const char *side = json_string_value(json_object_get(message, "side"));
+
+    if (!g_strcmp0(side, "ours"))
+        return SIDE_OURS;
+    return g_strcmp0(side, "theirs") ? SIDE_BOTH : SIDE_THEIRS;
+}
+
 int request_parse(const char *line, struct request *request)
 {
     g_autoptr(json_t) message = json_loads(line, 0, NULL);
@@ -44,6 +55,7 @@ int request_parse(const char *line, struct request *request)
                              command >= COMMAND_WARM ? CONTROL_PATHS_MAX : 1);
     if (!paths)
         return -EBADMSG;
-    *request = (struct request){command, paths, json_is_true(json_object_get(message, "metadata"))};
+    *request = (struct request){command, paths, json_is_true(json_object_get(message, "metadata")),
+                                side_of(message)};
     return 0;
 }

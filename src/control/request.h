@@ -4,12 +4,18 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "cifscache/fs_admin.h"
+
 enum command {
     COMMAND_STATUS,
     COMMAND_METRICS,
     COMMAND_SYNC,
     /* From here on, they take paths and need the mount. */
     COMMAND_LS,
+    COMMAND_PENDING,
+    COMMAND_CONFLICTS,
+    COMMAND_AUDIT,
+    COMMAND_EVENTS,
     COMMAND_CHECK,
     COMMAND_DISCARD,
     COMMAND_WARM,
@@ -18,12 +24,14 @@ enum command {
     COMMAND_EVICT,
     COMMAND_REFRESH,
     COMMAND_VERIFY,
+    COMMAND_RESOLVE,
 };
 
 struct request {
     enum command command;
     GStrv paths; /* as in path.h; at least one for the commands that take them */
     bool metadata_only;
+    enum fs_side side;
 };
 
 /* -EBADMSG, or -EOPNOTSUPP for an unknown command. The caller frees `paths`. */

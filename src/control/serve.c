@@ -74,6 +74,62 @@ static int check(struct order *order, json_t **result)
     return error;
 }
 
+static int sync_all(struct order *order, json_t **result)
+{
+    int error = fs_sync(order->subject->fs, &order->job);
+
+    if (!error)
+        *result = report_status(order->subject);
+    return error;
+}
+
+static int list_pending(const struct order *order, json_t **result)
+{
+    g_autoptr(GArray) files = fs_list_pending(order->subject->fs, order->request.paths[0]);
+
+    *result = json_array();
+    for (unsigned i = 0; i < files->len; i++)
+        json_array_append_new(*result,
+                              json_text(g_array_index(files, struct fs_pending_file, i).path));
+    return 0;
+}
+
+static int list_conflicts(struct order *order, json_t **result)
+{
+    g_autoptr(GArray) conflicts = NULL;
+    int error = fs_list_conflicts(order->subject->fs, &order->job, &conflicts);
+
+    if (!error)
+        *result = report_conflicts(conflicts, order->request.paths[0]);
+    return error;
+}
+
+static int audit(struct order *order, json_t **result)
+{
+    g_autoptr(GArray) conflicts = NULL;
+    int error = fs_audit_pins(order->subject->fs, &order->job)
+                    ?: fs_list_conflicts(order->subject->fs, &order->job, &conflicts);
+
+    if (!error)
+        *result = report_status(order->subject);
+    return error;
+}
+
+static int follow(struct order *order)
+{
+    struct fs_follower follower = {0};
+    struct fs_event event;
+    int error;
+
+    while (!(error = fs_next_event(order->subject->fs, &order->job, &follower, &event))) {
+        error = send_new(order->wire, json_pack("{so}", "event", report_event(&event)));
+        g_free(event.path);
+        if (error)
+            break;
+    }
+    return error;
+}
+
 static int carry_out(struct order *order, json_t **result)
 {
     struct fs *fs = order->subject->fs;
@@ -88,9 +144,19 @@ static int carry_out(struct order *order, json_t **result)
         *result = report_metrics(order->subject);
         return 0;
     case COMMAND_SYNC:
-        return fs_sync(fs, job);
+        return sync_all(order, result);
     case COMMAND_LS:
         return describe(order, result);
+    case COMMAND_PENDING:
+        return list_pending(order, result);
+    case COMMAND_CONFLICTS:
+        return list_conflicts(order, result);
+    case COMMAND_AUDIT:
+        return audit(order, result);
+    case COMMAND_EVENTS:
+        return follow(order);
+    case COMMAND_RESOLVE:
+        return fs_resolve(fs, job, paths, order->request.side);
     case COMMAND_CHECK:
         return check(order, result);
     case COMMAND_DISCARD:

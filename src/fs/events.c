@@ -16,13 +16,39 @@ static void data_dropped(struct fs *fs, struct node *node, bool was_pinned)
 {
     read_buffers_detach(node);
     if (was_pinned && node->parent)
-        pins_note_change(fs, node->parent, node->name);
+        pins_note_loss(fs, node);
 }
 
 static void everything_doubted(struct fs *fs)
 {
     pins_note_change(fs, NULL, NULL);
     watchers_sweep_soon(fs);
+    conflicts_review_soon(fs, NULL);
+}
+
+void note_move(struct fs *fs, const char *from, const char *to, bool is_directory)
+{
+    if (to)
+        pins_note_move(fs, from, to, is_directory);
+    if (from)
+        conflicts_note_move(fs, from, to, is_directory);
+}
+
+static void changed_elsewhere(struct fs *fs, const struct foreign_change *change)
+{
+    watchers_note_change(fs, change);
+    if (!change->parent || !(pins_exist(fs) || conflicts_exist(fs)))
+        return;
+
+    g_autofree char *path = node_child_path(change->parent, change->name);
+    g_autofree char *to =
+        change->to_parent ? node_child_path(change->to_parent, change->to_name) : NULL;
+    if (to)
+        note_move(fs, path, to, change->node && change->node->directory);
+    else if (change->kind == CHANGED_ADDED && change->is_reported)
+        note_move(fs, NULL, path, false);
+    else if (change->kind == CHANGED_REMOVED)
+        conflicts_review_soon(fs, path);
 }
 
 static void prefetch_arrived(struct fs *fs, struct node *node, bool succeeded)
@@ -38,7 +64,7 @@ const struct fs_events room_events = {
     .data_dropped = data_dropped,
     .data_wanted = read_push_to_kernel,
     .name_changed = pins_note_change,
-    .changed_elsewhere = watchers_note_change,
+    .changed_elsewhere = changed_elsewhere,
     .everything_doubted = everything_doubted,
     .directory_needed = related_note_use,
     .listing_arrived = walks_resume,

@@ -49,7 +49,19 @@ static int start_tree(struct fs *fs, const struct attr *root)
     if (!root && !known && !changes_count(fs))
         return -EHOSTDOWN;
     node_save(fs, tree_root(fs));
+    space_save_note(fs);
     return 0;
+}
+
+static int open_stores(struct fs *fs, char **cause)
+{
+    int error;
+
+    if ((error = cache_open(fs->config, &fs->cache, cause)) ||
+        (error = journal_open(fs->config, &fs->journal, cause)) ||
+        (error = pins_start(fs, cause)) || (error = space_start(fs, cause)))
+        return error;
+    return conflicts_load(fs, cause);
 }
 
 static int start(struct fs *fs, char **cause)
@@ -67,8 +79,7 @@ static int start(struct fs *fs, char **cause)
         *cause = g_steal_pointer(&outage);
         return error;
     }
-    if ((error = cache_open(config, &fs->cache, cause)) ||
-        (error = journal_open(config, &fs->journal, cause)) || (error = pins_start(fs, cause)))
+    if ((error = open_stores(fs, cause)))
         return error;
     journal_report_strays(config);
     error = start_tree(fs, reached ? &root : NULL);
@@ -95,6 +106,28 @@ int fs_new(const struct config *config, struct fs **result, char **cause)
     else
         *result = fs;
     return error;
+}
+
+int fs_new_serverless(const struct config *config, struct fs **result, char **cause)
+{
+    struct fs *fs = allocate(config);
+    const struct remote_events events = link_events(fs);
+
+    fs->remote = remote_new(config, &fs->profile, &events);
+
+    int error = open_stores(fs, cause);
+    if (error) {
+        fs_free(fs);
+        return error;
+    }
+
+    LOCKED(fs);
+    core_set_state(fs, REMOTE_OFFLINE);
+    tree_load_root(fs);
+    tree_recall_profile(fs);
+    g_ptr_array_unref(replay_journal(fs));
+    *result = fs;
+    return 0;
 }
 
 void fs_attach(struct fs *fs, const struct fs_kernel *kernel)
@@ -134,6 +167,7 @@ void fs_drain(struct fs *fs)
     if (changes_count(fs))
         log_info("uploading %u pending changes before exiting", changes_count(fs));
     changes_await(fs, &call, NULL);
+    conflicts_save(fs);
     if (changes_count(fs))
         log_warning("%u changes could not be uploaded; they are kept in the journal under %s for "
                     "the next mount of %s",
@@ -147,6 +181,7 @@ static void free_rooms(struct fs *fs)
     g_hash_table_unref(fs->top->editing);
     g_free(fs->top);
     traffic_free(fs);
+    space_free(fs);
     pins_free(fs);
     walks_free(fs);
     watchers_free(fs);

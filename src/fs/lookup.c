@@ -5,8 +5,6 @@
 #include "private.h"
 
 #define PREFERRED_IO_BYTES (128 << 10)
-#define SPACE_BLOCK_BYTES 4096
-#define SPACE_LIFETIME SECOND
 /* Bounds the memory that a flood of missing names can hold. */
 #define ABSENCE_LIFETIME_MAX (60 * SECOND)
 /* After so long, a program that looks for an unconfirmed name again can have it confirmed. */
@@ -284,33 +282,5 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
     struct node *child = node_after(node->directory->children, after);
     while (child && add_child(fs, call, listing, child))
         child = node_after(node->directory->children, child->ino);
-    return 0;
-}
-
-int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage)
-{
-    LOCKED(fs);
-
-    if (clock_now() - fs->top->space.asked_at > SPACE_LIFETIME || !fs->top->space.asked_at) {
-        g_autoptr(Request) request = remote_request_new(REMOTE_STATFS, "");
-        int error = core_send_request(fs, call, &request);
-
-        /* Offline, the last figures or none are better than a df that fails. */
-        if (error && !may_serve_offline(fs, error))
-            return public_error(error);
-        if (!error) {
-            fs->top->space.asked_at = clock_now();
-            fs->top->space.total_bytes = request->total_bytes;
-            fs->top->space.free_bytes = request->free_bytes;
-        }
-    }
-    *usage = (struct statvfs){
-        .f_bsize = SPACE_BLOCK_BYTES,
-        .f_frsize = SPACE_BLOCK_BYTES,
-        .f_blocks = fs->top->space.total_bytes / SPACE_BLOCK_BYTES,
-        .f_bfree = fs->top->space.free_bytes / SPACE_BLOCK_BYTES,
-        .f_bavail = fs->top->space.free_bytes / SPACE_BLOCK_BYTES,
-        .f_namemax = NAME_MAX,
-    };
     return 0;
 }

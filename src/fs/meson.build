@@ -1,6 +1,7 @@
 # The rooms, lowest first. Each is built with ROOM_<NAME> defined, which lets it change what it owns.
 rooms = {
   'core': [
+    'announce.c',
     'core.c',
     'errors.c',
     'flight.c',
@@ -64,6 +65,7 @@ rooms = {
     'pusher.c',
     'send.c',
     'sent.c',
+    'stage.c',
     'through.c',
     'uploader.c',
   ],
@@ -75,8 +77,10 @@ rooms = {
   'writeback': [
     'change.c',
     'conflict.c',
+    'conflict_list.c',
     'discard.c',
     'file.c',
+    'forecast.c',
     'names.c',
     'order.c',
     'progress.c',
@@ -109,7 +113,10 @@ rooms = {
     'check_writing.c',
     'commands.c',
     'pin.c',
-    'pin_file.c',
+    'pin_audit.c',
+    'pin_moves.c',
+    'salvage.c',
+    'space.c',
     'status.c',
     'traversal.c',
     'warm.c',
@@ -142,6 +149,7 @@ fs_lib = static_library(
   'mutate.c',
   'namespace.c',
   'open.c',
+  'resolve.c',
   'symlink.c',
   'write.c',
   link_whole: fs_objects,

@@ -162,13 +162,24 @@ int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
         return error;
     if (mutation->kind != CHANGE_DIRTIME)
         mutation->time = clock_date();
-    if (fs->config->writeback && !mutation->tenure)
+
+    bool is_followed = (pins_exist(fs) || conflicts_exist(fs)) && mutation_is_possible(mutation) &&
+                       mutation->kind != CHANGE_DIRTIME;
+    g_autofree char *from = is_followed && mutation->node ? node_path(mutation->node) : NULL;
+    g_autofree char *to = is_followed && mutation->parent && !name_is_hidden(fs, mutation->name)
+                              ? node_child_path(mutation->parent, mutation->name)
+                              : NULL;
+    if (fs->config->writeback && !mutation->tenure &&
+        !(call->pid && forecast_is_doubtful(fs, call, mutation)))
         error = mutate_later(fs, call, mutation);
     else
         error = mutate_through(fs, call, mutation);
-    if (!error)
-        silly_release_closed(fs, mutation);
-    return error;
+    if (error)
+        return error;
+    if (is_followed)
+        note_move(fs, from, to, mutation->node->directory);
+    silly_release_closed(fs, mutation);
+    return 0;
 }
 
 static void remove_leftover(void *argument)

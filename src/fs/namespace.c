@@ -199,6 +199,9 @@ static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *
         return victim->directory ? -EISDIR : -ENOTDIR;
     if (victim->directory)
         return vacate(fs, call, victim);
+    if (fs->config->writeback && !victim->opens && !locks_are_held(fs, victim) &&
+        forecast_write(fs, call, victim) == -EBUSY)
+        return -EBUSY;
     if (node_stays_open(fs, call, victim))
         mutation->keep_name = silly_name_new(fs, SILLY_UNLINKED, victim->name);
     return 0;

@@ -19,11 +19,6 @@ struct top {
     GHashTable *handles;
     GHashTable *editing; /* with `writeback`: the nodes whose edit is being routed and recorded */
     unsigned errands;    /* mutations and removals that run as tasks */
-    struct {
-        usec_t asked_at;
-        uint64_t total_bytes;
-        uint64_t free_bytes;
-    } space;
 };
 
 struct fs_handle {
@@ -37,6 +32,9 @@ struct fs_handle {
 
 extern const struct fs_events room_events;
 struct remote_events link_events(struct fs *fs);
+
+/* Tells pins and conflicts of a rename. `from` is NULL for a new name, and `to` for a removal. */
+void note_move(struct fs *fs, const char *from, const char *to, bool is_directory);
 
 /* housekeeping.c: both are called without the lock, the second once fs->ending is set. */
 

@@ -4,6 +4,8 @@
 #include "core/job.h"
 #include "private.h"
 
+#define SERVER_COPY_BYTES_MIN (UINT64_C(1) << 20)
+
 static int route_edit(struct fs *fs, struct fs_call *call, struct node *node,
                       struct change_edit *edit, const void *bytes, bool append)
 {
@@ -51,6 +53,12 @@ int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct cha
     return error;
 }
 
+/* With `writeback`. What is written under a lock goes to the server at once anyway. */
+static int check_writable(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    return locks_are_held(fs, node) || node_is_leased(node) ? 0 : forecast_write(fs, call, node);
+}
+
 int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
 {
     struct change_edit edit = {.kind = EDIT_TRUNCATE};
@@ -62,6 +70,8 @@ int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int f
     int error = kernel_await_pushed_data(fs, call, node);
     if (!error && !fs->config->writeback)
         error = changes_await_file(fs, call, node);
+    else if (!error)
+        error = check_writable(fs, call, node);
     if (error)
         return error;
 
@@ -132,14 +142,48 @@ int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle
     return public_error(error);
 }
 
+/* With `writeback`, a copy is worth waiting for if it is large, and can leave no stump. */
+static bool may_pass_journal(struct fs *fs, const struct node *source, uint64_t offset,
+                             const struct node *target, uint64_t to_offset)
+{
+    return fs->state == REMOTE_ONLINE && !profile_lacks(&fs->profile, TRAIT_SERVER_COPY) &&
+           !source->changes && source->attr.size >= offset + SERVER_COPY_BYTES_MIN &&
+           to_offset == target->attr.size && to_offset == node_view(target).size;
+}
+
+/* Only the journal deals with another client's change, so the target must be the one we know. */
+static int copy_past_journal(struct fs *fs, struct fs_call *call, struct node *source,
+                             uint64_t offset, struct fs_handle *to, uint64_t to_offset,
+                             uint64_t *length)
+{
+    struct node *target = to->writer.node;
+    g_autofree char *path = target->gone ? NULL : node_path(target);
+    struct attr found;
+
+    if (!path || core_query_path(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, path, &found) ||
+        node_is_ours(target) || !version_matches(fs, target, &target->attr, &found))
+        return -EOPNOTSUPP;
+
+    int error = through_copy(fs, call, source, offset, &to->writer, to_offset, length);
+    /* The writes that follow must start from whatever part has been copied. */
+    if (error == -EOPNOTSUPP) {
+        call->began = clock_now();
+        return node_verify(fs, call, target) ?: error;
+    }
+    /* A close must leave the data as safe as the journal would. */
+    return error ? error : through_sync(fs, call, target, &to->writer);
+}
+
 int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
             struct fs_handle *to, uint64_t to_offset, uint64_t *length)
 {
-    if (fs->config->writeback || !to->writable)
+    if (!to->writable)
         return -EOPNOTSUPP;
 
     LOCKED(fs);
     g_autoptr(Node) source = node_ref(from->file.node);
+    if (fs->config->writeback && !may_pass_journal(fs, source, offset, to->writer.node, to_offset))
+        return -EOPNOTSUPP;
     /* The server would copy through handles of its own, which our locks keep out. */
     if (locks_are_held(fs, source) || locks_check(fs, call, source) ||
         locks_bind(fs, call, to->writer.node, to->writer.node->parent) || call->tenure)
@@ -148,7 +192,10 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
     int error = changes_await_file(fs, call, source);
     if (!error)
         error = changes_await_file(fs, call, to->writer.node);
-    if (!error)
+    if (fs->config->writeback && error != -EINTR)
+        error = error ? -EOPNOTSUPP
+                      : copy_past_journal(fs, call, source, offset, to, to_offset, length);
+    else if (!error)
         error = through_copy(fs, call, source, offset, &to->writer, to_offset, length);
     return public_error(error);
 }
@@ -165,13 +212,12 @@ static int flush_written(struct fs *fs, struct fs_call *call)
 
 static void report_refusals(struct fs *fs, struct fs_job *job)
 {
-    g_autoptr(GArray) problems = changes_problems(fs, UINT_MAX);
+    g_autoptr(GArray) problems = changes_problems(fs, 0, UINT_MAX);
 
     for (unsigned i = 0; i < problems->len; i++) {
         const struct fs_problem *problem = &g_array_index(problems, struct fs_problem, i);
 
-        if (problem->kind == PROBLEM_REFUSED)
-            job_fail(fs, job, problem->path, problem->error);
+        job_fail(fs, job, problem->path, problem->error);
     }
 }
 
@@ -186,6 +232,7 @@ int fs_sync(struct fs *fs, struct fs_job *job)
     if (error == -EREMOTEIO)
         report_refusals(fs, job);
     core_sync_journal(fs);
+    conflicts_review(fs, &call);
     kernel_await_invalidations(fs);
     return admin_error(error);
 }
@@ -216,6 +263,9 @@ static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node 
     /* The server would follow the link, or refuse to. */
     if (node->attr.flags & ATTR_SYMLINK)
         return 0;
+    if (change->has_size && fs->config->writeback && !upload_has_writers(node) &&
+        (error = check_writable(fs, call, node)))
+        return error;
     if (change->has_size)
         edits[count++] = (struct change_edit){.kind = EDIT_TRUNCATE, .value = change->size};
     if (change->has_mtime)

@@ -273,41 +273,47 @@ int journal_load(struct journal *journal)
     return error < 0 ? error : journal_checkpoint(journal);
 }
 
-static bool segment_has_changes(const char *directory, uint64_t start,
-                                const struct journal_head *head)
+/* What cannot be read counts as one change. */
+static uint64_t count_in_segment(const char *directory, uint64_t start,
+                                 const struct journal_head *head, uint64_t most)
 {
     g_autofree char *path = segment_path(directory, start);
     struct segment segment = {.start = start, .fd = disk_open(DISK_JOURNAL, path, O_RDONLY)};
     if (segment.fd < 0)
-        return true;
+        return segment.fd != -ENOENT;
     struct record_header header;
     uint64_t position = start;
+    uint64_t count = 0;
     int error = 0;
-    while ((error = segment_read_header(&segment, head->identity, position, &header)) == 0 &&
-           (header.type != RECORD_CHANGE || header.finished))
+    while (count < most &&
+           (error = segment_read_header(&segment, head->identity, position, &header)) == 0) {
+        count += header.type == RECORD_CHANGE && !header.finished;
         position += record_size(&header);
+    }
     bool reached_end =
         error == -EBADMSG &&
         (position >= head->synced || lseek(segment.fd, 0, SEEK_END) <= (off_t)(position - start));
     close(segment.fd);
-    return !reached_end;
+    return count + (error && !reached_end);
 }
 
-bool journal_has_changes(const char *directory)
+uint64_t journal_count_changes(const char *directory, uint64_t most)
 {
     g_autoptr(GArray) starts = NULL;
     if (segment_list(directory, &starts) < 0)
-        return true;
+        return 1;
     if (starts->len == 0)
-        return false;
+        return 0;
     g_autofree char *path = g_build_filename(directory, HEAD_NAME, NULL);
     int fd = disk_open(DISK_JOURNAL, path, O_RDONLY);
     if (fd < 0)
-        return true;
+        return 1;
     struct journal_head head = {0};
-    bool found = read_head(fd, &head) < 0;
+    int error = read_head(fd, &head);
     close(fd);
-    for (unsigned i = 0; !found && i < starts->len; i++)
-        found = segment_has_changes(directory, g_array_index(starts, uint64_t, i), &head);
-    return found;
+    uint64_t count = 0;
+    for (unsigned i = 0; !error && count < most && i < starts->len; i++)
+        count +=
+            count_in_segment(directory, g_array_index(starts, uint64_t, i), &head, most - count);
+    return error ? 1 : count;
 }

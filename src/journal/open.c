@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,7 +45,7 @@ static void find_strays(const char *state_dir, GPtrArray *strays)
         int fd = g_str_has_prefix(name, SLOT_PREFIX) ? lock_slot(directory, LOCK_SH) : -ENOENT;
         if (fd < 0)
             continue;
-        if (journal_has_changes(directory))
+        if (journal_count_changes(directory, 1))
             g_ptr_array_add(strays, g_steal_pointer(&directory));
         close(fd);
     }
@@ -61,10 +62,45 @@ void journal_report_strays(const struct config *config)
         find_strays(state_dir, strays);
     }
     for (unsigned i = 0; i < strays->len; i++) {
-        log_warning("%s holds pending writes that belong to no running mount; mount that share "
-                    "with the same login to upload them",
+        log_warning("%s holds pending writes that belong to no running mount; `cifscachectl "
+                    "caches` shows how to send or export them",
                     (const char *)strays->pdata[i]);
     }
+}
+
+static bool has_salvage(const char *directory)
+{
+    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
+    const char *name = NULL;
+    while (listing && (name = g_dir_read_name(listing)) && !strstr(name, ".damaged-"))
+        continue;
+    return name;
+}
+
+static void clear_slot(void *slot)
+{
+    g_free(((struct journal_slot *)slot)->directory);
+}
+
+GArray *journal_survey(const char *state_dir, bool counts_used_ones)
+{
+    GArray *slots = g_array_new(false, false, sizeof(struct journal_slot));
+    g_autoptr(GDir) listing = g_dir_open(state_dir, 0, NULL);
+    g_array_set_clear_func(slots, clear_slot);
+    for (const char *name = NULL; listing && (name = g_dir_read_name(listing));) {
+        if (!g_str_has_prefix(name, SLOT_PREFIX))
+            continue;
+        struct journal_slot slot = {.directory = g_build_filename(state_dir, name, NULL)};
+        int fd = lock_slot(slot.directory, LOCK_SH);
+        slot.is_in_use = fd == -EWOULDBLOCK;
+        if (!slot.is_in_use || counts_used_ones)
+            slot.changes = journal_count_changes(slot.directory, UINT64_MAX);
+        slot.has_salvage = has_salvage(slot.directory);
+        if (fd >= 0)
+            close(fd);
+        g_array_append_val(slots, slot);
+    }
+    return slots;
 }
 
 static void clear_found(void *found)
@@ -173,11 +209,15 @@ static char *explain(const char *directory, int error)
 int journal_open(const struct config *config, struct journal **journal, char **cause)
 {
     g_autoptr(GPtrArray) strays = g_ptr_array_new_with_free_func(g_free);
-    find_strays(config->state_dir, strays);
+    if (config->journal_dir)
+        g_ptr_array_add(strays, g_strdup(config->journal_dir));
+    else
+        find_strays(config->state_dir, strays);
+    unsigned slots = config->journal_dir ? 0 : SLOTS_MAX;
     g_autofree char *directory = NULL;
     int error = -EWOULDBLOCK;
     unsigned tried = 0;
-    for (; error == -EWOULDBLOCK && tried < strays->len + SLOTS_MAX; tried++) {
+    for (; error == -EWOULDBLOCK && tried < strays->len + slots; tried++) {
         g_free(directory);
         if (tried < strays->len)
             directory = g_strdup(strays->pdata[tried]);

@@ -145,4 +145,4 @@ int journal_reclaim(struct journal *journal);
 /* Reads the journal in journal->directory, or starts one there, and repairs what a crash left. */
 int journal_load(struct journal *journal);
 /* Whether the journal in a directory has an unfinished change, or may have. Changes nothing. */
-bool journal_has_changes(const char *directory);
+uint64_t journal_count_changes(const char *directory, uint64_t most);

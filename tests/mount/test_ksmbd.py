@@ -77,6 +77,21 @@ def forget_ids(share, *names):
         assert not have_changed()
 
 
+def learn_about_ids(mnt):
+    """Until the ids change in a folder that is at rest, a file with a new id is another file."""
+    if mnt.share.filesystem != "exfat":
+        return
+    names = os.listdir(mnt)
+
+    def has_learned():
+        forget_ids(mnt.share, *(name for name in names if (mnt / name).is_file()))
+        mnt.ctl("refresh", mnt)
+        os.listdir(mnt)
+        return mnt.status()["profile"]["stable_ids"] is False
+
+    wait_until(has_learned, 90, "the mount distrusts the ids")
+
+
 @both_modes
 def test_a_tree_and_a_large_file_are_downloaded_once(share, relay, mount, tmp_path, mode):
     files = make_tree(tmp_path / "tree", folders=4, files=6)
@@ -252,6 +267,7 @@ def test_changes_by_others_are_seen_without_a_watch(share, mount, tmp_path, mode
 def test_new_ids_cause_no_download(share, relay, mount, mode):
     files = share.write({"file": OLD, "folder/file": NEW})
     mnt = mount(mode, PATIENT, "actimeo=0")
+    learn_about_ids(mnt)
     assert read_tree(mnt) == files
     for upset in (mnt.drop_kernel_caches, mnt.remount):
         forget_ids(share, *files)
@@ -265,6 +281,7 @@ def test_new_ids_cause_no_download(share, relay, mount, mode):
 def test_new_ids_leave_an_open_file_usable(share, mount, mode):
     large = share.write({"large": random_bytes(4 * MB)})["large"]
     mnt = mount(mode, PATIENT, *QUIET)
+    learn_about_ids(mnt)
     with opened(mnt / "large", os.O_RDWR) as fd:
         assert os.pread(fd, KB, 0) == large[:KB]
         forget_ids(share, "large")
@@ -280,6 +297,7 @@ def test_new_ids_cause_no_conflict(share, mount, mode):
     names = ["patched", "appended", "replaced", "removed", "renamed"]
     share.write(dict.fromkeys(names, OLD))
     mnt = mount(mode, PATIENT, *QUIET)
+    learn_about_ids(mnt)
     assert {(mnt / name).stat().st_size for name in names} == {len(OLD)}
     forget_ids(share, *names)
     for name, flags in [("patched", 0), ("appended", os.O_APPEND)]:
@@ -340,6 +358,7 @@ def test_check_finds_nothing_unsafe_and_leaves_nothing(share, mount, mode):
 def test_the_profile_has_what_the_server_has_shown(share, mount, mode):
     share.write({"file": OLD})
     mnt = mount(mode, PATIENT, "actimeo=0")
+    learn_about_ids(mnt)
     assert read_tree(mnt) == {"file": OLD}
     (mnt / "new").write_bytes(NEW)
     os.utime(mnt / "new", ns=(0, MTIME * 10**9 + 123_456_700))

@@ -61,7 +61,9 @@ class Run(Model):
         wait_until(lambda: not any(server.rglob("*.cifscache-*")) or self.look_afresh())
         self.expect(server)
         status = self.mnt.status()
-        assert status["conflicts"] == self.conflicts[self.mnt.process], status["problems"]
+        assert status["counters"]["conflicts"] == self.conflicts[self.mnt.process], status[
+            "problems"
+        ]
         assert status["refused"] == 0, status["problems"]
 
     def adopt(self, *paths):

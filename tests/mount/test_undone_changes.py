@@ -84,10 +84,12 @@ def test_undoing_a_refused_change_clears_it(share, relay, mount, story, when):
     share.write("dir/inner", START["dir/inner"])
     mnt = mount("writeback", LONG)
     assert snapshot(mnt) == START
-    if when == "offline":
-        restart_offline(mnt, relay)
+    restart_offline(mnt, relay)  # online, the call itself would fail
     do(mnt)
     if when != "offline":
+        mnt.unmount()
+        relay.resume()
+        mnt.start()
         assert mnt.ctl("sync", mnt, check=False).returncode != 0
         assert mnt.status()["refused"]
     if when == "remounted":

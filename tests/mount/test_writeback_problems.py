@@ -26,8 +26,8 @@ def test_an_upload_that_was_kept_out_still_checks_the_version(share, relay, moun
     share.write("file", b"the old version")
     mnt = mount("writeback", "nowatch", "noprefetch", "actimeo=600")
     assert os.listdir(mnt) == ["file"]
-    share.client("setmode file +r")
     with opened(mnt / "file", os.O_WRONLY) as fd:
+        share.client("setmode file +r")
         os.write(fd, b"our")
     assert mnt.ctl("sync", mnt, check=False).returncode
     if remount:

@@ -9,6 +9,10 @@ struct invocation {
     struct targets targets;
     bool names_paths; /* otherwise it is about all mounts */
     const char *destination;
+    char **operands;
+    const char *side; /* for resolve */
+    bool removes;
+    bool checks;
     bool json;
     bool quiet;
     bool metadata;
@@ -22,8 +26,14 @@ bool run_ls(struct invocation *invocation);
 bool run_top(struct invocation *invocation);
 bool run_check(struct invocation *invocation);
 bool run_export(struct invocation *invocation);
+bool run_conflicts(struct invocation *invocation);
+bool run_events(struct invocation *invocation);
+bool run_caches(struct invocation *invocation);
 
-/* warm, pin, unpin, evict, refresh, verify, sync and discard. */
+/* The changes to a mount's share that lie in a journal without a mount. */
+json_t *find_stranded(const json_t *status);
+
+/* warm, pin, unpin, evict, refresh, verify, sync, discard and resolve. */
 bool run_job(struct invocation *invocation);
 
 /* "/mnt  //server/share" and the state, on one line. Lent as in screen.h. */
@@ -32,4 +42,6 @@ const char *status_headline(const json_t *status);
 /* A label and the rest of a line of status or top. Lent. */
 const char *status_row(const char *label, const char *text);
 const char *status_cache_row(const json_t *status);
+/* Prints nothing if there are none. */
+void status_print_conflicts(const json_t *status);
 #define ROW_INDENT 12

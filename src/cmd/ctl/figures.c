@@ -110,3 +110,10 @@ void print_json(const json_t *report, bool on_one_line)
                JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12) | JSON_INDENT(on_one_line ? 0 : 2));
     putchar('\n');
 }
+
+const char *date_text(double seconds)
+{
+    g_autoptr(GDateTime) date = g_date_time_new_from_unix_local((int64_t)seconds);
+
+    return date ? scratch(g_date_time_format(date, "%F %T")) : "?";
+}

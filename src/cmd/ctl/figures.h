@@ -8,6 +8,7 @@ const char *size_text(double bytes);
 const char *count_text(uint64_t count);
 const char *count_of(uint64_t count, const char *noun); /* "1 file", "2,048 files" */
 const char *duration_text(double seconds);
+const char *date_text(double seconds);          /* since 1970; in local time */
 unsigned percent_of(double part, double whole); /* 0 only for nothing, 100 only for everything */
 const char *meter(FILE *stream, double fraction, unsigned cells, enum style style);
 

@@ -33,6 +33,13 @@ static const char *failure_text(const struct job *job, int error)
         return "it is pinned; unpin it first";
     if (is_command(job, "unpin") && error == -EBUSY)
         return "it lies in a pinned folder; unpin that";
+    if (is_command(job, "resolve") && error == -ESTALE)
+        return "their side has changed again, so nothing was overwritten; see cifscachectl "
+               "conflicts";
+    if (is_command(job, "resolve") && error == -EOPNOTSUPP)
+        return "our change cannot be repeated from here; use --theirs, and make it again";
+    if (is_command(job, "resolve") && error == -EBUSY)
+        return "it is open, or has changes that the server refuses";
     return error_text(error);
 }
 
@@ -69,6 +76,8 @@ static const char *job_error_text(const struct job *job, int error)
         return no_room_text(job);
     if (is_command(job, "pin") && error == -ECANCELED)
         return "nothing was pinned, since not all of it can be reached";
+    if (is_command(job, "resolve") && error == -ENODATA)
+        return "there is no conflict";
     if (is_command(job, "sync") && error == -EHOSTDOWN)
         return "the server is offline; the changes are kept, and go up when it is back";
     if (is_command(job, "sync") && error == -EREMOTEIO)
@@ -107,6 +116,8 @@ static const char *summary(const struct job *job)
         return format("Verified what is cached of %s: %s", files,
                       damaged ? format("dropped %s", count_of(damaged, "damaged block"))
                               : "no damage");
+    if (is_command(job, "resolve"))
+        return format("Resolved %s", amount(job, "conflict"));
     if (is_command(job, "discard"))
         return format("Discarded %s", amount(job, "change"));
     return format("%s: the server has every change", shown(job->target->point));
@@ -143,20 +154,22 @@ static bool warmed_data_stays(const struct job *job)
     return true;
 }
 
-static json_t *outcome(const struct job *job, const char *error)
+static json_t *outcome(const struct job *job, const char *error, const json_t *status)
 {
-    return json_pack("{ss sI sI sI sf sO ss?}", "mount_point",
+    return json_pack("{ss sI sI sI sf sO ss? sO*}", "mount_point",
                      scratch(g_utf8_make_valid(job->target->point, -1)), "files",
                      (json_int_t)count_at(job->progress, "files"), "bytes",
                      (json_int_t)count_at(job->progress, "bytes"), "failures",
                      (json_int_t)count_at(job->progress, "failures"), "seconds",
-                     progress_seconds(&job->line), "failed", job->failures, "error", error);
+                     progress_seconds(&job->line), "failed", job->failures, "error", error,
+                     "problems", json_object_get(status, "problems"));
 }
 
 static void start(const struct invocation *invocation, struct target *target)
 {
-    g_autoptr(json_t) request = json_pack("{ss sb sO}", "command", invocation->command, "metadata",
-                                          invocation->metadata, "paths", target->paths);
+    g_autoptr(json_t) request =
+        json_pack("{ss sb sO ss*}", "command", invocation->command, "metadata",
+                  invocation->metadata, "paths", target->paths, "side", invocation->side);
 
     target_send(target, request);
 }
@@ -164,8 +177,9 @@ static void start(const struct invocation *invocation, struct target *target)
 static bool follow(const struct invocation *invocation, struct target *target, json_t *outcomes)
 {
     struct job job = {invocation, target, progress_start(!invocation->quiet), NULL, json_array()};
-    struct control_listener listener = {on_progress, on_failure, &job};
-    int error = target_await(target, &listener, NULL);
+    struct control_listener listener = {on_progress, on_failure, .context = &job};
+    g_autoptr(json_t) status = NULL; /* after a sync */
+    int error = target_await(target, &listener, &status);
     bool is_clean = !error && !json_array_size(job.failures) && !count_at(job.progress, "failures");
     const char *reason = error ? job_error_text(&job, error) : NULL;
 
@@ -179,7 +193,9 @@ static bool follow(const struct invocation *invocation, struct target *target, j
         complain("%s: %s", subject_of(&job), reason);
     else if (!invocation->json && !invocation->quiet)
         print_summary(&job, is_clean);
-    json_array_append_new(outcomes, outcome(&job, reason));
+    if (status && !invocation->json && !invocation->quiet)
+        status_print_conflicts(status);
+    json_array_append_new(outcomes, outcome(&job, reason, status));
     json_decref(job.progress);
     json_decref(job.failures);
     return is_clean;

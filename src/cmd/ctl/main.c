@@ -18,7 +18,7 @@ static const struct command {
     bool (*run)(struct invocation *invocation);
     const char *help;
 } commands[] = {
-    {"status", "[PATH]", 0, 1, "", run_status, "the state of a mount, or of all"},
+    {"status", "[PATH]", 0, 1, "c", run_status, "the state of a mount, or of all"},
     {"ls", "[PATH]", 0, 1, "", run_ls, "how much of each file is cached"},
     {"top", "[PATH]", 0, 1, "dn", run_top, "live rates, latencies and the busiest files"},
     {"metrics", "PATH", 1, 1, "", run_metrics, "the counters, in Prometheus text format"},
@@ -30,8 +30,13 @@ static const struct command {
     {"refresh", "PATH...", 1, MANY, "F0", run_job, "distrust everything, and fetch again on use"},
     {"verify", "PATH...", 1, MANY, "F0", run_job, "check every checksum, and drop what fails"},
     {"sync", "[PATH]", 0, 1, "", run_job, "wait until the server has every change; retry refused"},
-    {"export", "PATH DEST", 2, 2, "", run_export, "copy the files that the server refuses to DEST"},
+    {"export", "PATH DEST", 2, 2, "", run_export, "copy the refused and pending files to DEST"},
     {"discard", "PATH", 1, 1, "", run_job, "give up the changes that the server refuses"},
+    {"conflicts", "[PATH]", 0, 1, "", run_conflicts, "list the files that both sides have changed"},
+    {"resolve", "PATH...", 1, MANY, "otb", run_job, "end conflicts: --ours, --theirs or --both"},
+    {"events", "PATH", 1, 1, "", run_events, "follow a mount, one line for each event"},
+    {"caches", "[NAME] [DIR]", 0, MANY, "er", run_caches,
+     "list, export or remove what mounts have stored"},
 };
 
 static const struct option flags[] = {
@@ -39,7 +44,10 @@ static const struct option flags[] = {
     {"metadata", no_argument, NULL, 'm'},    {"from", required_argument, NULL, 'F'},
     {"null", no_argument, NULL, '0'},        {"interval", required_argument, NULL, 'd'},
     {"count", required_argument, NULL, 'n'}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},     {0},
+    {"version", no_argument, NULL, 'V'},     {"check", no_argument, NULL, 'c'},
+    {"ours", no_argument, NULL, 'o'},        {"theirs", no_argument, NULL, 't'},
+    {"both", no_argument, NULL, 'b'},        {"export", required_argument, NULL, 'e'},
+    {"remove", no_argument, NULL, 'r'},      {0},
 };
 
 struct arguments {
@@ -64,6 +72,12 @@ static int print_help(void)
           "  -0, --null           the paths in FILE end in NUL, as from find -print0\n"
           "  -d, --interval SECS  top: the time between screens (1)\n"
           "  -n, --count N        top: print N screens, and end\n"
+          "      --check          status: fail unless all is uploaded and pinned\n"
+          "      --ours           resolve: our version replaces theirs\n"
+          "      --theirs         resolve: our version is deleted\n"
+          "      --both           resolve: both stay\n"
+          "      --export DEST    caches: copy the pending files of NAME to DEST\n"
+          "      --remove         caches: remove NAME, unless it holds an only copy\n"
           "  -h, --help           show this help\n"
           "  -V, --version        show the version\n"
           "\n"
@@ -84,7 +98,7 @@ static int read_flag(int flag, struct arguments *arguments)
     uint64_t count;
     char *end;
 
-    if (strchr("mF0dn", flag))
+    if (strchr("mF0dncotber", flag))
         g_string_append_c(arguments->special_flags, (char)flag);
     switch (flag) {
     case 'j':
@@ -111,6 +125,22 @@ static int read_flag(int flag, struct arguments *arguments)
         if (!g_ascii_string_to_unsigned(optarg, 10, 1, G_MAXINT, &count, NULL))
             return usage_error("--count takes a number from 1 up");
         invocation->count = count;
+        return GO_ON;
+    case 'c':
+        invocation->checks = true;
+        return GO_ON;
+    case 'o':
+    case 't':
+    case 'b':
+        if (invocation->side)
+            return usage_error("only one of --ours, --theirs and --both can be given");
+        invocation->side = flag == 'o' ? "ours" : flag == 't' ? "theirs" : "both";
+        return GO_ON;
+    case 'e':
+        invocation->destination = optarg;
+        return GO_ON;
+    case 'r':
+        invocation->removes = true;
         return GO_ON;
     case 'h':
         return print_help();
@@ -145,6 +175,8 @@ static int check_usage(const struct command *command, const struct arguments *ar
         if (strchr(arguments->special_flags->str, flag->val) && !strchr(command->flags, flag->val))
             return usage_error(format("%s does not take --%s", command->name, flag->name));
     }
+    if (strchr(command->flags, 'o') && !arguments->invocation.side)
+        return usage_error("resolve needs --ours, --theirs or --both");
     if ((count < command->least && !arguments->lists->len) || count > command->most) {
         complain("usage: cifscachectl %s %s", command->name, command->operands);
         return EXIT_USAGE;
@@ -159,6 +191,9 @@ static bool run(const struct command *command, struct arguments *arguments, char
     bool went_well = true;
 
     invocation->command = command->name;
+    invocation->operands = paths;
+    if (command->run == run_caches)
+        return run_caches(invocation);
     if (command->run == run_export)
         invocation->destination = paths[--count];
     targets->unlisted_too = g_str_equal(command->name, "sync");

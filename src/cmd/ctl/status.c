@@ -191,47 +191,129 @@ static void print_problems(const json_t *status, const char *kind, uint64_t tota
     print_rest(total, listed);
 }
 
-static void print_status(const json_t *status)
+static const char *pin_note(const json_t *pin)
 {
-    const json_t *pins = member_at(status, "pins");
+    uint64_t count = count_at(pin, "missing_count");
+
+    if (count)
+        return format("incomplete: %s missing, %s", count_text(count),
+                      size_text(number_at(pin, "missing_bytes")));
+    if (!flag_at(pin, "complete"))
+        return "being checked";
+    return flag_at(pin, "current") ? "complete and current" : "complete, as last seen";
+}
+
+/* Those that are incomplete come first. */
+static void print_pins(const json_t *status, bool only_incomplete)
+{
+    const json_t *pins = member_at(status, "pin_states");
+    unsigned count = 0;
+
+    for (int complete = 0; complete < 2 - only_incomplete; complete++) {
+        for (size_t i = 0; i < json_array_size(pins); i++) {
+            const json_t *pin = json_array_get(pins, i);
+            const json_t *missing = member_at(pin, "missing");
+            const char *path = text_at(pin, "path");
+
+            if (flag_at(pin, "complete") != complete || count++ >= LISTED_MAX)
+                continue;
+            print_item(count == 1 ? "Pinned" : "", *path ? path : "everything", pin_note(pin));
+            for (size_t n = 0; n < MIN(json_array_size(missing), LISTED_MAX); n++)
+                print_item("", format("  %s", text_at(json_array_get(missing, n), "path")),
+                           text_at(json_array_get(missing, n), "why"));
+        }
+    }
+    print_rest(count, LISTED_MAX);
+}
+
+void status_print_conflicts(const json_t *status)
+{
     uint64_t conflicts = count_at(status, "conflicts");
+
+    if (!conflicts)
+        return;
+    print_row("Conflicts", styled(YELLOW, format("%s changed on both sides; nothing was lost",
+                                                 count_of(conflicts, "file"))));
+    print_problems(status, "conflict", conflicts);
+}
+
+static void print_troubles(const json_t *status)
+{
+    const json_t *stranded = member_at(status, "stranded");
     uint64_t refused = count_at(status, "refused");
 
+    status_print_conflicts(status);
+    if (refused) {
+        print_row("Refused", styled(RED, format("%s kept here; sync, export or discard",
+                                                count_of(refused, "change"))));
+        print_problems(status, "refused", refused);
+    }
+    for (size_t i = 0; i < json_array_size(stranded); i++) {
+        const json_t *store = json_array_get(stranded, i);
+
+        print_row("Stranded",
+                  styled(RED, format("%s of an earlier mount; to send them, mount with",
+                                     count_of(count_at(store, "pending_changes"), "change"))));
+        print_row("", format("-o adopt=%s", text_at(store, "name")));
+    }
+}
+
+static void print_status(const json_t *status)
+{
     puts(status_headline(status));
     print_server(status);
     print_profile(status);
     puts(status_cache_row(status));
     print_reads(status);
     print_uploads(status);
-    for (size_t i = 0; i < MIN(json_array_size(pins), LISTED_MAX); i++) {
-        const char *pin = json_string_value(json_array_get(pins, i));
+    print_pins(status, false);
+    print_troubles(status);
+}
 
-        print_item(i ? "" : "Pinned", pin && *pin ? shown(pin) : "everything", "");
+static bool is_ready_to_leave(const json_t *status)
+{
+    const json_t *pins = member_at(status, "pin_states");
+
+    for (size_t i = 0; i < json_array_size(pins); i++) {
+        if (!flag_at(json_array_get(pins, i), "complete"))
+            return false;
     }
-    print_rest(json_array_size(pins), LISTED_MAX);
-    if (conflicts) {
-        print_row("Conflicts", styled(YELLOW, format("%s changed on both sides; nothing was lost",
-                                                     count_of(conflicts, "file"))));
-        print_problems(status, "conflict", conflicts);
-    }
-    if (refused) {
-        print_row("Refused", styled(RED, format("%s kept here; sync, export or discard",
-                                                count_of(refused, "change"))));
-        print_problems(status, "refused", refused);
-    }
+    return !count_at(status, "pending_uploads") && !count_at(status, "conflicts") &&
+           !json_array_size(member_at(status, "stranded"));
+}
+
+static void print_readiness(const json_t *status)
+{
+    puts(status_headline(status));
+    if (flag_at(status, "ready"))
+        print_row("Ready", styled(GREEN, "all pins are complete, and the server has every change"));
+    if (count_at(status, "pending_uploads"))
+        print_uploads(status);
+    print_pins(status, true);
+    print_troubles(status);
 }
 
 bool run_status(struct invocation *invocation)
 {
     const GPtrArray *targets = invocation->targets.list;
     g_autoptr(json_t) reports = json_array();
+    bool is_ready = true;
 
     for (unsigned i = 0; i < targets->len; i++) {
-        json_t *status = target_report(targets->pdata[i], "status", NULL);
+        struct target *target = targets->pdata[i];
+        bool audits = invocation->checks && target->mount;
+        json_t *status = target_report(target, audits ? "audit" : "status", audits ? "" : NULL);
 
-        if (status && !invocation->json) {
+        if (!status)
+            continue;
+        json_object_set_new(status, "stranded", find_stranded(status));
+        if (invocation->checks) {
+            json_object_set_new(status, "ready", json_boolean(is_ready_to_leave(status)));
+            is_ready &= flag_at(status, "ready");
+        }
+        if (!invocation->json && !(invocation->checks && invocation->quiet)) {
             fputs(json_array_size(reports) ? "\n" : "", stdout);
-            print_status(status);
+            (invocation->checks ? print_readiness : print_status)(status);
         }
         json_array_append_new(reports, status);
     }
@@ -241,7 +323,7 @@ bool run_status(struct invocation *invocation)
         print_json(json_array_get(reports, 0), false);
     else if (!targets->len)
         puts("No cifscache mounts.");
-    return json_array_size(reports) == targets->len;
+    return is_ready && json_array_size(reports) == targets->len;
 }
 
 bool run_metrics(struct invocation *invocation)

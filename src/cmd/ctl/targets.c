@@ -98,7 +98,7 @@ void targets_add_all(struct targets *targets)
 
 const char *target_path(const struct target *target)
 {
-    return json_string_value(json_array_get(target->paths, 0));
+    return json_string_value(json_array_get(target->paths, 0)) ?: "";
 }
 
 const char *target_local_path(const struct target *target, const char *path)

@@ -31,7 +31,7 @@ void targets_add_all(struct targets *targets);
 /* Adds the paths of a list file, or of stdin for "-". False if any of it could not be used. */
 bool targets_add_list(struct targets *targets, const char *file, bool nul_separated);
 
-/* The first of its paths. */
+/* The first of its paths, or the root. */
 const char *target_path(const struct target *target);
 
 /* Where a path within the mount is on this machine. Lent as in screen.h. */

@@ -20,6 +20,25 @@ void pins_free(struct fs *fs);
 /* An entry may have changed, or anything if `parent` is NULL. */
 void pins_note_change(struct fs *fs, const struct node *parent, const char *name);
 
+/* pin_audit.c */
+
+/* The data of a pinned file has been dropped. */
+void pins_note_loss(struct fs *fs, const struct node *node);
+
+/* pin_moves.c */
+
+bool pins_exist(const struct fs *fs);
+/* Something has been renamed, or created if `from` is NULL. */
+void pins_note_move(struct fs *fs, const char *from, const char *to, bool is_directory);
+
+/* space.c */
+
+/* Loads the note in the state folder, without the lock. Fails, with a cause, on a newer format. */
+int space_start(struct fs *fs, char **cause);
+void space_free(struct fs *fs);
+/* Writes the note if it is missing or out of date. Sleeps. */
+void space_save_note(struct fs *fs);
+
 /* status.c */
 
 void traffic_start(struct fs *fs);

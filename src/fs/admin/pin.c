@@ -1,29 +1,44 @@
 /* The keeper warms pinned paths again when they may have changed, and sweeps all now and then. */
+#include "cifscache/state_file.h"
 #include "core/job.h"
-#include "pin_file.h"
-#include "traversal.h"
+#include "pins.h"
 
 #define QUIET_DELAY SECOND
 #define SWEEP_INTERVAL_MIN (5 * SECOND)
 /* Sweeps take no more than one part in this many of the time. */
 #define SWEEP_DUTY 10
+/* With a watch, a sweep only looks for what that cannot report: once in so many actimeo. */
+#define SWEEP_WATCHED_LIFETIMES 20
+#define SWEEP_INTERVAL_MAX (600 * SECOND)
+#define FILE_NAME "pins"
 #define CHANGED_PATHS_MAX 1000
 
-struct pins {
-    GPtrArray *paths;
-    GHashTable *folded; /* the same, to look up */
-    GHashTable *changed;
-    bool all_changed;
-    bool timer_set;
-    bool sweep_timer_set;
-    bool busy;      /* one of the keeper, pin and unpin is at work */
-    uint64_t bytes; /* pinned, as last counted */
-    uint64_t room;
-    uint64_t last_directory; /* the one whose files are being pinned */
-    unsigned waiting;        /* commands, for their turn */
-    bool counting;           /* a sweep is adding up `bytes` afresh */
-    usec_t sweep_time;
-};
+/* The file has one escaped path a line, each behind a slash. */
+static int load_paths(const char *state_dir, GPtrArray *paths, char **cause)
+{
+    g_auto(GStrv) lines = NULL;
+    int error = state_file_load(state_dir, FILE_NAME, &lines, cause);
+
+    for (char **line = lines; line && *line; line++) {
+        char *path = **line == '/' ? g_uri_unescape_string(*line + 1, NULL) : NULL;
+
+        if (path)
+            g_ptr_array_add(paths, path);
+    }
+    return error;
+}
+
+static int save_paths(const char *state_dir, const GPtrArray *paths)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (unsigned i = 0; i < paths->len; i++) {
+        g_string_append_c(text, '/');
+        g_string_append_uri_escaped(text, paths->pdata[i], "/ ", TRUE);
+        g_string_append_c(text, '\n');
+    }
+    return state_file_save(state_dir, FILE_NAME, text->str);
+}
 
 static void set_paths(struct pins *pins, GPtrArray *paths)
 {
@@ -32,14 +47,14 @@ static void set_paths(struct pins *pins, GPtrArray *paths)
     pins->paths = paths;
     g_hash_table_remove_all(pins->folded);
     for (unsigned i = 0; i < paths->len; i++)
-        g_hash_table_add(pins->folded, name_fold(paths->pdata[i]));
+        g_hash_table_insert(pins->folded, name_fold(paths->pdata[i]), paths->pdata[i]);
 }
 
 int pins_start(struct fs *fs, char **cause)
 {
     struct pins *pins = g_new0(struct pins, 1);
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    int error = pin_file_load(fs->config->state_dir, paths, cause);
+    int error = load_paths(fs->config->state_dir, paths, cause);
     struct cache_status cache;
 
     cache_status(fs->cache, &cache);
@@ -47,6 +62,9 @@ int pins_start(struct fs *fs, char **cause)
     pins->folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     pins->changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     set_paths(pins, paths);
+    audit_start(pins);
+    moves_start(pins);
+    pins->is_audited = !paths->len;
     fs->pins = pins;
     return error;
 }
@@ -58,25 +76,25 @@ void pins_free(struct fs *fs)
     g_ptr_array_unref(fs->pins->paths);
     g_hash_table_unref(fs->pins->folded);
     g_hash_table_unref(fs->pins->changed);
+    audit_free(fs->pins);
+    moves_free(fs->pins);
     g_free(fs->pins);
 }
 
-/* Whether a set of folded paths holds `path`, or a directory above it. */
-static bool set_covers(GHashTable *folded, const char *path)
+/* What a table by folded path has for `path`, or for a directory above it. */
+static const char *set_covers(GHashTable *folded, const char *path)
 {
     g_autofree char *key = name_fold(path);
 
-    while (!g_hash_table_contains(folded, key)) {
+    while (*key && !g_hash_table_contains(folded, key)) {
         char *slash = strrchr(key, '/');
 
-        if (!*key)
-            return false;
         *(slash ? slash : key) = '\0';
     }
-    return true;
+    return g_hash_table_lookup(folded, key);
 }
 
-static bool covers_path(const struct pins *pins, const char *path)
+const char *pin_over(const struct pins *pins, const char *path)
 {
     return set_covers(pins->folded, path);
 }
@@ -85,7 +103,7 @@ bool pins_cover(const struct fs *fs, const struct node *node)
 {
     g_autofree char *path = fs->pins->paths->len ? node_path(node) : NULL;
 
-    return path && covers_path(fs->pins, path);
+    return path && pin_over(fs->pins, path);
 }
 
 GPtrArray *pins_list(const struct fs *fs)
@@ -104,14 +122,17 @@ static void save_way_to(struct fs *fs, const struct node *node)
     directory_save(fs, node->parent);
 }
 
-static bool pin_node(struct fs *fs, struct node *node)
+bool pin_node(struct fs *fs, struct node *node)
 {
     struct pins *pins = fs->pins;
 
     if (node->marks & MARK_PINNED && !pins->counting)
         return true;
     if (!(node->marks & MARK_PINNED) && pins->bytes + node->attr.size > pins->room) {
+        g_autofree char *path = node_path(node);
+
         log_seldom("the pinned files have outgrown cache_size, so some are not kept");
+        audit_note_failure(pins, path, -ENOSPC);
         return false;
     }
     pins->bytes += node->attr.size;
@@ -144,7 +165,7 @@ static void take_turn(struct fs *fs)
 }
 
 /* The keeper gives way to these, but not to its own next round, or a sweep might never end. */
-static int take_turn_for_command(struct fs *fs, struct fs_job *job)
+int pins_take_turn_for_command(struct fs *fs, struct fs_job *job)
 {
     int error = 0;
 
@@ -157,7 +178,7 @@ static int take_turn_for_command(struct fs *fs, struct fs_job *job)
     return error;
 }
 
-static void end_turn(struct fs *fs)
+void pins_end_turn(struct fs *fs)
 {
     fs->pins->busy = false;
     wake(fs, fs->pins);
@@ -171,10 +192,42 @@ static bool keeper_report(struct fs_job *job)
     return !fs->pins->waiting;
 }
 
-static void keeper_failed(G_GNUC_UNUSED struct fs_job *job, const char *path, int error)
+static void log_failure(G_GNUC_UNUSED struct fs_job *job, const char *path, int error)
 {
     if (error != -ENOENT)
         log_seldom("cannot keep the pinned %s current: %s", path, g_strerror(-error));
+}
+
+static void keeper_failed(struct fs_job *job, const char *path, int error)
+{
+    struct fs *fs = job->context;
+
+    log_failure(job, path, error);
+
+    LOCKED(fs);
+    audit_note_failure(fs->pins, path, error);
+}
+
+/* Somebody who is offline has to browse to a pin, and may ask how full the share is. */
+static void list_ways_to(struct fs *fs, char *const *paths)
+{
+    OWN_CALL(call);
+
+    call.priority = PRIORITY_STREAM;
+    for (; *paths && fs->state == REMOTE_ONLINE; paths++) {
+        g_autoptr(Node) node = node_ref(node_load_path(fs, *paths));
+
+        while (node && node->parent) {
+            struct node *parent = node_ref(node->parent);
+
+            node_unref(node);
+            node = parent;
+            directory_load(fs, node);
+            if (!node->directory->complete || node->directory->size_hint <= SMALL_DIRECTORY_MAX)
+                listing_verify(fs, &call, node);
+        }
+    }
+    space_verify(fs, &call);
 }
 
 static char **copy_paths(const GPtrArray *paths)
@@ -188,18 +241,23 @@ static char **copy_paths(const GPtrArray *paths)
 
 static void sweep_when_due(struct fs *fs, G_GNUC_UNUSED struct node *root)
 {
-    fs->pins->sweep_timer_set = false;
+    if (!fs->pins->sweep_at || clock_now() < fs->pins->sweep_at)
+        return;
+    fs->pins->sweep_at = 0;
     pins_note_change(fs, NULL, NULL);
 }
 
 static void schedule_sweep(struct fs *fs)
 {
     struct pins *pins = fs->pins;
-    usec_t pause = MAX(MAX(SWEEP_INTERVAL_MIN, actimeo(fs, true)), SWEEP_DUTY * pins->sweep_time);
+    usec_t lifetime = actimeo(fs, true) * (watch_is_live(fs) ? SWEEP_WATCHED_LIFETIMES : 1);
+    usec_t pause = MAX(MAX(SWEEP_INTERVAL_MIN, lifetime), SWEEP_DUTY * pins->sweep_time);
+    usec_t when = clock_now() + MIN(pause, SWEEP_INTERVAL_MAX);
 
-    if (!pins->sweep_timer_set)
-        node_set_timer(fs, clock_now() + MIN(pause, 600 * SECOND), sweep_when_due, tree_root(fs));
-    pins->sweep_timer_set = true;
+    if (pins->sweep_at && pins->sweep_at <= when)
+        return;
+    pins->sweep_at = when;
+    node_set_timer(fs, when, sweep_when_due, tree_root(fs));
 }
 
 static void keep_current(void *argument)
@@ -215,8 +273,11 @@ static void keep_current(void *argument)
     g_auto(GStrv) paths = pins->all_changed ? copy_paths(pins->paths) : g_strdupv(changed);
     usec_t began = clock_now();
     pins->counting = pins->all_changed;
-    if (pins->counting)
+    pins->keeps = true;
+    if (pins->counting && fs->state == REMOTE_ONLINE) {
         pins->bytes = 0;
+        g_hash_table_remove_all(pins->failures);
+    }
     pins->all_changed = false;
     pins->timer_set = false;
     g_hash_table_remove_all(pins->changed);
@@ -226,12 +287,16 @@ static void keep_current(void *argument)
     if (pins->counting)
         pins->sweep_time =
             MIN(clock_now() - began, SECOND + job.progress.total_files * MILLISECOND);
-    pins->counting = false;
+    if (pins->counting && !error)
+        list_ways_to(fs, paths);
+    if (error != -EINTR)
+        error = audit_paths(fs, &job, TRAVERSAL_CACHE, pins->counting ? NULL : paths);
+    pins->counting = pins->keeps = false;
     if (error == -EINTR)
         pins_note_change(fs, NULL, NULL);
     if (pins->paths->len)
         schedule_sweep(fs);
-    end_turn(fs);
+    pins_end_turn(fs);
 }
 
 static void keep_when_due(struct fs *fs, G_GNUC_UNUSED struct node *root)
@@ -243,13 +308,13 @@ void pins_note_change(struct fs *fs, const struct node *parent, const char *name
 {
     struct pins *pins = fs->pins;
 
-    if (!pins->paths->len || fs->config->cache == CACHE_NONE)
+    if (!pins->paths->len || (parent && fs->config->cache == CACHE_NONE))
         return;
     if (parent) {
         g_autofree char *path = node_child_path(parent, name);
         struct node *node = node_find_likely(fs, parent, name);
 
-        if (!covers_path(pins, path)) {
+        if (!pin_over(pins, path)) {
             if (node)
                 unpin_node(fs, node);
             return;
@@ -306,10 +371,10 @@ static char **outermost(char *const *paths, char *const *pinned)
 }
 
 /* Takes over `paths`. */
-static int replace_pins(struct fs *fs, GPtrArray *paths)
+int pins_replace(struct fs *fs, GPtrArray *paths)
 {
     fs_unlock(fs);
-    int error = pin_file_save(fs->config->state_dir, paths);
+    int error = save_paths(fs->config->state_dir, paths);
     fs_lock(fs);
     if (error)
         g_ptr_array_unref(paths);
@@ -328,7 +393,7 @@ static bool report_to_command(struct fs_job *job)
 /* Adds up the files that are known at or below `paths`. The command can stop it. */
 static int measure(struct fs *fs, struct fs_job *command, char *const *paths, uint64_t *bytes)
 {
-    struct fs_job job = {report_to_command, keeper_failed, command, {0}};
+    struct fs_job job = {report_to_command, log_failure, command, {0}};
     struct traversal traversal;
 
     traversal_start(&traversal, fs, &job, TRAVERSAL_CACHE);
@@ -360,24 +425,31 @@ static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
     if (fs->config->cache == CACHE_NONE ||
         (*added && job->progress.total_bytes + other_bytes > fs->pins->room))
         return -ENOSPC;
-    error = replace_pins(fs, g_steal_pointer(&wanted));
+    error = pins_replace(fs, g_steal_pointer(&wanted));
     if (error)
         return error == -ENOSPC ? -EIO : error;
     fs->pins->bytes = other_bytes;
     job->progress = (struct fs_progress){0};
     schedule_sweep(fs);
-    return warm_paths(fs, job, paths, pin_node);
+    fs->pins->is_audited = false;
+    error = warm_paths(fs, job, paths, pin_node);
+    if (!error)
+        list_ways_to(fs, paths);
+    /* After a failure the keeper tries again, and notes why. */
+    if (error || job->progress.failures || audit_paths(fs, job, TRAVERSAL_CACHE, NULL))
+        pins_note_change(fs, NULL, NULL);
+    return error;
 }
 
 int fs_pin(struct fs *fs, struct fs_job *job, char *const *paths)
 {
     LOCKED(fs);
-    int error = take_turn_for_command(fs, job);
+    int error = pins_take_turn_for_command(fs, job);
 
     if (error)
         return error;
     error = pin(fs, job, paths);
-    end_turn(fs);
+    pins_end_turn(fs);
     return error;
 }
 
@@ -386,24 +458,29 @@ static void visit_to_unpin(struct traversal *traversal, struct node *node)
     unpin_node(traversal->fs, node);
 }
 
+int pins_release(struct traversal *traversal, char *const *paths)
+{
+    return traversal_all(traversal, paths, visit_to_unpin);
+}
+
 int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths)
 {
     struct traversal traversal;
 
     LOCKED(fs);
-    int error = take_turn_for_command(fs, job);
+    int error = pins_take_turn_for_command(fs, job);
 
     if (error)
         return error;
-    error = replace_pins(fs, pins_outside(fs->pins, paths));
+    error = pins_replace(fs, pins_outside(fs->pins, paths));
     traversal_start(&traversal, fs, job, TRAVERSAL_CACHE);
     /* What lies within a larger pin stays pinned. */
     for (char *const *path = paths; *path && !error; path++) {
-        if (covers_path(fs->pins, *path))
+        if (pin_over(fs->pins, *path))
             traversal_fail_path(&traversal, *path, -EBUSY);
     }
     if (!error)
-        error = traversal_all(&traversal, paths, visit_to_unpin);
-    end_turn(fs);
+        error = pins_release(&traversal, paths);
+    pins_end_turn(fs);
     return error;
 }

@@ -116,12 +116,12 @@ void fs_status(struct fs *fs, struct fs_status *status)
     status->inodes = tree_count_nodes(fs);
     changes_describe(fs, status);
     status->busy_files = busy_files(fs);
-    status->pins = pins_list(fs);
+    status->pins = pins_describe(fs);
 }
 
 void fs_status_clear(struct fs_status *status)
 {
     g_array_unref(status->problems);
     g_array_unref(status->busy_files);
-    g_ptr_array_unref(status->pins);
+    g_array_unref(status->pins);
 }

@@ -30,6 +30,8 @@ usec_t listing_trusted_until(const struct fs *fs, const struct node *node);
 /* Whether a listing that was asked for at `time` would still be trusted. */
 bool listing_time_is_trusted(const struct fs *fs, usec_t time);
 bool listing_is_newer_than(const struct node *node, usec_t time);
+/* With `writeback`: whether such a listing has not denied that we may add entries. */
+bool listing_shows_writable(const struct node *node, usec_t since);
 /* Whether this run has known all its entries, so that a difference is news. */
 bool listing_was_seen(const struct node *node);
 

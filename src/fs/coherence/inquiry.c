@@ -15,6 +15,7 @@ static void take_listing(struct fs *fs, struct node *node, const struct remote_r
     GTree *subdirectories = node->directory->subdirectories;
     int known = g_tree_nnodes(subdirectories);
 
+    listing_of(node->directory)->is_writable = !request->error && !request->is_write_protected;
     if (!request->error)
         merge_listing(fs, node, request);
     else if (request->error == -ENOENT)
@@ -109,6 +110,8 @@ static struct inquiry *inquiry_start(struct fs *fs, struct node *node, enum remo
         request->flags = REMOTE_EXCLUSIVE;
     if (op == REMOTE_LIST && node->directory->size_hint > SMALL_DIRECTORY_MAX)
         request->flags = REMOTE_LONG;
+    if (op == REMOTE_LIST && fs->config->writeback)
+        request->flags |= REMOTE_RIGHTS;
     remote_submit(fs->remote, request);
     return inquiry;
 }

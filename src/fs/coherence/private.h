@@ -39,6 +39,7 @@ struct __attribute__((may_alias)) coherence_directory {
     struct inquiry *inquiry; /* a listing on its way */
     uint32_t stats;          /* single entries asked for since the last listing */
     bool was_seen;
+    bool is_writable; /* as far as the last listing has told */
     usec_t fenced_at; /* no listing counts that was asked for before */
 };
 

@@ -118,6 +118,11 @@ bool listing_is_newer_than(const struct node *node, usec_t time)
     return node->directory->complete && listing_of(node->directory)->listed_at >= time;
 }
 
+bool listing_shows_writable(const struct node *node, usec_t since)
+{
+    return listing_of(node->directory)->is_writable && listing_is_newer_than(node, since);
+}
+
 bool listing_was_seen(const struct node *node)
 {
     return listing_of(node->directory)->was_seen;

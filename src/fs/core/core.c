@@ -28,6 +28,8 @@ struct fs *core_new(const struct config *config, const struct fs_events *events)
 
 void core_free(struct fs *fs)
 {
+    for (size_t i = 0; i < EVENTS_KEPT; i++)
+        g_free(fs->core->events[i].path);
     g_sequence_free(fs->core->timers);
     g_free(fs->core);
     g_free(fs);
@@ -40,6 +42,8 @@ void core_set_kernel(struct fs *fs, const struct fs_kernel *kernel)
 
 void core_set_state(struct fs *fs, enum remote_state state)
 {
+    if (state != fs->state)
+        core_announce(fs, event_of_state(state), NULL, 0);
     fs->state = state;
     wake_all(fs);
 }

@@ -59,6 +59,7 @@ struct fs {
     struct watchers *watchers;
     struct walks *walks;
     struct pins *pins;
+    struct space *space;
     struct traffic_log *traffic;
     struct top *top;
 };
@@ -128,6 +129,12 @@ void core_set_kernel(struct fs *fs, const struct fs_kernel *kernel);
 void core_set_state(struct fs *fs, enum remote_state state);
 void core_detach(struct fs *fs);
 void core_end(struct fs *fs);
+
+/* announce.c */
+
+/* `path` may be NULL. */
+void core_announce(struct fs *fs, enum fs_event_kind kind, const char *path, int error);
+enum fs_event_kind event_of_state(enum remote_state state);
 
 /* wait.c */
 

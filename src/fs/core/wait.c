@@ -30,6 +30,8 @@ static int reason_to_end(struct fs *fs, const struct fs_call *call)
 {
     if (fs->ending || (fs->detached && call->pid))
         return -ESHUTDOWN;
+    if (call->deadline && clock_now() >= call->deadline)
+        return -ETIME;
     if (call->interrupted && call->is_impatient)
         return -EINTR;
     if (!call->interrupted || clock_now() - call->began < INTERRUPT_POLL)
@@ -48,6 +50,8 @@ int sleep_until(struct fs *fs, struct fs_call *call, const void *wait_key, usec_
         return error;
     if (call->interrupted)
         deadline = MIN(deadline, clock_now() + INTERRUPT_POLL);
+    if (call->deadline)
+        deadline = MIN(deadline, call->deadline);
     announce_blocking(fs);
     call->wait_key = wait_key;
     g_queue_push_tail_link(&fs->core->sleepers, &call->link);

@@ -12,6 +12,7 @@
 
 #define REPLACED_MARKER ".cifscache-old-"
 #define UNLINKED_MARKER ".cifscache-gone-"
+#define STAGED_MARKER ".cifscache-part-"
 #define IDENTITY_DIGITS 16
 #define RUN_DIGITS 8
 #define HOST_CHARACTERS_MAX 32
@@ -78,7 +79,7 @@ static bool stand_in_is_hidden(struct fs *fs, const char *name)
 
 static const char *marker_of(enum silly kind)
 {
-    return kind == SILLY_REPLACED ? REPLACED_MARKER : UNLINKED_MARKER;
+    return (const char *const[]){REPLACED_MARKER, UNLINKED_MARKER, STAGED_MARKER}[kind];
 }
 
 static const char *skip_hex(const char *text, size_t digits)
@@ -113,19 +114,35 @@ static bool is_own(struct fs *fs, const char *name, enum silly kind, bool of_thi
     return tag && strncmp(tag, own, of_this_run ? strlen(own) : IDENTITY_DIGITS + 1) == 0;
 }
 
-char *silly_name_new(struct fs *fs, enum silly kind, const char *name)
+static char *silly_name(enum silly kind, const char *name, const char *tag, uint64_t number)
 {
     const char *old_tag = tag_of(name, SILLY_UNLINKED);
     const char *end = old_tag ? old_tag - strlen(UNLINKED_MARKER) : name + strlen(name);
-    g_autofree char *tag = own_tag(fs);
 
     /* Servers hide or refuse names that begin with a dot. */
     while (name < end && *name == '.')
         name++;
     while (end - name > STEM_BYTES_MAX)
         end = g_utf8_prev_char(end);
-    return g_strdup_printf("%s%.*s%s%s%" PRIu32, name < end ? "" : "_", (int)(end - name), name,
-                           marker_of(kind), tag, ++fs->tree->hidden_names);
+    return g_strdup_printf("%s%.*s%s%s%" PRIu64, name < end ? "" : "_", (int)(end - name), name,
+                           marker_of(kind), tag, number);
+}
+
+char *silly_name_new(struct fs *fs, enum silly kind, const char *name)
+{
+    g_autofree char *tag = own_tag(fs);
+
+    return silly_name(kind, name, tag, ++fs->tree->hidden_names);
+}
+
+char *stage_path(struct fs *fs, const char *path, uint64_t change_id)
+{
+    g_autofree char *directory = path_parent(path);
+    g_autofree char *tag = g_strdup_printf("%0*" PRIx64 "-%0*d-", IDENTITY_DIGITS,
+                                           journal_identity(fs->journal), RUN_DIGITS, 0);
+    g_autofree char *name = silly_name(SILLY_STAGED, path_name(path), tag, change_id);
+
+    return path_join(directory, name);
 }
 
 void silly_inherit(struct fs *fs, const char *name)
@@ -145,14 +162,15 @@ bool silly_is_replaced(const char *name)
 
 bool silly_is_left_over(struct fs *fs, const char *name)
 {
-    return is_own(fs, name, SILLY_UNLINKED, false) && !is_own(fs, name, SILLY_UNLINKED, true);
+    return is_own(fs, name, SILLY_STAGED, false) ||
+           (is_own(fs, name, SILLY_UNLINKED, false) && !is_own(fs, name, SILLY_UNLINKED, true));
 }
 
 /* A replaced target that no change will see to stays in sight: it may be the only copy. */
 bool name_is_hidden(struct fs *fs, const char *name)
 {
     return strstr(name, STAND_IN_PREFIX) &&
-           (silly_is_unlinked(name) || stand_in_is_hidden(fs, name) ||
+           (silly_is_unlinked(name) || tag_of(name, SILLY_STAGED) || stand_in_is_hidden(fs, name) ||
             is_own(fs, name, SILLY_REPLACED, true) ||
             g_hash_table_contains(fs->tree->inherited_names, name));
 }

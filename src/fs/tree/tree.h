@@ -102,7 +102,7 @@ typedef struct node {
     ROOM_PART(coherence_part, 88);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 16);
-    ROOM_PART(writeback_part, 8);
+    ROOM_PART(writeback_part, 16);
     ROOM_PART(prefetch_part, 8);
 } Node;
 
@@ -354,9 +354,13 @@ void stand_in_set_hidden(struct fs *fs, int64_t diverted_at, bool hidden);
 enum silly {
     SILLY_REPLACED, /* during a rename over it */
     SILLY_UNLINKED, /* until its last close */
+    SILLY_STAGED,   /* new content, until the server has copied it */
 };
 
 char *silly_name_new(struct fs *fs, enum silly kind, const char *name);
+
+/* Where a change stages its data. Every run of the journal chooses the same. */
+char *stage_path(struct fs *fs, const char *path, uint64_t change_id);
 
 /* A pending change of an earlier run uses this name for a replaced file. */
 void silly_inherit(struct fs *fs, const char *name);
@@ -365,7 +369,7 @@ void silly_inherit(struct fs *fs, const char *name);
 bool silly_is_unlinked(const char *name);
 bool silly_is_replaced(const char *name);
 
-/* Whether an earlier run of this mount has left the file behind, and it can be removed. */
+/* Whether this mount has left the file behind. It can be removed unless a change needs it. */
 bool silly_is_left_over(struct fs *fs, const char *name);
 
 /* Whether listings leave this name out. */

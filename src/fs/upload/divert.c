@@ -6,18 +6,29 @@
 #include "run.h"
 
 /* Adds the ranges of the old version that are cached. */
-static void add_cached_ranges(struct run *run, struct extents *plan, uint64_t limit)
+static void add_cached_ranges(struct fs *fs, struct node *node, struct extents *plan,
+                              uint64_t limit)
 {
     struct block_runs runs;
 
-    wait_for_cache(run->fs, run->node->data_ticket);
-    block_runs_start(&runs, run->fs, run->node, 0, limit);
+    wait_for_cache(fs, node->data_ticket);
+    block_runs_start(&runs, fs, node, 0, limit);
     while (block_runs_next(&runs)) {
         struct extent range = {runs.start, runs.end - runs.start, .source = SOURCE_CACHE};
 
         if (runs.cached)
             extents_write(plan, &range);
     }
+}
+
+struct extents *upload_known_bytes(struct fs *fs, struct node *node)
+{
+    struct extents *known = extents_new(fs);
+
+    add_cached_ranges(fs, node, known, version_kept_size(node));
+    if (upload_view(node))
+        extents_absorb(known, upload_view(node), 0, UINT64_MAX);
+    return known;
 }
 
 /* Where the cache lacks the old version, the server's present bytes are the nearest there is. */
@@ -78,7 +89,7 @@ int step_divert(struct run *run)
     run->born_by = 0;
     run_set_plan(run, extents_new(run->fs), EXPECT_NOTHING);
     extents_truncate(run->plan, limit);
-    add_cached_ranges(run, run->plan, limit);
+    add_cached_ranges(run->fs, run->node, run->plan, limit);
     extents_absorb(run->plan, run->batch, 0, UINT64_MAX);
     if (!extents_covers(run->plan, 0, limit) && (error = create_and_borrow(run, limit)))
         return error;

@@ -34,8 +34,13 @@ static int examine_whole_file(const struct upload_job *job, const struct extents
     uint64_t old_size = job->node->attr.size;
     uint64_t size = extents_size(batch, old_size);
     uint64_t kept = MIN(old_size, batch->floor);
+    /* A copy from the stage goes over the old bytes, with no cut before it. */
+    uint64_t cached = found->size == old_size || job->stage ? old_size : kept;
+    /* The new size shows that such a copy has begun, so bytes that are not ours are old ones. */
+    bool is_copying = job->stage && found->size == size && size != old_size &&
+                      extents_covers(batch, kept, MIN(size, old_size));
     struct comparison comparison = {
-        job, found, batch, kept, found->size == old_size ? old_size : kept, true, .missing = plan};
+        job, found, batch, is_copying ? MIN(size, old_size) : kept, cached, true, .missing = plan};
 
     if (found->size < kept || (found->size > size && found->size != old_size))
         return VERDICT_FOREIGN;

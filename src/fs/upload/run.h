@@ -24,6 +24,9 @@ struct run {
     uint64_t connection; /* the last that answered */
     bool may_unprotect;  /* the read-only flag is ours to lift */
     bool checkpointed;
+    bool is_staged; /* the batch is in `stage` */
+    bool in_place;  /* the server does not let it go that way */
+    struct attr stage;
     bool in_doubt; /* earlier batches may be lost. It stays set, as a repair can be cut short */
 
     enum upload_conflict conflict;
@@ -75,8 +78,19 @@ int step_examine(struct run *run);
 
 int step_divert(struct run *run);
 
+/* stage.c */
+
+/* Whether the plan is to go by way of the stage. */
+bool run_is_for_stage(const struct run *run);
+int step_stage(struct run *run);
+int step_copy(struct run *run);
+
 /* send.c */
 
+/* An intent with no steps, for the file that the run expects. */
+struct remote_request *run_intent(const struct run *run);
+/* Sends the plan's data in parallel. */
+int run_write_plan(struct run *run);
 int step_identify(struct run *run);
 int step_write(struct run *run);
 int step_close(struct run *run);

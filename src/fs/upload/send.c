@@ -16,7 +16,7 @@ static struct remote_request *intent_new(const char *path, unsigned flags, uint6
     return request;
 }
 
-static struct remote_request *run_intent(const struct run *run)
+struct remote_request *run_intent(const struct run *run)
 {
     struct remote_request *request = intent_new(run_target(run), run->job->flags, run->node->ino);
 
@@ -239,14 +239,37 @@ static int prepare_to_send(struct run *run)
     return error;
 }
 
+/* The copy sets the size, so a cut comes first only where it has to leave zeros. */
+static int identify_for_copy(struct run *run)
+{
+    const struct extents *plan = run->plan;
+    g_autoptr(Request) request = run_intent(run);
+
+    add_expectation(run, request);
+    if (plan->floor != NO_FLOOR &&
+        !extents_covers(plan, plan->floor, MIN(plan->end, run->expected.size))) {
+        request->intent.steps |= INTENT_CUT;
+        request->intent.cut = plan->floor;
+    }
+
+    int error = send_alone(run, &request);
+    return error ? after_failure(run, error) : UPLOAD_COPY;
+}
+
 int step_identify(struct run *run)
 {
+    bool stages = run_is_for_stage(run);
+
     if (!has_work(run))
         return UPLOAD_COMMIT;
+    if (stages && !run->is_staged)
+        return UPLOAD_STAGE;
 
     int error = prepare_to_send(run);
     if (error)
         return after_failure(run, error);
+    if (stages)
+        return identify_for_copy(run);
 
     g_autoptr(Request) request = run_intent(run);
     const struct extent *first = extents_find_after(run->plan, 0);
@@ -323,7 +346,7 @@ static bool has_room(struct fs *fs, const struct flight *flight)
                                  fs->uploads->bytes_in_transfer < WINDOWS_IN_FLIGHT * link.window);
 }
 
-static int write_in_parallel(struct run *run)
+int run_write_plan(struct run *run)
 {
     struct flight flight = {.fs = run->fs};
     uint64_t position = 0;
@@ -353,7 +376,7 @@ int step_write(struct run *run)
     begin_change(run);
     note_start(run);
 
-    int error = write_in_parallel(run);
+    int error = run_write_plan(run);
     g_autoptr(Request) resize = run_intent(run);
     add_resize(run, resize);
     if (!error && resize->intent.steps)

@@ -64,6 +64,11 @@ struct writer {
 void writer_open(struct writer *writer, struct node *node);
 void writer_close(struct fs *fs, struct writer *writer);
 
+/* divert.c */
+
+/* All that the cache and the batches have of the file. Sleeps. */
+struct extents *upload_known_bytes(struct fs *fs, struct node *node);
+
 /* overlay.c */
 
 /* Reads the file as programs see it. Sleeps. */

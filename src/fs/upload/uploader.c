@@ -18,7 +18,9 @@ static const unsigned transitions[] = {
     [UPLOAD_EXAMINE] = TO(IDENTIFY) | SETBACKS,
     [UPLOAD_CONFLICT] = STARTS | TO(CLOSED),
     [UPLOAD_DIVERT] = TO(IDENTIFY) | TO(DIVERT),
-    [UPLOAD_IDENTIFY] = TO(WRITE) | TO(CLOSE) | TO(COMMIT) | SETBACKS,
+    [UPLOAD_IDENTIFY] = TO(STAGE) | TO(COPY) | TO(WRITE) | TO(CLOSE) | TO(COMMIT) | SETBACKS,
+    [UPLOAD_STAGE] = TO(IDENTIFY) | SETBACKS,
+    [UPLOAD_COPY] = TO(CLOSE) | SETBACKS,
     [UPLOAD_WRITE] = TO(CLOSE) | TO(COMMIT) | SETBACKS,
     [UPLOAD_CLOSE] = TO(COMMIT) | SETBACKS,
     [UPLOAD_COMMIT] = TO(CLOSED) | TO(OPEN),
@@ -99,7 +101,8 @@ static int (*const steps[])(struct run *run) = {
     [UPLOAD_EXAMINE] = step_examine, [UPLOAD_CONFLICT] = step_conflict,
     [UPLOAD_DIVERT] = step_divert,   [UPLOAD_IDENTIFY] = step_identify,
     [UPLOAD_WRITE] = step_write,     [UPLOAD_CLOSE] = step_close,
-    [UPLOAD_COMMIT] = step_commit,
+    [UPLOAD_COMMIT] = step_commit,   [UPLOAD_STAGE] = step_stage,
+    [UPLOAD_COPY] = step_copy,
 };
 
 static int first_state(struct run *run)

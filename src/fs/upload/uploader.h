@@ -17,6 +17,8 @@ enum upload_state {
     UPLOAD_CONFLICT, /* it is not what we expected: the policy decides */
     UPLOAD_DIVERT,   /* plans a copy under another name instead */
     UPLOAD_IDENTIFY, /* the first intent, alone: creates the file or checks its version */
+    UPLOAD_STAGE,    /* before that: sends the data to a file beside it */
+    UPLOAD_COPY,     /* has the server copy it from there */
     UPLOAD_WRITE,    /* the data, in parallel */
     UPLOAD_CLOSE,    /* sets the attributes, flushes, closes the handles, and learns the version */
     UPLOAD_COMMIT,   /* merges the batch into the cache */
@@ -60,9 +62,11 @@ struct upload_job {
     struct fs_call *call;
     struct node *node;
     const char *path;
-    const char *copy; /* if not NULL, the file is built from scratch here, and not at `path` */
-    bool copy_is_new; /* nothing of ours can have that name yet: -EEXIST if something has */
-    unsigned flags;   /* enum remote_flag, for every request */
+    const char *copy;  /* if not NULL, the file is built from scratch here, and not at `path` */
+    bool copy_is_new;  /* nothing of ours can have that name yet: -EEXIST if something has */
+    const char *stage; /* if not NULL, the data may wait there until all of it has arrived */
+    bool has_stage;    /* that file may exist. The job keeps this up to date */
+    unsigned flags;    /* enum remote_flag, for every request */
 
     bool creates;
     bool by_name; /* the edits are meant for whatever file has the name: see INTENT_BY_NAME */
@@ -82,6 +86,11 @@ struct upload_job {
 
 /* Runs a job on the file's oldest batch, which is frozen. After an error it is still queued. */
 int upload_run(struct upload_job *job);
+
+/* Whether the batch is too large to arrive in one piece. */
+bool upload_may_stage(const struct extents *batch);
+/* Fails only if the server is not heard. Sleeps. */
+int upload_remove_stage(struct upload_job *job);
 
 /* Whether a file that an interrupted job was writing holds only the old bytes and ours. Sleeps. */
 int upload_owns_remains(struct upload_job *job, const struct attr *found, bool *ours);

@@ -5,6 +5,9 @@
 #define QUIET_CLOSED (100 * MILLISECOND)
 #define QUIET_OPEN SECOND
 #define GATHER_MAX (10 * SECOND)
+/* A file that is being written anew waits for its close, unless it is kept open like a log. */
+#define QUIET_REWRITE (30 * SECOND)
+#define GATHER_REWRITE_MAX (300 * SECOND)
 
 void changes_start(struct fs *fs)
 {
@@ -12,6 +15,7 @@ void changes_start(struct fs *fs)
 
     changes->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     changes->copy_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    changes->conflicts.by_subject = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     changes->uploaders = tasks_new("upload", 1);
     order_start(changes);
     fs->changes = changes;
@@ -56,7 +60,8 @@ void changes_free(struct fs *fs)
         unlist(change, change->victim);
         change_free(change);
     }
-    g_queue_clear_full(&changes->conflicts, (GDestroyNotify)problem_free);
+    g_queue_clear_full(&changes->conflicts.all, (GDestroyNotify)problem_free);
+    g_hash_table_unref(changes->conflicts.by_subject);
     g_hash_table_unref(changes->by_id);
     g_hash_table_unref(changes->claims);
     g_hash_table_unref(changes->copy_names);
@@ -265,6 +270,11 @@ void change_remove(struct change *change)
     g_queue_unlink(&changes->all, &change->link);
     if (!changes->all.length)
         g_hash_table_remove_all(changes->copy_names);
+    if (!changes->all.length && change->carried_out)
+        core_announce(fs, FS_EVENT_UPLOADED, NULL, 0);
+    /* It may have moved or removed a conflict copy. */
+    if (change->progress.subject.diverted_at > 0)
+        conflicts_review_soon(fs, NULL);
     if (change->record.kind == CHANGE_RENAME) {
         origins_remove_move(fs, change->id, change->record.to);
         if (change->record.keep)
@@ -296,6 +306,10 @@ static usec_t ready_at(const struct change *change)
 {
     if (!change->batch || change->batch->frozen || change->fs->changes->hurried)
         return change->retry_at;
+
+    if (upload_has_writers(change->node) && change_rewrites(change))
+        return MIN(change->began_at + GATHER_REWRITE_MAX,
+                   upload_edited_at(change->node) + QUIET_REWRITE);
 
     usec_t quiet = upload_has_writers(change->node) ? QUIET_OPEN : QUIET_CLOSED;
     return MIN(change->began_at + GATHER_MAX, upload_edited_at(change->node) + quiet);

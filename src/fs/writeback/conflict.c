@@ -44,23 +44,6 @@ void problem_free(struct fs_problem *problem)
     g_free(problem);
 }
 
-void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at)
-{
-    struct fs_problem *problem = g_new(struct fs_problem, 1);
-
-    *problem = (struct fs_problem){PROBLEM_CONFLICT, operation, g_strdup(path),
-                                   diverted_at ? diverted_path(path, diverted_at) : NULL, 0};
-    if (problem->copy)
-        log_warning("%s was changed on the server too; our version is kept as %s", path,
-                    problem->copy);
-    else
-        log_warning("%s was changed on the server, so our %s was left undone", path, operation);
-    fs->counters.conflicts++;
-    g_queue_push_tail(&fs->changes->conflicts, problem);
-    if (fs->changes->conflicts.length > CONFLICTS_LISTED)
-        problem_free(g_queue_pop_head(&fs->changes->conflicts));
-}
-
 /*
  * The mtime can move with no change of the bytes: a server sets it when it closes a written handle,
  * and that of a broken connection may close long after our upload has ended.
@@ -94,13 +77,15 @@ const char *change_verb(const struct change *change)
     return verbs[change->record.kind];
 }
 
-GArray *changes_problems(struct fs *fs, unsigned refusals_max)
+GArray *changes_problems(struct fs *fs, unsigned conflicts_max, unsigned refusals_max)
 {
     GArray *problems = g_array_new(FALSE, FALSE, sizeof(struct fs_problem));
     unsigned left = MIN(fs->changes->refused, refusals_max);
+    GQueue *conflicts = &fs->changes->conflicts.all;
+    unsigned skipped = conflicts->length - MIN(conflicts->length, conflicts_max);
 
     g_array_set_clear_func(problems, clear_problem);
-    for (GList *link = fs->changes->conflicts.head; link; link = link->next) {
+    for (GList *link = g_queue_peek_nth_link(conflicts, skipped); link; link = link->next) {
         struct fs_problem problem = *(struct fs_problem *)link->data;
 
         problem.path = g_strdup(problem.path);
@@ -116,8 +101,8 @@ GArray *changes_problems(struct fs *fs, unsigned refusals_max)
         char *path = node_is_live(change->node) && !change->node->hidden
                          ? node_path(change->node)
                          : g_strdup(change->record.path);
-        struct fs_problem problem = {PROBLEM_REFUSED, change_verb(change), path, NULL,
-                                     change->refusal};
+        struct fs_problem problem = {PROBLEM_REFUSED, change_verb(change), path,
+                                     .error = change->refusal};
         g_array_append_val(problems, problem);
         left--;
     }
@@ -129,5 +114,30 @@ void changes_describe(struct fs *fs, struct fs_status *status)
     status->pending_changes = fs->changes->all.length;
     status->pending_bytes = fs->changes->bytes;
     status->refused_changes = fs->changes->refused;
-    status->problems = changes_problems(fs, REFUSALS_LISTED);
+    status->problems = changes_problems(fs, CONFLICTS_LISTED, REFUSALS_LISTED);
+    status->open_conflicts = fs->changes->conflicts.all.length;
+}
+
+GPtrArray *changes_list_nodes(struct fs *fs)
+{
+    GPtrArray *nodes = g_ptr_array_new();
+
+    for (GList *link = fs->changes->all.head; link; link = link->next) {
+        const struct change *change = link->data;
+        struct node *node = change->node;
+
+        if (node_is_live(node) && !node->hidden && change_latest(node) == change &&
+            (change->record.kind != CHANGE_DIRTIME || node->misplaced))
+            g_ptr_array_add(nodes, node);
+    }
+    return nodes;
+}
+
+bool changes_are_damaged(const struct node *node)
+{
+    for (GList *link = first_change(node); link; link = link->next) {
+        if (((struct change *)link->data)->record.flags & CHANGE_DAMAGED)
+            return true;
+    }
+    return false;
 }

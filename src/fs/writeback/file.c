@@ -1,6 +1,6 @@
 /*
- * Hands a file's change to the uploader, with the policy of `writeback`. The file is written in
- * place, which keeps its owner and ACL. If the server's file is no longer the one that the change
+ * Hands a file's change to the uploader, with the policy of `writeback`. The file keeps its
+ * identity, and so its owner and ACL. If the server's file is no longer the one that the change
  * started from, it stays, and ours is built beside it; progress.victim.diverted_at names that copy,
  * and progress.victim.base is its version once it is whole.
  */
@@ -11,13 +11,16 @@ struct file_upload {
     struct change *change;
     char *path;
     char *copy;
+    char *stage;
     bool has_conflict; /* which this run has found */
+    struct attr theirs;
 };
 
 static void file_upload_clear(struct file_upload *upload)
 {
     g_free(upload->path);
     g_free(upload->copy);
+    g_free(upload->stage);
 }
 
 static void locate_copy(struct file_upload *upload)
@@ -75,6 +78,7 @@ static int resolve(struct upload_job *job, enum upload_conflict conflict, const 
     if (error)
         return error;
     locate_copy(upload);
+    upload->theirs = *found;
     job->copy_is_new = upload->has_conflict = true;
     return RESOLVE_DIVERT;
 }
@@ -111,6 +115,10 @@ static void describe_job(struct file_upload *upload, struct fs_call *call, struc
         .readonly = change->sets_readonly ? change->readonly : was_readonly,
         .started = change->started,
     };
+    if (!upload->job.creates && upload_may_stage(change->batch)) {
+        upload->job.stage = upload->stage = stage_path(change->fs, upload->path, change->id);
+        upload->job.has_stage = change->has_stage;
+    }
     locate_copy(upload);
 }
 
@@ -176,6 +184,14 @@ static int give_up_copy(struct upload_job *job, struct change *change)
     return change_save_progress(change) ?: -EAGAIN;
 }
 
+static void report_copy(const struct file_upload *upload)
+{
+    const struct change *change = upload->change;
+
+    conflict_report(change->fs, change_verb(change), change->record.path,
+                    change->progress.victim.diverted_at, &upload->theirs);
+}
+
 static int send_file(struct fs *fs, struct file_upload *upload)
 {
     struct upload_job *job = &upload->job;
@@ -186,8 +202,7 @@ static int send_file(struct fs *fs, struct file_upload *upload)
     if (error == -EEXIST && job->copy_is_new)
         error = give_up_copy(job, change);
     else if (upload->has_conflict)
-        conflict_report(fs, change_verb(change), change->record.path,
-                        change->progress.victim.diverted_at);
+        report_copy(upload);
     change->started = job->started && !job->copy;
     change->overruled = job->skipped;
     if (!error && job->copy)
@@ -207,16 +222,40 @@ static int send_file(struct fs *fs, struct file_upload *upload)
     return error;
 }
 
+static int carry_out(struct fs *fs, struct file_upload *upload)
+{
+    struct change *change = upload->change;
+
+    if (change->superseded)
+        return abandon(fs, &upload->job, change);
+    /* A crash may have come before the conflict was in the list. */
+    if (change->progress.victim.diverted_at > 0)
+        report_copy(upload);
+    if (upload->copy && change->progress.victim.base.mtime)
+        return keep_copy(fs, &upload->job, change);
+
+    int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
+    return error ? error : send_file(fs, upload);
+}
+
 int carry_out_file_change(struct fs *fs, struct fs_call *call, struct change *change)
 {
     __attribute__((cleanup(file_upload_clear))) struct file_upload upload = {0};
 
     describe_job(&upload, call, change);
-    if (change->superseded)
-        return abandon(fs, &upload.job, change);
-    if (upload.copy && change->progress.victim.base.mtime)
-        return keep_copy(fs, &upload.job, change);
 
-    int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
-    return error ? error : send_file(fs, &upload);
+    int error = carry_out(fs, &upload);
+    change->has_stage = upload.job.has_stage;
+    return error;
+}
+
+int change_remove_stage(struct fs_call *call, struct change *change)
+{
+    __attribute__((cleanup(file_upload_clear))) struct file_upload upload = {0};
+
+    describe_job(&upload, call, change);
+
+    int error = upload_remove_stage(&upload.job);
+    change->has_stage = upload.job.has_stage;
+    return error;
 }

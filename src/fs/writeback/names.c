@@ -14,10 +14,10 @@ int make_parents(struct fs *fs, struct fs_call *call, const char *path)
     return error == -EEXIST ? 0 : error;
 }
 
-static int overrule(struct change *change, const char *path)
+static int overrule(struct change *change, const char *path, const struct attr *theirs)
 {
     change->overruled = true;
-    conflict_report(change->fs, change_verb(change), path, 0);
+    conflict_report(change->fs, change_verb(change), path, 0, theirs);
     return 0;
 }
 
@@ -41,6 +41,8 @@ static int carry_out_mkdir(struct fs *fs, struct fs_call *call, struct change *c
 
     node_set_diverted(change->node, diverted_at);
     directory_set_unborn(change->node, false);
+    if (!shared)
+        forecast_note_writable(change->node);
     if (shared)
         listing_void(fs, change->node);
     else
@@ -78,7 +80,7 @@ static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change 
         if (!error && !unchanged)
             error = conflict_check(fs, call, change->node, path, &subject->base, &attr, &unchanged);
         if (!error && !unchanged)
-            return overrule(change, path);
+            return overrule(change, path, &attr);
     }
     if (!error)
         error = directory ? remove_directory(fs, call, REMOTE_FLUSH, path)
@@ -86,7 +88,7 @@ static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change 
                                                   (struct name_change){REMOTE_UNLINK, REMOTE_FLUSH,
                                                                        path, NULL, &attr});
     if (error == -ENOTEMPTY || (directory && error == -ENOTDIR))
-        return overrule(change, path);
+        return overrule(change, path, NULL);
     /* With our copy gone, the other side's file is what has the name. */
     change->overruled = subject->diverted_at;
     return is_missing(error) ? 0 : error;
@@ -125,7 +127,7 @@ static int examine_target(struct fs *fs, struct fs_call *call, struct change *ch
         return -EEXIST;
     error = conflict_choose(fs, call, change->on_server.to, &victim->diverted_at);
     if (!error)
-        conflict_report(fs, change_verb(change), change->record.to, victim->diverted_at);
+        conflict_report(fs, change_verb(change), change->record.to, victim->diverted_at, &attr);
     return error;
 }
 
@@ -141,7 +143,8 @@ static int keep_as_conflict(struct fs *fs, struct fs_call *call, const struct ch
     g_autofree char *copy = diverted_path(record->to, diverted_at);
     error = core_change_name(fs, call, REMOTE_RENAME, REMOTE_FLUSH, record->silly, copy);
     if (!error)
-        conflict_report(fs, "rename", record->to, diverted_at);
+        conflict_report(fs, "rename", record->to, diverted_at,
+                        &(struct attr){.mtime = MTIME_OF_NO_SIDE});
     return error;
 }
 
@@ -218,7 +221,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
         return error;
     error = core_query_path(fs, call, REMOTE_STAT, hides ? REMOTE_EXCLUSIVE : 0, from, &attr);
     if (is_missing(error))
-        return resumed ? 0 : overrule(change, from);
+        return resumed ? 0 : overrule(change, from, NULL);
     if (!error && resumed)
         error = check_arrival(fs, call, change, &attr, first_to, &arrived);
     if (arrived)
@@ -228,7 +231,7 @@ static int rename_now(struct fs *fs, struct fs_call *call, struct change *change
         error = conflict_check(fs, call, change->node, from, &progress->subject.base, &attr,
                                &unchanged);
     if (!error && !unchanged)
-        return overrule(change, from);
+        return overrule(change, from, &attr);
     return error ? error : move_to_target(fs, call, change, from, &attr);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cifscache/state_file.h"
 #include "writeback.h"
 
 struct change {
@@ -18,7 +19,8 @@ struct change {
     bool readonly;
     bool sets_readonly;
     bool has_edits;
-    bool started; /* the server may have any part of it */
+    bool started;   /* the server may have any part of it */
+    bool has_stage; /* there may be one on the server */
     usec_t began_at;
 
     unsigned blockers;
@@ -35,6 +37,15 @@ struct change {
     GList link; /* in changes->all */
 };
 
+struct conflicts {
+    GQueue all;             /* of struct fs_problem, the oldest first */
+    GHashTable *by_subject; /* its links, by the copy, or the path of one that has none */
+    uint64_t edits;
+    uint64_t saved;
+    bool is_saving;
+    bool review_is_due;
+};
+
 struct changes {
     GQueue all; /* the oldest first */
     GHashTable *by_id;
@@ -48,12 +59,14 @@ struct changes {
     unsigned hurried; /* callers who wait for uploads */
     usec_t hurried_at;
     uint64_t bytes;
-    GQueue conflicts;       /* of struct fs_problem */
+    usec_t stalled_at; /* when a forecast last got no answer in time */
+    struct conflicts conflicts;
     GHashTable *copy_names; /* folded paths of conflict copies, since `all` was last empty */
 };
 
 struct __attribute__((may_alias)) writeback_node {
-    GQueue *changes; /* the oldest first; NULL if there are none */
+    GQueue *changes;       /* the oldest first; NULL if there are none */
+    usec_t writable_until; /* of a directory: nobody asks for our rights before then */
 };
 
 DEFINE_PART(writeback_of, writeback_node, node, writeback_part)
@@ -72,6 +85,12 @@ static inline struct change *change_latest(const struct node *node)
 static inline struct change *change_get(struct fs *fs, uint64_t id)
 {
     return g_hash_table_lookup(fs->changes->by_id, &id);
+}
+
+/* Whether it replaces what the server has of a file, so that a part of it would be a stump. */
+static inline bool change_rewrites(const struct change *change)
+{
+    return change->batch && change->batch->floor < change->node->attr.size;
 }
 
 /* Whether it gives its node a name: by creating it, or by a rename. */
@@ -131,13 +150,22 @@ int change_checkpoint(struct change *change);
 bool conflict_reserve(struct fs *fs, const char *path, int64_t diverted_at);
 /* Finds and reserves a time whose conflict name is free on the server. */
 int conflict_choose(struct fs *fs, struct fs_call *call, const char *path, int64_t *diverted_at);
-void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at);
 void problem_free(struct fs_problem *problem);
 
 /* Whether the file at `path` is still `base`, the node's version that a change started from. */
 int conflict_check(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
                    const struct attr *base, const struct attr *found, bool *unchanged);
 const char *change_verb(const struct change *change);
+
+/* conflict_list.c */
+
+/* Enters it durably. `theirs` may be NULL. Sleeps. */
+void conflict_report(struct fs *fs, const char *operation, const char *path, int64_t diverted_at,
+                     const struct attr *theirs);
+
+/* forecast.c */
+
+void forecast_note_writable(struct node *node);
 
 /* refusal.c */
 
@@ -164,6 +192,9 @@ int change_finish(struct change *change);
 
 int carry_out_file_change(struct fs *fs, struct fs_call *call, struct change *change);
 int carry_out_name_change(struct fs *fs, struct fs_call *call, struct change *change);
+
+/* After a file change has been carried out or refused. */
+int change_remove_stage(struct fs_call *call, struct change *change);
 
 /* Creates the directories above `path`, which someone has removed. */
 int make_parents(struct fs *fs, struct fs_call *call, const char *path);

@@ -91,8 +91,8 @@ static int append_edit(struct fs *fs, struct node *node, struct change_edit *edi
     fs_lock(fs);
     if (!error)
         change_apply_edit(change, edit);
-    if (change->batch->bytes >=
-        MIN(CHANGE_BYTES_MAX, fs->config->journal_size / CHANGES_PER_JOURNAL))
+    if (change->batch->bytes >= MIN(change_rewrites(change) ? UINT64_MAX : CHANGE_BYTES_MAX,
+                                    fs->config->journal_size / CHANGES_PER_JOURNAL))
         change->batch->frozen = true;
     change_consider(change);
     return error;

@@ -153,7 +153,7 @@ GPtrArray *replay_journal(struct fs *fs)
         struct node *const nodes[] = {change->node, change->victim};
 
         if (change->batch)
-            change->batch->frozen = true;
+            change->batch->frozen = change->has_stage = true;
         if (change->record.flags & CHANGE_SYMLINK && change->batch && fs->config->mfsymlinks)
             restore_link(change);
         for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {

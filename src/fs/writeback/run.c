@@ -96,6 +96,8 @@ static void postpone(struct change *change, int error)
     if (!is_unanswered(error)) {
         if (!change->refusal) {
             fs->changes->refused++;
+            core_announce(fs, FS_EVENT_REFUSED, change->record.path,
+                          error == -EAGAIN ? -EEXIST : error);
             log_seldom("cannot %s %s: %s; the change is kept, and `cifscachectl status` lists it",
                        change_verb(change), change->record.path, g_strerror(-error));
         }
@@ -144,6 +146,8 @@ void change_run(void *argument)
         if (error == -EAGAIN && look < FRESH_LOOKS_MAX)
             error = 0;
     }
+    if (change->has_stage && !change->cancelled && !is_unanswered(error))
+        error = change_remove_stage(&call, change) ?: error;
     if (!error)
         error = complete(fs, &call, change);
     if (error)

@@ -43,7 +43,42 @@ int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct c
 void changes_describe(struct fs *fs, struct fs_status *status);
 
 /* The conflicts and the refused changes, as struct fs_problem. */
-GArray *changes_problems(struct fs *fs, unsigned refusals_max);
+GArray *changes_problems(struct fs *fs, unsigned conflicts_max, unsigned refusals_max);
+
+/* The live nodes that have changes, each once. */
+GPtrArray *changes_list_nodes(struct fs *fs);
+/* Whether the journal's disk may have lost an edit of the file. */
+bool changes_are_damaged(const struct node *node);
+
+/* conflict_list.c: the conflicts that nobody has resolved. */
+
+/* For `theirs`, where the copy is a file that our rename had replaced, and not our version. */
+#define MTIME_OF_NO_SIDE (-1)
+
+/* Needs no lock. Fails, with a cause, on a newer format. */
+int conflicts_load(struct fs *fs, char **cause);
+bool conflicts_exist(const struct fs *fs);
+
+/* Both take a copy of the conflict, and leave the saving to the caller. */
+void conflict_forget(struct fs *fs, const struct fs_problem *conflict);
+void conflict_renew(struct fs *fs, const struct fs_problem *conflict, const struct attr *theirs);
+/* Sleeps. */
+void conflicts_save(struct fs *fs);
+
+/* Something has been renamed, or removed if `to` is NULL. Either ends the conflict of a copy. */
+void conflicts_note_move(struct fs *fs, const char *from, const char *to, bool is_directory);
+
+/* Forgets those whose copy has left the server. Sleeps. */
+void conflicts_review(struct fs *fs, struct fs_call *call);
+/* The same in the background, if `copy` is one of theirs or NULL. */
+void conflicts_review_soon(struct fs *fs, const char *copy);
+
+/* forecast.c: both sleep, but not for long. */
+
+/* The error with which the server would refuse to open the file for writing, or 0. */
+int forecast_write(struct fs *fs, struct fs_call *call, struct node *node);
+/* Whether only the server can tell if it will take the mutation. */
+bool forecast_is_doubtful(struct fs *fs, struct fs_call *call, const struct mutation *mutation);
 
 /* wait.c */
 

@@ -147,6 +147,9 @@ int file_copy(struct task *task)
         to.written = true;
         error = copy_range(request, &from, &to);
     }
+    if (!error && request->intent.steps & INTENT_RESIZE &&
+        SMB(Ftruncate, to.file, (off_t)request->intent.size) < 0)
+        error = session_error();
     handle_close(task, &from);
 
     int close_error = handle_close(task, &to);

@@ -507,6 +507,11 @@ static unsigned send_message(struct step *first)
     return count;
 }
 
+static bool goes_side_by_side(const struct step *step)
+{
+    return step->bursts || step_is_transfer(step);
+}
+
 /* False if it has to wait for credits. */
 static bool send_round(struct chain *chain, struct step *step)
 {
@@ -520,8 +525,8 @@ static bool send_round(struct chain *chain, struct step *step)
         return false;
     chain->sent_at = clock_now();
     chain->call->reply.trips++;
-    while (count == 1 && step_is_transfer(step) && (step = step_next(step)) &&
-           step_is_transfer(step))
+    while (count == 1 && goes_side_by_side(step) && (step = step_next(step)) &&
+           goes_side_by_side(step))
         count = send_message(step);
     return true;
 }

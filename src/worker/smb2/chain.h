@@ -38,6 +38,7 @@ struct step {
     enum smb2_command command;
     bool optional; /* its failure does not stop the chain */
     bool waits;    /* it is sent only once the steps before it are done */
+    bool bursts;   /* it goes in a message of its own, side by side with its like */
     /* READ and WRITE. After a READ, `length` is what has arrived. */
     uint64_t offset;
     uint32_t length;

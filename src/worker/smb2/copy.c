@@ -6,6 +6,8 @@
 /* Within the limits that Windows and Samba have by default. */
 #define CHUNK_BYTES (UINT32_C(1) << 20)
 #define CHUNKS 8
+/* These are sent at once, so that the server can finish them though the link breaks. */
+#define REQUESTS_PER_BURST 32
 
 enum {
     SOURCE,
@@ -98,42 +100,63 @@ static int send_chunks(struct chain *chain);
 static int take_chunks(struct chain *chain)
 {
     struct copy *copy = chain->state;
-    uint32_t bytes = 0;
-    bool copied = !chain->status &&
-                  parse_copied_bytes(chain_find(chain, SMB2_IOCTL, 0)->output, &bytes) &&
-                  bytes == copy->sent;
+    uint64_t total = 0;
 
+    if (chain->status && chain->failed == SMB2_SET_INFO)
+        return end_copy(chain, chain_error(chain));
+    FOR_EACH_STEP(step, chain) {
+        uint32_t bytes;
+
+        if (step->command == SMB2_IOCTL && step->done && !step->status &&
+            parse_copied_bytes(step->output, &bytes))
+            total += bytes;
+    }
+
+    bool copied = !chain->status && total == copy->sent;
     if (copied || status_errno(chain->status) == EOPNOTSUPP)
         reply_note_trait(&chain->call->reply, TRAIT_SERVER_COPY, copied);
     if (!copied)
         return fetch_part(chain);
-    copy->done += bytes;
+    copy->done += total;
     call_report(chain->call, WIRE_PROGRESS);
     return send_chunks(chain);
 }
 
-static int send_chunks(struct chain *chain)
+static void add_chunks(struct chain *chain, uint32_t start, uint32_t end)
 {
     const struct wire_request *request = &chain->call->request;
     struct copy *copy = chain->state;
     unsigned count = 0;
 
-    copy->sent = next_length(chain, CHUNKS * CHUNK_BYTES);
-    if (!copy->sent)
-        return end_copy(chain, 0);
-    for (uint32_t start = 0; start < copy->sent; start += CHUNK_BYTES)
+    for (; start < end; start += CHUNK_BYTES)
         copy->request.chunks[count++] = (struct copy_chunk){
             .offset = htole64(request->offset + copy->done + start),
             .to_offset = htole64(request->to_offset + copy->done + start),
-            .length = htole32(MIN(copy->sent - start, CHUNK_BYTES)),
+            .length = htole32(MIN(end - start, CHUNK_BYTES)),
         };
     copy->request.head.count = htole32(count);
 
     size_t size = sizeof(copy->request.head) + count * sizeof(struct copy_chunk);
     chain_add(chain, (struct step){.command = SMB2_IOCTL,
+                                   .bursts = true,
                                    .class = FSCTL_SRV_COPYCHUNK_WRITE,
                                    .room = sizeof(struct copy_chunks_reply),
                                    .input = g_bytes_new(&copy->request, size)});
+}
+
+static int send_chunks(struct chain *chain)
+{
+    const struct remote_intent *intent = &chain->call->request.intent;
+    struct copy *copy = chain->state;
+    uint64_t size = htole64(intent->size);
+
+    copy->sent = next_length(chain, REQUESTS_PER_BURST * CHUNKS * CHUNK_BYTES);
+    if (!copy->sent)
+        return end_copy(chain, 0);
+    if (intent->steps & INTENT_RESIZE && !copy->done)
+        chain_set(chain, FILE_END_OF_FILE_INFORMATION, BYTES_OF(size))->bursts = true;
+    for (uint32_t start = 0; start < copy->sent; start += CHUNKS * CHUNK_BYTES)
+        add_chunks(chain, start, MIN(start + CHUNKS * CHUNK_BYTES, copy->sent));
     return chain_send(chain, take_chunks);
 }
 

@@ -75,8 +75,8 @@ void message_note_success(const struct step *step)
 /* Whether `next` may go behind `step`, in a message that has a transfer already or not. */
 static bool may_follow(const struct step *step, const struct step *next, bool has_transfer)
 {
-    if (!next || next->waits || step->chain->in_steps || compound_refusals >= REFUSALS_MAX ||
-        refusals[step->command] >= REFUSALS_MAX)
+    if (!next || next->waits || step->bursts || next->bursts || step->chain->in_steps ||
+        compound_refusals >= REFUSALS_MAX || refusals[step->command] >= REFUSALS_MAX)
         return false;
     /* The parts of a long transfer go side by side, and what follows waits for all of them. */
     if (step_is_transfer(next))

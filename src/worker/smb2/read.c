@@ -25,6 +25,14 @@ static int report_attr(struct chain *chain)
     return end_with_status(chain);
 }
 
+static void report_rights(struct chain *chain)
+{
+    const uint32_t to_add = ACCESS_WRITE_DATA | ACCESS_APPEND_DATA;
+
+    if (chain->file->rights && (chain->file->rights & to_add) != to_add)
+        chain->call->reply.flags |= REPLY_WRITE_PROTECTED;
+}
+
 static int stat_path(struct chain *chain, struct opening opening, continuation *then)
 {
     chain_open(chain, opening);
@@ -66,12 +74,17 @@ static int take_stat(struct chain *chain)
         return explain_denial(chain);
     if (chain->status == STATUS_STOPPED_ON_SYMLINK)
         return describe_symlink(chain);
+    if (!chain->status)
+        report_rights(chain);
     return report_attr(chain);
 }
 
 int start_stat(struct chain *chain)
 {
-    return stat_path(chain, (struct opening){.path = chain->call->path}, take_stat);
+    return stat_path(chain,
+                     (struct opening){.path = chain->call->path,
+                                      .asks_rights = chain->call->request.flags & REMOTE_RIGHTS},
+                     take_stat);
 }
 
 static int report_space(struct chain *chain)
@@ -224,6 +237,7 @@ static int end_listing(struct chain *chain)
     const struct listing *listing = chain->state;
 
     chain->call->reply.attr = chain->file->facts.attr;
+    report_rights(chain);
     if (listing->entries > SLOW_LISTING)
         chain->call->reply.trips = 0;
     if (listing->entries > LARGE_LISTING)
@@ -235,7 +249,8 @@ static void add_query(struct chain *chain, uint32_t room)
 {
     chain_open(chain, (struct opening){.path = chain->call->path,
                                        .access = ACCESS_READ_DATA,
-                                       .options = MUST_BE_DIRECTORY});
+                                       .options = MUST_BE_DIRECTORY,
+                                       .asks_rights = chain->call->request.flags & REMOTE_RIGHTS});
     chain_add(chain, (struct step){.command = SMB2_QUERY_DIRECTORY, .room = room});
 }
 

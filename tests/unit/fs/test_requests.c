@@ -288,7 +288,8 @@ TEST(a_change_of_names_whose_answer_is_lost_is_flushed_afterwards)
                   : change == 1 ? try_unlink("file")
                                 : try_rename("new", "file"));
         upload();
-        assert_count(log_last(ANY_REQUEST).op, REMOTE_SYNC);
+        assert_count(log_last(MATCH(.ops = OP(SYNC) | OP(MKDIR) | OP(UNLINK) | OP(RENAME))).op,
+                     REMOTE_SYNC);
     }
 }
 

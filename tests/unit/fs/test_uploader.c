@@ -70,8 +70,10 @@ TEST(the_first_write_goes_alone_and_the_last_one_closes)
     assert_count(log_bytes(DATA), 5 * MIB);
     assert_that(log_nth(WRITES, 0).answered < log_nth(WRITES, 1).submitted);
     assert_count(log_last(WRITES).flags & CLOSING, CLOSING);
-    for (unsigned i = 0; i < log_count(CHANGES); i++)
-        assert_count(log_nth(CHANGES, i).intent.expected.id, server_attr("file").id);
+
+    const struct match to_file = MATCH(.path = "file", .changes = true);
+    for (unsigned i = 0; i < log_count(to_file); i++)
+        assert_count(log_nth(to_file, i).intent.expected.id, server_attr("file").id);
 }
 
 static int sync_mount(void)

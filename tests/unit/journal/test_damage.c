@@ -142,7 +142,7 @@ static void a_folder_that_cannot_be_listed_may_have_changes(void **state)
     write_three_files(scratch, KB);
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, before.rlim_max}), 0);
-    bool has_changes = journal_has_changes(scratch->slot);
+    bool has_changes = journal_count_changes(scratch->slot, 1);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
     assert_true(has_changes);
 }

@@ -270,6 +270,8 @@ static int copy(const struct remote_request *request)
     g_autoptr(Buffer) data = server_file_read(from, request->offset, request->length);
     if (data->length != request->length)
         return -EINVAL;
+    if (request->intent.steps & INTENT_RESIZE)
+        server_file_resize(to, NULL, request->intent.size);
     server_file_write(to, NULL, request->to_offset, data);
     return 0;
 }

@@ -168,9 +168,9 @@ static void print_bits(unsigned bits, const char *const *names)
 
 static void print_entry(const struct logged *entry)
 {
-    static const char *const ops[] = {"STAT",   "LIST",  "STATFS", "OPEN",  "READ",
-                                      "WRITE",  "TOUCH", "MKDIR",  "RMDIR", "UNLINK",
-                                      "RENAME", "COPY",  NULL};
+    static const char *const ops[] = {"STAT",  "LIST",   "READLINK", "STATFS", "OPEN",
+                                      "READ",  "WRITE",  "TOUCH",    "SYNC",   "MKDIR",
+                                      "RMDIR", "UNLINK", "RENAME",   "COPY",   "LOCK"};
     static const char *const flags[] = {"exclusive", "once",  "patient",        "long",
                                         "replace",   "flush", "append-follows", NULL};
     static const char *const steps[] = {"create", "if-unchanged", "cut",     "resize", "readonly",
