@@ -101,12 +101,19 @@ def crash_the_server(run):
     if run.random.random() < 0.5:
         relay.stall("WRITE")
     sync = Background(uploaded, run.mnt)
-    wait_until(lambda: any(map(Victim.has_arrived, victims)), what="a write arrives")
+
+    def staged():
+        return list(share.path.rglob("*.cifscache-part-*"))
+
+    wait_until(lambda: any(map(Victim.has_arrived, victims)) or staged(), what="a write arrives")
     share.server.freeze()
     unflushed = share.writers()
     share.server.kill()
     generator = random.Random(run.random.random())  # how much it is used depends on timing
     hit = [each for each in victims if each.path[2:] in unflushed and each.lose(generator)]
+    for stage in staged():
+        if str(stage.relative_to(share)) in unflushed:
+            stage.write_bytes(bytes(stage.stat().st_size))
     run.history.append(f"the server has lost bytes of {[each.path for each in hit]}")
     share.server.start()
     relay.reset()

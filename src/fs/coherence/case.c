@@ -163,8 +163,10 @@ int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence)
         return has_answer ? 0 : go_by_profile(fs, parent);
     }
 
-    /* A listing may show a file of exactly this name. */
-    int error = listing_serves(fs, call, parent) ? 0 : inquire(fs, call, parent, REMOTE_LIST);
+    /* A listing may show a file of exactly this name. One that was on its way is too old. */
+    int error = 0;
+    for (int tries = 0; tries < 2 && !error && !listing_serves(fs, call, parent); tries++)
+        error = inquire(fs, call, parent, REMOTE_LIST);
     if (!is_unanswered(error))
         error = node_await_rest(fs, call, absence);
     if (!error && !absence->gone && !node_find(parent, absence->name) &&
