@@ -283,18 +283,19 @@ static void keep_current(void *argument)
     g_hash_table_remove_all(pins->changed);
 
     int error = fs->state == REMOTE_ONLINE ? warm_paths(fs, &job, paths, pin_node) : 0;
-    /* Fetching is not what makes a sweep costly to repeat. */
-    if (pins->counting)
-        pins->sweep_time =
-            MIN(clock_now() - began, SECOND + job.progress.total_files * MILLISECOND);
     if (pins->counting && !error)
         list_ways_to(fs, paths);
     if (error != -EINTR)
         error = audit_paths(fs, &job, TRAVERSAL_CACHE, pins->counting ? NULL : paths);
+    /* Fetching is not what makes a sweep costly to repeat. */
+    if (pins->counting)
+        pins->sweep_time =
+            MIN(clock_now() - began, SECOND + job.progress.total_files * MILLISECOND);
     pins->counting = pins->keeps = false;
     if (error == -EINTR)
         pins_note_change(fs, NULL, NULL);
-    if (pins->paths->len)
+    /* The end of an outage starts the next one. */
+    if (pins->paths->len && fs->state == REMOTE_ONLINE)
         schedule_sweep(fs);
     pins_end_turn(fs);
 }
