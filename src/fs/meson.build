@@ -78,6 +78,7 @@ rooms = {
     'change.c',
     'conflict.c',
     'conflict_list.c',
+    'conflict_review.c',
     'discard.c',
     'file.c',
     'forecast.c',

@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 from . import system
+from .control import ask_for_status
 from .paths import CTL, MOUNT
 from .server import USERNAME
 from .system import run, wait_until
@@ -120,7 +121,10 @@ class Mount:
         return self
 
     def _answers(self):
-        return self.ctl("status", self.path, check=False).returncode == 0
+        return self._ask() or self.ctl("status", self.path, check=False).returncode == 0
+
+    def _ask(self):
+        return not self.user and ask_for_status(str(self.path))
 
     def wait_exit(self, timeout=60):
         """Waits for the daemon to end, and returns its exit code."""
@@ -195,7 +199,7 @@ class Mount:
         return run(*self._command(CTL, *arguments), **options)
 
     def status(self):
-        return json.loads(self.ctl("status", "--json", self.path).stdout)
+        return self._ask() or json.loads(self.ctl("status", "--json", self.path).stdout)
 
     def children(self):
         """The process ids of all that the daemon has started."""

@@ -60,6 +60,9 @@ void listing_grant_to_kernel(struct fs *fs, struct node *node);
 /* Whether the tree may free this absent node, or unload this directory. */
 bool coherence_is_idle(const struct node *node);
 
+/* A handle has shown the node's version. */
+void node_take_as_confirmed(struct node *node, usec_t asked_at);
+
 /* verify.c: those with a call sleep. Offline they succeed if the cache can answer. */
 
 /* -ESTALE if the file turns out to be removed or replaced. */
@@ -92,9 +95,6 @@ bool node_is_suspect(const struct fs *fs, const struct node *node);
 /* Asks with a stat. The first sleeps, and gives -ESTALE if a live node turns out to be gone. */
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node);
 void node_confirm_soon(struct fs *fs, struct node *node);
-
-/* A handle has shown the node's version. */
-void node_take_as_confirmed(struct node *node, usec_t asked_at);
 
 /* ids.c */
 

@@ -3,21 +3,11 @@
  * share may leave out what we cannot read, or its snapshots. A stat settles either in one round
  * trip; the caller decides when that is worth its time.
  */
-#include <string.h>
-
 #include "private.h"
 
 /* A hit must not wait behind a stalled link, so after this long the listing has to do. */
 #define PATIENCE SECOND
 #define PATIENCE_TRIPS 4
-
-/* ZFS, NetApp, Isilon, Btrfs, Synology, QNAP, Ceph, Dell and Windows each have such a name. */
-bool name_is_of_snapshots(const char *name)
-{
-    return *name && strchr(".~#@", *name) &&
-           (strcasestr(name, "snap") || !g_ascii_strcasecmp(name, ".zfs") ||
-            !g_ascii_strcasecmp(name, ".ckpt") || g_str_has_prefix(name, "@GMT-"));
-}
 
 static bool is_confirmed(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
@@ -76,9 +66,4 @@ int node_confirm(struct fs *fs, struct fs_call *call, struct node *node)
 void node_confirm_soon(struct fs *fs, struct node *node)
 {
     stat_start(fs, node, PRIORITY_STREAM);
-}
-
-void node_take_as_confirmed(struct node *node, usec_t asked_at)
-{
-    trust_of(node)->confirmed_at = MAX(trust_of(node)->confirmed_at, asked_at);
 }

@@ -46,6 +46,12 @@ struct __attribute__((may_alias)) coherence_directory {
 DEFINE_PART(trust_of, coherence_node, node, coherence_part)
 DEFINE_PART(listing_of, coherence_directory, directory, coherence_part)
 
+/* trust.c */
+
+/* An answer asked for after the call began serves it, however long it took to come. */
+bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node);
+bool name_is_of_snapshots(const char *name);
+
 /* version.c */
 
 /* Takes on what the server has reported. */
@@ -74,8 +80,6 @@ static inline int inquire(struct fs *fs, struct fs_call *call, struct node *node
 
 /* verify.c */
 
-/* An answer asked for after the call began serves it, however long it took to come. */
-bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node);
 /* Starts asking about the node in the cheapest way. */
 void node_verify_soon(struct fs *fs, struct node *node);
 
@@ -83,7 +87,6 @@ void node_verify_soon(struct fs *fs, struct node *node);
 
 /* Whether a stat, and not a listing, has lately found the name missing. */
 bool absence_is_confirmed(const struct fs *fs, const struct fs_call *call, const struct node *node);
-bool name_is_of_snapshots(const char *name);
 
 /* case.c */
 

@@ -1,4 +1,6 @@
 /* How long answers hold, here and in the kernel, and how they are withdrawn. */
+#include <string.h>
+
 #include "private.h"
 
 #define ACTIMEO_WATCHED (30 * SECOND)
@@ -186,4 +188,23 @@ bool coherence_is_idle(const struct node *node)
                         trust_of(node)->verified_at);
     return !kernel_believes(node) && clock_now() >= latest + ABSENCE_REST &&
            !listing_of(node->parent->directory)->inquiry;
+}
+
+bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node)
+{
+    return listing_is_newer_than(node, call->began) ||
+           listing_trusted_until(fs, node) > clock_now();
+}
+
+/* ZFS, NetApp, Isilon, Btrfs, Synology, QNAP, Ceph, Dell and Windows each have such a name. */
+bool name_is_of_snapshots(const char *name)
+{
+    return *name && strchr(".~#@", *name) &&
+           (strcasestr(name, "snap") || !g_ascii_strcasecmp(name, ".zfs") ||
+            !g_ascii_strcasecmp(name, ".ckpt") || g_str_has_prefix(name, "@GMT-"));
+}
+
+void node_take_as_confirmed(struct node *node, usec_t asked_at)
+{
+    trust_of(node)->confirmed_at = MAX(trust_of(node)->confirmed_at, asked_at);
 }

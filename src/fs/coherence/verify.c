@@ -10,12 +10,6 @@
 #define FENCED_LISTING_MAX 100
 #define FENCES_CEASE_AFTER (5 * SECOND)
 
-bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node)
-{
-    return listing_is_newer_than(node, call->began) ||
-           listing_trusted_until(fs, node) > clock_now();
-}
-
 static bool node_serves(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
     if (trust_of(node)->verified_at >= call->began || node_trusted_until(fs, node) > clock_now())

@@ -202,56 +202,6 @@ void conflicts_note_move(struct fs *fs, const char *from, const char *to, bool i
         tasks_add(fs->tasks, save_as_task, fs);
 }
 
-static bool is_settled(struct fs *fs, const struct fs_problem *conflict)
-{
-    return !order_concerns(fs, conflict->path, false) &&
-           !order_concerns(fs, subject_of(conflict), false);
-}
-
-void conflicts_review(struct fs *fs, struct fs_call *call)
-{
-    g_autoptr(GArray) conflicts = changes_problems(fs, UINT_MAX, 0);
-    int error = 0;
-
-    for (unsigned i = 0; i < conflicts->len && !is_unanswered(error); i++) {
-        const struct fs_problem *conflict = &g_array_index(conflicts, struct fs_problem, i);
-
-        if (!conflict->copy || fs->state != REMOTE_ONLINE || !is_settled(fs, conflict))
-            continue;
-        error = core_query_path(fs, call, REMOTE_STAT, 0, conflict->copy, NULL);
-        if (is_missing(error) && is_settled(fs, conflict))
-            conflict_forget(fs, conflict);
-    }
-    conflicts_save(fs);
-}
-
-static void review_as_task(void *argument)
-{
-    struct fs *fs = argument;
-    OWN_CALL(call);
-
-    LOCKED(fs);
-    call.priority = PRIORITY_BULK;
-    fs->changes->conflicts.review_is_due = false;
-    conflicts_review(fs, &call);
-}
-
-static void start_review(struct fs *fs, G_GNUC_UNUSED struct node *root)
-{
-    tasks_add(fs->tasks, review_as_task, fs);
-}
-
-void conflicts_review_soon(struct fs *fs, const char *copy)
-{
-    struct conflicts *conflicts = &fs->changes->conflicts;
-
-    if (conflicts->review_is_due || !conflicts->all.length ||
-        (copy && !g_hash_table_contains(conflicts->by_subject, copy)))
-        return;
-    conflicts->review_is_due = true;
-    node_set_timer(fs, clock_now() + SECOND, start_review, tree_root(fs));
-}
-
 bool conflicts_exist(const struct fs *fs)
 {
     return fs->changes->conflicts.all.length;

@@ -68,6 +68,8 @@ void conflicts_save(struct fs *fs);
 /* Something has been renamed, or removed if `to` is NULL. Either ends the conflict of a copy. */
 void conflicts_note_move(struct fs *fs, const char *from, const char *to, bool is_directory);
 
+/* conflict_review.c */
+
 /* Forgets those whose copy has left the server. Sleeps. */
 void conflicts_review(struct fs *fs, struct fs_call *call);
 /* The same in the background, if `copy` is one of theirs or NULL. */
