@@ -5,7 +5,7 @@ import os
 import pytest
 from writing import assert_everywhere, both_modes, fails_with, opened, uploaded
 
-from rig import KB, MB, run
+from rig import KB, MB, run, wait_until
 
 pytestmark = both_modes
 
@@ -131,6 +131,8 @@ def test_a_source_that_has_vanished_does_not_cost_the_target(share, mount, mode)
     share.write("target", b"target")
     mnt = mount(mode, "nowatch", "actimeo=600")
     assert sorted(os.listdir(mnt)) == ["source", "target"]
+    if mode:  # its question about letter case would notice the removal
+        wait_until(lambda: mnt.status()["profile"]["case_sensitive"] is not None)
     (share / "source").unlink()
     if mode:
         (mnt / "source").rename(mnt / "target")
