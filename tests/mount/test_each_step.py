@@ -1,15 +1,16 @@
 """Every operation, with its compound stopped or its connection broken at each request in turn."""
 
+import errno
 import itertools
 
 import pytest
 from operations import OPERATIONS, QUIET, assert_done, look_around, perform, prepare
-from writing import MODES, cases
+from writing import MODES, cases, errors_of
 
 from rig import ALWAYS
 
 
-def sweep(share, relay, mount, operation, options, set_trap):
+def sweep(share, relay, mount, operation, options, set_trap, loses_first_reply=False):
     """Returns how many steps there were. Each has a new mount, which has learnt no caution."""
     for nth in itertools.count(1):
         print(f"request {nth} is struck")
@@ -18,10 +19,15 @@ def sweep(share, relay, mount, operation, options, set_trap):
         look_around(mnt)
         relay.clear()
         set_trap(nth)
-        perform(mnt, operation)
+        errors = errors_of((perform, mnt, operation))
         relay.resume()
         counts = relay.counts()
-        assert_done(mnt, operation)
+        if errors and nth == 1 and loses_first_reply:
+            # Nobody can say who has made the file, so O_EXCL cannot succeed.
+            assert (errors, (share / "dir/new").read_bytes()) == ({errno.EIO}, b"")
+        else:
+            assert not errors
+            assert_done(mnt, operation)
         mnt.unmount()
         if not counts.strikes:
             return nth - 1
@@ -45,7 +51,9 @@ def test_a_stopped_compound_is_finished(share, relay, mount, operation, mode, fa
     def set_trap(nth):
         relay.stop_compound(failing, nth=nth)
 
-    assert sweep(share, relay, mount, operation, [mode], set_trap) > 0
+    steps = sweep(share, relay, mount, operation, [mode], set_trap)
+    # The requests for a large file that stays open need no compound.
+    assert steps > 0 or (operation, mode) == ("large", "")
 
 
 @pytest.mark.smb2
@@ -94,4 +102,5 @@ def test_a_broken_connection_changes_nothing(share, relay, mount, operation, mod
     def set_trap(nth):
         relay.break_connection(when, nth=nth)
 
-    assert sweep(share, relay, mount, operation, [mode, options], set_trap) > 0
+    loses_reply = when == "after" and not mode
+    assert sweep(share, relay, mount, operation, [mode, options], set_trap, loses_reply) > 0

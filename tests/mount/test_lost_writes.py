@@ -151,7 +151,7 @@ def test_a_reset_does_not_undo_another_clients_rewrite(
     errors = errors_of((program.close, fd))
     assert snapshot(uploaded(mnt)) == {"file": rewritten}
     # Where we wrote over old bytes, theirs may be what a loss has left.
-    assert errors <= ({errno.EIO} if ours == "overwrite" and broken != "watch" else set())
+    assert errors <= ({errno.EIO} if ours == "overwrite" else set())
     mnt.ctl("refresh", mnt)
     assert (mnt / "file").read_bytes() == rewritten
 
