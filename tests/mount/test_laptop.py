@@ -322,11 +322,11 @@ def test_a_journey(share, relay, mount):
     assert is_ready(mnt)
     restart_offline(mnt, relay)
     for name in ("scene", "notes", "new"):
-        expected[name] = random_bytes(700 * KB)
+        expected[name] = random_bytes(700 * KB, len(name))
         (mnt / name).write_bytes(expected[name])
     (mnt / "old").unlink()
     del expected["old"]
-    share.write("notes", 300 * KB, age=60)
+    share.write("notes", random_bytes(300 * KB, 9), age=60)
     assert not is_ready(mnt)
     mnt.kill()
     relay.resume()

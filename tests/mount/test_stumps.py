@@ -24,7 +24,7 @@ def stall_half_way(relay, share):
 @pytest.mark.parametrize("then", ["resume", "kill", "delete", "they write"])
 @pytest.mark.library
 def test_a_link_that_goes_leaves_the_old_file(share, relay, mount, then):
-    old, new = share.write("scene.blend", 3 * MB), random_bytes(12 * MB)
+    old, new = share.write("scene.blend", 3 * MB), random_bytes(12 * MB, 1)
     (share / "scene.blend").chmod(0o640)
     before = (share / "scene.blend").stat()
     mnt, other = mount("writeback", SHORT), mount("actimeo=0")
@@ -40,7 +40,7 @@ def test_a_link_that_goes_leaves_the_old_file(share, relay, mount, then):
     elif then == "delete":
         (mnt / "scene.blend").unlink()
     elif then == "they write":
-        old = share.write("scene.blend", 3 * MB, age=60)
+        old = share.write("scene.blend", random_bytes(3 * MB, 2), age=60)
     go_online(mnt, relay)
     uploaded(mnt)
     assert not stages(share)
@@ -57,7 +57,7 @@ def test_a_link_that_goes_leaves_the_old_file(share, relay, mount, then):
 @pytest.mark.parametrize(
     ("how", "when", "size"),
     cases(
-        [("cut", "after", 300 * KB), ("kill", "before", 900 * KB)],
+        [("cut", "after", 600 * KB)],
         ["cut", "kill"],
         ["before", "after"],
         [300 * KB, 600 * KB, 900 * KB],
@@ -68,11 +68,13 @@ def test_a_link_that_goes_leaves_the_old_file(share, relay, mount, then):
 def test_an_upload_is_stopped_at_each_step(share, relay, mount, how, when, size):
     mnt = mount("writeback", "nowatch", "noprefetch", "actimeo=0", LONG)
     for step in range(1, 100):
-        old, new = share.write("file", 600 * KB, age=step * 60), random_bytes(size)
-        assert (mnt / "file").stat().st_size == len(old)
-        assert size != len(old) or (mnt / "file").read_bytes() == old
+        # A handle of the last step's broken connection can close late, and move the mtime.
+        name = f"{step}/file"
+        old, new = share.write(name, 600 * KB), random_bytes(size, step)
+        assert (mnt / name).stat().st_size == len(old)
+        assert size != len(old) or (mnt / name).read_bytes() == old
         wait_until(lambda: not share.handles())
-        with opened(mnt / "file", os.O_WRONLY | os.O_TRUNC) as fd:
+        with opened(mnt / name, os.O_WRONLY | os.O_TRUNC) as fd:
             os.write(fd, new)
             relay.clear()
             relay.break_connection(when, nth=step)
@@ -81,11 +83,13 @@ def test_an_upload_is_stopped_at_each_step(share, relay, mount, how, when, size)
             break
         if how == "kill":
             mnt.kill()
+            wait_until(lambda: not share.handles())
             # The new size and the copy go out together, but as messages of their own.
-            assert (share / "file").read_bytes() in (old, new, old[:size].ljust(size, b"\0"))
+            found = (share / name).read_bytes()
+            assert found in (old, new, old[:size].ljust(size, b"\0")), (step, len(found))
             mnt.start()
-        assert (uploaded(mnt) / "file").read_bytes() == new
-        assert os.listdir(share) == ["file"], step
+        assert (uploaded(mnt) / name).read_bytes() == new, step
+        assert os.listdir(share / str(step)) == ["file"], step
     assert step > 8
 
 
@@ -106,7 +110,7 @@ def test_an_edit_moves_only_its_own_bytes(share, relay, mount, length):
     mnt = mount("writeback", "noprefetch")
     with opened(mnt / "file") as fd:
         for offset in (MB, 6 * MB):
-            data[offset : offset + length] = piece = random_bytes(length)
+            data[offset : offset + length] = piece = random_bytes(length, offset)
             os.pwrite(fd, piece, offset)
     assert (uploaded(mnt) / "file").read_bytes() == data
     assert (relay.counts().written_bytes, relay.counts().read_bytes) == (2 * length, 0)
@@ -116,7 +120,7 @@ def test_an_edit_moves_only_its_own_bytes(share, relay, mount, length):
 def test_a_file_is_written_in_place_where_we_may_create_none(share, mount):
     share.write("folder/file", MB)
     (share / "folder/file").chmod(0o666)
-    mnt, new = mount("writeback"), random_bytes(2 * MB)
+    mnt, new = mount("writeback"), random_bytes(2 * MB, 1)
     (mnt / "folder/file").write_bytes(new)
     assert (uploaded(mnt) / "folder/file").read_bytes() == new
 
@@ -127,9 +131,9 @@ def test_a_server_that_cannot_copy_gets_the_bytes(share, relay, mount):
     mnt = mount("writeback")
     (mnt / "file").stat()
     relay.fail_with(0xC00000BB, "IOCTL", count=1000)
-    for _ in range(2):
+    for seed in (1, 2):
         relay.clear()
-        new = random_bytes(MB)
+        new = random_bytes(MB, seed)
         (mnt / "file").write_bytes(new)
         assert (uploaded(mnt) / "file").read_bytes() == new
     assert relay.counts().written_bytes == MB and os.listdir(share) == ["file"]
@@ -139,7 +143,7 @@ def test_a_stage_that_was_left_in_a_moved_folder_is_removed(share, relay, mount)
     share.write("before/file", MB)
     mnt = mount("writeback", SHORT, "actimeo=0")
     relay.withhold("WRITE", count=10_000)
-    (mnt / "before/file").write_bytes(random_bytes(MB))
+    (mnt / "before/file").write_bytes(random_bytes(MB, 1))
     wait_until(lambda: len(os.listdir(share / "before")) == 2)
     go_offline(mnt, relay)
     os.rename(share / "before", share / "after")
