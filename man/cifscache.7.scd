@@ -271,8 +271,8 @@ five minutes. Others can still see a part of an upload:
 - of more than a quarter of *journal_size*, or of a file that is open during a *sync*;
 - where the server cannot copy, or we may not create a file: it is written in place;
 - while the server copies. The requests for 256 MiB go out at once. If the link breaks
-  among them, the upload is finished when it returns. Only a file that keeps its size
-  and was not cached then counts as a conflict, and our copy is the whole one.
+  among them, the upload is finished when it returns. A file that was not cached, and
+  still has its old size and some old bytes, counts as a conflict; our copy is the whole one.
 
 While the server answers, what it is going to refuse fails in the call: a change in a
 folder that we may not write, opening a file that we may not write or that is held with

@@ -86,7 +86,8 @@ def test_an_upload_is_stopped_at_each_step(share, relay, mount, how, when, size)
             wait_until(lambda: not share.handles())
             # The new size and the copy go out together, but as messages of their own.
             found = (share / name).read_bytes()
-            assert found in (old, new, old[:size].ljust(size, b"\0")), (step, len(found))
+            halves = (old[:size].ljust(size, b"\0"), new + old[size:])
+            assert found in (old, new, *halves), (step, len(found))
             mnt.start()
         assert (uploaded(mnt) / name).read_bytes() == new, step
         assert os.listdir(share / str(step)) == ["file"], step

@@ -27,6 +27,24 @@ static bool cut_may_be_lost(const struct extents *edits, uint64_t old_size, uint
            (edits->end < old_size || !extents_covers(edits, edits->floor, old_size));
 }
 
+/* Whether a copy from the stage has brought all of a shorter file, and left only the old end. */
+static int lacks_only_cut(const struct upload_job *job, const struct extents *batch,
+                          const struct attr *found, bool *lacks)
+{
+    g_autoptr(Extents) missing = extents_new(job->fs);
+    uint64_t old_size = job->node->attr.size;
+    struct comparison comparison = {
+        job, found, batch, old_size, old_size, true, .missing = missing};
+
+    if (!job->stage || found->size != old_size || batch->floor == NO_FLOOR ||
+        batch->end >= old_size || !extents_covers(batch, batch->floor, batch->end))
+        return 0;
+
+    int error = compare_with_server(&comparison);
+    *lacks = !error && comparison.has_ours && !comparison.has_foreign && !missing->bytes;
+    return error;
+}
+
 /* For a policy that does not merge: the whole file must be the old version and parts of `batch`. */
 static int examine_whole_file(const struct upload_job *job, const struct extents *batch,
                               const struct attr *found, struct extents *plan)
@@ -45,7 +63,14 @@ static int examine_whole_file(const struct upload_job *job, const struct extents
     if (found->size < kept || (found->size > size && found->size != old_size))
         return VERDICT_FOREIGN;
 
-    int error = compare_with_server(&comparison);
+    bool is_copied = false;
+    int error = lacks_only_cut(job, batch, found, &is_copied);
+    if (is_copied) {
+        extents_truncate(plan, size);
+        return VERDICT_OURS;
+    }
+    if (!error)
+        error = compare_with_server(&comparison);
     if (error || comparison.has_foreign)
         return error ? error : VERDICT_FOREIGN;
     if (comparison.has_uncut || cut_may_be_lost(batch, old_size, found->size))
