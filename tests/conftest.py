@@ -57,6 +57,7 @@ NOT_UNDER = {
     "test_times_survive_close_and_upload": EXACT_TIMES,
     "test_a_cached_tree_costs_one_listing_for_each_folder": COUNTS,
     "test_a_replaced_name_is_never_missing": COUNTS,
+    "test_a_server_that_cannot_copy_gets_the_bytes": COUNTS,
     "test_a_search_path_costs_few_requests": COUNTS,
     "test_stats_of_a_stale_folder_share_one_listing": COUNTS,
     "test_they_rename_a_file_that_we_hold": pytest.mark.not_under(

@@ -3,7 +3,7 @@
 _cifscachectl() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
     local commands="status ls top metrics check warm pin unpin evict refresh verify sync export discard"
-    commands+=" conflicts resolve events caches"
+    commands+=" conflicts resolve snapshots events caches"
     local flags="--json --quiet --help --version" command="" each
 
     for each in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do

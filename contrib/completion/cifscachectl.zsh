@@ -20,6 +20,7 @@ commands=(
     'discard:give up the changes that the server refuses'
     'conflicts:list the files that both sides have changed'
     'resolve:end conflicts'
+    'snapshots:list the previous versions on the server'
     'events:follow a mount, one line for each event'
     'caches:list, export or remove what mounts have stored'
 )

@@ -59,17 +59,26 @@ bool cache_is_behind(struct cache *cache);
 
 /* Entries */
 
+/* The marks in which the hard links of a file can differ. */
+#define MARKS_OF_NAME 0x14
+
 struct cache_entry {
     uint64_t ino;
     uint64_t parent; /* 0 for the root, whose name is "" */
     char *name;
     struct attr attr;
     uint64_t content; /* 0 for none */
+    /* Entries with one `file` other than 0 are its hard links, and differ in their names alone. */
+    uint64_t file;
+    bool speaks_for_links; /* saving it brings the others up to date */
     /* Kept for the caller, and not interpreted. */
     uint32_t marks;
     uint32_t children;
     int64_t used_at;
-    char *link; /* may be NULL */
+    /* These may be NULL. */
+    char *link;
+    GBytes *holes;
+    GBytes *xattrs;
 };
 
 /* Replaces the entry with this number, and any other with this parent and name. Takes copies. */
@@ -102,6 +111,8 @@ ticket_t cache_put(struct cache *cache, uint64_t content, uint64_t size, uint64_
 /* Forgets the blocks that overlap a range of a large content. `length` may be UINT64_MAX. */
 ticket_t cache_drop_range(struct cache *cache, uint64_t content, uint64_t offset, uint64_t length);
 ticket_t cache_drop(struct cache *cache, uint64_t content);
+/* The same, unless an entry of that `file` has the content. */
+void cache_drop_unless_linked(struct cache *cache, uint64_t content, uint64_t file);
 
 /* Tells eviction that a range was used again. Reads alone do not count. */
 void cache_touch(struct cache *cache, uint64_t content, uint64_t offset, uint64_t length);

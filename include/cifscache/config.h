@@ -88,6 +88,10 @@ struct config {
     mode_t dir_mode;
     enum name_mapping mapping;
     bool mfsymlinks;
+    bool user_xattr;
+    bool sparse;      /* files with holes are marked so on the server */
+    bool count_links; /* the server is asked how many names each file has */
+    int64_t snapshot; /* its time in ticks, or 0 for today's files */
 
     enum cache_mode cache;
     usec_t file_actimeo; /* or ACTIMEO_DEFAULT */

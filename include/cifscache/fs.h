@@ -79,6 +79,7 @@ void fs_interrupt(struct fs *fs, struct fs_call *call);
 
 struct fs_entry {
     struct stat stat; /* st_ino is 0 for a name that does not exist */
+    int64_t born;     /* ticks, or 0 */
     usec_t attr_lifetime;
     usec_t name_lifetime;
 };
@@ -136,6 +137,12 @@ int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle
 int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
             struct fs_handle *to, uint64_t to_offset, uint64_t *length);
 
+/* `mode` is that of fallocate(2). */
+int fs_fallocate(struct fs *fs, struct fs_call *call, struct fs_handle *handle, int mode,
+                 uint64_t offset, uint64_t length);
+/* SEEK_HOLE, or else SEEK_DATA. */
+int fs_seek(struct fs *fs, struct fs_call *call, uint64_t ino, bool to_hole, uint64_t *offset);
+
 /* The end of a lock that reaches as far as any file can. */
 #define LOCK_TO_END (UINT64_C(1) << 63)
 
@@ -156,14 +163,24 @@ int fs_set_lock(struct fs *fs, struct fs_call *call, uint64_t ino, const struct 
 struct fs_attr_change {
     bool has_size;
     bool has_mtime;
+    bool has_atime;
     bool has_mode;
     uint64_t size;
     struct timespec mtime;
+    struct timespec atime;
     mode_t mode;
 };
 
 int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
                const struct fs_attr_change *change, struct fs_entry *entry);
+
+int fs_getxattr(struct fs *fs, struct fs_call *call, uint64_t ino, const char *name,
+                GBytes **value);
+/* Each name with its NUL. */
+int fs_listxattr(struct fs *fs, struct fs_call *call, uint64_t ino, GBytes **names);
+/* A `value` of NULL removes it. `flags` are those of setxattr(2). */
+int fs_setxattr(struct fs *fs, struct fs_call *call, uint64_t ino, const char *name, GBytes *value,
+                int flags);
 
 /* -ESTALE if the name turns out to exist and O_EXCL is not set: look it up again. */
 int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name, mode_t mode,
@@ -172,6 +189,8 @@ int fs_mkdir(struct fs *fs, struct fs_call *call, uint64_t parent, const char *n
              struct fs_entry *entry);
 int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
                const char *target, struct fs_entry *entry);
+int fs_link(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t parent, const char *name,
+            struct fs_entry *entry);
 int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               bool directory);
 int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,

@@ -121,6 +121,9 @@ struct fs_file_state {
 /* The entries of a directory, or one file, as an array of struct fs_file_state. */
 int fs_describe(struct fs *fs, struct fs_job *job, const char *path, GArray **files);
 
+/* The times of the server's previous versions of a path, as int64_t, the oldest first. Blocks. */
+int fs_list_snapshots(struct fs *fs, const char *path, GArray **times);
+
 /* These take a NULL-terminated list of files and directories, and work on all below them. */
 int fs_warm(struct fs *fs, struct fs_job *job, char *const *paths, bool metadata_only);
 /* Pins nothing if progress.total_bytes do not fit (-ENOSPC) or a path fails (-ECANCELED). */

@@ -24,11 +24,13 @@ struct journal;
 enum change_kind {
     CHANGE_FILE = 1, /* creates or edits `path` */
     CHANGE_MKDIR = 2,
-    CHANGE_DIRTIME = 3, /* sets a directory's mtime to `time` */
+    CHANGE_DIRTIME = 3, /* sets a directory's mtime to `time`, and its atime */
     CHANGE_UNLINK = 4,
     CHANGE_RMDIR = 5,
     CHANGE_RENAME = 6,
     CHANGE_INTENT = 7, /* a rename over a file that runs directly: to be finished or undone */
+    CHANGE_LINK = 8,   /* `to` becomes a further name of `path` */
+    CHANGE_XATTR = 9,  /* sets or removes an extended attribute */
 };
 
 enum change_flag {
@@ -36,6 +38,7 @@ enum change_flag {
     CHANGE_REPLACES = 1 << 1, /* RENAME: `to` existed */
     CHANGE_SYMLINK = 1 << 2,  /* FILE: the data is that of a symlink */
     CHANGE_DAMAGED = 1 << 3,  /* FILE, set by the journal: the disk may have lost an edit of it */
+    CHANGE_KEEPS_MTIME = 1 << 4, /* DIRTIME: `time` is only what the mtime was */
 };
 
 struct change_record {
@@ -45,9 +48,24 @@ struct change_record {
     /* Paths as in path.h. All but the first may be NULL. */
     char *path;
     char *to;
-    char *silly; /* where the replaced file waits during the rename */
-    char *keep;  /* where it goes afterwards, because it is still open */
+    char *silly;          /* where the replaced file waits during the rename */
+    char *keep;           /* where it goes afterwards, because it is still open */
+    char *sibling;        /* another name of the file at `path` */
+    char *victim_sibling; /* and of the one that is replaced */
+
+    char *xattr;   /* its name */
+    char *value;   /* in Base64; NULL removes it */
+    int64_t atime; /* 0 leaves it */
 };
+
+#define RECORD_PATHS 6
+#define RECORD_STRINGS 8
+/* Declares an array with the address of each string of a record, the paths first. */
+#define STRINGS_OF(name, record)                                                                   \
+    typeof (&(record)->path)(name)[RECORD_STRINGS] = {                                             \
+        &(record)->path,  &(record)->to,      &(record)->silly,                                    \
+        &(record)->keep,  &(record)->sibling, &(record)->victim_sibling,                           \
+        &(record)->xattr, &(record)->value}
 
 enum change_state {
     CHANGE_WAITING = 0,
@@ -69,8 +87,11 @@ struct change_progress {
 enum edit_kind {
     EDIT_WRITE = 1,    /* `length` bytes at the offset `value` */
     EDIT_TRUNCATE = 2, /* to `value` bytes */
-    EDIT_MTIME = 3,    /* to `time` */
+    EDIT_MTIME = 3,    /* to `time`, and as for EDIT_ATIME */
     EDIT_READONLY = 4, /* on or off by `value` */
+    EDIT_ZERO = 5,     /* `span` bytes at the offset `value`, all within the file */
+    EDIT_EXTEND = 6,   /* to at least `value` bytes, which are meant to take room */
+    EDIT_ATIME = 7,    /* to `atime`, unless that is 0 */
 };
 
 struct change_edit {
@@ -79,7 +100,14 @@ struct change_edit {
     uint32_t length;   /* at most EDIT_BYTES_MAX */
     int64_t time;      /* the file's mtime after this edit */
     uint64_t position; /* set by the journal: byte i of the data is at position + i */
+    uint64_t span;
+    int64_t atime;
 };
+
+static inline bool edit_changes_data(const struct change_edit *edit)
+{
+    return edit->kind != EDIT_MTIME && edit->kind != EDIT_ATIME && edit->kind != EDIT_READONLY;
+}
 
 #define EDIT_BYTES_MAX (UINT32_C(1) << 20)
 

@@ -2,7 +2,7 @@
  * What the mount knows about its server. Any layer adds what an answer has shown, and any thread
  * may call without a lock.
  *
- * While a trait is unknown, code assumes whatever cannot lose data. The first four traits have a
+ * While a trait is unknown, code assumes whatever cannot lose data. The first five traits have a
  * cautious value, which stays once it has been seen: behind DFS links there are several servers.
  */
 #pragma once
@@ -18,20 +18,18 @@ enum trait {
     TRAIT_STABLE_IDS,        /* a file has one id, in listings and handles, for all its life */
     TRAIT_COMPLETE_LISTINGS, /* a name that a listing lacks cannot be opened */
     TRAIT_CURRENT_LISTINGS,  /* they show the size and the mtime of a file that is being written */
-    /* What the server, or the backend, can do. */
+    TRAIT_LISTED_XATTRS,     /* listings tell which files have extended attributes */
+                             /* What the server, or the backend, can do. */
     TRAIT_WATCH,
     TRAIT_COMPOUNDS,
     TRAIT_LEASES,
     TRAIT_SERVER_COPY,
     TRAIT_FLUSH,
     TRAIT_LOCKS,
+    TRAIT_HARD_LINKS,
+    TRAIT_XATTRS,
+    TRAIT_ZEROING,
     TRAIT_COUNT,
-};
-
-enum knowledge {
-    NOT_KNOWN,
-    KNOWN_FALSE,
-    KNOWN_TRUE,
 };
 
 /* Starts as zeros. Its members belong to profile.c. */

@@ -14,10 +14,12 @@
 
 #include "cifscache/attr.h"
 #include "cifscache/buffer.h"
+#include "cifscache/byte_ranges.h"
 #include "cifscache/clock.h"
 #include "cifscache/config.h"
 #include "cifscache/lock_ranges.h"
 #include "cifscache/profile.h"
+#include "cifscache/xattrs.h"
 
 /* The most that one request reads or writes. */
 #define REMOTE_IO_MAX (UINT32_C(1) << 20)
@@ -48,17 +50,23 @@ enum remote_op {
     REMOTE_OPEN,      /* to read; leaves a handle for `key`; -> attr */
     REMOTE_READ,      /* offset, length -> data, short at the end of the file; see attr */
     REMOTE_WRITE,     /* carries out `intent`, with `data`, if any, at `offset`; -> attr */
-    REMOTE_SET_MTIME, /* of a directory, to intent.mtime */
+    REMOTE_SET_MTIME, /* of a directory: the steps of `intent` that set times */
     REMOTE_SYNC,      /* flushes a directory, as far as the server allows */
     REMOTE_MKDIR,
     REMOTE_RMDIR,
     REMOTE_UNLINK, /* a file, also a read-only one; -EISDIR for a directory */
     REMOTE_RENAME, /* to `to`; -EEXIST if it is taken, unless REMOTE_REPLACE. Case may differ. */
-    /*
-     * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
-     * the source has the id of `attr`, and the target that of intent.expected. The intent may
-     * also have INTENT_RESIZE, to no less than the end of the copy, and `follows`.
-     */
+    /* The next two give -ESTALE unless the file has the id of intent.expected. */
+    REMOTE_LINK,      /* `to` becomes a further name of the file; -EEXIST if it is taken */
+    REMOTE_SET_XATTR, /* `data` is a name, its NUL, and a value; an empty one removes it */
+    REMOTE_XATTRS,    /* -> attr, and in `data` what xattrs_from_bytes() takes */
+    REMOTE_HOLES,     /* -> attr, and in `data` some or all of them, as struct byte_range */
+    REMOTE_SNAPSHOTS, /* of the path, or else of the share -> in `data` their times */
+                      /*
+                       * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
+                       * the source has the id of `attr`, and the target that of intent.expected. The intent may
+                       * also have INTENT_RESIZE, to no less than the end of the copy, and `follows`.
+                       */
     REMOTE_COPY,
     /*
      * Makes `data`, an array of struct lock_range, all that this mount has locked of the file
@@ -101,8 +109,10 @@ enum remote_flag {
     REMOTE_OF_SYMLINK = 1 << 7,     /* UNLINK: Windows has symlinks that count as directories */
     REMOTE_TEST = 1 << 8,           /* LOCK: only finds out whether it could */
     REMOTE_POLLS = 1 << 9, /* LOCK: the caller will try again, so a false -EAGAIN does no harm */
-    REMOTE_GIVES_WAY = 1 << 10, /* READ: see -EAGAIN below */
-    REMOTE_RIGHTS = 1 << 11,    /* LIST, or STAT of a directory: -> is_write_protected */
+    REMOTE_GIVES_WAY = 1 << 10,    /* READ: see -EAGAIN below */
+    REMOTE_RIGHTS = 1 << 11,       /* LIST, or STAT of a directory: -> is_write_protected */
+    REMOTE_COUNTS_LINKS = 1 << 12, /* STAT: -> attr.links */
+    REMOTE_MARKS_SPARSE = 1 << 13, /* HOLES: Samba tells them only of a file that is marked so */
 };
 
 /* The locks that the request relied on have been lost. */
@@ -125,6 +135,9 @@ enum intent_step {
     INTENT_BY_NAME = 1 << 7,
     /* Keeps other mounts from appending, from before the check until the handle is closed. */
     INTENT_APPEND = 1 << 8,
+    INTENT_SET_ATIME = 1 << 9, /* beside the mtime */
+    INTENT_SPARSE = 1 << 10,   /* before the cut: marks the file as sparse, if the server can */
+    INTENT_ZERO = 1 << 11, /* after the data: makes a hole of `zeroed`; -EOPNOTSUPP if it cannot */
 };
 
 /* The file is the expected one, but not in the expected version. */
@@ -147,7 +160,9 @@ struct remote_intent {
     int64_t born_by;      /* servers reuse ids, so a file born later is another. 0 matches any */
     uint64_t cut;
     uint64_t size;
+    struct byte_range zeroed;
     int64_t mtime; /* the server keeps whole microseconds at best */
+    int64_t atime;
     bool readonly;
     /*
      * If this is not 0 and that connection has broken by the time a worker would take the request,
@@ -167,8 +182,8 @@ struct remote_entry {
  *                  is not 0, it may have carried the request out.
  *   -EKEYREJECTED  the server refuses the login.
  *   -ECONNRESET    the connection broke under a request that is unsafe to repeat (MKDIR, RMDIR,
- *                  UNLINK, RENAME, and a WRITE that changes anything). The server may have carried
- *                  out any part of it. All others are repeated unseen.
+ *                  UNLINK, RENAME, LINK, and a WRITE that changes anything). The server may have
+ *                  carried out any part of it. All others are repeated unseen.
  *   -EHOSTUNREACH  the target of a DFS link is away, and the mount's own server is not.
  *   -EAGAIN        a READ that no program waits for has given way to another client.
  *   -ESHUTDOWN     remote_stop() was called.
@@ -281,6 +296,7 @@ bool remote_can_flush(struct remote *remote);
 /* False if it fails every REMOTE_LOCK. */
 bool remote_can_lock(struct remote *remote);
 
+bool remote_can_list_snapshots(struct remote *remote);
 /* Gives up the lease of the file's lock handle, and closes that unless it has locks. */
 void remote_yield(struct remote *remote, uint64_t ino);
 bool remote_tenure_is_lost(struct remote *remote, uint64_t tenure);

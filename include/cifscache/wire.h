@@ -37,6 +37,7 @@ struct wire_setup {
     char min_protocol[16];
     char max_protocol[16];
     usec_t timeout;
+    int64_t snapshot;
     uint32_t read_max; /* of one SMB request; 0 for the server's limit */
     uint32_t write_max;
     uint32_t uid; /* whom to become, if started as root */
@@ -100,7 +101,9 @@ struct wire_shared {
 #define WIRE_FINISH (1U << 17)
 #define WIRE_READ_ONLY (1U << 18) /* LOCK: the mount never writes */
 
-#define INTENT_ATTRIBUTE_STEPS (INTENT_SET_READONLY | INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED)
+#define INTENT_TIME_STEPS (INTENT_SET_MTIME | INTENT_SET_ATIME)
+#define INTENT_ATTRIBUTE_STEPS (INTENT_SET_READONLY | INTENT_TIME_STEPS | INTENT_MTIME_IF_ALLOWED)
+#define INTENT_DATA_STEPS (INTENT_CREATE | INTENT_CUT | INTENT_RESIZE | INTENT_ZERO)
 
 /* Whether a WRITE of `length` bytes may change the file, which makes it unsafe to repeat. */
 static inline bool intent_changes_file(const struct remote_intent *intent, uint64_t length)
@@ -112,7 +115,7 @@ static inline bool intent_changes_file(const struct remote_intent *intent, uint6
 static inline bool intent_sets_only_attributes(const struct remote_intent *intent, uint64_t length)
 {
     return !length && intent->steps & INTENT_ATTRIBUTE_STEPS &&
-           !(intent->steps & (INTENT_CREATE | INTENT_CUT | INTENT_RESIZE));
+           !(intent->steps & INTENT_DATA_STEPS);
 }
 
 /* Followed by two paths within the share, in the server's names, each with its NUL. */

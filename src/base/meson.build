@@ -2,6 +2,7 @@ base_lib = static_library(
   'base',
   'attr.c',
   'buffer.c',
+  'byte_ranges.c',
   'check.c',
   'clock.c',
   'lock_ranges.c',
@@ -9,6 +10,7 @@ base_lib = static_library(
   'path.c',
   'profile.c',
   'tasks.c',
+  'xattrs.c',
   include_directories: headers,
   dependencies: [glib, threads, xxhash],
 )

@@ -21,12 +21,16 @@ static const struct {
     [TRAIT_STABLE_IDS] = {"stable_ids", KNOWN_FALSE},
     [TRAIT_COMPLETE_LISTINGS] = {"complete_listings", KNOWN_FALSE},
     [TRAIT_CURRENT_LISTINGS] = {"current_listings", KNOWN_FALSE},
+    [TRAIT_LISTED_XATTRS] = {"listed_xattrs", KNOWN_FALSE},
     [TRAIT_WATCH] = {"watch", NOT_KNOWN},
     [TRAIT_COMPOUNDS] = {"compounds", NOT_KNOWN},
     [TRAIT_LEASES] = {"leases", NOT_KNOWN},
     [TRAIT_SERVER_COPY] = {"server_copy", NOT_KNOWN},
     [TRAIT_FLUSH] = {"flush", NOT_KNOWN},
     [TRAIT_LOCKS] = {"locks", NOT_KNOWN},
+    [TRAIT_HARD_LINKS] = {"hard_links", NOT_KNOWN},
+    [TRAIT_XATTRS] = {"xattrs", NOT_KNOWN},
+    [TRAIT_ZEROING] = {"zeroing", NOT_KNOWN},
 };
 
 /* Of FAT, old Unix disks, exFAT, and then the finer ones. Each is a multiple of the next. */

@@ -64,7 +64,9 @@ static int open_existing(struct batch *batch, bool *unclean)
     int64_t version = index_value(batch->index, SQL("PRAGMA user_version"));
     if (is_newer(version))
         return -EPROTO;
-    if (version != FORMAT_VERSION || !meta_load(batch->index, &meta))
+    if (version == 1)
+        index_upgrade(batch->index);
+    if ((version != 1 && version != FORMAT_VERSION) || !meta_load(batch->index, &meta))
         return batch_ok(batch) ? -EUCLEAN : batch->index->error;
     if (!space_adopt(cache, &meta))
         return -ERANGE;

@@ -31,7 +31,7 @@ static void save_meta(struct batch *batch)
                                   " live_bytes, dead_bytes, ghost_clock, clean)"
                                   " VALUES(1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"};
 
-    G_STATIC_ASSERT(sizeof(batch->meta) == sizeof(query.values));
+    G_STATIC_ASSERT(sizeof(batch->meta) <= sizeof(query.values));
     batch->meta.next_number = (int64_t)batch->cache->next_number;
     memcpy(query.values, &batch->meta, sizeof(batch->meta));
     index_run(batch->index, &query);

@@ -123,6 +123,10 @@ ticket_t cache_save_entry(struct cache *cache, const struct cache_entry *entry)
     job.entry->name = memcpy(job.entry + 1, entry->name, name_bytes);
     if (entry->link)
         job.entry->link = memcpy(job.entry->name + name_bytes, entry->link, link_bytes);
+    job.entry->holes = entry->holes ? g_bytes_ref(entry->holes) : NULL;
+    job.entry->xattrs = entry->xattrs ? g_bytes_ref(entry->xattrs) : NULL;
+    job.weight += (entry->holes ? g_bytes_get_size(entry->holes) : 0) +
+                  (entry->xattrs ? g_bytes_get_size(entry->xattrs) : 0);
     return queue_add(&cache->queue, &job);
 }
 
@@ -168,6 +172,11 @@ ticket_t cache_drop_range(struct cache *cache, uint64_t content, uint64_t offset
 ticket_t cache_drop(struct cache *cache, uint64_t content)
 {
     return add(cache, JOB_DROP, content);
+}
+
+void cache_drop_unless_linked(struct cache *cache, uint64_t content, uint64_t file)
+{
+    queue_add(&cache->queue, &(struct job){.kind = JOB_DROP, .number = content, .file = file});
 }
 
 /* Widened to whole chunks, so that the queue can merge the touches of one sequential read. */

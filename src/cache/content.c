@@ -63,6 +63,15 @@ void content_drop(struct batch *batch, uint64_t content)
     content_unpin(batch, content);
 }
 
+void content_drop_unless_linked(struct batch *batch, uint64_t content, uint64_t file)
+{
+    if (!file ||
+        !index_value(batch->index,
+                     SQL("SELECT 1 FROM entries WHERE file = ? AND file <> 0 AND content = ?", file,
+                         content)))
+        content_drop(batch, content);
+}
+
 void content_touch(struct batch *batch, const struct job *touch)
 {
     struct chunk_walk walk;

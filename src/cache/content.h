@@ -6,6 +6,7 @@
 void content_put(struct batch *batch, const struct job *put);
 void content_drop_range(struct batch *batch, uint64_t content, uint64_t offset, uint64_t length);
 void content_drop(struct batch *batch, uint64_t content);
+void content_drop_unless_linked(struct batch *batch, uint64_t content, uint64_t file);
 void content_touch(struct batch *batch, const struct job *touch);
 void content_pin(struct batch *batch, const struct job *pin);
 void content_unpin(struct batch *batch, uint64_t content);

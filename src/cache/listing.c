@@ -8,17 +8,18 @@ struct child {
     uint64_t ino;
     uint64_t content;
     bool is_directory;
+    uint64_t file;
 };
 
 static bool find_child(struct batch *batch, uint64_t directory, struct child *child)
 {
-    int64_t columns[3];
+    int64_t columns[4];
 
     if (!index_row(batch->index,
-                   SQL("SELECT ino, content, flags FROM entries WHERE parent = ?", directory),
+                   SQL("SELECT ino, content, flags, file FROM entries WHERE parent = ?", directory),
                    columns))
         return false;
-    *child = (struct child){columns[0], columns[1], columns[2] & ATTR_DIRECTORY};
+    *child = (struct child){columns[0], columns[1], columns[2] & ATTR_DIRECTORY, columns[3]};
     return true;
 }
 
@@ -30,7 +31,13 @@ static void delete_entry(struct batch *batch, uint64_t ino)
 
 static void delete_child(struct batch *batch, const struct child *child)
 {
-    if (child->content)
+    /* The last name goes after its data, so that a crash leaves none behind. */
+    if (child->content &&
+        !(child->file &&
+          index_value(
+              batch->index,
+              SQL("SELECT 1 FROM entries WHERE file = ? AND file <> 0 AND content = ? AND ino <> ?",
+                  child->file, child->content, child->ino))))
         content_drop(batch, child->content);
     delete_entry(batch, child->ino);
 }
@@ -76,20 +83,49 @@ static void delete_namesakes(struct batch *batch, const struct cache_entry *entr
     index_step(batch->index, statement);
 }
 
-static void write_entry(struct batch *batch, const struct cache_entry *entry, uint64_t key)
+static void bind_bytes(sqlite3_stmt *statement, int place, GBytes *bytes)
+{
+    size_t length = 0;
+    const void *data = bytes ? g_bytes_get_data(bytes, &length) : NULL;
+
+    sqlite3_bind_blob(statement, place, bytes && !data ? "" : data, (int)length, SQLITE_STATIC);
+}
+
+/* `text` numbers its parameters as the columns of `entries` are. */
+static void run_on_entry(struct batch *batch, const char *text, const struct cache_entry *entry,
+                         uint64_t key)
 {
     const struct attr *attr = &entry->attr;
     sqlite3_stmt *statement = index_prepare(
-        batch->index,
-        SQL("REPLACE INTO entries VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", entry->ino,
-            entry->parent, key, attr->mtime, attr->size, attr->id, attr->flags, entry->content,
-            entry->marks, entry->children, entry->used_at, batch->meta.next_turn));
+        batch->index, SQL(text, entry->ino, entry->parent, key, attr->mtime, attr->size, attr->id,
+                          attr->flags, entry->content, entry->marks, entry->children,
+                          entry->used_at, batch->meta.next_turn, 0, 0, entry->file, attr->links,
+                          attr->atime, attr->born, attr->unallocated, attr->has_xattrs));
 
     if (!statement)
         return;
     sqlite3_bind_text(statement, 13, entry->name, -1, SQLITE_STATIC);
     sqlite3_bind_text(statement, 14, entry->link, -1, SQLITE_STATIC);
+    bind_bytes(statement, 21, entry->holes);
+    bind_bytes(statement, 22, entry->xattrs);
     index_step(batch->index, statement);
+}
+
+static void write_entry(struct batch *batch, const struct cache_entry *entry, uint64_t key)
+{
+    run_on_entry(batch,
+                 "REPLACE INTO entries VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+                 "?, ?, ?, ?, ?)",
+                 entry, key);
+    if (entry->file && entry->speaks_for_links)
+        run_on_entry(batch,
+                     "UPDATE entries SET mtime = ?4, size = ?5, id = ?6, flags = ?7, content = ?8,"
+                     " marks = marks & " G_STRINGIFY(MARKS_OF_NAME) " | ?9 & ~" G_STRINGIFY(
+                         MARKS_OF_NAME) ", link = ?14, links = ?16, atime = ?17, born = ?18, "
+                                        "unallocated = ?19,"
+                                        " has_xattrs = ?20, holes = ?21, xattrs = ?22 WHERE file = "
+                                        "?15 AND file <> 0 AND ino <> ?1",
+                     entry, key);
 }
 
 void listing_save_entry(struct batch *batch, const struct job *save)
@@ -205,9 +241,9 @@ static bool has_reused_data(struct batch *batch, uint64_t directory)
     return index_value(
         batch->index,
         SQL("SELECT 1 FROM entries WHERE parent = ?1 AND content <> 0 AND ("
-            " EXISTS(SELECT 1 FROM units WHERE file = +entries.content"
+            " EXISTS(SELECT 1 FROM units WHERE units.file = +entries.content"
             "  AND (hits > 0 OR +queue = ?2)) OR"
-            " EXISTS(SELECT 1 FROM packed CROSS JOIN units ON file = pack"
+            " EXISTS(SELECT 1 FROM packed CROSS JOIN units ON units.file = pack"
             "  WHERE packed.content = entries.content AND (packed.hits > 0 OR +queue = ?2)))",
             directory, FIFO_MAIN));
 }

@@ -5,8 +5,8 @@
 #include "listing.h"
 
 #define SELECT_ENTRY                                                                               \
-    "SELECT ino, parent, mtime, size, id, flags, content, marks, children, used_at, name, link"    \
-    " FROM entries "
+    "SELECT ino, parent, mtime, size, id, flags, content, marks, children, used_at, name, link,"   \
+    " file, links, atime, born, unallocated, has_xattrs, holes, xattrs FROM entries "
 
 static void clear_entry(void *element)
 {
@@ -14,6 +14,17 @@ static void clear_entry(void *element)
 
     g_free(entry->name);
     g_free(entry->link);
+    g_bytes_unref(entry->holes);
+    g_bytes_unref(entry->xattrs);
+}
+
+static GBytes *column_bytes(sqlite3_stmt *row, int column)
+{
+    if (sqlite3_column_type(row, column) == SQLITE_NULL)
+        return NULL;
+
+    const void *data = sqlite3_column_blob(row, column);
+    return g_bytes_new(data, data ? sqlite3_column_bytes(row, column) : 0);
 }
 
 static void read_entries(struct index *index, const struct query *query, GArray *entries)
@@ -34,6 +45,14 @@ static void read_entries(struct index *index, const struct query *query, GArray 
             .used_at = sqlite3_column_int64(row, 9),
             .name = g_strdup((const char *)sqlite3_column_text(row, 10)),
             .link = g_strdup((const char *)sqlite3_column_text(row, 11)),
+            .file = sqlite3_column_int64(row, 12),
+            .attr.links = sqlite3_column_int64(row, 13),
+            .attr.atime = sqlite3_column_int64(row, 14),
+            .attr.born = sqlite3_column_int64(row, 15),
+            .attr.unallocated = sqlite3_column_int64(row, 16),
+            .attr.has_xattrs = sqlite3_column_int64(row, 17),
+            .holes = column_bytes(row, 18),
+            .xattrs = column_bytes(row, 19),
         };
 
         g_array_append_val(entries, entry);

@@ -92,6 +92,15 @@ static void drop_data(struct queue *queue, struct job *job)
     g_clear_pointer(&job->data, buffer_unref);
 }
 
+static void free_entry(struct cache_entry *entry)
+{
+    if (entry) {
+        g_bytes_unref(entry->holes);
+        g_bytes_unref(entry->xattrs);
+    }
+    g_free(entry);
+}
+
 static void free_jobs(GQueue *jobs)
 {
     GList *link;
@@ -100,7 +109,7 @@ static void free_jobs(GQueue *jobs)
         struct job *job = link->data;
 
         buffer_unref(job->data);
-        g_free(job->entry);
+        free_entry(job->entry);
         g_free(job);
     }
 }
@@ -163,7 +172,7 @@ ticket_t queue_add(struct queue *queue, const struct job *job)
         mark_lost(queue, ticket);
         if (queue->state == QUEUE_OFF)
             queue->done = ticket;
-        g_free(job->entry);
+        free_entry(job->entry);
     } else if (!is_needless(queue, job) && has_room(queue, job)) {
         append(queue, job);
         ticket = queue->last;

@@ -37,6 +37,7 @@ struct job {
     uint64_t size;
     union {
         uint64_t offset;
+        uint64_t file;       /* whose hard links may keep a content from being dropped */
         uint64_t file_inode; /* JOB_MARK_VERIFIED: of the data file that was verified */
     };
     uint64_t length;

@@ -67,7 +67,7 @@ static void apply(struct writer *writer, const struct job *job)
         content_drop_range(batch, job->number, job->offset, job->length);
         break;
     case JOB_DROP:
-        content_drop(batch, job->number);
+        content_drop_unless_linked(batch, job->number, job->file);
         break;
     case JOB_TOUCH:
         content_touch(batch, job);

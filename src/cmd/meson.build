@@ -36,6 +36,7 @@ executable(
   'ctl/path_list.c',
   'ctl/progress.c',
   'ctl/screen.c',
+  'ctl/snapshots.c',
   'ctl/status.c',
   'ctl/targets.c',
   'ctl/top.c',

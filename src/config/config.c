@@ -27,6 +27,8 @@ struct config *config_new(void)
         .file_actimeo = ACTIMEO_DEFAULT,
         .dir_actimeo = ACTIMEO_DEFAULT,
         .timeout = 15 * SECOND,
+        .user_xattr = true,
+        .sparse = true,
         .prefetch = true,
         .watch = true,
         .compounds = true,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "cifscache/attr.h"
 #include "cifscache/local_path.h"
 #include "cifscache/options.h"
 #include "cifscache/path.h"
@@ -28,7 +29,9 @@ static char *subfolder_name(const struct config *config)
     g_autofree char *who = config->security == SECURITY_KERBEROS
                                ? g_strconcat("krb5\n", login->username, NULL)
                                : name_fold(account);
-    g_autofree char *identity = g_strconcat(folded_place, who, NULL);
+    g_autofree char *snapshot = config->snapshot ? snapshot_name(config->snapshot) : NULL;
+    g_autofree char *identity =
+        g_strjoin("", folded_place, who, snapshot ? "\n" : NULL, snapshot, NULL);
     g_autofree char *server = subfolder_label(config->server, false);
     g_autofree char *share = subfolder_label(config->share, true);
 
@@ -148,6 +151,19 @@ static int check_adoption(const struct config *config, char **cause)
     return 0;
 }
 
+/* mount(8) passes `rw` unasked, so that is no contradiction. */
+static int adapt_to_snapshot(struct config *config, char **cause)
+{
+    if (config->adopt)
+        return fail_with(-EINVAL, cause, "a snapshot can take no changes, so leave out adopt");
+    if (config->backend == BACKEND_LIBRARY || !g_str_has_prefix(config->max_protocol, "SMB"))
+        return fail_with(-EINVAL, cause, "snapshot needs vers=2.0 or later, and the smb2 backend");
+    config->backend = BACKEND_SMB2;
+    config->read_only = true;
+    config->watch = config->writeback = config->inotify = false;
+    return 0;
+}
+
 int options_finish(struct options *options, const char *mount_point, char **cause)
 {
     struct config *config = options->config;
@@ -158,7 +174,9 @@ int options_finish(struct options *options, const char *mount_point, char **caus
         return fail_with(-EINVAL, cause, "seal needs vers=3.0 or later");
     config->mount_point = g_strdup(mount_point);
 
-    int error = place_files(config, cause);
+    int error = config->snapshot ? adapt_to_snapshot(config, cause) : 0;
+    if (!error)
+        error = place_files(config, cause);
     if (!error)
         error = login_complete(options, cause);
     if (!error)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cifscache/attr.h"
 #include "cifscache/state_file.h"
 #include "credentials.h"
 #include "unc.h"
@@ -233,6 +234,19 @@ int apply_adopt(const struct option_use *use)
     g_free(use->config->adopt);
     use->config->adopt = g_strstrip(g_ascii_strdown(use->value, -1));
     return subfolder_name_is_valid(use->config->adopt) ? 0 : -EINVAL;
+}
+
+int apply_snapshot(const struct option_use *use)
+{
+    g_autofree char *name = g_ascii_strup(use->value, -1);
+    uint64_t time;
+
+    if (snapshot_parse_name(name, &use->config->snapshot))
+        return 0;
+    if (!parse_number(name, 10, TICKS_BEFORE_1970 + TICKS_PER_SECOND, INT64_MAX, &time))
+        return -EINVAL;
+    use->config->snapshot = (int64_t)(time - time % TICKS_PER_SECOND) - TICKS_BEFORE_1970;
+    return 0;
 }
 
 int apply_actimeo(const struct option_use *use)

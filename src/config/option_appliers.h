@@ -23,6 +23,7 @@ int apply_size(const struct option_use *use);     /* field: uint64_t */
 int apply_capacity(const struct option_use *use); /* field: uint64_t */
 int apply_path(const struct option_use *use);     /* field: char * */
 int apply_adopt(const struct option_use *use);
+int apply_snapshot(const struct option_use *use);
 int apply_actimeo(const struct option_use *use);
 int apply_noac(const struct option_use *use);
 int apply_symlink(const struct option_use *use);

@@ -92,6 +92,13 @@ const struct option_row option_table[] = {
     FLAG("mfsymlinks", "symlinks in the Minshall+French format", apply_true, AT(mfsymlinks)),
     VALUE("symlink", "KIND", "mfsymlinks, none or default", apply_symlink,
           "default, none, mfsymlinks, native, unix, sfu, nfs or wsl", 0),
+    FLAG("user_xattr", "extended attributes in user. (default)", apply_true, AT(user_xattr)),
+    FLAG("nouser_xattr", "no extended attributes", apply_false, AT(user_xattr)),
+    FLAG("nosparse", "never mark a file as sparse on the server", apply_false, AT(sparse)),
+    FLAG("countlinks", "ask the server how many hard links each file has",
+         apply_true, AT(count_links)),
+    VALUE("snapshot", "TIME", "mount that previous version, read only", apply_snapshot,
+          "a time as cifscachectl snapshots prints it, or in units of 100 ns since 1601", 0),
     FLAG("brl", "undo nobrl", apply_false, AT(nobrl)),
     FLAG("nobrl nolock", "keep locks on this machine", apply_true, AT(nobrl)),
     FLAG("inotify", "tell watching programs of other clients' changes",
@@ -162,12 +169,12 @@ const struct option_row option_table[] = {
     /* Of the kernel client: what holds here anyway, and the tuning of parts that we lack. */
     INERT(OPTION_HARMLESS,
           "forceuid forcegid noforceuid noforcegid nounix noposix nolinux fsc bsize rasize esize "
-          "min_enc_offload intr nointr acl noacl nosetuids nodynperm nosfu nocifsacl user_xattr "
-          "nouser_xattr handlecache nohandlecache handletimeout max_cached_dirs closetimeo "
+          "min_enc_offload intr nointr acl noacl nosetuids nodynperm nosfu nocifsacl "
+          "handlecache nohandlecache handletimeout max_cached_dirs closetimeo "
           "echo_interval retrans max_credits nosharesock noblocksend noautotune tcpnodelay "
           "notcpnodelay rootfs locallease rwpidforward nopersistenthandles "
           "noresilienthandles multichannel nomultichannel max_channels netbiosname servern "
-          "posixpaths noposixpaths nosparse unc target path ver upcall_target reparse "
+          "posixpaths noposixpaths unc target path ver upcall_target reparse "
           "nativesocket nonativesocket unicode", NULL),
     INERT(OPTION_IGNORED, "persistenthandles resilienthandles",
           "after a broken connection, files are opened and checked again"),
@@ -185,7 +192,6 @@ const struct option_row option_table[] = {
     INERT(OPTION_REFUSED, "cifsacl idsfromsid setuidfromacl modefromsid modesid",
           "access here follows uid=, gid= and the modes, never the server's ACLs"),
     INERT(OPTION_REFUSED, "nosymfollow", "libfuse cannot pass it on; leave out mfsymlinks instead"),
-    INERT(OPTION_REFUSED, "snapshot", "the mount would show today's files"),
     INERT(OPTION_REFUSED, "remount", "unmount, and mount again; the cache is kept"),
     {0},
 };

@@ -179,6 +179,8 @@ json_t *report_status(const struct subject *subject)
     set_flag(report, "mounted", subject->mounted);
     set_flag(report, "read_only", config->read_only);
     set_flag(report, "writeback", config->writeback);
+    g_autofree char *snapshot = config->snapshot ? snapshot_name(config->snapshot) : NULL;
+    set_text(report, "snapshot", snapshot);
     set_text(report, "state", states[status.remote.state]);
     set_text(report, "backend", backend_name(status.remote.backend));
     set_flag(report, "watch", status.remote.watch_live);
@@ -283,6 +285,20 @@ json_t *report_conflicts(const GArray *conflicts, const char *top)
         describe_side(entry, "theirs", &conflict->theirs);
     }
     return report;
+}
+
+json_t *report_snapshots(const GArray *times)
+{
+    json_t *snapshots = json_array();
+
+    for (unsigned i = 0; i < times->len; i++) {
+        int64_t time = g_array_index(times, int64_t, i);
+        g_autofree char *name = snapshot_name(time);
+
+        json_array_append_new(snapshots, json_pack("{ss sI}", "snapshot", name, "time",
+                                                   (json_int_t)(time / TICKS_PER_SECOND)));
+    }
+    return snapshots;
 }
 
 json_t *report_progress(const struct fs_progress *progress)

@@ -22,6 +22,8 @@ json_t *report_event(const struct fs_event *event);
 /* Those at or below `top` of an array of struct fs_problem. */
 json_t *report_conflicts(const GArray *conflicts, const char *top);
 
+/* `times` is an array of int64_t. */
+json_t *report_snapshots(const GArray *times);
 /* `files` is an array of struct fs_file_state. */
 json_t *report_files(const GArray *files);
 

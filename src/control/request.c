@@ -6,12 +6,15 @@
 #include "cifscache/path.h"
 
 static const char *const command_names[] = {
-    [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics",     [COMMAND_SYNC] = "sync",
-    [COMMAND_LS] = "ls",           [COMMAND_DISCARD] = "discard",     [COMMAND_WARM] = "warm",
-    [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",         [COMMAND_EVICT] = "evict",
-    [COMMAND_REFRESH] = "refresh", [COMMAND_VERIFY] = "verify",       [COMMAND_CHECK] = "check",
-    [COMMAND_PENDING] = "pending", [COMMAND_CONFLICTS] = "conflicts", [COMMAND_AUDIT] = "audit",
-    [COMMAND_EVENTS] = "events",   [COMMAND_RESOLVE] = "resolve",
+    [COMMAND_STATUS] = "status",   [COMMAND_METRICS] = "metrics",
+    [COMMAND_SYNC] = "sync",       [COMMAND_LS] = "ls",
+    [COMMAND_DISCARD] = "discard", [COMMAND_WARM] = "warm",
+    [COMMAND_PIN] = "pin",         [COMMAND_UNPIN] = "unpin",
+    [COMMAND_EVICT] = "evict",     [COMMAND_REFRESH] = "refresh",
+    [COMMAND_VERIFY] = "verify",   [COMMAND_CHECK] = "check",
+    [COMMAND_PENDING] = "pending", [COMMAND_CONFLICTS] = "conflicts",
+    [COMMAND_AUDIT] = "audit",     [COMMAND_EVENTS] = "events",
+    [COMMAND_RESOLVE] = "resolve", [COMMAND_SNAPSHOTS] = "snapshots",
 };
 
 static GStrv take_paths(const json_t *array, size_t least, size_t most)

@@ -104,6 +104,16 @@ static int list_conflicts(struct order *order, json_t **result)
     return error;
 }
 
+static int list_snapshots(const struct order *order, json_t **result)
+{
+    g_autoptr(GArray) times = NULL;
+    int error = fs_list_snapshots(order->subject->fs, order->request.paths[0], &times);
+
+    if (!error)
+        *result = report_snapshots(times);
+    return error;
+}
+
 static int audit(struct order *order, json_t **result)
 {
     g_autoptr(GArray) conflicts = NULL;
@@ -159,6 +169,8 @@ static int carry_out(struct order *order, json_t **result)
         return fs_resolve(fs, job, paths, order->request.side);
     case COMMAND_CHECK:
         return check(order, result);
+    case COMMAND_SNAPSHOTS:
+        return list_snapshots(order, result);
     case COMMAND_DISCARD:
         return fs_discard(fs, job, paths[0]);
     case COMMAND_WARM:

@@ -8,6 +8,7 @@ static bool node_is_idle(G_GNUC_UNUSED struct fs *fs, const struct node *node)
 
 static void node_freed(struct fs *fs, struct node *node)
 {
+    hard_links_forget(fs, node);
     read_free_node(node);
     upload_free(fs, node);
 }

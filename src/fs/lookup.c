@@ -9,8 +9,9 @@
 #define ABSENCE_LIFETIME_MAX (60 * SECOND)
 /* After so long, a program that looks for an unconfirmed name again can have it confirmed. */
 #define UNCONFIRMED_ABSENCE_LIFETIME SECOND
-/* "." and ".." come first; a child's position follows from its number. */
+/* "." and ".." come first; the children's positions follow. */
 #define DOT_ENTRIES 2
+#define LOOKUP_TRIES 4
 
 static mode_t mode_of(const struct config *config, const struct node *node, const struct attr *attr)
 {
@@ -22,8 +23,20 @@ static mode_t mode_of(const struct config *config, const struct node *node, cons
     return S_IFREG | (config->file_mode & (attr->flags & ATTR_READONLY ? ~0222 : ~0));
 }
 
-void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
+/* Programs take a file without blocks for one hole, and read none of it. */
+static blkcnt_t blocks_of(const struct node *node, const struct attr *attr, uint64_t size)
 {
+    uint64_t allocated = size - (size > SMALL_FILE_MAX ? MIN(size, attr->unallocated) : 0);
+    struct byte_range hole;
+
+    if (!allocated && size && !(node_find_hole(node, 0, &hole) && hole.end - hole.start == size))
+        return 1;
+    return (blkcnt_t)((allocated + 511) / 512);
+}
+
+void entry_describe(struct fs *fs, struct node *name, struct fs_entry *entry)
+{
+    struct node *node = node_file(name);
     struct attr attr = node_view(node);
     struct timespec mtime = ticks_to_timespec(attr.mtime);
     uint64_t size = node->link ? strlen(node->link) : attr.size;
@@ -32,19 +45,22 @@ void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
         .st_ino = node->ino,
         .st_mode = mode_of(fs->config, node, &attr),
         /* For a directory, 1 tells find that the count of subdirectories is unknown. */
-        .st_nlink = node->gone || node->hidden ? 0 : 1,
+        .st_nlink = node->directory ? !node->gone : node_count_links(node),
         .st_uid = fs->config->uid,
         .st_gid = fs->config->gid,
         .st_size = (off_t)size,
         .st_blksize = PREFERRED_IO_BYTES,
-        .st_blocks = (blkcnt_t)((size + 511) / 512),
-        .st_atim = mtime,
+        .st_blocks = blocks_of(node, &attr, size),
+        .st_atim = attr.atime ? ticks_to_timespec(attr.atime) : mtime,
         .st_mtim = mtime,
         .st_ctim = mtime,
     };
     entry->attr_lifetime =
         node->gone ? 0 : kernel_grant_lifetime(fs, node, node_trusted_until(fs, node));
-    entry->name_lifetime = entry->attr_lifetime;
+    entry->name_lifetime = name == node
+                               ? entry->attr_lifetime
+                               : kernel_grant_lifetime(fs, name, node_trusted_until(fs, name));
+    entry->born = attr.born;
     /* So that the kernel asks before each read, even of pages that another program has fetched. */
     if (locks_are_lost(fs, node))
         entry->attr_lifetime = 0;
@@ -53,7 +69,7 @@ void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry)
 void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry)
 {
     entry_describe(fs, node, entry);
-    node_count_lookup(fs, node);
+    node_count_lookup(fs, node_file(node));
 }
 
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
@@ -130,10 +146,17 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
     bool alias = !g_str_equal(node->name, name);
     if (node->hidden || (alias && is_target_of_case_change(fs, call, name)))
         return 0;
-    error = symlink_resolve(fs, call, node);
+    error = hard_links_verify(fs, call, node);
+
+    g_autoptr(Node) file = node_ref(node_file(node));
+    if (!error && file != node)
+        error = node_verify(fs, call, file);
     if (!error)
-        error = confirm_attributes(fs, call, node);
-    if (node->gone)
+        error = symlink_resolve(fs, call, file);
+    if (!error)
+        error = confirm_attributes(fs, call, file);
+    /* A file with hard links moves to another of them when this name goes. */
+    if (node->gone || (file->marks & MARK_LINKED && node_find(parent, name) != node))
         return -EAGAIN;
     if (error)
         return error;
@@ -159,8 +182,8 @@ int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     if (!node_is_live(directory) || !directory->directory)
         return -ESTALE;
 
-    int error = lookup(fs, call, directory, name, entry);
-    if (error == -EAGAIN)
+    int error = -EAGAIN;
+    for (int tries = 0; tries < LOOKUP_TRIES && error == -EAGAIN; tries++)
         error = lookup(fs, call, directory, name, entry);
     /* ESTALE makes the kernel walk the path again, and find the directory's successor. */
     return public_error(error && directory->gone ? -ESTALE : error);
@@ -176,7 +199,7 @@ int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entr
 
     int error = node_verify(fs, call, node);
     if (!error)
-        error = confirm_attributes(fs, call, node);
+        error = confirm_attributes(fs, call, node) ?: hard_links_verify(fs, call, node);
     if (error == -ESTALE && !node->directory && (node->opens || fs->kernel.hides_opens))
         error = 0;
     if (!error)
@@ -229,21 +252,22 @@ static bool add_bare(struct fs_listing *listing, const char *name, uint64_t ino,
 static bool add_child(struct fs *fs, const struct fs_call *call, struct fs_listing *listing,
                       struct node *child)
 {
-    uint64_t next_position = child->ino + DOT_ENTRIES;
+    uint64_t next_position = child->position + DOT_ENTRIES;
+    struct node *file = node_file(child);
     struct fs_entry entry;
 
     if (!node_is_listed(child))
         return true;
-    if (symlink_is_possible(fs, child))
-        return add_bare(listing, child->name, child->ino, 0, next_position);
+    if (symlink_is_possible(fs, file))
+        return add_bare(listing, child->name, file->ino, 0, next_position);
     entry_describe(fs, child, &entry);
     /* The kernel would read such a file as empty without a word to us. */
-    if (fs->kernel.hides_opens && !child->attr.size && node_is_unconfirmed(fs, call, child))
+    if (fs->kernel.hides_opens && !file->attr.size && node_is_unconfirmed(fs, call, file))
         entry.attr_lifetime = 0;
     if (!listing->add(listing, child->name, &entry, listing->with_attributes, next_position))
         return false;
     if (listing->with_attributes)
-        node_count_lookup(fs, child);
+        node_count_lookup(fs, file);
     return true;
 }
 
@@ -261,6 +285,8 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
     if (position == 0 || !node->directory->complete) {
         int error = listing_verify(fs, call, node);
 
+        if (!error)
+            error = hard_links_verify_all(fs, call, node);
         if (!error)
             symlink_resolve_all(fs, call, node);
         /* Entries may have been unloaded while that slept. */
@@ -281,6 +307,6 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
 
     struct node *child = node_after(node->directory->children, after);
     while (child && add_child(fs, call, listing, child))
-        child = node_after(node->directory->children, child->ino);
+        child = node_after(node->directory->children, child->position);
     return 0;
 }

@@ -13,6 +13,7 @@ rooms = {
   ],
   'tree': [
     'entry.c',
+    'further_names.c',
     'hold.c',
     'node.c',
     'origin.c',
@@ -34,6 +35,7 @@ rooms = {
   'coherence': [
     'case.c',
     'confirm.c',
+    'hard_links.c',
     'ids.c',
     'inquiry.c',
     'links.c',
@@ -42,6 +44,7 @@ rooms = {
     'verify.c',
     'version.c',
     'watch.c',
+    'xattrs.c',
   ],
   'read': [
     'backlog.c',
@@ -50,6 +53,7 @@ rooms = {
     'fetch.c',
     'gather.c',
     'hold.c',
+    'holes.c',
     'readahead.c',
     'uncached.c',
   ],
@@ -142,6 +146,8 @@ endforeach
 
 fs_lib = static_library(
   'fs',
+  'allocation.c',
+  'attributes.c',
   'events.c',
   'fs.c',
   'housekeeping.c',

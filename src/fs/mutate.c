@@ -38,6 +38,12 @@ static int await_journal(struct fs *fs, const struct mutation *mutation)
     __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
     OWN_CALL(call);
     int error = changes_await_path(fs, &call, record.path, mutation->kind != CHANGE_DIRTIME);
+    const struct node *const files[] = {mutation->node, mutation->victim};
+
+    for (size_t i = 0; !error && i < G_N_ELEMENTS(files); i++) {
+        if (files[i] && files[i]->next_name)
+            error = changes_await_file(fs, &call, files[i]);
+    }
     return error || !record.to ? error : changes_await_path(fs, &call, record.to, true);
 }
 
@@ -136,7 +142,7 @@ static int bind_to_locks(struct fs *fs, struct fs_call *call, struct mutation *m
 {
     int error = locks_bind(fs, call, NULL, mutation->parent);
 
-    if (!error && mutation->node && mutation->kind != CHANGE_DIRTIME)
+    if (!error && mutation->node && mutation->node->parent && mutation->kind != CHANGE_DIRTIME)
         error = locks_bind(fs, call, NULL, mutation->node->parent);
     mutation->tenure = call->tenure;
     call->tenure = 0;
@@ -164,7 +170,7 @@ int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
         mutation->time = clock_date();
 
     bool is_followed = (pins_exist(fs) || conflicts_exist(fs)) && mutation_is_possible(mutation) &&
-                       mutation->kind != CHANGE_DIRTIME;
+                       !change_is_in_place(mutation->kind) && mutation->kind != CHANGE_LINK;
     g_autofree char *from = is_followed && mutation->node ? node_path(mutation->node) : NULL;
     g_autofree char *to = is_followed && mutation->parent && !name_is_hidden(fs, mutation->name)
                               ? node_child_path(mutation->parent, mutation->name)

@@ -5,6 +5,9 @@
 #include "private.h"
 #include "tree/symlink_format.h"
 
+/* NTFS's limit. */
+#define HARD_LINKS_MAX 1024
+
 static int check_new_name(struct fs *fs, const struct node *parent, const char *name)
 {
     g_autofree char *path = node_child_path(parent, name);
@@ -100,6 +103,32 @@ int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char 
     return 0;
 }
 
+int fs_link(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t parent, const char *name,
+            struct fs_entry *entry)
+{
+    LOCKED(fs);
+    g_auto(Mutation)
+        mutation = {CHANGE_LINK, .node = node_ref(node_get(fs, ino)), .exclusive = true};
+    struct node *file = mutation.node;
+    int error = file ? node_verify(fs, call, file) : -ESTALE;
+
+    if (error || file->hidden)
+        return error ? public_error(error) : -ENOENT;
+    if (file->directory || file->attr.flags & ATTR_SYMLINK ||
+        (fs->state != REMOTE_ONLINE && profile_lacks(&fs->profile, TRAIT_HARD_LINKS)))
+        return -EPERM;
+    if (node_count_links(file) >= HARD_LINKS_MAX)
+        return -EMLINK;
+    error = create_entry(fs, call, parent, name, &mutation);
+    if (error == -ESTALE)
+        node_doubt(fs, file);
+    /* As on any filesystem without hard links; programs then fall back on renaming or copying. */
+    if (error)
+        return error == -EOPNOTSUPP ? -EPERM : public_error(error);
+    entry_hand_out(fs, file->next_name ? file->next_name : file, entry);
+    return 0;
+}
+
 /* Moves an open file to a hidden name in `parent`. */
 static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct node *parent)
 {
@@ -149,8 +178,32 @@ static int vacate(struct fs *fs, struct fs_call *call, struct node *node)
     return error;
 }
 
+/* Brings a file with hard links to that name, and has the mutation keep it there. */
+static int take_place(struct fs *fs, struct fs_call *call, struct node *name,
+                      struct mutation *mutation)
+{
+    struct node *file = node_file(name);
+    struct node **held = &mutation->held[mutation->held[0] != NULL];
+
+    if (*held)
+        return -ESTALE;
+    *held = node_ref(file);
+    node_hold(file);
+    if (file == name)
+        return 0;
+    /* Edits on their way, and their handles, use the name that it has now. */
+    through_flush(fs, call, file, NULL);
+
+    int error = path_await_idle(fs, call, file);
+    if (error || name->file != file)
+        return error ? error : -ESTALE;
+    node_trade_places(fs, file, name);
+    return 0;
+}
+
+/* Gives the node of that name, or with hard links that of its file. */
 static int hold_entry(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
-                      struct node **node)
+                      struct mutation *mutation, struct node **node)
 {
     struct node *found;
     int error = name_is_valid(name) ? name_verify(fs, call, parent, name, &found) : -ENOENT;
@@ -159,8 +212,11 @@ static int hold_entry(struct fs *fs, struct fs_call *call, struct node *parent, 
         return error;
     if (!found->ino || found->hidden)
         return -ENOENT;
-    *node = node_ref(found);
-    return 0;
+
+    g_autoptr(Node) held = node_ref(found);
+    *node = node_ref(node_file(found));
+    return (*node)->next_name && *node != mutation->held[0] ? take_place(fs, call, held, mutation)
+                                                            : 0;
 }
 
 int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
@@ -175,7 +231,7 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     int error = hold_directory(fs, parent, &holder);
 
     if (!error)
-        error = hold_entry(fs, call, holder, name, &mutation.node);
+        error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
     if (error)
         return public_error(error);
 
@@ -185,7 +241,7 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     /* Where no entry is known, the server's answer tells as much as a listing would. */
     if (directory && (fs->config->writeback || node_after(node->directory->children, 0)))
         error = vacate(fs, call, node);
-    else if (!directory && node_stays_open(fs, call, node))
+    else if (!directory && !node->next_name && node_stays_open(fs, call, node))
         return public_error(hide(fs, call, node, holder));
     return public_error(error ? error : mutate(fs, call, &mutation));
 }
@@ -202,20 +258,22 @@ static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *
     if (fs->config->writeback && !victim->opens && !locks_are_held(fs, victim) &&
         forecast_write(fs, call, victim) == -EBUSY)
         return -EBUSY;
-    if (node_stays_open(fs, call, victim))
+    if (!victim->next_name && node_stays_open(fs, call, victim))
         mutation->keep_name = silly_name_new(fs, SILLY_UNLINKED, victim->name);
     return 0;
 }
 
 static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
-    int error = hold_entry(fs, call, mutation->parent, mutation->name, &mutation->victim);
+    int error = hold_entry(fs, call, mutation->parent, mutation->name, mutation, &mutation->victim);
 
     if (error && error != -ENOENT)
         return error;
     if (mutation->victim && mutation->victim == mutation->node) {
         g_clear_pointer(&mutation->victim, node_unref);
-        if (g_str_equal(mutation->node->name, mutation->name))
+        /* Either the name itself, or another hard link of the file. */
+        if (node_find(mutation->parent, mutation->name) != mutation->node ||
+            g_str_equal(mutation->node->name, mutation->name))
             return 0;
     }
     if (mutation->victim && mutation->exclusive)
@@ -238,7 +296,7 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     if (!error)
         error = check_new_name(fs, mutation.parent, to_name);
     if (!error)
-        error = hold_entry(fs, call, holder, name, &mutation.node);
+        error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
     if (error)
         return public_error(error);
 

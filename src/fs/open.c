@@ -197,6 +197,10 @@ static int read_range(struct fs *fs, struct fs_call *call, struct node *node, ui
                       size_t length, bool fills_pages, struct fs_data *data)
 {
     if (!reads_directly(fs) || fills_pages) {
+        int error = holes_verify(fs, call, node);
+
+        if (error)
+            return error;
         backlog_limit(fs, call);
         readahead_follow(fs, node, offset, length);
     } else if (!node_is_ours(node) && length <= REMOTE_IO_MAX) {

@@ -76,6 +76,8 @@ void handles_release_all(struct fs *fs);
 int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
               const void *bytes, bool append);
 
+/* With `writeback`: the error with which the server is going to refuse an edit, or 0. Sleeps. */
+int check_writable(struct fs *fs, struct fs_call *call, struct node *node);
 /* Prepares for a handle that can write. Sleeps. */
 int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags);
 void write_release(struct fs *fs, struct writer *writer);

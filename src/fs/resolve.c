@@ -50,7 +50,15 @@ static int find(struct fs *fs, struct fs_call *call, const char *path, struct no
         call->began = clock_now();
         error = path_verify(fs, call, path, &found);
     }
+    if (!error && found->file && !node_is_ours(found)) {
+        struct node *name = found;
+
+        found = name->file;
+        node_trade_places(fs, found, name);
+    }
     *node = error ? NULL : node_ref(found);
+    if (*node && found->file)
+        return -EBUSY;
     return is_missing(error) ? 0 : error;
 }
 

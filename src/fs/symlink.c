@@ -6,7 +6,7 @@ static bool may_be_mfsymlink(const struct fs *fs, const struct node *node)
 {
     /* An inode that the kernel knows cannot change its type. */
     return fs->config->mfsymlinks && node->attr.size == SYMLINK_FILE_BYTES && !node->link &&
-           !(node->marks & MARK_NOT_LINK) && !node->lookups && !node->directory &&
+           !(node->marks & MARK_NOT_LINK) && !node->lookups && !node->directory && !node->file &&
            !(node->attr.flags & ATTR_OFFLINE);
 }
 

@@ -40,7 +40,7 @@ static int route_edit_in_turn(struct fs *fs, struct fs_call *call, struct node *
 int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
               const void *bytes, bool append)
 {
-    if (edit->kind == EDIT_READONLY)
+    if (edit->kind == EDIT_READONLY || edit->kind == EDIT_ATIME)
         edit->time = node_view(node).mtime;
     else if (edit->kind != EDIT_MTIME)
         edit->time = clock_date();
@@ -53,8 +53,8 @@ int edit_file(struct fs *fs, struct fs_call *call, struct node *node, struct cha
     return error;
 }
 
-/* With `writeback`. What is written under a lock goes to the server at once anyway. */
-static int check_writable(struct fs *fs, struct fs_call *call, struct node *node)
+/* What is written under a lock goes to the server at once anyway. */
+int check_writable(struct fs *fs, struct fs_call *call, struct node *node)
 {
     return locks_are_held(fs, node) || node_is_leased(node) ? 0 : forecast_write(fs, call, node);
 }
@@ -235,69 +235,4 @@ int fs_sync(struct fs *fs, struct fs_job *job)
     conflicts_review(fs, &call);
     kernel_await_invalidations(fs);
     return admin_error(error);
-}
-
-static int set_directory_time(struct fs *fs, struct fs_call *call, struct node *node,
-                              const struct fs_attr_change *change)
-{
-    g_auto(Mutation) mutation = {
-        .kind = CHANGE_DIRTIME,
-        .node = node_ref(node),
-        .time = settable_mtime(ticks_from_timespec(change->mtime)),
-    };
-
-    return change->has_mtime ? mutate(fs, call, &mutation) : 0;
-}
-
-static int set_file_attributes(struct fs *fs, struct fs_call *call, struct node *node,
-                               const struct fs_attr_change *change)
-{
-    struct change_edit edits[3];
-    size_t count = 0;
-    bool readonly = !(change->mode & 0222);
-    /* The close that is to come will carry these along, and save their round trips. */
-    bool close_follows = through_close_follows(node);
-    bool by_name = through_is_unused(node, 0);
-    int error = 0;
-
-    /* The server would follow the link, or refuse to. */
-    if (node->attr.flags & ATTR_SYMLINK)
-        return 0;
-    if (change->has_size && fs->config->writeback && !upload_has_writers(node) &&
-        (error = check_writable(fs, call, node)))
-        return error;
-    if (change->has_size)
-        edits[count++] = (struct change_edit){.kind = EDIT_TRUNCATE, .value = change->size};
-    if (change->has_mtime)
-        edits[count++] = (struct change_edit){
-            .kind = EDIT_MTIME, .time = settable_mtime(ticks_from_timespec(change->mtime))};
-    if (change->has_mode && !node->link && readonly != !!(node_view(node).flags & ATTR_READONLY))
-        edits[count++] = (struct change_edit){.kind = EDIT_READONLY, .value = readonly};
-    for (size_t i = 0; i < count && !error; i++)
-        error = edit_file(fs, call, node, &edits[i], NULL, false);
-    if (error || !count || close_follows)
-        return error;
-    if (by_name && !fs->config->writeback)
-        through_note_name(node, 0);
-    return through_flush(fs, call, node, NULL);
-}
-
-int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
-               const struct fs_attr_change *change, struct fs_entry *entry)
-{
-    LOCKED(fs);
-    g_autoptr(Node) node = node_ref(node_get(fs, ino));
-    int error = fs->config->read_only ? -EROFS : node ? node_verify(fs, call, node) : -ESTALE;
-
-    if (!error && change->has_size)
-        error = passthrough_yield(fs, call, node, ino);
-    if (error)
-        return public_error(error);
-    kernel_begin_edit(node);
-    error = node->directory ? set_directory_time(fs, call, node, change)
-                            : set_file_attributes(fs, call, node, change);
-    kernel_end_edit(node);
-    if (!error)
-        entry_describe(fs, node, entry);
-    return public_error(error);
 }

@@ -34,12 +34,13 @@ static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context
 
     if (head->unique && head->unique == session->init_request) {
         session->init_request = 0;
-        if (session->maps_direct_files && count == 2 &&
-            parts[1].iov_len >= sizeof(struct fuse_init_out)) {
+        if (count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out)) {
             struct fuse_init_out *init = parts[1].iov_base;
 
-            init->flags |= FUSE_INIT_EXT;
-            init->flags2 |= FLAG2_MAPS_DIRECT_FILES;
+            /* Or the kernel would ask for security.capability before every write. */
+            init->flags |= FUSE_HANDLE_KILLPRIV_V2;
+            init->flags |= session->maps_direct_files ? FUSE_INIT_EXT : 0;
+            init->flags2 |= session->maps_direct_files ? FLAG2_MAPS_DIRECT_FILES : 0;
         }
     }
     return writev(fd, parts, count);

@@ -6,6 +6,10 @@ if libfuse.version().version_compare('>=3.15')
   fuse_args += '-DHAVE_EXPIRE_ENTRY'
 endif
 
+if libfuse.version().version_compare('>=3.18')
+  fuse_args += '-DHAVE_STATX'
+endif
+
 fuse_lib = static_library(
   'fuse_layer',
   'device.c',
@@ -17,6 +21,7 @@ fuse_lib = static_library(
   'passthrough.c',
   'replay.c',
   'request.c',
+  'requests_attributes.c',
   'requests_data.c',
   'requests_locks.c',
   'requests_names.c',

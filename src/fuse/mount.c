@@ -65,6 +65,7 @@ static int open_session(struct mount *mount, char **cause)
     struct fuse_args arguments = FUSE_ARGS_INIT(G_N_ELEMENTS(words), words);
     struct fuse_lowlevel_ops operations = {.init = kernel_negotiate};
 
+    add_attribute_operations(&operations);
     add_name_operations(&operations);
     add_data_operations(&operations);
     if (!session->config->nobrl)

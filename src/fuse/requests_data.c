@@ -1,6 +1,7 @@
 /* Requests about open files. */
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "session.h"
 
@@ -134,6 +135,29 @@ static void on_copy_file_range(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, of
         fuse_reply_write(fuse, length);
 }
 
+static void on_fallocate(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, int mode, off_t offset,
+                         off_t length, struct fuse_file_info *file)
+{
+    struct request request;
+
+    request_begin(&request, fuse);
+    request.call.handle = handle_of(file);
+    request_end_plain(&request, file->fh ? fs_fallocate(request.fs, &request.call, handle_of(file),
+                                                        mode, offset, length)
+                                         : -EROFS);
+}
+
+static void on_lseek(fuse_req_t fuse, fuse_ino_t ino, off_t offset, int whence,
+                     G_GNUC_UNUSED struct fuse_file_info *file)
+{
+    struct request request;
+    uint64_t found = offset;
+
+    request_begin_quick(&request, fuse);
+    if (request_end(&request, fs_seek(request.fs, &request.call, ino, whence == SEEK_HOLE, &found)))
+        fuse_reply_lseek(fuse, (off_t)found);
+}
+
 void add_data_operations(struct fuse_lowlevel_ops *operations)
 {
     operations->open = on_open;
@@ -143,5 +167,7 @@ void add_data_operations(struct fuse_lowlevel_ops *operations)
     operations->write = on_write;
     operations->flush = on_flush;
     operations->fsync = on_fsync;
+    operations->fallocate = on_fallocate;
+    operations->lseek = on_lseek;
     operations->copy_file_range = on_copy_file_range;
 }

@@ -1,4 +1,4 @@
-/* Requests about names, attributes and directories. */
+/* Requests about names and directories. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -30,46 +30,6 @@ static void on_forget_multi(fuse_req_t fuse, size_t count, struct fuse_forget_da
     for (size_t i = 0; i < count; i++)
         fs_forget(session_of(fuse)->fs, forgets[i].ino, forgets[i].nlookup);
     fuse_reply_none(fuse);
-}
-
-static void end_with_attr(struct request *request, int error, const struct fs_entry *entry)
-{
-    if (request_end(request, error))
-        fuse_reply_attr(request->fuse, &entry->stat, lifetime_to_fuse(entry->attr_lifetime));
-}
-
-static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *file)
-{
-    struct request request;
-    struct fs_entry entry = {0};
-
-    request_begin_quick(&request, fuse);
-    request.call.handle = handle_of(file);
-
-    int error = file ? fs_check_read(request.fs, &request.call, ino) : 0;
-    end_with_attr(&request, error ? error : fs_getattr(request.fs, &request.call, ino, &entry),
-                  &entry);
-}
-
-static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int fields,
-                       struct fuse_file_info *file)
-{
-    struct fs_attr_change change = {
-        .has_size = fields & FUSE_SET_ATTR_SIZE,
-        .has_mtime = fields & FUSE_SET_ATTR_MTIME,
-        .has_mode = fields & FUSE_SET_ATTR_MODE,
-        .size = stat->st_size,
-        .mtime = stat->st_mtim,
-        .mode = stat->st_mode,
-    };
-    struct request request;
-    struct fs_entry entry;
-
-    if (fields & FUSE_SET_ATTR_MTIME_NOW)
-        clock_gettime(CLOCK_REALTIME, &change.mtime);
-    request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
-    end_with_attr(&request, fs_setattr(request.fs, &request.call, ino, &change, &entry), &entry);
 }
 
 static void on_readlink(fuse_req_t fuse, fuse_ino_t ino)
@@ -202,11 +162,14 @@ static void on_symlink(fuse_req_t fuse, const char *target, fuse_ino_t parent, c
                       &entry);
 }
 
-/* As on any filesystem without hard links; programs then fall back on renaming or copying. */
-static void on_link(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, G_GNUC_UNUSED fuse_ino_t parent,
-                    G_GNUC_UNUSED const char *name)
+static void on_link(fuse_req_t fuse, fuse_ino_t ino, fuse_ino_t parent, const char *name)
 {
-    fuse_reply_err(fuse, EPERM);
+    struct request request;
+    struct fs_entry entry;
+
+    request_begin(&request, fuse);
+    request_end_entry(&request, fs_link(request.fs, &request.call, ino, parent, name, &entry),
+                      &entry);
 }
 
 static void remove_name(fuse_req_t fuse, fuse_ino_t parent, const char *name, bool directory)
@@ -244,8 +207,6 @@ void add_name_operations(struct fuse_lowlevel_ops *operations)
     operations->lookup = on_lookup;
     operations->forget = on_forget;
     operations->forget_multi = on_forget_multi;
-    operations->getattr = on_getattr;
-    operations->setattr = on_setattr;
     operations->readlink = on_readlink;
     operations->statfs = on_statfs;
     operations->opendir = on_opendir;

@@ -63,7 +63,8 @@ void reply_entry(fuse_req_t fuse, struct fs *fs, int error, const struct fs_entr
 struct fuse_entry_param entry_to_fuse(const struct fs_entry *entry);
 double lifetime_to_fuse(usec_t lifetime);
 
-/* requests_names.c, requests_data.c, requests_locks.c */
+/* requests_attributes.c, requests_names.c, requests_data.c, requests_locks.c */
+void add_attribute_operations(struct fuse_lowlevel_ops *operations);
 
 void add_name_operations(struct fuse_lowlevel_ops *operations);
 void add_data_operations(struct fuse_lowlevel_ops *operations);

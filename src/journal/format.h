@@ -5,7 +5,7 @@
 
 #include "cifscache/journal.h"
 
-#define JOURNAL_FORMAT 1
+#define JOURNAL_FORMAT 2
 
 /* The size of a header and the alignment of a record, so that no header lies in two sectors. */
 #define HEADER_BYTES 128
@@ -16,6 +16,7 @@ struct journal_head {
     uint64_t identity;
     uint64_t synced; /* everything below this position has been durable */
     uint64_t kept;   /* the segments hold at least so many bytes below `synced` */
+    bool is_older; /* as it was read: of an earlier format, whose records all mean the same today */
 };
 
 void head_encode(const struct journal_head *head, uint8_t bytes[HEAD_BYTES]);
@@ -35,6 +36,8 @@ struct record_header {
     uint64_t length;
     uint64_t payload_sum;
     int64_t time;
+    int64_t atime;
+
     /* Of a change. */
     uint32_t flags;
     bool finished;
@@ -42,6 +45,7 @@ struct record_header {
     /* Of an edit. */
     uint64_t id;
     uint64_t value;
+    uint64_t span;
 };
 
 static inline uint64_t record_size(const struct record_header *header)

@@ -119,13 +119,14 @@ int journal_begin(struct journal *journal, const struct change_record *record,
 {
     MAY_BLOCK();
     g_autoptr(GString) paths = paths_encode(record);
-    if (!paths_decode(paths->str, paths->len, &(struct change_record){0}))
+    if (!paths_decode(paths->str, paths->len, &(struct change_record){.kind = record->kind}))
         return -EINVAL;
     struct record_header header = {
         .type = RECORD_CHANGE,
         .kind = record->kind,
         .flags = record->flags,
         .time = record->time,
+        .atime = record->atime,
         .length = paths->len,
         .progress = *progress,
     };
@@ -142,6 +143,8 @@ int journal_edit(struct journal *journal, uint64_t id, struct change_edit *edit,
         .length = edit->kind == EDIT_WRITE ? edit->length : 0,
         .id = id,
         .value = edit->value,
+        .span = edit->span,
+        .atime = edit->atime,
     };
     uint64_t position = 0;
     int error = append(journal, &header, data, &position);

@@ -39,7 +39,9 @@ static int read_head(int fd, struct journal_head *head)
     int first = head_decode(bytes, head);
     if (first == -EPROTONOSUPPORT)
         return first;
+    bool first_is_older = !first && head->is_older;
     int current = head_decode(bytes + HEAD_OFFSET, head);
+    head->is_older |= first_is_older;
     if (current != -EBADMSG)
         return current;
     head->synced = ALL_SYNCED;
@@ -67,7 +69,13 @@ static int open_head(struct journal *journal, bool has_segments, struct journal_
     bool is_whole = error == 0 && head->synced != ALL_SYNCED;
     if (!has_segments && !is_whole && (error == 0 || error == -EBADMSG))
         return create_head(journal, head);
-    return error;
+    if (error || !head->is_older)
+        return error;
+
+    /* Either copy keeps an older release out. Loading ends by writing the other, and a sync. */
+    uint8_t bytes[HEAD_BYTES];
+    head_encode(head, bytes);
+    return disk_write(DISK_JOURNAL, journal->head_fd, bytes, sizeof(bytes), 0);
 }
 
 static int load_change(struct loader *loader, struct segment *segment, uint64_t position,
@@ -79,7 +87,8 @@ static int load_change(struct loader *loader, struct segment *segment, uint64_t 
     if (error < 0)
         return error;
     struct found found = {.id = position, .paths = g_memdup2(loader->payload, header->length)};
-    found.record = (struct change_record){.kind = header->kind, .time = header->time};
+    found.record =
+        (struct change_record){.kind = header->kind, .time = header->time, .atime = header->atime};
     if (!paths_decode(found.paths, header->length, &found.record)) {
         g_free(found.paths);
         return -EBADMSG;
@@ -110,8 +119,10 @@ static int load_edit(struct loader *loader, struct segment *segment, uint64_t po
     if (error < 0 || !*entry)
         return error;
     struct found found = {.id = header->id};
-    found.edit = (struct change_edit){header->kind, header->value, (uint32_t)header->length,
-                                      header->time, position + HEADER_BYTES};
+    found.edit =
+        (struct change_edit){header->kind, header->value,           (uint32_t)header->length,
+                             header->time, position + HEADER_BYTES, header->span,
+                             header->atime};
     g_array_append_val(journal->found, found);
     return 0;
 }

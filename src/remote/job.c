@@ -5,6 +5,8 @@
 #include "ipc/names.h"
 #include "pool.h"
 
+#define LIST_ROOM (64 << 10)
+
 #define FOR_EACH_QUEUE(each, pool)                                                                 \
     for (int priority = 0; priority < PRIORITY_COUNT; priority++)                                  \
         for (typeof (&(pool)->queues[0][0])(each) = (pool)->queues[priority];                      \
@@ -72,10 +74,11 @@ int job_prepare(const struct remote *remote, struct job *job)
     request->connection = 0;
     request->born_by = 0;
     g_clear_pointer(&request->link, g_free);
-    if (request->op == REMOTE_READ)
+    if (job_brings_data(job))
         g_clear_pointer(&request->data, buffer_unref);
 
-    bool needs_to = request->op == REMOTE_RENAME || request->op == REMOTE_COPY;
+    bool needs_to =
+        request->op == REMOTE_RENAME || request->op == REMOTE_COPY || request->op == REMOTE_LINK;
     if (job_bytes(job) > REMOTE_IO_MAX || (needs_to && !request->to))
         return -EINVAL;
     if (job_writes(job) && request->intent.steps & INTENT_ATTRIBUTE_STEPS &&
@@ -86,20 +89,35 @@ int job_prepare(const struct remote *remote, struct job *job)
     return error || !request->to ? error : locate(remote, request->to, &job->server_to);
 }
 
+/* The room for an answer that comes with data, other than a READ's. */
+static uint64_t answer_room(enum remote_op op)
+{
+    switch (op) {
+    case REMOTE_READLINK:
+        return PATH_MAX;
+    case REMOTE_XATTRS:
+        return XATTRS_ROOM;
+    case REMOTE_HOLES:
+    case REMOTE_SNAPSHOTS:
+        return LIST_ROOM;
+    default:
+        return 0;
+    }
+}
+
 uint64_t job_bytes(const struct job *job)
 {
     const struct remote_request *request = &job->request;
 
-    if (request->op == REMOTE_WRITE || request->op == REMOTE_LOCK)
+    if (request->op == REMOTE_WRITE || request->op == REMOTE_LOCK ||
+        request->op == REMOTE_SET_XATTR)
         return request->data ? request->data->length : 0;
-    if (request->op == REMOTE_READLINK)
-        return PATH_MAX;
-    return request->op == REMOTE_READ ? request->length : 0;
+    return request->op == REMOTE_READ ? request->length : answer_room(request->op);
 }
 
 bool job_brings_data(const struct job *job)
 {
-    return job->request.op == REMOTE_READ || job->request.op == REMOTE_READLINK;
+    return job->request.op == REMOTE_READ || answer_room(job->request.op);
 }
 
 enum lane job_lane(const struct job *job)
@@ -166,7 +184,7 @@ bool job_can_repeat(const struct job *job)
     enum remote_op op = job->request.op;
 
     return op != REMOTE_MKDIR && op != REMOTE_RMDIR && op != REMOTE_UNLINK && op != REMOTE_RENAME &&
-           !changes_file(job);
+           op != REMOTE_LINK && !changes_file(job);
 }
 
 /* A job that only reads can be cancelled even after a worker has tried it. */
@@ -174,7 +192,7 @@ bool job_can_cancel(const struct job *job)
 {
     enum remote_op op = job->request.op;
     bool only_reads = op == REMOTE_STAT || op == REMOTE_LIST || op == REMOTE_STATFS ||
-                      op == REMOTE_READLINK || (job_opens_file(job) && !changes_file(job));
+                      answer_room(op) || (job_opens_file(job) && !changes_file(job));
 
     return job->queue && (!job->request.sent_at || only_reads);
 }

@@ -82,9 +82,65 @@ static int judge_root(struct remote *remote, const struct remote_request *reques
     return error;
 }
 
-int remote_start(struct remote *remote, struct attr *root, char **cause)
+/* Releases the lock meanwhile. */
+static struct remote_request *ask_about_root(struct remote *remote, enum remote_op op)
 {
     struct first_answer answer = {.remote = remote};
+    struct remote_request *request = remote_request_new(op, "");
+
+    request->done = take_first_answer;
+    request->owner = &answer;
+    remote_unlock(remote);
+    remote_submit(remote, request);
+    remote_lock(remote);
+    while (!answer.request)
+        wait_for_progress(remote, NEVER);
+    return answer.request;
+}
+
+/* A server that knows no snapshots might ignore the time, and show today's files. */
+static int check_snapshot(struct remote *remote, char **cause)
+{
+    const struct config *config = remote->config;
+    struct remote_request *request = ask_about_root(remote, REMOTE_SNAPSHOTS);
+    int error = request->error && request->error != -EOPNOTSUPP ? judge_root(remote, request, cause)
+                                                                : -ENOENT;
+
+    for (size_t at = 0; !request->error && at + sizeof(int64_t) <= request->data->length;
+         at += sizeof(int64_t)) {
+        if (memcmp(request->data->bytes + at, &config->snapshot, sizeof(int64_t)) == 0)
+            error = 0;
+    }
+    if (error && !*cause) {
+        g_autofree char *name = snapshot_name(config->snapshot);
+
+        *cause = g_strdup_printf("the server has no snapshot %s; `cifscachectl snapshots` lists "
+                                 "those of a mounted share",
+                                 name);
+    }
+    remote_request_free(request);
+    return error;
+}
+
+static int open_root(struct remote *remote, struct attr *root, char **cause)
+{
+    int error = remote->config->snapshot ? check_snapshot(remote, cause) : 0;
+
+    if (error)
+        return error;
+
+    struct remote_request *request = ask_about_root(remote, REMOTE_STAT);
+    error = judge_root(remote, request, cause);
+    if (!error) {
+        *root = request->attr;
+        await_watch(remote);
+    }
+    remote_request_free(request);
+    return error;
+}
+
+int remote_start(struct remote *remote, struct attr *root, char **cause)
+{
 
     MAY_BLOCK();
     if (spawner_init(&remote->spawner, remote->config) ||
@@ -110,22 +166,11 @@ int remote_start(struct remote *remote, struct attr *root, char **cause)
         return error;
     }
 
-    struct remote_request *request = remote_request_new(REMOTE_STAT, "");
-    request->done = take_first_answer;
-    request->owner = &answer;
-    remote_submit(remote, request);
+    *cause = NULL;
     remote_lock(remote);
-    while (!answer.request)
-        wait_for_progress(remote, NEVER);
-
-    error = judge_root(remote, answer.request, cause);
-    if (!error) {
-        *root = answer.request->attr;
-        await_watch(remote);
-    }
+    error = open_root(remote, root, cause);
     remote->starting = false;
     remote_unlock(remote);
-    remote_request_free(answer.request);
     return error;
 }
 
@@ -211,6 +256,11 @@ bool remote_can_flush(struct remote *remote)
 }
 
 bool remote_can_lock(struct remote *remote)
+{
+    return has_own_smb2(remote);
+}
+
+bool remote_can_list_snapshots(struct remote *remote)
 {
     return has_own_smb2(remote);
 }

@@ -135,14 +135,16 @@ static int take_results(struct job *job, const struct wire_reply *reply, struct 
 
     if (request->listing && request->listing->len > WIRE_LISTING_MAX)
         error = -EOVERFLOW;
-    if (request->op == REMOTE_READ && !error) {
+    if (job_brings_data(job) && !error) {
         request->data = data ? buffer_ref(data) : NULL;
         error = data ? 0 : -ENOMEM;
     }
     if (request->op == REMOTE_READLINK && !error)
-        error = data ? take_link(job, data) : -ENOMEM;
+        error = take_link(job, data);
     if ((!error && request->op != REMOTE_COPY) || error == -ESTALE || error == -REMOTE_ECHANGED)
         request->attr = reply->attr;
+    /* Two servers behind DFS links may number their volumes alike. */
+    request->attr.volume ^= job->pool->route.depth ? g_str_hash(job->pool->route.link) : 0;
     if (profile_lacks(job->pool->remote->profile, TRAIT_STABLE_IDS))
         drop_ids(request);
     request->born_by = error ? 0 : reply->born_by;
@@ -163,9 +165,11 @@ static void take_answer(struct job *job, const struct wire_reply *reply, struct 
     struct handle *handle = job->handle;
     enum remote_op op = job->request.op;
     int error = take_results(job, reply, data);
-    uint64_t bytes = op == REMOTE_READ ? reply->value : job_bytes(job);
+    uint64_t bytes = job_brings_data(job) ? reply->value : job_bytes(job);
     /* These take the server's disk a time that says nothing about the link. */
-    bool is_slow = op == REMOTE_COPY || op == REMOTE_LOCK || job_flushes(job);
+    bool is_slow = op == REMOTE_COPY || op == REMOTE_LOCK || op == REMOTE_HOLES ||
+                   op == REMOTE_SNAPSHOTS || job_flushes(job) ||
+                   job->request.intent.steps & INTENT_ZERO;
     bool was_sent = !(reply->flags & REPLY_UNSENT);
 
     /*

@@ -38,6 +38,7 @@ worker_sources = files(
   'smb2/backend.c',
   'smb2/chain.c',
   'smb2/copy.c',
+  'smb2/details.c',
   'smb2/encode.c',
   'smb2/handles.c',
   'smb2/link.c',

@@ -36,8 +36,9 @@ static const struct backend_ops *choose_backend(const struct wire_login *login,
     sockets_mark_established((struct pollfd[SOCKETS_MAX]){0});
     if (login->probes && !session_answers() && sockets_broken())
         ipc_report_loss();
-    greeting->lacks_traits |=
-        1U << TRAIT_COMPOUNDS | 1U << TRAIT_LEASES | 1U << TRAIT_FLUSH | 1U << TRAIT_LOCKS;
+    greeting->lacks_traits |= 1U << TRAIT_COMPOUNDS | 1U << TRAIT_LEASES | 1U << TRAIT_FLUSH |
+                              1U << TRAIT_LOCKS | 1U << TRAIT_HARD_LINKS | 1U << TRAIT_XATTRS |
+                              1U << TRAIT_ZEROING;
     return &library_backend;
 }
 

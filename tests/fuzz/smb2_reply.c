@@ -33,7 +33,7 @@ static void check_output(enum smb2_command command, struct bytes reply, size_t b
 
 static void check_facts(const struct file_facts *facts)
 {
-    require(facts->attr.size <= INT64_MAX && facts->born >= 0);
+    require(facts->attr.size <= INT64_MAX);
     require(!attr_is_directory(&facts->attr) || !facts->attr.size);
 }
 

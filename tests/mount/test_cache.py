@@ -416,7 +416,7 @@ def test_a_newer_format_is_refused_and_left_untouched(mount, files):
     mnt = mount()
     assert read_tree(mnt) == files
     mnt.unmount()
-    overwrite(cache_folder(mnt) / "index", 60, (2).to_bytes(4, "big"))
+    overwrite(cache_folder(mnt) / "index", 60, (3).to_bytes(4, "big"))
     before = read_tree(mnt.cache_dir)
     with pytest.raises(MountError, match="newer format"):
         mnt.start()

@@ -26,7 +26,15 @@ static const char tables[] =
     " WITHOUT ROWID;"
     "CREATE INDEX ghosts_by_age ON ghosts(clock);"
     "CREATE TABLE pins(content INTEGER PRIMARY KEY);"
-    "CREATE TABLE seals(content INTEGER PRIMARY KEY, size, inode, mtime);"
+    "CREATE TABLE seals(content INTEGER PRIMARY KEY, size, inode, mtime);";
+
+/* What format 2 adds to those of format 1. */
+static const char additions[] =
+    "ALTER TABLE entries ADD file DEFAULT 0;"
+    "ALTER TABLE entries ADD links; ALTER TABLE entries ADD atime; ALTER TABLE entries ADD born;"
+    "ALTER TABLE entries ADD unallocated; ALTER TABLE entries ADD has_xattrs;"
+    "ALTER TABLE entries ADD holes; ALTER TABLE entries ADD xattrs;"
+    "CREATE INDEX entries_by_file ON entries(file) WHERE file <> 0;"
     "PRAGMA user_version = " G_STRINGIFY(FORMAT_VERSION);
 
 uint32_t index_peek_version(const char *path)
@@ -129,7 +137,15 @@ void index_create_tables(struct index *index)
     sqlite3_file_control(index->connection, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved);
     execute(index, "PRAGMA auto_vacuum = INCREMENTAL; BEGIN");
     execute(index, tables);
+    execute(index, additions);
     execute(index, "COMMIT; PRAGMA journal_mode = WAL");
+}
+
+void index_upgrade(struct index *index)
+{
+    execute(index, "BEGIN");
+    execute(index, additions);
+    execute(index, "COMMIT");
 }
 
 void index_roll_back(struct index *index)

@@ -13,7 +13,7 @@
 
 #include "index_vfs.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 struct index {
     sqlite3 *connection;
@@ -25,7 +25,7 @@ struct index {
 
 struct query {
     const char *text; /* a literal */
-    int64_t values[12];
+    int64_t values[20];
 };
 
 #define SQL(text, ...) (&(const struct query){text, {__VA_ARGS__}})
@@ -40,6 +40,8 @@ struct index *index_open(const char *path, struct index_vfs *vfs, bool writable)
 void index_close(struct index *index);
 
 void index_create_tables(struct index *index);
+/* Turns format 1 into the present one, in one transaction. */
+void index_upgrade(struct index *index);
 void index_fail(struct index *index, int error);
 
 /* Clears `error`, and undoes the open transaction. */

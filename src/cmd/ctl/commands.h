@@ -27,6 +27,7 @@ bool run_top(struct invocation *invocation);
 bool run_check(struct invocation *invocation);
 bool run_export(struct invocation *invocation);
 bool run_conflicts(struct invocation *invocation);
+bool run_snapshots(struct invocation *invocation);
 bool run_events(struct invocation *invocation);
 bool run_caches(struct invocation *invocation);
 

@@ -34,6 +34,7 @@ static const struct command {
     {"discard", "PATH", 1, 1, "", run_job, "give up the changes that the server refuses"},
     {"conflicts", "[PATH]", 0, 1, "", run_conflicts, "list the files that both sides have changed"},
     {"resolve", "PATH...", 1, MANY, "otb", run_job, "end conflicts: --ours, --theirs or --both"},
+    {"snapshots", "PATH", 1, 1, "", run_snapshots, "list the previous versions on the server"},
     {"events", "PATH", 1, 1, "", run_events, "follow a mount, one line for each event"},
     {"caches", "[NAME] [DIR]", 0, MANY, "er", run_caches,
      "list, export or remove what mounts have stored"},

@@ -86,6 +86,8 @@ static void print_profile(const json_t *status)
         {"profile.leases", "leases", "no leases"},
         {"profile.server_copy", "copies", "no copies"},
         {"profile.flush", NULL, "no flush"},
+        {"profile.hard_links", NULL, "no hard links"},
+        {"profile.xattrs", NULL, "no xattrs"},
     };
     unsigned room = screen_columns(stdout) - ROW_INDENT;
     double step = number_at(status, "profile.time_step_ns");

@@ -36,6 +36,8 @@ void pins_note_move(struct fs *fs, const char *from, const char *to, bool is_dir
 /* Loads the note in the state folder, without the lock. Fails, with a cause, on a newer format. */
 int space_start(struct fs *fs, char **cause);
 void space_free(struct fs *fs);
+/* -ENOSPC if the server says that it has not so much room. Sleeps. */
+int space_check(struct fs *fs, struct fs_call *call, uint64_t bytes);
 /* Writes the note if it is missing or out of date. Sleeps. */
 void space_save_note(struct fs *fs);
 

@@ -34,10 +34,11 @@ static void map_cached(struct fs *fs, const struct node *node, struct fs_file_st
     }
 }
 
-static void describe(struct fs *fs, struct node *node, GArray *files)
+static void describe(struct fs *fs, const struct node *name, GArray *files)
 {
+    g_autoptr(Node) node = node_ref(node_file(name));
     struct fs_file_state file = {
-        .name = g_strdup(node->name),
+        .name = g_strdup(name->name),
         .is_directory = node->directory,
         .pinned = pins_cover(fs, node),
         .pending = node_is_ours(node),
@@ -82,6 +83,24 @@ int fs_describe(struct fs *fs, G_GNUC_UNUSED struct fs_job *job, const char *pat
     g_array_set_clear_func(*files, clear_file_state);
     for (unsigned i = 0; i < nodes->len; i++)
         describe(fs, nodes->pdata[i], *files);
+    return 0;
+}
+
+int fs_list_snapshots(struct fs *fs, const char *path, GArray **times)
+{
+    g_autoptr(Request) request = remote_request_new(REMOTE_SNAPSHOTS, path);
+    OWN_CALL(call);
+    LOCKED(fs);
+    int error =
+        remote_can_list_snapshots(fs->remote) ? core_send_request(fs, &call, &request) : -EPROTO;
+
+    /* That is how a share without any answers. */
+    if (error && error != -EOPNOTSUPP)
+        return error == -EPROTO ? -EOPNOTSUPP : admin_error(error);
+    *times = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    if (!error)
+        g_array_append_vals(*times, request->data->bytes, request->data->length / sizeof(int64_t));
+    g_array_sort_with_data(*times, compare_numbers, NULL);
     return 0;
 }
 
@@ -170,7 +189,7 @@ static void verify(struct traversal *traversal, struct node *node)
 
     block_runs_start(&runs, traversal->fs, node, 0, node->attr.size);
     while (buffer && traversal_goes_on(traversal) && block_runs_next(&runs)) {
-        if (runs.cached)
+        if (runs.cached && !runs.is_hole)
             verify_run(traversal, node, &runs, buffer->bytes);
         else
             traversal->job->progress.bytes += runs.end - runs.start;

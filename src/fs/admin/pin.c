@@ -2,6 +2,7 @@
 #include "cifscache/state_file.h"
 #include "core/job.h"
 #include "pins.h"
+#include "traversal.h"
 
 #define QUIET_DELAY SECOND
 #define SWEEP_INTERVAL_MIN (5 * SECOND)
@@ -101,9 +102,13 @@ const char *pin_over(const struct pins *pins, const char *path)
 
 bool pins_cover(const struct fs *fs, const struct node *node)
 {
-    g_autofree char *path = fs->pins->paths->len ? node_path(node) : NULL;
+    FOR_EACH_NAME(name, node) {
+        g_autofree char *path = fs->pins->paths->len ? node_path(name) : NULL;
 
-    return path && pin_over(fs->pins, path);
+        if (path && pin_over(fs->pins, path))
+            return true;
+    }
+    return false;
 }
 
 GPtrArray *pins_list(const struct fs *fs)
@@ -128,17 +133,18 @@ bool pin_node(struct fs *fs, struct node *node)
 
     if (node->marks & MARK_PINNED && !pins->counting)
         return true;
-    if (!(node->marks & MARK_PINNED) && pins->bytes + node->attr.size > pins->room) {
+    if (!(node->marks & MARK_PINNED) && pins->bytes + node_data_bytes(node) > pins->room) {
         g_autofree char *path = node_path(node);
 
         log_seldom("the pinned files have outgrown cache_size, so some are not kept");
         audit_note_failure(pins, path, -ENOSPC);
         return false;
     }
-    pins->bytes += node->attr.size;
+    pins->bytes += node_data_bytes(node);
     if (node->marks & MARK_PINNED)
         return true;
-    save_way_to(fs, node);
+    FOR_EACH_NAME(name, node)
+        save_way_to(fs, name);
     cache_pin(fs->cache, node_content(fs, node), true);
     node_mark(node, MARK_PINNED);
     node_save(fs, node);
@@ -150,7 +156,7 @@ static void unpin_node(struct fs *fs, struct node *node)
     if (!(node->marks & MARK_PINNED) || pins_cover(fs, node))
         return;
     cache_pin(fs->cache, node->content, false);
-    fs->pins->bytes -= MIN(fs->pins->bytes, node->attr.size);
+    fs->pins->bytes -= MIN(fs->pins->bytes, node_data_bytes(node));
     node_unmark(node, MARK_PINNED);
     node_save(fs, node);
 }
@@ -317,7 +323,7 @@ void pins_note_change(struct fs *fs, const struct node *parent, const char *name
 
         if (!pin_over(pins, path)) {
             if (node)
-                unpin_node(fs, node);
+                unpin_node(fs, node_file(node));
             return;
         }
         g_hash_table_add(pins->changed, g_steal_pointer(&path));

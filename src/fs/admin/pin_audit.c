@@ -102,8 +102,14 @@ static void inspect(struct traversal *traversal, struct node *node)
     if (!node->directory && !node_is_cacheable(fs, node))
         lack.reason = LACK_EXCLUDED;
 
-    g_autofree char *path = node_path(node);
-    add_lack(audit, path, lack);
+    FOR_EACH_NAME(name, node) {
+        g_autofree char *path = node_path(name);
+
+        if (pin_over(fs->pins, path) || !name->next_name) {
+            add_lack(audit, path, lack);
+            break;
+        }
+    }
 }
 
 static bool report(struct fs_job *job)

@@ -20,13 +20,17 @@ GArray *fs_list_pending(struct fs *fs, const char *path)
     g_array_set_clear_func(files, clear_file);
     for (unsigned i = 0; i < nodes->len; i++) {
         const struct node *node = nodes->pdata[i];
-        g_autofree char *own = node_path(node);
 
-        if (path_below(own, path))
-            g_array_append_vals(files,
-                                &(struct fs_pending_file){g_steal_pointer(&own), node->ino,
-                                                          node_view(node), g_strdup(node->link)},
-                                1);
+        FOR_EACH_NAME(name, node) {
+            g_autofree char *own = node_path(name);
+
+            if (path_below(own, path))
+                g_array_append_vals(files,
+                                    &(struct fs_pending_file){g_steal_pointer(&own), node->ino,
+                                                              node_view(node),
+                                                              g_strdup(node->link)},
+                                    1);
+        }
     }
     return files;
 }

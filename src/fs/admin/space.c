@@ -34,6 +34,14 @@ void space_free(struct fs *fs)
     g_free(fs->space);
 }
 
+/* A snapshot counts as a folder of its own, so that no other mount adopts its cache. */
+static char *noted_source(const struct config *config)
+{
+    g_autofree char *snapshot = config->snapshot ? snapshot_name(config->snapshot) : NULL;
+
+    return g_strjoin("/", config->source, snapshot, NULL);
+}
+
 void space_save_note(struct fs *fs)
 {
     struct space *space = fs->space;
@@ -47,7 +55,7 @@ void space_save_note(struct fs *fs)
         return;
     g_free(note->cache_dir);
     *note =
-        (struct share_note){note->source ? note->source : g_strdup(fs->config->source),
+        (struct share_note){note->source ? note->source : noted_source(fs->config),
                             g_strdup(fs->config->cache_dir), space->total_bytes, space->free_bytes};
     space->is_saving = true;
     fs_unlock(fs);
@@ -74,6 +82,15 @@ int space_verify(struct fs *fs, struct fs_call *call)
     space->free_bytes = request->free_bytes;
     space_save_note(fs);
     return 0;
+}
+
+int space_check(struct fs *fs, struct fs_call *call, uint64_t bytes)
+{
+    int error = space_verify(fs, call);
+
+    if (error)
+        return error == -EINTR || error == -ESHUTDOWN ? error : 0;
+    return bytes > fs->space->free_bytes ? -ENOSPC : 0;
 }
 
 int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage)

@@ -40,7 +40,7 @@ void traversal_fail(struct traversal *traversal, const struct node *node, int er
 static void count(struct traversal *traversal, const struct node *node)
 {
     traversal->job->progress.total_files++;
-    traversal->job->progress.total_bytes += node->attr.size;
+    traversal->job->progress.total_bytes += node_data_bytes(node_file(node));
 }
 
 struct node *traversal_add(struct traversal *traversal, const char *path)
@@ -61,7 +61,7 @@ struct node *traversal_add(struct traversal *traversal, const char *path)
         return NULL;
     }
     count(traversal, node);
-    return node_ref(node);
+    return node_ref(node_file(node));
 }
 
 static void list_ahead(struct traversal *traversal)
@@ -89,8 +89,11 @@ static int enter(struct traversal *traversal, struct node *node)
         sleep_until(traversal->fs, &traversal->call, traversal, clock_now() + CACHE_PAUSE);
 
     int error = listing_verify(traversal->fs, &traversal->call, node);
-    if (!error)
+    if (!error) {
         links_read_all(traversal->fs, node);
+        error = hard_links_verify_all(traversal->fs, &traversal->call, node)
+                    ?: xattrs_fetch_all(traversal->fs, &traversal->call, node);
+    }
     return error;
 }
 
@@ -133,7 +136,7 @@ GPtrArray *traversal_files(struct traversal *traversal, struct node *node)
     directory_load(traversal->fs, node);
     FOR_EACH_CHILD(child, node->directory->children) {
         if (!child->directory && is_visited(traversal, child))
-            g_ptr_array_add(files, node_ref(child));
+            g_ptr_array_add(files, node_ref(node_file(child)));
     }
     return files;
 }
@@ -141,7 +144,7 @@ GPtrArray *traversal_files(struct traversal *traversal, struct node *node)
 static void visit_file(struct traversal *traversal, struct node *node,
                        void (*visit)(struct traversal *traversal, struct node *node))
 {
-    uint64_t bytes = traversal->job->progress.bytes + node->attr.size;
+    uint64_t bytes = traversal->job->progress.bytes + node_data_bytes(node_file(node));
 
     if (visit)
         visit(traversal, node);

@@ -18,6 +18,13 @@ struct traversal {
     int error; /* ends the traversal */
 };
 
+/* What the file takes in the cache. */
+static inline uint64_t node_data_bytes(const struct node *node)
+{
+    return node->attr.size -
+           (node->attr.flags & ATTR_SPARSE ? MIN(node->attr.unallocated, node->attr.size) : 0);
+}
+
 /* All of these sleep. */
 
 void traversal_start(struct traversal *traversal, struct fs *fs, struct fs_job *job,

@@ -41,7 +41,7 @@ static void add_file(struct warming *warming, struct node *node)
     struct warm_file *file = g_new0(struct warm_file, 1);
 
     file->node = node_ref(node);
-    file->size = node->attr.size;
+    file->size = node_data_bytes(node);
     g_queue_push_tail(&warming->files, file);
 }
 
@@ -92,14 +92,18 @@ static void request_slice(struct warming *warming, struct warm_file *file)
         file->error = -EHOSTDOWN;
     else
         file->error = node_await_rest(fs, &warming->traversal.call, node);
+    if (!file->error && !start)
+        file->error = holes_verify(fs, &warming->traversal.call, node);
     /* If it has grown since its end was requested, that end is in the middle of a block. */
     if (!file->error && start && (start % SLICE_BYTES || node->content != file->content))
         file->error = -EAGAIN;
     if (file->error || start >= node->attr.size)
         return;
 
-    uint64_t end = MIN(start + SLICE_BYTES, node->attr.size);
-    uint64_t cached = end - start;
+    uint64_t hole_end = ranges_run_end(node->holes, start);
+    uint64_t end =
+        MIN(MAX(start, hole_end - hole_end % SLICE_BYTES) + SLICE_BYTES, node->attr.size);
+    uint64_t cached = end - MIN(end, hole_end);
     file->requested = end;
     fetch_missing(fs, node, start, end, PRIORITY_BULK);
     if (start == 0)

@@ -7,6 +7,7 @@
 
 /* How many entries of a directory are looked at for one whose name can show it. */
 #define WITNESSES_MAX 32
+#define PROBES_MAX 3
 
 struct probe {
     struct fs *fs;
@@ -157,10 +158,13 @@ int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence)
     const struct node *alike = node_find_alike(parent, absence->name);
 
     /* The server does not have these names yet as the tree has them. */
-    if (alike->misplaced || node_is_ours(absence)) {
-        bool has_answer = fs->state == REMOTE_ONLINE && probe(fs, call, parent);
-
-        return has_answer ? 0 : go_by_profile(fs, parent);
+    if (node_file(alike)->misplaced || node_is_ours(absence)) {
+        /* Another answer can overtake that of a probe. */
+        for (int tries = 0; tries < PROBES_MAX && fs->state == REMOTE_ONLINE; tries++) {
+            if (probe(fs, call, parent))
+                return 0;
+        }
+        return go_by_profile(fs, parent);
     }
 
     /* A listing may show a file of exactly this name. One that was on its way is too old. */

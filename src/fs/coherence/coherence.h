@@ -106,6 +106,25 @@ void node_confirm_soon(struct fs *fs, struct node *node);
 bool ids_explain_mismatch(struct fs *fs, struct fs_call *call, struct node *node, const char *path,
                           const struct attr *found);
 
+/* hard_links.c */
+
+/* Whether the name may be a hard link that is not recognised, or its count may be out of date. */
+bool hard_links_are_in_doubt(struct fs *fs, const struct fs_call *call, struct node *node);
+/* Asks the server about such a name, or about all in a directory. Both sleep. */
+int hard_links_verify(struct fs *fs, struct fs_call *call, struct node *node);
+int hard_links_verify_all(struct fs *fs, struct fs_call *call, struct node *directory);
+void hard_links_forget(struct fs *fs, const struct node *node);
+
+/* xattrs.c: these sleep. */
+
+/* Brings node->xattrs up to date. `with_neighbours` asks for the next files' too, if it must ask.
+ */
+int xattrs_verify(struct fs *fs, struct fs_call *call, struct node *node, bool with_neighbours);
+/* Fetches those of all its entries that are known to have some, for use offline. */
+int xattrs_fetch_all(struct fs *fs, struct fs_call *call, struct node *directory);
+/* This mount has set one, or with a `value` of NULL removed it. Does not sleep. */
+void xattrs_take_own(struct node *node, const char *name, GBytes *value);
+
 /* links.c: these sleep until the targets of the server's own symlinks are known. */
 
 static inline bool link_is_unread(const struct node *node)
@@ -152,13 +171,14 @@ bool version_is_in_flux(const struct node *node);
 
 /* What the answers to an upload tell along the way. An id of 0 is unknown. */
 void version_learn_id(struct node *node, uint64_t id);
-void version_learn_size(struct node *node, uint64_t size);
+void version_learn_size(struct node *node, uint64_t size, uint64_t unallocated);
 void version_learn_writable(struct node *node);
 
 /* Our edits are over, and the server calls the result `attr`. Ends the flux. */
 void version_commit(struct fs *fs, struct node *node, const struct attr *attr);
 
-void version_set_directory_mtime(struct node *node, int64_t mtime);
+/* An atime of 0 leaves it. */
+void version_set_directory_times(struct node *node, int64_t mtime, int64_t atime);
 
 /* Unsent edits cut the version at `floor`, or nowhere if that is UINT64_MAX. */
 void version_set_floor(struct node *node, uint64_t floor);

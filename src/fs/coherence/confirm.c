@@ -26,8 +26,9 @@ bool absence_is_confirmed(const struct fs *fs, const struct fs_call *call, const
 
 bool node_is_unconfirmed(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
-    if (fs->state != REMOTE_ONLINE || node->gone || node->directory || node->link || node->hidden ||
-        node_is_ours(node) || node_is_leased(node) || is_confirmed(fs, call, node))
+    if (fs->state != REMOTE_ONLINE || (fs->config->snapshot && node->ino) || node->gone ||
+        node->directory || node->link || node->hidden || node_is_ours(node) ||
+        node_is_leased(node) || is_confirmed(fs, call, node))
         return false;
     if (node->ino)
         return !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS) ||

@@ -108,6 +108,8 @@ static struct inquiry *inquiry_start(struct fs *fs, struct node *node, enum remo
     /* While a handle of ours is open, the server may report the mtime that it had then. */
     if (op == REMOTE_STAT && node->ino && !node->directory)
         request->flags = REMOTE_EXCLUSIVE;
+    if (op == REMOTE_STAT && !node->directory)
+        request->flags |= REMOTE_COUNTS_LINKS;
     if (op == REMOTE_LIST && node->directory->size_hint > SMALL_DIRECTORY_MAX)
         request->flags = REMOTE_LONG;
     if (op == REMOTE_LIST && fs->config->writeback)

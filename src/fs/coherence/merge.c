@@ -6,7 +6,7 @@
 
 static bool is_overtaken(const struct node *node, usec_t asked_at)
 {
-    return node->gone || node_is_ours(node) || asked_at < trust_of(node)->altered_at ||
+    return node->gone || node_is_ours(node) || asked_at < trust_of(node_file(node))->altered_at ||
            asked_at < trust_of(node)->verified_at;
 }
 
@@ -28,30 +28,38 @@ static void report(struct fs *fs, struct node *node, enum remote_change kind)
     struct node *parent = node->parent;
 
     if (parent && !node->hidden &&
-        (node->lookups || (listing_of(parent->directory)->was_seen && parent->directory->complete)))
+        (node_file(node)->lookups ||
+         (listing_of(parent->directory)->was_seen && parent->directory->complete)))
         fs->events->changed_elsewhere(
             fs, &(struct foreign_change){
                     .kind = kind, .parent = parent, .name = node->name, .node = node});
 }
 
-static void vanish(struct fs *fs, struct node *node)
+/* Returns the node that had the name last, which for a hard link can be another. */
+static struct node *vanish(struct fs *fs, struct node *node)
 {
     /* Uploads will make the directory again, and until then only it leads to their files. */
     if (node->directory && node_has_changes_within(node)) {
         FOR_EACH_CHILD(child, node->directory->children) {
-            if (!child->changes)
+            if (!node_file(child)->changes)
                 vanish(fs, child);
         }
         /* The answer was about its parent, and may be older than some of those uploads. */
         listing_void(fs, node);
         trust_of(node)->verified_at = clock_now();
-        return;
+        return node;
     }
+    node = hard_links_rescue(fs, node);
     kernel_invalidate_name(fs, node, true);
-    kernel_invalidate(fs, node, INVALIDATE_ATTR);
+    kernel_invalidate(fs, node_file(node), INVALIDATE_ATTR);
     kernel_invalidate_listing(fs, node->parent);
     report(fs, node, CHANGED_REMOVED);
+
+    struct node *file = node->file;
     node_remove(fs, node);
+    if (file)
+        node_save(fs, file);
+    return node;
 }
 
 /* That a stat has missed another spelling says nothing about this one. */
@@ -75,6 +83,8 @@ static struct node *appear(struct fs *fs, struct node *parent, const char *name,
 
     struct node *node = node_add_new(fs, parent, name, 0, attr);
     trust_of(node)->verified_at = asked_at;
+    trust_of(node)->counted_at = attr->links ? asked_at : 0;
+    hard_links_note_id(fs, node);
     /* An event may have come while the answer was on its way. */
     for (struct node *alike = node->next_alike; alike; alike = alike->next_alike)
         trust_of(node)->doubted_at = MAX(trust_of(node)->doubted_at, trust_of(alike)->doubted_at);
@@ -87,15 +97,41 @@ static bool is_replacement(struct fs *fs, const struct node *node, const struct 
 {
     if (node->directory)
         return !attr_is_directory(attr);
-    if (!attr_same_file(&node->attr, attr))
+    const struct node *file = node_file(node);
+
+    if (!attr_same_file(&file->attr, attr))
         return true;
-    if (version_matches(fs, node, &node->attr, attr))
+    /* Without ids only the version shows that two names are still one file. */
+    if (file->next_name && !attr->id)
+        return !version_matches(fs, file, &file->attr, attr);
+    if (node->file || version_matches(fs, node, &node->attr, attr))
         return false;
     /* Servers reuse ids, and no local disk lets a running program be edited. Nor can the kernel
      * be taken off a backing file. */
     if (kernel_is_executing(node) || kernel_has_backing(node) || attr->flags & ATTR_SYMLINK)
         return true;
     return fs->config->mfsymlinks && (node->link || attr->size == SYMLINK_FILE_BYTES);
+}
+
+/* What is no part of the version. The atime moves with every read, and is not worth a save. */
+static void update_details(struct fs *fs, struct node *node, const struct attr *attr,
+                           usec_t asked_at)
+{
+    const struct attr known = node->attr;
+    struct attr merged = *attr;
+
+    merged.mtime = known.mtime;
+    node_set_attr(node, &merged);
+    if (attr->links && !node->directory) {
+        node_set_links(node, attr->links);
+        trust_of(node)->counted_at = asked_at;
+    }
+    if (MAX(node->attr.links, 1) != MAX(known.links, 1))
+        kernel_invalidate(fs, node, INVALIDATE_ATTR);
+    else if (node->attr.has_xattrs == known.has_xattrs &&
+             node->attr.unallocated == known.unallocated && !node->attr.born == !known.born)
+        return;
+    node_save(fs, node);
 }
 
 static void update(struct fs *fs, struct node *node, const struct attr *attr)
@@ -142,14 +178,24 @@ struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *att
     if (profile_lacks(&fs->profile, TRAIT_STABLE_IDS))
         trusted.id = 0;
     if (node->ino && (!parent || !is_replacement(fs, node, attr))) {
-        update(fs, node, attr);
+        const struct attr known = node_file(node)->attr;
+
+        /* The answer about a further name vouches for that name alone. */
+        if (!node->file) {
+            update(fs, node, attr);
+            update_details(fs, node, attr, asked_at);
+        } else if (!attr_same_version(&known, attr) || known.flags != attr->flags) {
+            node_doubt(fs, node->file);
+        }
+        if (node->file)
+            node_set_attr(node, attr);
         trust_of(node)->verified_at = asked_at;
         return node;
     }
 
     uint32_t guess = node->ino ? node->marks & MARK_NAME_GUESS : MARK_NAME_GUESS;
     if (node->ino)
-        vanish(fs, node);
+        node = vanish(fs, node);
     struct node *successor = node_find(parent, node->name);
     if (successor && (!node->ino || g_str_equal(successor->name, node->name)))
         return successor;
@@ -210,7 +256,7 @@ void merge_absence(struct fs *fs, struct node *node, usec_t asked_at)
     if (!parent || is_overtaken(node, asked_at))
         return;
     if (node->ino)
-        vanish(fs, node);
+        node = vanish(fs, node);
 
     struct node *absence = node_absence(fs, parent, node->name);
     trust_of(absence)->verified_at = trust_of(absence)->confirmed_at = asked_at;
@@ -222,8 +268,7 @@ void merge_displacement(struct fs *fs, struct node *node)
 
     if (!parent || node_is_ours(node))
         return;
-    vanish(fs, node);
-    name_doubt(fs, parent, node->name);
+    name_doubt(fs, parent, vanish(fs, node)->name);
 }
 
 void merge_denial(struct fs *fs, struct node *node)
@@ -231,8 +276,9 @@ void merge_denial(struct fs *fs, struct node *node)
     if (!node_is_live(node) || node_is_ours(node))
         return;
     if (!node->directory) {
-        node_drop_data(fs, node);
-        node_save(fs, node);
+        node_drop_data(fs, node_file(node));
+        node_set_xattrs(node_file(node), NULL);
+        node_save(fs, node_file(node));
         return;
     }
     /* What has been found by name since, or was never listed, may be allowed still. */
@@ -269,7 +315,7 @@ static bool entry_counts(struct fs *fs, struct node *node, const struct attr *at
 static void merge_entry(struct fs *fs, struct node *node, const struct attr *attr, usec_t asked_at)
 {
     trust_of(node)->listed = true;
-    if (node->directory || !attr_same_file(&node->attr, attr) ||
+    if (node->directory || node->file || !attr_same_file(&node->attr, attr) ||
         entry_counts(fs, node, attr, asked_at))
         node = merge_attr(fs, node, attr, asked_at);
     trust_of(node)->listed = true;
@@ -320,7 +366,7 @@ static void merge_new_entry(struct fs *fs, struct node *parent, const struct rem
             !(node_likely_has_name(fs, node, entry->name) || is_guess_at(node, entry)))
             continue;
         /* A name of ours that the server does not have yet may be another file's. */
-        if (node->misplaced && node_find(parent, entry->name) != node &&
+        if (node_file(node)->misplaced && node_find(parent, entry->name) != node &&
             profile_get(&fs->profile, TRAIT_CASE_SENSITIVE) == NOT_KNOWN)
             continue;
         /* Pending changes name their paths in the spelling that these have now. */

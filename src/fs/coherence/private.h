@@ -10,6 +10,7 @@ struct coherence {
     uint64_t events_applied;
     bool root_has_new_id; /* since its last listing */
     bool case_is_probed;
+    GHashTable *by_id; /* the number of one file for each of the server's ids */
 };
 
 struct __attribute__((may_alias)) coherence_node {
@@ -21,7 +22,11 @@ struct __attribute__((may_alias)) coherence_node {
     usec_t handle_until;     /* a worker may hold it open until then */
     uint64_t floor;          /* if has_floor */
     uint64_t disputed_id;    /* a stat has given the same version this other id */
+    usec_t counted_at;       /* when the server was last asked for its count of links */
+    usec_t xattrs_at;        /* and for its extended attributes */
     struct inquiry *inquiry; /* a stat on its way */
+    bool shares_id;          /* with a file that has appeared since */
+    bool is_compared;        /* with the file that had its id before it */
     bool has_floor;
     bool in_flux;
     bool firsthand;      /* a handle or a stat corrected what a listing said */
@@ -51,6 +56,9 @@ DEFINE_PART(listing_of, coherence_directory, directory, coherence_part)
 /* An answer asked for after the call began serves it, however long it took to come. */
 bool listing_serves(const struct fs *fs, const struct fs_call *call, const struct node *node);
 bool name_is_of_snapshots(const char *name);
+/* Whether what was asked about the node at `time`, apart from its version, still holds. */
+bool detail_serves(const struct fs *fs, const struct fs_call *call, const struct node *node,
+                   usec_t time);
 
 /* version.c */
 
@@ -94,6 +102,15 @@ bool absence_is_confirmed(const struct fs *fs, const struct fs_call *call, const
 int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence);
 /* Learns in the background how the server treats case, if a mount may need that offline. */
 void case_probe_soon(struct fs *fs, struct node *directory);
+
+/* hard_links.c */
+/* Enters a node that has just appeared. */
+void hard_links_note_id(struct fs *fs, struct node *node);
+/*
+ * Its name is about to go. Moves each file at or below it to a name that stays, if it has one, and
+ * returns the node that is then at this name.
+ */
+struct node *hard_links_rescue(struct fs *fs, struct node *node);
 
 /* ids.c */
 

@@ -8,16 +8,20 @@
 
 /* A listing holds for this long whatever the watch says, so that a busy share causes no storm. */
 #define LISTING_GRACE (500 * MILLISECOND)
+/* For a snapshot, whose answers hold until something contradicts them. */
+#define SNAPSHOT_LIFETIME (86400 * SECOND)
 /* An absent node is kept long enough for the watch to echo a change. */
 #define ABSENCE_REST (5 * SECOND)
 
 void coherence_start(struct fs *fs)
 {
     fs->coherence = g_new0(struct coherence, 1);
+    fs->coherence->by_id = g_hash_table_new(NULL, NULL);
 }
 
 void coherence_free(struct fs *fs)
 {
+    g_hash_table_unref(fs->coherence->by_id);
     g_free(fs->coherence);
 }
 
@@ -37,6 +41,9 @@ static usec_t listing_answer_until(const struct fs *fs, const struct directory *
 {
     if (directory->unborn)
         return clock_now() + MAX(actimeo(fs, true), SECOND);
+    if (fs->config->snapshot && directory->complete &&
+        listing_of(directory)->listed_at >= listing_of(directory)->doubted_at)
+        return clock_now() + SNAPSHOT_LIFETIME;
     if (!directory->complete ||
         listing_of(directory)->listed_at <=
             MAX(fs->coherence->distrust_before, listing_of(directory)->fenced_at))
@@ -58,6 +65,9 @@ usec_t node_trusted_until(const struct fs *fs, const struct node *node)
 
     if (node_is_ours(node) || node->hidden)
         return clock_now() + MAX(lifetime, SECOND);
+    if (fs->config->snapshot && !node->gone && (node->ino || trust_of(node)->verified_at) &&
+        trust_of(node)->verified_at >= trust_of(node)->doubted_at)
+        return clock_now() + SNAPSHOT_LIFETIME;
     if (trust_of(node)->verified_at >
         MAX(fs->coherence->distrust_before, trust_of(node)->doubted_at))
         until = trust_of(node)->verified_at + lifetime;
@@ -90,6 +100,14 @@ bool node_is_leased(const struct node *node)
     return trust_of(node)->leased;
 }
 
+/* On a coarse disk, the lock's last holder may have written within the tick of our own write. */
+static bool may_hide_an_edit(const struct fs *fs, const struct node *node)
+{
+    return node->content && node->attr.mtime % TICKS_PER_SECOND == 0 && !node_is_ours(node) &&
+           !node_is_leased(node) && trust_of(node)->altered_at &&
+           version_is_racy(fs, &node->attr, trust_of(node)->altered_at);
+}
+
 void directory_fence(struct fs *fs, struct node *node)
 {
     GHashTableIter chains;
@@ -102,10 +120,14 @@ void directory_fence(struct fs *fs, struct node *node)
     g_hash_table_iter_init(&chains, node->directory->names);
     while (g_hash_table_iter_next(&chains, NULL, &chain)) {
         for (struct node *entry = chain; entry; entry = entry->next_alike) {
-            bool leased = node_is_leased(entry);
+            struct node *file = node_file(entry);
+            bool leased = node_is_leased(file);
 
+            if (may_hide_an_edit(fs, file))
+                node_mark(file, MARK_RACY);
             node_doubt(fs, entry);
-            node_set_leased(entry, leased);
+            node_doubt(fs, file);
+            node_set_leased(file, leased);
         }
     }
 }
@@ -194,6 +216,15 @@ bool listing_serves(const struct fs *fs, const struct fs_call *call, const struc
 {
     return listing_is_newer_than(node, call->began) ||
            listing_trusted_until(fs, node) > clock_now();
+}
+
+bool detail_serves(const struct fs *fs, const struct fs_call *call, const struct node *node,
+                   usec_t time)
+{
+    if (time >= call->began || (fs->config->snapshot && time >= trust_of(node)->doubted_at))
+        return true;
+    return time > MAX(trust_of(node)->doubted_at, fs->coherence->distrust_before) &&
+           clock_now() < time + actimeo(fs, node->directory);
 }
 
 /* ZFS, NetApp, Isilon, Btrfs, Synology, QNAP, Ceph, Dell and Windows each have such a name. */

@@ -75,11 +75,12 @@ void version_learn_id(struct node *node, uint64_t id)
     node_set_attr(node, &attr);
 }
 
-void version_learn_size(struct node *node, uint64_t size)
+void version_learn_size(struct node *node, uint64_t size, uint64_t unallocated)
 {
     struct attr attr = node->attr;
 
     attr.size = size;
+    attr.unallocated = unallocated;
     node_set_attr(node, &attr);
 }
 
@@ -111,12 +112,13 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
         fs->events->name_changed(fs, node->parent, node->name);
 }
 
-void version_set_directory_mtime(struct node *node, int64_t mtime)
+void version_set_directory_times(struct node *node, int64_t mtime, int64_t atime)
 {
     struct attr attr = node->attr;
 
     INVARIANT(node->directory);
     attr.mtime = mtime;
+    attr.atime = atime;
     node_set_attr(node, &attr);
 }
 

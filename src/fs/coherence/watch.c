@@ -53,8 +53,9 @@ static void recheck(struct fs *fs, struct node *node)
 
 static bool is_recently_ours(const struct node *node)
 {
-    return node_is_ours(node) ||
-           (trust_of(node)->altered_at && clock_now() - trust_of(node)->altered_at < ECHO_WINDOW);
+    usec_t altered_at = trust_of(node_file(node))->altered_at;
+
+    return node_is_ours(node) || (altered_at && clock_now() - altered_at < ECHO_WINDOW);
 }
 
 /* Writing to a file causes no report of its removal. Only a change of ours to that name does. */
@@ -63,7 +64,8 @@ static bool may_have_removed(const struct fs *fs, const struct node *parent, con
     for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
         if (!node_likely_has_name(fs, node, name))
             continue;
-        if (node->ino ? node->misplaced || node->moved_at > clock_now() - ECHO_WINDOW
+        if (node->ino ? node_file(node)->misplaced ||
+                            node_file(node)->moved_at > clock_now() - ECHO_WINDOW
                       : is_recently_ours(node))
             return true;
     }
@@ -149,12 +151,12 @@ static void apply_change(struct fs *fs, struct node *parent, const char *name,
 
     if (change == CHANGED_ATTRIBUTES) {
         if (node)
-            node_doubt(fs, node);
+            node_doubt(fs, node_file(node));
         return;
     }
     fs->events->name_changed(fs, parent, name);
     if (change == CHANGED_MODIFIED && node) {
-        apply_edit(fs, node);
+        apply_edit(fs, node_file(node));
         return;
     }
     /* The server may give the next file of this name the same id. */

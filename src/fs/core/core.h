@@ -167,11 +167,12 @@ int core_query_path(struct fs *fs, struct fs_call *call, enum remote_op op, unsi
                     const char *path, struct attr *attr);
 
 struct name_change {
-    enum remote_op op; /* MKDIR, RMDIR, UNLINK or RENAME */
+    enum remote_op op; /* MKDIR, RMDIR, UNLINK, RENAME or LINK */
     unsigned flags;
     const char *path;
     const char *to;
     const struct attr *subject; /* the file at `path`; or NULL, if a second try can do no harm */
+    bool checks_subject;        /* LINK: another file at `path` gives -ESTALE */
 };
 
 /* After a broken connection it finds out what happened. Sleeps. */
@@ -180,13 +181,14 @@ int core_send_name_change(struct fs *fs, struct fs_call *call, struct name_chang
 static inline int core_change_name(struct fs *fs, struct fs_call *call, enum remote_op op,
                                    unsigned flags, const char *path, const char *to)
 {
-    return core_send_name_change(fs, call, (struct name_change){op, flags, path, to, NULL});
+    return core_send_name_change(fs, call,
+                                 (struct name_change){op, flags, path, to, .subject = NULL});
 }
 
-/* Sleeps. */
-int core_set_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
-                             int64_t mtime);
-
+/* Carries out a CHANGE_DIRTIME or a CHANGE_XATTR at `path`, if that has the `id` or it is 0.
+ * Sleeps. */
+int core_change_in_place(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                         const char *path, uint64_t id, unsigned flags);
 /* The flags of a change that a program waits for. */
 unsigned core_program_flags(const struct fs *fs);
 

@@ -8,6 +8,31 @@ static void on_answer(struct remote_request *request)
     core_note_answer(flight->fs, request);
     g_queue_push_tail(&flight->answered, request);
     wake(flight->fs, flight);
+    if (flight->is_abandoned)
+        flight_abandon(flight);
+}
+
+struct flight *flight_new(struct fs *fs)
+{
+    return g_memdup2(&(struct flight){.fs = fs}, sizeof(struct flight));
+}
+
+int flight_await(struct flight *flight, struct fs_call *call)
+{
+    int error = 0;
+
+    while (!error && flight->answered.length < flight->requests)
+        error = sleep_on(flight->fs, call, flight);
+    return error;
+}
+
+void flight_abandon(struct flight *flight)
+{
+    flight->is_abandoned = true;
+    if (flight->answered.length < flight->requests)
+        return;
+    g_queue_clear_full(&flight->answered, (GDestroyNotify)remote_request_free);
+    g_free(flight);
 }
 
 int flight_submit(struct flight *flight, struct remote_request *request)

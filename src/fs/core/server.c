@@ -1,4 +1,6 @@
 /* Requests that a call waits for. */
+#include <string.h>
+
 #include "private.h"
 
 #define CHANGE_ATTEMPTS 8
@@ -78,13 +80,34 @@ int core_query_path(struct fs *fs, struct fs_call *call, enum remote_op op, unsi
     return error;
 }
 
-int core_set_directory_mtime(struct fs *fs, struct fs_call *call, const char *path, unsigned flags,
-                             int64_t mtime)
+static struct buffer *encode_xattr(const struct change_record *record)
 {
-    g_autoptr(Request) request = remote_request_new(REMOTE_SET_MTIME, path);
+    size_t name_size = strlen(record->xattr) + 1;
+    size_t length = 0;
+    g_autofree void *value = g_base64_decode(record->value ? record->value : "", &length);
+    struct buffer *data = buffer_new(name_size + length);
+
+    if (data)
+        memcpy(mempcpy(data->bytes, record->xattr, name_size), value, length);
+    return data;
+}
+
+int core_change_in_place(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                         const char *path, uint64_t id, unsigned flags)
+{
+    g_autoptr(Request) request =
+        remote_request_new(record->xattr ? REMOTE_SET_XATTR : REMOTE_SET_MTIME, path);
 
     request->flags = flags;
-    request->intent.mtime = mtime;
+    request->intent = (struct remote_intent){
+        .steps = (record->flags & CHANGE_KEEPS_MTIME ? 0 : INTENT_SET_MTIME) |
+                 (record->atime ? INTENT_SET_ATIME : 0),
+        .expected.id = id,
+        .mtime = record->time,
+        .atime = record->atime,
+    };
+    if (record->xattr && !(request->data = encode_xattr(record)))
+        return -ENOMEM;
     return core_send_request(fs, call, &request);
 }
 
@@ -120,6 +143,17 @@ static int find_outcome(struct fs *fs, struct fs_call *call, const struct name_c
     return !error && name_is_taken && !is_subject(change, &found) ? -EIO : error;
 }
 
+static int find_link(struct fs *fs, struct fs_call *call, const struct name_change *change)
+{
+    struct attr found;
+    int error =
+        core_query_path(fs, call, REMOTE_STAT, change->flags & REMOTE_PATIENT, change->to, &found);
+
+    if (error)
+        return error == -ENOENT ? -ECONNRESET : error;
+    return is_subject(change, &found) ? 0 : -EEXIST;
+}
+
 static int change_name_once(struct fs *fs, struct fs_call *call, const struct name_change *change)
 {
     enum remote_op op = change->op;
@@ -132,11 +166,14 @@ static int change_name_once(struct fs *fs, struct fs_call *call, const struct na
         request->flags = change->flags | (op == REMOTE_MKDIR ? 0 : REMOTE_EXCLUSIVE);
         if (change->subject && change->subject->flags & ATTR_SYMLINK)
             request->flags |= REMOTE_OF_SYMLINK;
+        if (change->subject && change->checks_subject)
+            request->intent.expected.id = change->subject->id;
         error = core_send_request(fs, call, &request);
-        if (error == -ECONNRESET && (change->to || change->subject))
+        if (error == -ECONNRESET && op == REMOTE_LINK)
+            error = find_link(fs, call, change);
+        else if (error == -ECONNRESET && (change->to || change->subject))
             error = find_outcome(fs, call, change);
-        else if (op != REMOTE_RENAME && attempt &&
-                 error == (op == REMOTE_MKDIR ? -EEXIST : -ENOENT))
+        else if (!change->to && attempt && error == (op == REMOTE_MKDIR ? -EEXIST : -ENOENT))
             error = 0;
     }
     return error;

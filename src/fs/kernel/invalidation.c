@@ -137,7 +137,7 @@ void kernel_offer_data(struct fs *fs, struct node *node)
 
 void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed)
 {
-    if (node->ino && !node->lookups)
+    if (node->ino && !node_file(node)->lookups)
         return;
 
     struct pending *pending = pending_for(fs, node->parent);

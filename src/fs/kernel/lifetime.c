@@ -31,7 +31,8 @@ bool kernel_believes(const struct node *node)
 
 void kernel_withdraw(struct fs *fs, struct node *node)
 {
-    if (!kernel_believes(node))
+    /* Hard links trade places, so any of them may be the name that was granted. */
+    if (!kernel_believes(node) && !node_file(node)->next_name)
         return;
     kernel_invalidate_name(fs, node, false);
     kernel_invalidate(fs, node, INVALIDATE_ATTR);

@@ -80,8 +80,10 @@ static void leave_readers_behind(struct fs *fs, struct node *node)
 {
     if (!node_is_live(node) || node->hidden)
         return;
-    kernel_invalidate_name(fs, node, false);
-    kernel_invalidate_listing(fs, node->parent);
+    FOR_EACH_NAME(name, node) {
+        kernel_invalidate_name(fs, name, false);
+        kernel_invalidate_listing(fs, name->parent);
+    }
 
     struct node *former = node_renumber(fs, node, &kernel_of(node)->backing->attr);
     GHashTableIter handles;

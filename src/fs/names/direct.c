@@ -65,7 +65,8 @@ static int rename_node(struct fs *fs, struct fs_call *call, const struct mutatio
         !name_equal_folded(record->path, record->to))
         flags |= REMOTE_REPLACE;
     error = core_send_name_change(
-        fs, call, (struct name_change){REMOTE_RENAME, flags, record->path, record->to, subject});
+        fs, call,
+        (struct name_change){REMOTE_RENAME, flags, record->path, record->to, .subject = subject});
     return error == -REMOTE_EHELD ? -EEXIST : error;
 }
 
@@ -75,6 +76,8 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutat
     __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
     const struct attr subject = mutation->node ? mutation->node->attr : (struct attr){0};
     unsigned flags = core_program_flags(fs);
+    /* Otherwise the program has given this very name, and means whatever file has it. */
+    bool may_be_elsewhere = mutation->node && (mutation->node->opens || mutation->node->next_name);
 
     switch (mutation->kind) {
     case CHANGE_FILE:
@@ -82,10 +85,17 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutat
     case CHANGE_MKDIR:
         return core_change_name(fs, call, REMOTE_MKDIR, flags, record.path, NULL);
     case CHANGE_DIRTIME:
-        return core_set_directory_mtime(fs, call, record.path, flags, record.time);
+    case CHANGE_XATTR:
+        return core_change_in_place(fs, call, &record, record.path,
+                                    may_be_elsewhere ? subject.id : 0, flags);
+    case CHANGE_LINK:
+        return core_send_name_change(fs, call,
+                                     (struct name_change){REMOTE_LINK, flags, record.path,
+                                                          record.to, &subject, may_be_elsewhere});
     case CHANGE_UNLINK:
         return core_send_name_change(
-            fs, call, (struct name_change){REMOTE_UNLINK, flags, record.path, NULL, &subject});
+            fs, call,
+            (struct name_change){REMOTE_UNLINK, flags, record.path, NULL, .subject = &subject});
     case CHANGE_RMDIR:
         return remove_directory(fs, call, flags, record.path);
     default:
@@ -107,6 +117,8 @@ static void record_success(struct fs *fs, struct mutation *mutation, struct node
         node_save_move(fs, node, source);
     else
         node_save(fs, node);
+    if (mutation->kind == CHANGE_LINK)
+        node_save(fs, node->next_name);
     if (mutation->kind == CHANGE_MKDIR)
         directory_save(fs, node);
 }
@@ -115,7 +127,7 @@ static void record_success(struct fs *fs, struct mutation *mutation, struct node
 static int mutate_locked(struct fs *fs, struct fs_call *call, struct mutation *mutation,
                          struct node *source, struct unfinished_rename *unfinished)
 {
-    struct node *moving = mutation->kind == CHANGE_DIRTIME ? NULL : mutation->node;
+    struct node *moving = change_is_in_place(mutation->kind) ? NULL : mutation->node;
     g_autoptr(Node) place =
         mutation->parent ? node_ref(node_absence(fs, mutation->parent, mutation->name)) : NULL;
     /* The watch reports our own change before the answer comes, and must leave these alone. */
@@ -153,7 +165,7 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
             return -ENOENT;
 
         struct node *node = mutation->node;
-        bool in_place = mutation->kind == CHANGE_DIRTIME;
+        bool in_place = change_is_in_place(mutation->kind);
         g_autoptr(Node) source = node_ref(!node      ? mutation->parent
                                           : in_place ? node
                                                      : node->parent);

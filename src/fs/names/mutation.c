@@ -8,6 +8,12 @@ void mutation_clear(struct mutation *mutation)
     node_unref(mutation->victim);
     g_free(mutation->name);
     g_free(mutation->keep_name);
+    g_free(mutation->xattr);
+    g_bytes_unref(mutation->value);
+    for (size_t i = 0; i < G_N_ELEMENTS(mutation->held); i++) {
+        node_release(mutation->held[i]);
+        node_unref(mutation->held[i]);
+    }
 }
 
 bool mutation_is_possible(const struct mutation *mutation)
@@ -22,7 +28,7 @@ bool mutation_is_possible(const struct mutation *mutation)
 
 static void touch_directory(struct fs *fs, struct node *node, int64_t time)
 {
-    version_set_directory_mtime(node, time);
+    version_set_directory_times(node, time, 0);
     directory_touch(fs, node);
 }
 
@@ -36,13 +42,28 @@ static struct node *leave_absence(struct fs *fs, struct node *node, int64_t time
     return absence;
 }
 
+/* A file with further names goes on under the first of them. */
+static void remove_name(struct fs *fs, struct node *node)
+{
+    struct node *file = node_file(node);
+    struct node *heir = node->file ? NULL : node->next_name;
+
+    if (heir)
+        node_trade_places(fs, node, heir);
+    node_remove(fs, heir ? heir : node);
+    if (file->gone)
+        return;
+    version_note_own_change(file);
+    node_save(fs, file);
+}
+
 /* Clears the way for a new name. */
 static void take_name(struct fs *fs, const struct mutation *mutation)
 {
     struct node *stale = node_find(mutation->parent, mutation->name);
 
     if (stale && stale != mutation->node && g_str_equal(stale->name, mutation->name))
-        node_remove(fs, stale);
+        remove_name(fs, stale);
     for (struct node *node = node_first_alike(mutation->parent, mutation->name); node;
          node = node->next_alike) {
         if (!node->ino && g_str_equal(node->name, mutation->name))
@@ -57,6 +78,8 @@ static void create(struct fs *fs, struct mutation *mutation)
     struct attr attr = {
         .mtime = mutation->time,
         .flags = mutation->kind == CHANGE_MKDIR ? ATTR_DIRECTORY : 0,
+        .born = mutation->time,
+        .has_xattrs = KNOWN_FALSE,
     };
 
     take_name(fs, mutation);
@@ -69,6 +92,21 @@ static void create(struct fs *fs, struct mutation *mutation)
         listing_assume_current(node);
     }
     mutation->node = node_ref(node);
+}
+
+static void add_link(struct fs *fs, struct mutation *mutation)
+{
+    struct node *file = mutation->node;
+
+    take_name(fs, mutation);
+
+    uint32_t links = node_count_links(file);
+    struct node *name = node_add_new(fs, mutation->parent, mutation->name, 0, &file->attr);
+    node_join(fs, file, name);
+    node_set_links(file, links + 1);
+    version_confirm_own_change(name);
+    version_note_own_change(file);
+    fs->events->name_changed(fs, mutation->parent, mutation->name);
 }
 
 static void move(struct fs *fs, struct node *node, struct node *parent, const char *name)
@@ -91,7 +129,7 @@ static struct node *rename_node(struct fs *fs, struct mutation *mutation)
     if (victim && mutation->keep_name)
         move(fs, victim, mutation->parent, mutation->keep_name);
     else if (victim)
-        node_remove(fs, victim);
+        remove_name(fs, victim);
     take_name(fs, mutation);
     move(fs, mutation->node, mutation->parent, mutation->name);
     fs->events->name_changed(fs, mutation->parent, mutation->name);
@@ -110,14 +148,21 @@ struct node *mutation_apply(struct fs *fs, struct mutation *mutation)
             create(fs, mutation);
         break;
     case CHANGE_DIRTIME:
-        version_set_directory_mtime(mutation->node, mutation->time);
+        version_set_directory_times(mutation->node, mutation->time, mutation->atime);
         version_note_own_change(mutation->node);
+        break;
+    case CHANGE_XATTR:
+        xattrs_take_own(mutation->node, mutation->xattr, mutation->value);
+        version_note_own_change(mutation->node);
+        break;
+    case CHANGE_LINK:
+        add_link(fs, mutation);
         break;
     case CHANGE_UNLINK:
     case CHANGE_RMDIR:
         kernel_expire_true_name(fs, mutation->node);
         absence = leave_absence(fs, mutation->node, mutation->time);
-        node_remove(fs, mutation->node);
+        remove_name(fs, mutation->node);
         break;
     case CHANGE_RENAME:
         kernel_expire_true_name(fs, mutation->node);
@@ -131,7 +176,8 @@ struct node *mutation_apply(struct fs *fs, struct mutation *mutation)
 
 struct change_record record_of(struct fs *fs, const struct mutation *mutation)
 {
-    struct change_record record = {mutation->kind, mutation->flags, .time = mutation->time};
+    struct change_record record = {mutation->kind, mutation->flags, .time = mutation->time,
+                                   .atime = mutation->atime};
     char *new_path = mutation->parent ? node_child_path(mutation->parent, mutation->name) : NULL;
 
     record.path = mutation->node ? node_path(mutation->node) : new_path;
@@ -143,15 +189,33 @@ struct change_record record_of(struct fs *fs, const struct mutation *mutation)
     }
     if (mutation->keep_name)
         record.keep = node_child_path(mutation->parent, mutation->keep_name);
+    if (mutation->node && mutation->node->next_name && mutation->kind != CHANGE_FILE)
+        record.sibling = node_path(mutation->node->next_name);
+    if (mutation->victim && mutation->victim->next_name)
+        record.victim_sibling = node_path(mutation->victim->next_name);
+    record.xattr = g_strdup(mutation->xattr);
+    if (mutation->value)
+        record.value = g_base64_encode(g_bytes_get_data(mutation->value, NULL),
+                                       g_bytes_get_size(mutation->value));
     return record;
+}
+
+struct change_record record_copy(const struct change_record *record)
+{
+    struct change_record copy = *record;
+    STRINGS_OF(strings, &copy);
+
+    for (size_t i = 0; i < RECORD_STRINGS; i++)
+        *strings[i] = g_strdup(*strings[i]);
+    return copy;
 }
 
 void record_clear(struct change_record *record)
 {
-    g_free(record->path);
-    g_free(record->to);
-    g_free(record->silly);
-    g_free(record->keep);
+    STRINGS_OF(strings, record);
+
+    for (size_t i = 0; i < RECORD_STRINGS; i++)
+        g_free(*strings[i]);
 }
 
 void record_withdraw(struct fs *fs, uint64_t id)

@@ -17,14 +17,24 @@ typedef struct mutation {
     uint32_t flags;      /* enum change_flag */
     struct node *parent; /* where the name is created, or where `node` moves to */
     char *name;
-    struct node *node;   /* what is removed or renamed; on return, what was created */
-    struct node *victim; /* what a rename replaces */
-    char *keep_name;     /* the victim is open, and lives on under this hidden name */
+    struct node *node;    /* what is removed, renamed or linked; on return, what was created */
+    struct node *victim;  /* what a rename replaces */
+    char *keep_name;      /* the victim is open, and lives on under this hidden name */
+    struct node *held[2]; /* files with hard links, which must not change places meanwhile */
+    char *xattr;          /* its name */
+    GBytes *value;        /* NULL removes it */
     int64_t time;
+    int64_t atime;
     uint64_t tenure;                 /* of the locks on which it relies, or 0 */
     bool exclusive;                  /* O_EXCL, or a rename that must not replace anything */
     struct upload_creation creation; /* of a file that goes to the server directly */
 } Mutation;
+
+/* Whether a change of that kind is to a node that stays where it is. */
+static inline bool change_is_in_place(enum change_kind kind)
+{
+    return kind == CHANGE_DIRTIME || kind == CHANGE_XATTR;
+}
 
 /* mutation.c */
 
@@ -39,6 +49,7 @@ struct node *mutation_apply(struct fs *fs, struct mutation *mutation);
 
 /* The paths of a mutation. */
 struct change_record record_of(struct fs *fs, const struct mutation *mutation);
+struct change_record record_copy(const struct change_record *record);
 void record_clear(struct change_record *record);
 
 /* Ends a record in the journal that no change was made of. Sleeps. */

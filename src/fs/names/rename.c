@@ -58,7 +58,8 @@ int rename_replace(struct fs *fs, struct fs_call *call, const struct change_reco
         return -REMOTE_EHELD;
     return core_send_name_change(fs, call,
                                  (struct name_change){REMOTE_RENAME, flags | REMOTE_REPLACE,
-                                                      record->path, record->to, subject});
+                                                      record->path, record->to,
+                                                      .subject = subject});
 }
 
 bool rename_await_target(struct fs *fs, struct fs_call *call, const struct change_record *record,

@@ -12,7 +12,7 @@ struct node *next_directory(struct node *node, const struct node *scope, bool de
     struct node *next = descend ? node_after(node->directory->subdirectories, 0) : NULL;
 
     for (; !next && node != scope && node->parent; node = node->parent)
-        next = node_after(node->parent->directory->subdirectories, node->ino);
+        next = node_after(node->parent->directory->subdirectories, node->position);
     return next;
 }
 

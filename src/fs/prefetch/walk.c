@@ -155,7 +155,8 @@ void walk_note_entries_known(struct fs *fs, struct node *node, uint64_t up_to)
     struct directory *directory = node->directory;
 
     for (struct node *child = node_after(directory->children, visits_of(directory)->pushed_up_to);
-         child && child->ino <= up_to; child = node_after(directory->children, child->ino))
+         child && child->position <= up_to;
+         child = node_after(directory->children, child->position))
         prefetch_push(fs, child);
     visits_of(directory)->pushed_up_to = up_to;
 }

@@ -10,8 +10,10 @@ struct block_runs {
     uint64_t start;
     uint64_t end;
     bool cached;
+    bool is_hole; /* which counts as cached */
 
     struct fs *fs;
+    const struct node *node;
     uint64_t content;
     uint64_t size;
     uint64_t limit;

@@ -153,7 +153,14 @@ void fetch_range(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
         small || priority == PRIORITY_DEMAND ? REMOTE_IO_MAX : remote_link(fs->remote).request_size;
 
     while (start < end && !node->gone && !fs->ending) {
-        uint64_t stop = MIN(end, start + step);
+        const struct byte_range *hole = ranges_find_after(node->holes, start);
+        uint64_t stop = MIN(MIN(end, start + step), hole ? hole->start : UINT64_MAX);
+
+        if (hole && stop <= start) {
+            start = hole->end;
+            continue;
+        }
+
         struct read_buffer *buffer = read_buffer_at(node, start, &stop);
 
         if (!buffer)
@@ -206,7 +213,8 @@ int fetch_await(struct fs *fs, struct fs_call *call, struct read_buffer *buffer)
 
 void fetch_ahead(struct fs *fs, struct node *node)
 {
-    if (node->gone || node->attr.flags & ATTR_OFFLINE || node_moved_since(fs, node, NEVER))
+    if (node->gone || node->file || holes_are_unknown(fs, node) ||
+        node->attr.flags & ATTR_OFFLINE || node_moved_since(fs, node, NEVER))
         return;
     if (node->attr.size > SMALL_FILE_MAX)
         fetch_missing(fs, node, 0, node->attr.size, PRIORITY_BULK);

@@ -91,10 +91,15 @@ static bool is_current(const struct gather *gather)
 static void gather_cached(struct fs *fs, struct gather *gather)
 {
     while (gather->position < gather->end && is_current(gather)) {
-        uint64_t stop = gather->end;
+        const struct byte_range *hole = ranges_find_after(gather->node->holes, gather->position);
+        uint64_t stop = hole ? MIN(hole->start, gather->end) : gather->end;
         struct read_buffer *buffer = read_buffer_at(gather->node, gather->position, &stop);
 
-        if (buffer && buffer->data) {
+        if (hole && hole->start <= gather->position) {
+            stop = MIN(hole->end, gather->end);
+            memset(gather->bytes + (gather->position - gather->start), 0, stop - gather->position);
+            gather->position = stop;
+        } else if (buffer && buffer->data) {
             buffer->users++;
             copy_buffer(fs, gather, buffer);
         } else if (buffer || !copy_stored(fs, gather, stop)) {

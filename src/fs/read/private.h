@@ -9,6 +9,7 @@ struct reads {
         usec_t pause_until;
     } backlog;
     GQueue arrived;
+    GQueue mapping;        /* the nodes whose holes are being asked for */
     unsigned prefetches;   /* buffers that prefetch has in flight */
     uint64_t buffer_bytes; /* arrived or on their way */
 };

@@ -102,6 +102,15 @@ bool read_cached(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
 int read_version(struct fs *fs, struct fs_call *call, struct node *node, uint64_t start,
                  uint64_t kept, uint64_t end, struct buffer **owner, uint8_t **bytes);
 
+/* holes.c */
+
+/* Whether the file looks sparse, and the server is still to be asked where its holes are. */
+bool holes_are_unknown(const struct fs *fs, const struct node *node);
+/* Asks if so. Without an answer all of the file counts as data. Sleeps. */
+int holes_verify(struct fs *fs, struct fs_call *call, struct node *node);
+/* Shrinks a range of a file of that size to whole blocks. False if none is left. */
+bool hole_align(struct byte_range *hole, uint64_t size);
+
 /* uncached.c */
 
 /* Reads exactly this range from the server, whatever version the file has by now. Sleeps. */

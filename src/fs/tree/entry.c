@@ -1,12 +1,42 @@
 /* Changes to what the index keeps about a node: its attributes, its content and its listing. */
 #include "private.h"
 
+/* They are saved with the entry. Any further hole counts as data. */
+#define HOLES_MAX 4096
+
 void node_set_attr(struct node *node, const struct attr *attr)
 {
     ASSERT_LOCKED();
     if (!attr_same_version(&node->attr, attr))
         node->marks &= ~MARK_AT_REST;
+    struct attr known = node->attr;
+    bool is_same = attr_same_file(&known, attr);
+
     node->attr = *attr;
+    node->attr.links = is_same ? known.links : 0;
+    if (!is_same) {
+        node_set_xattrs(node, NULL);
+        return;
+    }
+    node->attr.atime = attr->atime ? attr->atime : known.atime;
+    node->attr.born = attr->born ? attr->born : known.born;
+    node->attr.has_xattrs = attr->has_xattrs ? attr->has_xattrs : known.has_xattrs;
+}
+
+void node_set_holes(struct node *node, GArray *holes)
+{
+    if (node->holes)
+        g_array_unref(node->holes);
+    if (holes && holes->len > HOLES_MAX)
+        g_array_set_size(holes, HOLES_MAX);
+    node->holes = holes;
+}
+
+void node_set_xattrs(struct node *node, GVariant *xattrs)
+{
+    if (node->xattrs)
+        g_variant_unref(node->xattrs);
+    node->xattrs = xattrs;
 }
 
 void node_mark(struct node *node, enum node_mark marks)
@@ -29,7 +59,7 @@ bool node_is_cacheable(const struct fs *fs, const struct node *node)
 {
     const struct config *config = fs->config;
 
-    if (config->cache == CACHE_NONE)
+    if (config->cache == CACHE_NONE || node->file)
         return false;
     if (!config->nocache || !config->nocache->len)
         return true;
@@ -54,7 +84,8 @@ void node_replace_content(struct fs *fs, struct node *node, uint64_t content, ti
     if (node->content != content) {
         if (node->content)
             cache_drop(fs->cache, node->content);
-        node->marks &= ~MARK_PINNED;
+        node->marks &= ~(MARK_PINNED | MARK_MAPPED);
+        node_set_holes(node, NULL);
     }
     node->content = content;
     node->data_ticket = ticket;
@@ -67,7 +98,8 @@ void node_drop_content(struct fs *fs, struct node *node)
     if (node->content)
         cache_drop(fs->cache, node->content);
     node->content = 0;
-    node->marks &= ~(MARK_RACY | MARK_PINNED);
+    node->marks &= ~(MARK_RACY | MARK_PINNED | MARK_MAPPED);
+    node_set_holes(node, NULL);
     fs->events->data_dropped(fs, node, was_pinned);
 }
 

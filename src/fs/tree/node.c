@@ -26,7 +26,7 @@ static void directory_free(struct fs *fs, struct directory *directory)
     g_free(directory);
 }
 
-static void enter_parent(struct node *node, struct node *parent, const char *name)
+void node_enter_parent(struct node *node, struct node *parent, const char *name)
 {
     struct directory *directory = parent->directory;
     char *old_name = node->name;
@@ -37,13 +37,13 @@ static void enter_parent(struct node *node, struct node *parent, const char *nam
     node->next_alike = g_hash_table_lookup(directory->names, &node->key);
     g_hash_table_replace(directory->names, &node->key, node);
     if (node->ino)
-        g_tree_insert(directory->children, &node->ino, node);
+        g_tree_insert(directory->children, &node->position, node);
     if (node->directory)
-        g_tree_insert(directory->subdirectories, &node->ino, node);
+        g_tree_insert(directory->subdirectories, &node->position, node);
     g_free(old_name);
 }
 
-static void leave_parent(struct node *node)
+void node_leave_parent(struct node *node)
 {
     struct directory *directory = node->parent->directory;
     struct node *first = g_hash_table_lookup(directory->names, &node->key);
@@ -57,9 +57,9 @@ static void leave_parent(struct node *node)
     else
         g_hash_table_remove(directory->names, &node->key);
     if (node->ino)
-        g_tree_remove(directory->children, &node->ino);
+        g_tree_remove(directory->children, &node->position);
     if (node->directory)
-        g_tree_remove(directory->subdirectories, &node->ino);
+        g_tree_remove(directory->subdirectories, &node->position);
     node->parent = NULL;
     node->next_alike = NULL;
 }
@@ -71,17 +71,18 @@ struct node *node_get(struct fs *fs, uint64_t ino)
 }
 
 struct node *node_add(struct fs *fs, struct node *parent, const char *name, uint64_t ino,
-                      const struct attr *attr)
+                      uint64_t position, const struct attr *attr)
 {
     struct node *node = g_new0(struct node, 1);
 
     node->ino = ino;
+    node->position = position;
     node->attr = *attr;
     if (attr_is_directory(attr))
         node->directory = directory_new(fs, node);
     g_hash_table_insert(fs->tree->nodes, &node->ino, node);
     if (parent)
-        enter_parent(node, parent, name);
+        node_enter_parent(node, parent, name);
     else
         node->name = g_strdup(name);
     return node;
@@ -90,7 +91,8 @@ struct node *node_add(struct fs *fs, struct node *parent, const char *name, uint
 struct node *node_add_new(struct fs *fs, struct node *parent, const char *name, uint64_t ino,
                           const struct attr *attr)
 {
-    struct node *node = node_add(fs, parent, name, ino ? ino : cache_new_number(fs->cache), attr);
+    uint64_t number = ino ? ino : cache_new_number(fs->cache);
+    struct node *node = node_add(fs, parent, name, number, number, attr);
 
     if (node->directory)
         node->directory->loaded = true;
@@ -113,7 +115,7 @@ struct node *node_absence(struct fs *fs, struct node *parent, const char *name)
             return node;
     }
     node = g_new0(struct node, 1);
-    enter_parent(node, parent, name);
+    node_enter_parent(node, parent, name);
     g_queue_push_tail(&fs->tree->loose, node);
     return node;
 }
@@ -154,17 +156,17 @@ struct node *node_find_likely(const struct fs *fs, const struct node *parent, co
     return node && node_likely_has_name(fs, node, name) ? node : NULL;
 }
 
-struct node *node_after(GTree *tree, uint64_t ino)
+struct node *node_after(GTree *tree, uint64_t position)
 {
-    GTreeNode *found = g_tree_upper_bound(tree, &ino);
+    GTreeNode *found = g_tree_upper_bound(tree, &position);
 
     return found ? g_tree_node_value(found) : NULL;
 }
 
 void node_move(struct node *node, struct node *parent, const char *name)
 {
-    leave_parent(node);
-    enter_parent(node, parent, name);
+    node_leave_parent(node);
+    node_enter_parent(node, parent, name);
 }
 
 void node_follow_move(struct fs *fs, struct node *node, struct node *parent, const char *name)
@@ -180,16 +182,22 @@ struct node *node_renumber(struct fs *fs, struct node *node, const struct attr *
 {
     struct node *parent = node->parent;
     uint64_t old_ino = node->ino;
+    uint64_t old_position = node->position;
 
-    leave_parent(node);
+    /* Names in the index that keep the old number must not keep data that goes on changing. */
+    if (node->marks & MARK_LINKED)
+        node_drop_content(fs, node);
+
+    node_leave_parent(node);
     g_hash_table_remove(fs->tree->nodes, &node->ino);
-    node->ino = cache_new_number(fs->cache);
+    node->ino = node->position = cache_new_number(fs->cache);
     g_hash_table_insert(fs->tree->nodes, &node->ino, node);
-    enter_parent(node, parent, node->name);
-    parent->directory->removal_ticket = cache_remove_entry(fs->cache, old_ino);
-    node_save(fs, node);
+    node_enter_parent(node, parent, node->name);
+    parent->directory->removal_ticket = cache_remove_entry(fs->cache, old_position);
+    FOR_EACH_NAME(name, node)
+        node_save(fs, name);
 
-    struct node *former = node_add(fs, NULL, node->name, old_ino, attr);
+    struct node *former = node_add(fs, NULL, node->name, old_ino, old_position, attr);
     former->gone = true;
     former->lookups = node->lookups;
     g_queue_push_tail(&fs->tree->loose, former);
@@ -197,8 +205,25 @@ struct node *node_renumber(struct fs *fs, struct node *node, const struct attr *
     return former;
 }
 
+/* A name that only the index has may still need the data. */
+static void drop_last_content(struct fs *fs, struct node *node)
+{
+    if (node->content && node->marks & MARK_LINKED && !node->hidden) {
+        cache_drop_unless_linked(fs->cache, node->content, node->ino);
+        node->content = 0;
+    }
+    node_drop_content(fs, node);
+}
+
 static void make_gone(struct fs *fs, struct node *node)
 {
+    struct node *file = node->file;
+
+    if (file) {
+        node_leave_file(node);
+        file->attr.links -= file->attr.links > 1;
+    }
+    node_split_names(fs, node);
     if (node->directory) {
         g_autoptr(GList) chains = g_hash_table_get_values(node->directory->names);
 
@@ -209,7 +234,7 @@ static void make_gone(struct fs *fs, struct node *node)
             }
         }
     }
-    leave_parent(node);
+    node_leave_parent(node);
     node->gone = true;
     if (!node->ino)
         return;
@@ -218,29 +243,35 @@ static void make_gone(struct fs *fs, struct node *node)
      */
     if (node->content && !node->opens && !node->pending &&
         !(fs->kernel.hides_opens && node->lookups))
-        node_drop_content(fs, node);
+        drop_last_content(fs, node);
     wake(fs, node);
 }
 
 void node_remove(struct fs *fs, struct node *node)
 {
-    node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->ino);
+    node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->position);
     make_gone(fs, node);
 }
 
 void node_hide(struct fs *fs, struct node *node)
 {
     node->hidden = true;
-    node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->ino);
+    node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->position);
 }
 
 void node_free(struct fs *fs, struct node *node)
 {
     fs->events->node_freed(fs, node);
     if (node->gone && node->content)
-        cache_drop(fs->cache, node->content);
+        cache_drop_unless_linked(
+            fs->cache, node->content,
+            node->marks & MARK_LINKED && !node->hidden && !node->data_ticket ? node->ino : 0);
+    if (node->file)
+        node_leave_file(node);
+    node_set_holes(node, NULL);
+    node_set_xattrs(node, NULL);
     if (node->parent)
-        leave_parent(node);
+        node_leave_parent(node);
     if (node->ino)
         g_hash_table_remove(fs->tree->nodes, &node->ino);
     if (node->directory)

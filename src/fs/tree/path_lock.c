@@ -72,6 +72,15 @@ void path_unlock_exclusive(struct fs *fs, struct node *node, struct node *other)
     wake(fs, &fs->tree->path_locks);
 }
 
+int path_await_idle(struct fs *fs, struct fs_call *call, const struct node *node)
+{
+    int error = 0;
+
+    while (!error && is_locked(fs, node))
+        error = path_await_unlock(fs, call);
+    return error;
+}
+
 int path_await_unlock(struct fs *fs, struct fs_call *call)
 {
     return sleep_on(fs, call, &fs->tree->path_locks);

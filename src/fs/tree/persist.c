@@ -5,24 +5,43 @@
  */
 #include "private.h"
 
+static void save_name(struct fs *fs, struct node *name, bool speaks_for_links)
+{
+    struct node *file = node_file(name);
+    g_autoptr(GBytes) holes =
+        file->holes ? g_bytes_new(file->holes->data, file->holes->len * sizeof(struct byte_range))
+                    : NULL;
+    g_autoptr(GBytes) xattrs = file->xattrs ? g_variant_get_data_as_bytes(file->xattrs) : NULL;
+    struct cache_entry entry = {
+        .ino = name->position,
+        .parent = name->parent ? name->parent->ino : 0,
+        .name = name->name,
+        .attr = file->attr,
+        .content = file->content,
+        .file = file->marks & MARK_LINKED ? file->ino : 0,
+        .speaks_for_links = speaks_for_links,
+        .marks = (file->marks & ~MARKS_OF_NAME) | (name->marks & MARKS_OF_NAME),
+        .children = file->directory ? file->directory->size_hint : 0,
+        .used_at = file->directory ? file->directory->used_at : 0,
+        .link = file->link,
+        .holes = holes,
+        .xattrs = xattrs,
+    };
+
+    name->ticket = file->ticket = cache_save_entry(fs->cache, &entry);
+}
+
 void node_save(struct fs *fs, struct node *node)
 {
-    ASSERT_LOCKED();
-    if (!node_is_live(node) || node->misplaced || node->hidden)
-        return;
+    struct node *name = node;
 
-    struct cache_entry entry = {
-        .ino = node->ino,
-        .parent = node->parent ? node->parent->ino : 0,
-        .name = node->name,
-        .attr = node->attr,
-        .content = node->content,
-        .marks = node->marks,
-        .children = node->directory ? node->directory->size_hint : 0,
-        .used_at = node->directory ? node->directory->used_at : 0,
-        .link = node->link,
-    };
-    node->ticket = cache_save_entry(fs->cache, &entry);
+    ASSERT_LOCKED();
+    if (!node_is_live(node) || node->hidden)
+        return;
+    while (!node->file && name && name->placed_by)
+        name = name->next_name;
+    if (name && !name->placed_by)
+        save_name(fs, name, !node->file);
 }
 
 void node_save_move(struct fs *fs, struct node *node, struct node *former_parent)
@@ -46,16 +65,48 @@ void directory_save(struct fs *fs, struct node *node)
     directory->saved = true;
 }
 
+static GArray *holes_from_bytes(GBytes *bytes)
+{
+    size_t length = 0;
+    const struct byte_range *saved = bytes ? g_bytes_get_data(bytes, &length) : NULL;
+    GArray *holes = NULL;
+
+    for (size_t i = 0; i < length / sizeof(*saved); i++)
+        ranges_add(&holes, saved[i].start, saved[i].end);
+    return holes;
+}
+
+/* The file of this hard link is in memory. If the name cannot join it, it starts afresh. */
+static struct node *adopt_link(struct fs *fs, struct node *parent, const struct cache_entry *entry,
+                               struct node *file)
+{
+    struct node *node =
+        node_add(fs, parent, entry->name, cache_new_number(fs->cache), entry->ino, &entry->attr);
+
+    node->marks = (entry->marks & MARKS_OF_NAME) | MARK_LINKED;
+    if (node_is_live(file) && !file->hidden && attr_same_file(&file->attr, &entry->attr))
+        node_join(fs, node_file(file), node);
+    return node;
+}
+
 static struct node *adopt(struct fs *fs, struct node *parent, const struct cache_entry *entry)
 {
-    struct node *node = node_add(fs, parent, entry->name, entry->ino, &entry->attr);
+    if (entry->file && node_get(fs, entry->file))
+        return adopt_link(fs, parent, entry, node_get(fs, entry->file));
+
+    struct node *node = node_add(fs, parent, entry->name, entry->file ? entry->file : entry->ino,
+                                 entry->ino, &entry->attr);
 
     node->marks = entry->marks;
+    if (entry->xattrs)
+        node->xattrs = xattrs_from_bytes(g_bytes_get_data(entry->xattrs, NULL),
+                                         g_bytes_get_size(entry->xattrs));
     if (node->directory) {
         node->directory->size_hint = entry->children;
         node->directory->used_at = entry->used_at;
     } else {
         node->content = entry->content;
+        node->holes = holes_from_bytes(entry->holes);
         node->link = fs->config->mfsymlinks || entry->attr.flags & ATTR_SYMLINK
                          ? g_strdup(entry->link)
                          : NULL;
@@ -79,7 +130,7 @@ bool tree_load_root(struct fs *fs)
 
     bool known = fs->tree->root;
     if (!known)
-        fs->tree->root = node_add(fs, NULL, "", ROOT_INO,
+        fs->tree->root = node_add(fs, NULL, "", ROOT_INO, ROOT_INO,
                                   &(struct attr){.mtime = clock_date(), .flags = ATTR_DIRECTORY});
     fs->tree->root->lookups = 1;
     return known;
@@ -87,8 +138,14 @@ bool tree_load_root(struct fs *fs)
 
 static bool memory_overrides(struct fs *fs, struct node *parent, const struct cache_entry *entry)
 {
-    if (node_get(fs, entry->ino))
+    const struct node *known = node_get(fs, entry->file ? entry->file : entry->ino);
+
+    if (known && !entry->file)
         return true;
+    for (; known; known = known->next_name) {
+        if (known->position == entry->ino)
+            return true;
+    }
     for (struct node *node = node_first_alike(parent, entry->name); node; node = node->next_alike) {
         if (g_str_equal(node->name, entry->name) && (node->ino || node->pending))
             return true;

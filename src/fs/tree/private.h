@@ -25,7 +25,11 @@ struct tree {
 
 /* A live node. `parent` is NULL for the root. */
 struct node *node_add(struct fs *fs, struct node *parent, const char *name, uint64_t ino,
-                      const struct attr *attr);
+                      uint64_t position, const struct attr *attr);
+void node_enter_parent(struct node *node, struct node *parent, const char *name);
+void node_leave_parent(struct node *node);
+/* Takes a further name from its file. */
+void node_leave_file(struct node *node);
 void node_free(struct fs *fs, struct node *node);
 
 GTree *moves_new(void);

@@ -9,6 +9,7 @@ static const enum trait remembered[] = {
     TRAIT_CASE_SENSITIVE,
     TRAIT_STABLE_IDS,
     TRAIT_CURRENT_LISTINGS,
+    TRAIT_LISTED_XATTRS,
 };
 
 static uint32_t lowest_bit(size_t place)

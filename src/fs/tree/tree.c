@@ -25,7 +25,7 @@ void tree_free(struct fs *fs)
     for (GList *link = nodes; link; link = link->next) {
         struct node *node = link->data;
 
-        node->parent = NULL;
+        node->parent = node->file = NULL;
         node_free(fs, node);
     }
     g_hash_table_unref(tree->nodes);

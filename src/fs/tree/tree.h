@@ -7,8 +7,10 @@
  *   does not exist) or gone (out of the tree, and kept while the kernel or a reference holds it).
  * - Only the housekeeper frees nodes, and none that is referenced, known to the kernel or held. So
  *   a pointer is good for as long as the lock is held.
+ * - A file with hard links is one node, at one of its names. Each *further name* is a node that
+ *   only points to it, and has no state, no data and no number that the kernel knows.
  * - misplaced <= changes <= pending.
- * - The index describes the server alone: a node that is misplaced or hidden is not saved.
+ * - The index describes the server alone: a name that it lacks, or that is hidden, is not saved.
  * - A directory has no content, and only coherence and names change a node's attributes.
  */
 #pragma once
@@ -39,7 +41,7 @@
 
 struct directory {
     GHashTable *TREE_OWNED names; /* name_key() to a chain of nodes, absent ones included */
-    GTree *TREE_OWNED children;   /* the live nodes by number, which is the order of a listing */
+    GTree *TREE_OWNED children;   /* the live nodes by position */
     GTree *TREE_OWNED subdirectories;
     TREE_OWNED GList link; /* among all directories, by their last use */
     TREE_OWNED usec_t touched_at;
@@ -68,12 +70,20 @@ enum node_mark {
     MARK_UNLISTED = 1 << 4,   /* it can be opened, though listings leave it out */
     MARK_AT_REST = 1 << 5,    /* a directory whose version has not moved since its last listing */
     MARK_OWN_TIME = 1 << 6,   /* its mtime is from our own write, and the disk may yet round it */
+    MARK_LINKED = 1 << 7,     /* it has had hard links, so the index may have further names */
+    MARK_MAPPED = 1 << 8,     /* the server has nothing to add to its `holes` */
     /* The root has two more bits for each of the traits that are remembered, from here up. */
     MARK_FIRST_TRAIT = 1 << 16,
 };
 
+_Static_assert(MARKS_OF_NAME == (MARK_NAME_GUESS | MARK_UNLISTED), "");
+
 typedef struct node {
-    TREE_OWNED uint64_t ino; /* 0 if absent */
+    TREE_OWNED uint64_t ino;           /* 0 if absent */
+    TREE_OWNED uint64_t position;      /* in listings and the index; `ino`, but for hard links */
+    struct node *TREE_OWNED file;      /* of a further name */
+    struct node *TREE_OWNED next_name; /* from the file through its further names */
+    TREE_OWNED uint64_t placed_by;     /* the change that will give the server this name, or 0 */
     struct node *TREE_OWNED parent;
     struct node *TREE_OWNED next_alike;
     char *TREE_OWNED name;
@@ -82,6 +92,8 @@ typedef struct node {
     TREE_OWNED struct attr attr; /* the server's version; unsent edits lie over it */
     TREE_OWNED uint64_t content; /* names the data of that version; 0 until some is fetched */
     char *TREE_OWNED link;
+    GArray *TREE_OWNED holes;        /* of the content, in whole blocks */
+    GVariant *TREE_OWNED xattrs;     /* NULL until they have been fetched or set */
     TREE_OWNED ticket_t ticket;      /* of its entry */
     TREE_OWNED ticket_t data_ticket; /* of the data that this mount last wrote to it */
     TREE_OWNED usec_t moved_at; /* when its path on the server last changed; NEVER while it does */
@@ -99,7 +111,7 @@ typedef struct node {
     struct directory *TREE_OWNED directory;
 
     ROOM_PART(kernel_part, 64);
-    ROOM_PART(coherence_part, 88);
+    ROOM_PART(coherence_part, 112);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 16);
     ROOM_PART(writeback_part, 16);
@@ -134,10 +146,19 @@ static inline bool node_is_listed(const struct node *node)
     return !node->hidden && !(node->marks & MARK_UNLISTED);
 }
 
+/* The node that has the state and the data of what this name leads to. */
+static inline struct node *node_file(const struct node *node)
+{
+    return node->file ? node->file : (struct node *)node;
+}
+
+#define FOR_EACH_NAME(each, any_name)                                                              \
+    for (struct node * (each) = node_file(any_name); (each); (each) = (each)->next_name)
+
 /* Whether this mount is changing it, so that only this mount knows what it is. */
 static inline bool node_is_ours(const struct node *node)
 {
-    return node->pending;
+    return node_file(node)->pending;
 }
 
 /* Runs `action`, which must not sleep, at `when`. The node is referenced until then. */
@@ -184,12 +205,14 @@ struct node *node_find(const struct node *parent, const char *name);
 struct node *node_find_likely(const struct fs *fs, const struct node *parent, const char *name);
 bool node_likely_has_name(const struct fs *fs, const struct node *node, const char *name);
 
-/* The first in `tree` whose number is above `ino`. */
-struct node *node_after(GTree *tree, uint64_t ino);
+/* The first in `tree` that lies behind that position. */
+struct node *node_after(GTree *tree, uint64_t position);
 
+/* The body may sleep, and may move or remove the child. */
 #define FOR_EACH_CHILD(child, tree)                                                                \
-    for (struct node * (child) = node_after(tree, 0); (child);                                     \
-         (child) = node_after(tree, (child)->ino))
+    for (uint64_t child##_at = 0, child##_once = 1; child##_once; child##_once = 0)                \
+        for (struct node * (child);                                                                \
+             ((child) = node_after(tree, child##_at)) && (child##_at = (child)->position);)
 
 void node_move(struct node *node, struct node *parent, const char *name);
 
@@ -215,6 +238,23 @@ bool directory_is_loop(const struct node *node);
 
 char *node_path(const struct node *node);
 char *node_child_path(const struct node *parent, const char *name);
+
+/* further_names.c. None of these saves a node, or tells the kernel. */
+
+/* Makes `node`, which the kernel does not know, and its own names further names of `file`. */
+void node_join(struct fs *fs, struct node *file, struct node *node);
+/* Puts the file at that further name, and the further name where the file was. */
+void node_trade_places(struct fs *fs, struct node *file, struct node *name);
+/* Makes it the first further name of its file, and so the one that takes over from a removal. */
+void node_prefer_name(struct node *name);
+/* Its further names become those of another file. */
+void node_split_names(struct fs *fs, struct node *file);
+/* As st_nlink. */
+uint32_t node_count_links(const struct node *file);
+void node_set_links(struct node *file, uint32_t links);
+/* The server lacks the name until that change has ended. The second saves what it has placed. */
+void node_set_placed_by(struct node *name, uint64_t change_id);
+void node_end_placing(struct fs *fs, struct node *node, uint64_t change_id);
 
 /* hold.c: who has a claim on a node. */
 
@@ -242,12 +282,16 @@ bool node_has_changes_within(const struct node *node);
 
 /* entry.c: what the index keeps about a node. None of these saves it unless it says so. */
 
+/* Keeps the count of links, and the other details that `attr` does not tell. */
 void node_set_attr(struct node *node, const struct attr *attr);
 void node_mark(struct node *node, enum node_mark marks);
 void node_unmark(struct node *node, enum node_mark marks);
 
 /* Takes over `target`. */
 void node_set_link(struct node *node, char *target);
+/* These take over their argument, which may be NULL. The first keeps only so many. */
+void node_set_holes(struct node *node, GArray *holes);
+void node_set_xattrs(struct node *node, GVariant *xattrs);
 
 /* Whether the cache is to keep the file's data. */
 bool node_is_cacheable(const struct fs *fs, const struct node *node);
@@ -316,6 +360,8 @@ void path_unlock_shared(struct fs *fs, struct node *node, struct node *other);
 void path_lock_exclusive(struct fs *fs, struct node *node, struct node *other);
 void path_unlock_exclusive(struct fs *fs, struct node *node, struct node *other);
 
+/* Sleeps until nobody has its path locked. */
+int path_await_idle(struct fs *fs, struct fs_call *call, const struct node *node);
 /* Sleeps until some path lock is released. */
 int path_await_unlock(struct fs *fs, struct fs_call *call);
 

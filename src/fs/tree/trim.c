@@ -18,7 +18,8 @@ void directory_touch(struct fs *fs, struct node *node)
 
 static bool is_unused(const struct node *node)
 {
-    return !node->lookups && !node->references && !node_is_ours(node) &&
+    return !node_file(node)->lookups && !node->references && !node_is_ours(node) &&
+           (node->file || !node->next_name) &&
            !(node->directory && g_hash_table_size(node->directory->names));
 }
 
@@ -45,8 +46,7 @@ static unsigned unload(struct fs *fs, struct node *node)
 
     if (directory->loading || directory->unborn || !fs->events->node_is_idle(fs, node))
         return 0;
-    for (struct node *child = node_after(directory->children, 0), *next; child; child = next) {
-        next = node_after(directory->children, child->ino);
+    FOR_EACH_CHILD(child, directory->children) {
         visits++;
         if (!is_unused(child) || child->hidden ||
             !cache_is_done(fs->cache, MAX(child->ticket, child->data_ticket)))

@@ -102,6 +102,7 @@ void upload_override(struct node *node)
         return;
     upload->overrides = true;
     upload->mtime = node->attr.mtime;
+    upload->atime = 0;
     upload->readonly = node->attr.flags & ATTR_READONLY;
 }
 
@@ -142,7 +143,7 @@ void upload_remove_batch(struct node *node, struct extents *batch, bool committe
         return;
     unqueue(upload, batch);
     version_set_floor(node, lowest_floor(upload));
-    if (committed && upload->view && upload->batches.length) {
+    if (committed && upload->view && upload->batches.length && !batch->zeroed) {
         upload->view->floor = lowest_floor(upload);
         extents_erase_owned(upload->view, batch);
     } else {
@@ -175,10 +176,13 @@ struct attr node_view(const struct node *node)
     const struct extents *view = upload_view(node);
     struct attr attr = node->attr;
 
-    if (view)
+    if (view && extents_changes_data(view)) {
+        attr.unallocated = extents_unallocated(view, &node->attr);
         attr.size = extents_size(view, attr.size);
+    }
     if (upload && upload->overrides) {
         attr.mtime = upload->mtime;
+        attr.atime = upload->atime ? upload->atime : attr.atime;
         attr_set_readonly(&attr, upload->readonly);
     }
     return attr;
@@ -215,6 +219,14 @@ static void apply_truncation(struct node *node, struct extents *batch, uint64_t 
         extents_truncate(upload->view, size);
 }
 
+static void apply_space(struct extents *extents, const struct change_edit *edit)
+{
+    if (extents && edit->kind == EDIT_ZERO)
+        extents_zero(extents, edit->value, edit->value + edit->span);
+    else if (extents && edit->kind == EDIT_EXTEND)
+        extents_extend(extents, edit->value);
+}
+
 void upload_apply(struct node *node, const struct change_edit *edit, const struct extent *data,
                   bool append)
 {
@@ -226,6 +238,10 @@ void upload_apply(struct node *node, const struct change_edit *edit, const struc
         apply_write(upload, batch, data, append);
     else if (edit->kind == EDIT_TRUNCATE)
         apply_truncation(node, batch, edit->value);
+    apply_space(batch, edit);
+    apply_space(upload->view, edit);
+    if (edit->atime)
+        upload->atime = edit->atime;
     if (edit->kind == EDIT_READONLY)
         upload->readonly = edit->value;
     else
@@ -237,6 +253,11 @@ void upload_end_changes(struct fs *fs, struct node *node)
     if (upload_of(node))
         upload_of(node)->overrides = false;
     upload_tidy(fs, node);
+}
+
+bool node_find_hole(const struct node *node, uint64_t offset, struct byte_range *hole)
+{
+    return extents_find_hole(upload_view(node), node, offset, hole);
 }
 
 usec_t upload_edited_at(const struct node *node)

@@ -22,6 +22,8 @@ struct commit {
     uint64_t size;  /* the new one */
     uint64_t limit; /* of the old version's bytes */
     uint64_t content;
+    uint64_t former; /* the content whose holes it has taken over */
+    GArray *holes;   /* the new ones */
     bool in_place;
     ticket_t ticket;
     GArray *kept;   /* of struct new_blocks; NULL if the cache is waited for instead */
@@ -96,6 +98,37 @@ static uint64_t next_touched(const struct commit *commit, uint64_t offset)
     return next;
 }
 
+/* The block at an end of a new hole keeps some of its bytes. */
+static void store_edge(struct commit *commit, uint64_t edge)
+{
+    uint64_t start = block_floor(edge);
+    uint64_t end = MIN(start + BLOCK_BYTES, commit->size);
+
+    if (start < edge && edge < end && !commit->failed &&
+        ranges_run_end(commit->holes, start) == start && next_touched(commit, start) != start)
+        store_range(commit, start, end);
+}
+
+static void store_holes(struct commit *commit)
+{
+    uint64_t stored = UINT64_MAX;
+
+    FOR_EACH_RANGE(zeroed, commit->batch->zeroed, 0, commit->size) {
+        const uint64_t edges[] = {zeroed->start, zeroed->end};
+
+        for (size_t i = 0; i < G_N_ELEMENTS(edges); i++) {
+            if (block_floor(edges[i]) != stored || !(edges[i] % BLOCK_BYTES))
+                store_edge(commit, edges[i]);
+            stored = edges[i] % BLOCK_BYTES ? block_floor(edges[i]) : stored;
+        }
+        FOR_EACH_RANGE(hole, commit->holes, zeroed->start, zeroed->end) {
+            uint64_t start = MAX(hole->start, block_floor(zeroed->start));
+
+            drop(commit, start, MIN(hole->end, block_ceiling(zeroed->end)) - start);
+        }
+    }
+}
+
 static void store_touched_blocks(struct commit *commit)
 {
     uint64_t size = commit->size;
@@ -108,8 +141,10 @@ static void store_touched_blocks(struct commit *commit)
 
         uint64_t covered = extents_run_end(commit->batch, start, MIN(start + REMOTE_IO_MAX, size));
         end = MAX(end, covered == size ? size : block_floor(covered));
-        store_range(commit, start, end);
+        if (ranges_run_end(commit->holes, start) == start)
+            store_range(commit, start, end);
     }
+    store_holes(commit);
 }
 
 static void install(struct commit *commit)
@@ -117,13 +152,21 @@ static void install(struct commit *commit)
     struct fs *fs = commit->fs;
     struct node *node = commit->node;
     bool usable = commit->content && !commit->failed && !node->gone &&
-                  (!commit->in_place || node->content == commit->content);
+                  (commit->in_place ? node->content == commit->content
+                                    : node->content == commit->former || !commit->limit);
+
+    bool is_mapped = !commit->limit || node->marks & MARK_MAPPED;
 
     read_buffers_detach(node);
     if (!usable && commit->content)
         cache_drop(fs->cache, commit->content);
     node_replace_content(fs, node, usable ? commit->content : 0, usable ? commit->ticket : 0);
-    version_learn_size(node, commit->size);
+    node_unmark(node, MARK_MAPPED);
+    node_mark(node, usable && is_mapped ? MARK_MAPPED : 0);
+    node_set_holes(node, g_steal_pointer(&commit->holes));
+    if (!usable)
+        node_set_holes(node, NULL);
+    version_learn_size(node, commit->size, extents_unallocated(commit->batch, &node->attr));
     for (unsigned i = 0; commit->kept && i < commit->kept->len; i++) {
         struct new_blocks *blocks = &g_array_index(commit->kept, struct new_blocks, i);
 
@@ -150,10 +193,14 @@ static void merge_into_cache(struct fs *fs, struct node *node, const struct exte
         .size = extents_size(batch, node->attr.size),
         .limit = MIN(node->attr.size, batch->floor),
         .kept = kept,
+        .former = node->content,
     };
 
     commit.in_place = node->content && commit.limit && node->attr.size > SMALL_FILE_MAX &&
                       commit.size > SMALL_FILE_MAX;
+    for (struct byte_range hole = {0};
+         hole.end < commit.size && extents_find_hole(batch, node, hole.end, &hole);)
+        ranges_add(&commit.holes, hole.start, hole.end);
     if (commit.size && !node->gone && node_is_cacheable(fs, node)) {
         commit.content = commit.in_place ? node->content : cache_new_number(fs->cache);
         /* The buffers of the last commit are about to go. */

@@ -48,6 +48,16 @@ static uint64_t choose_in_gap(struct comparison *comparison, struct window *wind
 {
     bool may_be_cached = start < comparison->cached && comparison->job->node->content;
 
+    uint64_t hole_end =
+        MIN(ranges_run_end(comparison->job->node->holes, start), comparison->cached);
+
+    /* An old hole counts as cached, and is sampled like a new one. */
+    if (may_be_cached && hole_end > start + SAMPLE_BYTES) {
+        *window = (struct window){.start = start, .end = MIN(end, start + SAMPLE_BYTES)};
+        load_old(comparison, window);
+        comparison->skipped_gaps = true;
+        return MIN(end, hole_end);
+    }
     if (may_be_cached) {
         end = MIN(MIN(end, comparison->cached), start + REMOTE_IO_MAX);
         *window = (struct window){.start = start, .end = end};
@@ -101,7 +111,9 @@ static void explain(struct comparison *comparison, const struct window *window, 
         bool old_is_known = window->old && i < window->old->length;
 
         /* A write that was lost can leave zeros, and a hole reads as zeros. */
-        if ((ours && theirs[i] == ours[i]) || (!theirs[i] && (ours || !was_kept)))
+        if ((ours && theirs[i] == ours[i]) ||
+            (!theirs[i] &&
+             (ours || !was_kept || ranges_run_end(comparison->ours->zeroed, offset) > offset)))
             continue;
         if (old_is_known && theirs[i] == window->old->bytes[i])
             comparison->has_uncut |= !was_kept && !ours;
@@ -195,5 +207,8 @@ int compare_with_server(struct comparison *comparison)
     while (!error && !comparison->has_foreign && position < comparison->found->size)
         error = compare_some(comparison, key, &position);
     extents_copy_range(comparison->missing, comparison->ours, comparison->found->size, UINT64_MAX);
+    /* Making a hole again costs less than looking for it. */
+    FOR_EACH_RANGE(hole, comparison->ours->zeroed, 0, UINT64_MAX)
+        extents_zero(comparison->missing, hole->start, hole->end);
     return error;
 }

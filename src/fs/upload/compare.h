@@ -13,7 +13,8 @@ struct comparison {
     uint64_t cached;
     bool checks_gaps; /* between our extents too: cached bytes wholly, and the start of each hole */
 
-    struct extents *missing; /* the caller's; receives the parts of `ours` that the server lacks */
+    struct extents *missing; /* the caller's; receives the holes of `ours`, and the data that the
+                                server lacks */
     bool has_ours;           /* some part is there */
     bool has_foreign;  /* a byte is neither ours, nor the old one, nor zero. Ends the reading */
     bool has_unknown;  /* a byte is not ours, and the old one is not known */

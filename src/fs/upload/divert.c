@@ -16,7 +16,9 @@ static void add_cached_ranges(struct fs *fs, struct node *node, struct extents *
     while (block_runs_next(&runs)) {
         struct extent range = {runs.start, runs.end - runs.start, .source = SOURCE_CACHE};
 
-        if (runs.cached)
+        if (runs.is_hole)
+            extents_zero(plan, runs.start, runs.end);
+        else if (runs.cached)
             extents_write(plan, &range);
     }
 }

@@ -36,7 +36,7 @@ static int lacks_only_cut(const struct upload_job *job, const struct extents *ba
     struct comparison comparison = {
         job, found, batch, old_size, old_size, true, .missing = missing};
 
-    if (!job->stage || found->size != old_size || batch->floor == NO_FLOOR ||
+    if (!job->stage || batch->zeroed || found->size != old_size || batch->floor == NO_FLOOR ||
         batch->end >= old_size || !extents_covers(batch, batch->floor, batch->end))
         return 0;
 
@@ -109,6 +109,8 @@ static struct extents *surviving_edits(const struct run *run)
     extents_absorb(edits, run->sent->edits, 0, run->batch->floor);
     FOR_EACH_EXTENT(extent, run->batch, 0, UINT64_MAX)
         extents_erase(edits, extent->offset, extent_end(extent));
+    FOR_EACH_RANGE(hole, run->batch->zeroed, 0, UINT64_MAX)
+        extents_erase(edits, hole->start, hole->end);
     return edits;
 }
 
@@ -134,12 +136,12 @@ static int examine_sent(struct run *run, struct extents *plan)
     bool lost_cut = edits->floor < run->batch->floor && !sent->shared &&
                     (cut_may_be_lost(sent->edits, old_size, found->size) ||
                      (found->size > size_with_batch && found->size <= sent->largest));
-    if (!plan->bytes && !lost_cut && found->size >= size)
+    if (!plan->bytes && !plan->zeroed && !lost_cut && found->size >= size)
         return VERDICT_OURS;
     if (lost_cut)
         extents_absorb(plan, edits, 0, UINT64_MAX);
     plan->end = size;
-    return judge_sent(run, &comparison, lost_cut);
+    return judge_sent(run, &comparison, lost_cut || plan->zeroed);
 }
 
 /* An append must arrive exactly once, so it is looked for. `size` is the file's once repaired. */

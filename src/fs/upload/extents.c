@@ -44,6 +44,8 @@ void extents_unref(struct extents *extents)
     if (extents->change_id)
         journal_release(extents->fs->journal, extents->change_id);
     g_tree_unref(extents->tree);
+    if (extents->zeroed)
+        g_array_unref(extents->zeroed);
     g_free(extents);
 }
 
@@ -69,6 +71,8 @@ static void insert(struct extents *extents, const struct extent *extent)
 void extents_erase(struct extents *extents, uint64_t start, uint64_t end)
 {
     struct extent *extent;
+
+    ranges_remove(&extents->zeroed, start, end);
 
     while ((extent = (struct extent *)extents_find_after(extents, start)) && extent->offset < end) {
         if (extent_end(extent) > end) {
@@ -108,9 +112,22 @@ void extents_truncate(struct extents *extents, uint64_t size)
     extents->end = size;
 }
 
+void extents_zero(struct extents *extents, uint64_t start, uint64_t end)
+{
+    extents_erase(extents, start, end);
+    ranges_add(&extents->zeroed, start, MIN(end, extents->floor));
+}
+
+void extents_extend(struct extents *extents, uint64_t size)
+{
+    extents->end = MAX(extents->end, size);
+    extents->extends = true;
+}
+
 bool extents_changes_data(const struct extents *extents)
 {
-    return extents->floor != NO_FLOOR || g_tree_nnodes(extents->tree);
+    return extents->floor != NO_FLOOR || g_tree_nnodes(extents->tree) || extents->zeroed ||
+           extents->extends;
 }
 
 uint64_t extents_size(const struct extents *extents, uint64_t base_size)
@@ -130,7 +147,57 @@ uint64_t extents_run_end(const struct extents *extents, uint64_t start, uint64_t
 
 bool extents_covers(const struct extents *extents, uint64_t start, uint64_t end)
 {
-    return extents_run_end(extents, start, end) == end;
+    for (uint64_t reached = UINT64_MAX; start < end && start != reached;) {
+        reached = start;
+        start = ranges_run_end(extents->zeroed, extents_run_end(extents, start, end));
+    }
+    return start >= end;
+}
+
+static uint64_t next_start(const GArray *ranges, uint64_t offset)
+{
+    const struct byte_range *range = ranges_find_after(ranges, offset);
+
+    return range ? MAX(range->start, offset) : UINT64_MAX;
+}
+
+bool extents_find_hole(const struct extents *extents, const struct node *node, uint64_t offset,
+                       struct byte_range *hole)
+{
+    const GArray *zeroed = extents ? extents->zeroed : NULL;
+    uint64_t size = extents ? extents_size(extents, node->attr.size) : node->attr.size;
+    uint64_t kept = MIN(node->attr.size, extents ? extents->floor : NO_FLOOR);
+
+    for (offset = block_floor(offset); offset < size;) {
+        uint64_t start = MIN(MAX(kept, offset),
+                             MIN(next_start(node->holes, offset), next_start(zeroed, offset)));
+        const struct extent *data = extents ? extents_find_after(extents, start) : NULL;
+        uint64_t end = start;
+
+        if (data && data->offset <= start) {
+            offset = extents_run_end(extents, start, size);
+            continue;
+        }
+        for (uint64_t reached = UINT64_MAX; end < kept && end != reached;) {
+            reached = end;
+            end = ranges_run_end(zeroed, ranges_run_end(node->holes, end));
+        }
+        offset = MIN(end < kept ? end : size, data ? data->offset : size);
+        *hole = (struct byte_range){start, offset};
+        if (hole_align(hole, size))
+            return true;
+    }
+    return false;
+}
+
+uint64_t extents_unallocated(const struct extents *extents, const struct attr *base)
+{
+    uint64_t size = extents_size(extents, base->size);
+    uint64_t allocated = MIN(base->size - MIN(base->size, base->unallocated), extents->floor);
+
+    FOR_EACH_RANGE(hole, extents->zeroed, 0, size)
+        allocated -= MIN(allocated, hole->end - hole->start);
+    return extents->extends ? 0 : size - MIN(size, allocated + extents->bytes);
 }
 
 void extents_copy_range(struct extents *extents, const struct extents *top, uint64_t start,
@@ -138,6 +205,8 @@ void extents_copy_range(struct extents *extents, const struct extents *top, uint
 {
     if (start >= end)
         return;
+    FOR_EACH_RANGE(hole, top->zeroed, start, end)
+        extents_zero(extents, MAX(start, hole->start), MIN(end, hole->end));
     FOR_EACH_EXTENT(extent, top, start, end) {
         struct extent part = clip(extent, start, end);
 
@@ -152,6 +221,7 @@ void extents_absorb(struct extents *extents, const struct extents *top, uint64_t
         extents_truncate(extents, top->floor);
     extents_copy_range(extents, top, start, end);
     extents->end = MAX(extents->end, top->end);
+    extents->extends |= top->extends;
 }
 
 void extents_erase_owned(struct extents *extents, const struct extents *owner)
@@ -197,6 +267,11 @@ int extents_read(const struct extents *extents, struct node *node, uint64_t star
     int error = 0;
 
     fs_unlock(fs);
+    FOR_EACH_RANGE(hole, extents->zeroed, start, end) {
+        uint64_t from = MAX(start, hole->start);
+
+        memset(bytes + (from - start), 0, MIN(end, hole->end) - from);
+    }
     FOR_EACH_EXTENT(extent, extents, start, end) {
         struct extent part = clip(extent, start, end);
         uint8_t *place = bytes + (part.offset - start);

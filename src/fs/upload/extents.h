@@ -1,7 +1,7 @@
 /*
  * Dirty extents: edits to a file, which can lie over any version of it. They cut that version at
- * `floor`, and put their data on top. Those that are sent together are called a batch. Nothing adds
- * to a frozen batch, so its job can read it without the lock.
+ * `floor`, make holes in it, and put their data on top. Those that are sent together are called a
+ * batch. Nothing adds to a frozen batch, so its job can read it without the lock.
  */
 #pragma once
 
@@ -34,11 +34,13 @@ typedef struct extents {
     struct fs *fs;
     unsigned references;
     GTree *tree;          /* by offset; they never overlap */
+    GArray *zeroed;       /* the holes; all lie below the floor, and apart from the extents */
     uint64_t floor;       /* the lowest size to which the file was cut */
     uint64_t end;         /* the size, if it was cut; otherwise the end of the furthest write */
     uint64_t bytes;       /* written, counting overwrites */
     uint64_t append_from; /* all from here on was appended, and moves with the end of the file */
     uint64_t change_id;   /* the journal keeps this change's data for as long as these live */
+    bool extends;         /* a program has asked for room up to `end` */
     bool frozen;
     bool queued; /* among its file's batches */
 } Extents;
@@ -51,6 +53,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Extents, extents_unref)
 /* Takes a reference of its own to the extent's buffer. */
 void extents_write(struct extents *extents, const struct extent *extent);
 void extents_truncate(struct extents *extents, uint64_t size);
+void extents_zero(struct extents *extents, uint64_t start, uint64_t end);
+void extents_extend(struct extents *extents, uint64_t size);
 void extents_erase(struct extents *extents, uint64_t start, uint64_t end);
 
 /* Takes out the extents that belong to `owner`. */
@@ -78,10 +82,15 @@ const struct extent *extents_find_after(const struct extents *extents, uint64_t 
 /* How far from `start` its extents reach without a gap, up to `limit`. */
 uint64_t extents_run_end(const struct extents *extents, uint64_t start, uint64_t limit);
 
-/* Whether its extents leave no gap in a range. */
+/* The first hole from `offset` on that the file has with these edits, which may be NULL. */
+bool extents_find_hole(const struct extents *extents, const struct node *node, uint64_t offset,
+                       struct byte_range *hole);
+/* No more of the file takes no room, once it has these edits. */
+uint64_t extents_unallocated(const struct extents *extents, const struct attr *base);
+/* Whether its extents and its holes leave no gap in a range. */
 bool extents_covers(const struct extents *extents, uint64_t start, uint64_t end);
 
-/* Writes the parts of the extents of `top` that are within a range. */
+/* Writes the parts of the extents and the holes of `top` that are within a range. */
 void extents_copy_range(struct extents *extents, const struct extents *top, uint64_t start,
                         uint64_t end);
 
@@ -91,8 +100,8 @@ void extents_absorb(struct extents *extents, const struct extents *top, uint64_t
                     uint64_t end);
 
 /*
- * Copies the extents within a range over `bytes`, which begin at `start`. -ENODATA if the cache has
- * lost one. Sleeps on the disk.
+ * Copies the extents and the holes within a range over `bytes`, which begin at `start`. -ENODATA if
+ * the cache has lost one. Sleeps on the disk.
  */
 int extents_read(const struct extents *extents, struct node *node, uint64_t start, uint64_t end,
                  uint8_t *bytes);

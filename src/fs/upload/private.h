@@ -15,8 +15,9 @@ struct upload {
     struct extents *view; /* all of them in one; NULL until it is needed */
     GQueue cuts;          /* the batches whose floor is below that of every later one */
     unsigned writers;
-    bool overrides; /* programs see the next two, and not the server's */
+    bool overrides; /* programs see the next three, and not the server's */
     int64_t mtime;
+    int64_t atime; /* unless it is 0 */
     bool readonly;
     usec_t edited_at;
 

@@ -115,8 +115,10 @@ static int run_job(struct push *push, struct fs_call *call)
         .follows_unflushed_data = upload_part_of(node)->has_unflushed_data,
         .vouches = push->wanted > upload->vouched,
         .attribute_steps = (upload->owes_mtime ? INTENT_SET_MTIME : 0) |
-                           (upload->owes_readonly ? INTENT_SET_READONLY : 0),
+                           (upload->owes_readonly ? INTENT_SET_READONLY : 0) |
+                           (upload->overrides && upload->atime ? INTENT_SET_ATIME : 0),
         .mtime = upload->mtime,
+        .atime = upload->overrides ? upload->atime : 0,
         .readonly = upload->readonly,
     };
     /* A job that only repairs has no unfinished edit to hold the node. */

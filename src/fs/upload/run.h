@@ -24,8 +24,9 @@ struct run {
     uint64_t connection; /* the last that answered */
     bool may_unprotect;  /* the read-only flag is ours to lift */
     bool checkpointed;
-    bool is_staged; /* the batch is in `stage` */
-    bool in_place;  /* the server does not let it go that way */
+    bool writes_zeros; /* the server has refused to make a hole */
+    bool is_staged;    /* the batch is in `stage` */
+    bool in_place;     /* the server does not let it go that way */
     struct attr stage;
     bool in_doubt; /* earlier batches may be lost. It stays set, as a repair can be cut short */
 
@@ -89,7 +90,8 @@ int step_copy(struct run *run);
 
 /* An intent with no steps, for the file that the run expects. */
 struct remote_request *run_intent(const struct run *run);
-/* Sends the plan's data in parallel. */
+/* These send the plan's holes, and its data, in parallel. */
+int run_zero_plan(struct run *run);
 int run_write_plan(struct run *run);
 int step_identify(struct run *run);
 int step_write(struct run *run);

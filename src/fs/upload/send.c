@@ -3,6 +3,8 @@
 #include "run.h"
 
 #define WINDOWS_IN_FLIGHT 2
+/* Writes that arrive a little out of order leave smaller gaps, and make no file sparse. */
+#define SPARSE_GAPS_MIN (UINT64_C(1) << 20)
 /* Hundreds of background jobs run at once, and wait while their requests hold this much data. */
 #define BACKGROUND_BYTES_MAX (UINT64_C(32) << 20)
 
@@ -80,6 +82,12 @@ static int add_data(const struct run *run, struct remote_request *request, uint6
     return error;
 }
 
+static void add_hole(struct remote_request *request, struct byte_range hole)
+{
+    request->intent.steps |= INTENT_ZERO;
+    request->intent.zeroed = hole;
+}
+
 /* A plan that ends in a hole needs its size set. */
 static void add_resize(const struct run *run, struct remote_request *request)
 {
@@ -92,6 +100,18 @@ static void add_resize(const struct run *run, struct remote_request *request)
     }
 }
 
+/* Without the mark Windows fills every hole, and Samba tells nobody of them. */
+static void add_sparseness(const struct run *run, struct remote_request *request)
+{
+    const struct extents *plan = run->plan;
+    uint64_t kept = MIN(run->expected.size, plan->floor);
+    bool leaves_gaps = !plan->extends && plan->end >= kept + plan->bytes + SPARSE_GAPS_MIN;
+
+    if (run->fs->config->sparse && !(run->expected.flags & ATTR_SPARSE) &&
+        (leaves_gaps || plan->zeroed) && !profile_lacks(&run->fs->profile, TRAIT_ZEROING))
+        request->intent.steps |= INTENT_SPARSE;
+}
+
 /* Closing a written handle moves the mtime, so all the others close first. */
 static void add_close(const struct run *run, struct remote_request *request)
 {
@@ -99,6 +119,7 @@ static void add_close(const struct run *run, struct remote_request *request)
     request->flags |= run->job->flushes ? REMOTE_FLUSH : 0;
     request->intent.steps |= run->job->attribute_steps;
     request->intent.mtime = run->job->mtime;
+    request->intent.atime = run->job->atime ? run->job->atime : run->node->attr.atime;
     request->intent.readonly = run->job->readonly;
 }
 
@@ -124,6 +145,12 @@ static int after_failure(struct run *run, int error)
     if (error == -REMOTE_ECHANGED)
         return run->job->started || run->plan != run->batch ? UPLOAD_EXAMINE
                                                             : run_conflict(run, CONFLICT_CHANGED);
+    /* The next try writes zeros. */
+    if (error == -EOPNOTSUPP && run->plan->zeroed && !run->writes_zeros &&
+        profile_lacks(&run->fs->profile, TRAIT_ZEROING)) {
+        run->writes_zeros = true;
+        return UPLOAD_EXAMINE;
+    }
     if (run->expectation == EXPECT_NOTHING)
         return error == -EEXIST && !run->job->copy_is_new ? UPLOAD_EXAMINE : error;
     if (error == -ESTALE || error == -ENOENT || error == -ENOTDIR)
@@ -246,6 +273,7 @@ static int identify_for_copy(struct run *run)
     g_autoptr(Request) request = run_intent(run);
 
     add_expectation(run, request);
+    add_sparseness(run, request);
     if (plan->floor != NO_FLOOR &&
         !extents_covers(plan, plan->floor, MIN(plan->end, run->expected.size))) {
         request->intent.steps |= INTENT_CUT;
@@ -274,13 +302,17 @@ int step_identify(struct run *run)
     g_autoptr(Request) request = run_intent(run);
     const struct extent *first = extents_find_after(run->plan, 0);
     uint64_t end = first ? request_end(run, first->offset) : 0;
-    bool carries_all = !extents_find_after(run->plan, end);
+    const struct byte_range *hole = ranges_find_after(run->plan->zeroed, 0);
+    bool carries_all = !extents_find_after(run->plan, end) &&
+                       (!hole || (run->plan->zeroed->len == 1 &&
+                                  !profile_lacks(&run->fs->profile, TRAIT_ZEROING)));
     bool appends = run->job->policy->merges && extents_appends(run->batch) &&
                    run->expectation != EXPECT_NOTHING;
     /* If the end has moved once, its lock is kept, so that it cannot move before the next try. */
     bool closes = carries_all && run->job->closes && !(appends && run->setbacks);
 
     add_expectation(run, request);
+    add_sparseness(run, request);
     request->intent.steps |= appends ? INTENT_APPEND : 0;
     if (run->plan->floor != NO_FLOOR) {
         request->intent.steps |= INTENT_CUT;
@@ -290,6 +322,8 @@ int step_identify(struct run *run)
         return UPLOAD_WRITE;
     if (carries_all && first && (error = add_data(run, request, first->offset, end)))
         return error;
+    if (carries_all && hole)
+        add_hole(request, *hole);
     if (carries_all)
         add_resize(run, request);
     if (run->job->by_name && !run->setbacks)
@@ -324,17 +358,21 @@ static int take_write(struct run *run, struct flight *flight)
     return request->error;
 }
 
-static int submit_write(struct run *run, struct flight *flight, uint64_t start, uint64_t end)
+/* Without `has_data`, makes a hole. */
+static int submit_write(struct run *run, struct flight *flight, struct byte_range range,
+                        bool has_data)
 {
     g_autoptr(Request) request = run_intent(run);
     int error = flight->requests ? 0 : await_memory(run);
 
     request->priority = MAX(run->job->call->priority, PRIORITY_STREAM);
-    if (error || (error = add_data(run, request, start, end)))
+    if (!has_data)
+        add_hole(request, range);
+    if (error || (has_data && (error = add_data(run, request, range.start, range.end))))
         return error;
     error = flight_submit(flight, g_steal_pointer(&request));
-    if (error)
-        end_transfer(run->fs, end - start);
+    if (error && has_data)
+        end_transfer(run->fs, range.end - range.start);
     return error;
 }
 
@@ -346,19 +384,34 @@ static bool has_room(struct fs *fs, const struct flight *flight)
                                  fs->uploads->bytes_in_transfer < WINDOWS_IN_FLIGHT * link.window);
 }
 
-int run_write_plan(struct run *run)
+/* The range of the request that follows `position`, of the plan's holes or of its data. */
+static bool next_range(const struct run *run, bool of_holes, bool has_data, uint64_t position,
+                       struct byte_range *range)
 {
+    const struct byte_range *hole =
+        of_holes ? ranges_find_after(run->plan->zeroed, position) : NULL;
+    const struct extent *extent = of_holes ? NULL : extents_find_after(run->plan, position);
+
+    if (!hole && !extent)
+        return false;
+    range->start = MAX(position, hole ? hole->start : extent->offset);
+    range->end = hole ? MIN(hole->end, has_data ? range->start + REMOTE_IO_MAX : UINT64_MAX)
+                      : request_end(run, range->start);
+    return true;
+}
+
+static int send_ranges(struct run *run, bool of_holes)
+{
+    bool has_data = !of_holes || profile_lacks(&run->fs->profile, TRAIT_ZEROING);
     struct flight flight = {.fs = run->fs};
+    struct byte_range range;
     uint64_t position = 0;
-    const struct extent *extent;
     int error = 0;
 
-    while (!error && (extent = extents_find_after(run->plan, position))) {
+    while (!error && next_range(run, of_holes, has_data, position, &range)) {
         if (has_room(run->fs, &flight)) {
-            uint64_t start = MAX(position, extent->offset);
-
-            position = request_end(run, start);
-            error = submit_write(run, &flight, start, position);
+            position = range.end;
+            error = submit_write(run, &flight, range, has_data);
         } else {
             error = take_write(run, &flight);
         }
@@ -371,12 +424,22 @@ int run_write_plan(struct run *run)
     return error;
 }
 
+int run_zero_plan(struct run *run)
+{
+    return send_ranges(run, true);
+}
+
+int run_write_plan(struct run *run)
+{
+    return send_ranges(run, false);
+}
+
 int step_write(struct run *run)
 {
     begin_change(run);
     note_start(run);
 
-    int error = run_write_plan(run);
+    int error = run_zero_plan(run) ?: run_write_plan(run);
     g_autoptr(Request) resize = run_intent(run);
     add_resize(run, resize);
     if (!error && resize->intent.steps)

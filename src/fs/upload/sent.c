@@ -85,6 +85,10 @@ void sent_add(struct sent *sent, const struct node *node, const struct extents *
     if (extents_find_after(sent->edits, batch->floor))
         sent->overwritten = MAX(sent->overwritten, sent->edits->end);
     extents_absorb(sent->edits, batch, 0, 0);
+    FOR_EACH_RANGE(hole, batch->zeroed, 0, UINT64_MAX) {
+        extents_zero(sent->edits, hole->start, hole->end);
+        sent->overwritten = MAX(sent->overwritten, hole->end);
+    }
     FOR_EACH_EXTENT(extent, batch, 0, UINT64_MAX)
         add_extent(sent, extent);
     sent->set_mtime = false;

@@ -156,6 +156,8 @@ int step_copy(struct run *run)
 
         error = error ? error : later;
     }
+    if (!error)
+        error = run_zero_plan(run);
     if (!error || is_unanswered(error) || error == -ECONNRESET)
         return error ? error : UPLOAD_CLOSE;
     /* The fault may be the stage's. */

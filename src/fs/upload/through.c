@@ -143,9 +143,8 @@ static bool covers_pending_append(struct upload *upload, const struct change_edi
 {
     const struct extents *batch = open_batch(upload);
 
-    return batch && extents_appends(batch) &&
-           (edit->kind == EDIT_WRITE || edit->kind == EDIT_TRUNCATE) &&
-           edit->value + edit->length > batch->append_from;
+    return batch && extents_appends(batch) && edit_changes_data(edit) &&
+           edit->value + edit->length + edit->span > batch->append_from;
 }
 
 /* Sleeps until the newest batch can take the edit. */
@@ -157,7 +156,8 @@ static int await_batch(struct fs *fs, struct fs_call *call, struct node *node,
     while (!error) {
         struct upload *upload = upload_ensure(node);
 
-        if (!append && covers_pending_append(upload, edit)) {
+        if (append ? edit->length && open_batch(upload) && open_batch(upload)->extends
+                   : covers_pending_append(upload, edit)) {
             error = through_flush(fs, call, node, NULL);
         } else if (edit->length && is_full(fs, upload)) {
             upload->is_urgent = true;
@@ -200,13 +200,13 @@ int through_edit(struct fs *fs, struct fs_call *call, struct node *node, struct 
                  &(struct extent){edit->value, edit->length, SOURCE_MEMORY, buffer, 0, NULL},
                  append);
     fs->uploads->dirty_bytes += edit->length;
-    upload_part_of(node)->has_unflushed_data |= edit->length || edit->kind == EDIT_TRUNCATE;
+    upload_part_of(node)->has_unflushed_data |= edit_changes_data(edit);
     if (edit->kind == EDIT_TRUNCATE)
         upload->unflushed_version.size = MIN(upload->unflushed_version.size, edit->value);
-    /* A server leaves the mtime alone if a truncation changes nothing. */
-    if (edit->kind != EDIT_READONLY)
-        upload->owes_mtime =
-            edit->kind == EDIT_MTIME || (edit->kind == EDIT_TRUNCATE && edit->value == size);
+    /* A server may leave the mtime alone for a hole, and if a truncation changes nothing. */
+    if (edit->kind == EDIT_MTIME || edit_changes_data(edit))
+        upload->owes_mtime = edit->kind == EDIT_MTIME || edit->kind == EDIT_ZERO ||
+                             (edit->kind == EDIT_TRUNCATE && edit->value == size);
     upload->owes_readonly |= edit->kind == EDIT_READONLY;
     push_consider(fs, node);
     return 0;
@@ -216,7 +216,8 @@ bool through_is_unused(const struct node *node, unsigned opens)
 {
     const struct upload *upload = upload_of(node);
 
-    return node->opens == opens && !node_is_ours(node) &&
+    /* Of several names, the program may have given another than the one that we use. */
+    return node->opens == opens && !node_is_ours(node) && !node->next_name &&
            (!upload || upload->vouched == upload->edits);
 }
 

@@ -32,6 +32,8 @@ void upload_free(struct fs *fs, struct node *node);
 /* The attributes as programs see them. */
 struct attr node_view(const struct node *node);
 
+/* The first hole that they see from the block of `offset` on. */
+bool node_find_hole(const struct node *node, uint64_t offset, struct byte_range *hole);
 /* The server keeps no finer time than this returns. */
 int64_t settable_mtime(int64_t mtime);
 

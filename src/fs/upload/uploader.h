@@ -77,6 +77,7 @@ struct upload_job {
     /* What the close sets. */
     unsigned attribute_steps; /* enum intent_step */
     int64_t mtime;
+    int64_t atime; /* 0 leaves it */
     bool readonly;
 
     /* The server may have any part of the batch. The job keeps this up to date. */

@@ -130,11 +130,7 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
 
     change->fs = fs;
     change->id = id;
-    change->record = (struct change_record){
-        record->kind,           record->flags,        record->time,
-        g_strdup(record->path), g_strdup(record->to), g_strdup(record->silly),
-        g_strdup(record->keep),
-    };
+    change->record = record_copy(record);
     change->progress = *progress;
     change->node = hold(change, mutation->node);
     change->victim = hold(change, mutation->victim);
@@ -150,14 +146,18 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     }
     if (record->kind == CHANGE_MKDIR)
         directory_set_unborn(change->node, true);
-    if (record->kind == CHANGE_RENAME)
+    if (change->node && change_places_node(change))
+        node_set_placed_by(record->kind == CHANGE_LINK ? change->node->next_name : change->node,
+                           id);
+    if (record->kind == CHANGE_RENAME || record->kind == CHANGE_LINK)
         origins_add_move(fs, id, change->record.path, change->record.to);
     if (record->kind == CHANGE_RENAME && record->keep)
         origins_add_move(fs, id, change->record.to, change->record.keep);
     g_queue_push_tail_link(&fs->changes->all, &change->link);
     g_hash_table_insert(fs->changes->by_id, &change->id, change);
     order_add(change);
-    if (record->kind == CHANGE_UNLINK)
+    /* Its other names still need the data. */
+    if (record->kind == CHANGE_UNLINK && !record->sibling && change->node->attr.links <= 1)
         supersede(change);
     if (record->kind == CHANGE_RENAME || record->kind == CHANGE_RMDIR ||
         record->kind == CHANGE_UNLINK)
@@ -186,6 +186,7 @@ void change_apply_edit(struct change *change, const struct change_edit *edit)
     change->fs->changes->bytes += edit->kind == EDIT_WRITE ? edit->length : 0;
     change->has_edits = true;
     change->mtime = edit->time;
+    change->atime = edit->atime ? edit->atime : change->atime;
     if (edit->kind == EDIT_READONLY) {
         change->sets_readonly = true;
         change->readonly = edit->value;
@@ -223,8 +224,15 @@ static void end_changes(struct change *change, struct node *node)
 {
     struct fs *fs = change->fs;
 
-    if (node->diverted_at > 0 && node->parent && !node->hidden)
+    /* Of several names, the server alone can tell which lead to our copy now. */
+    if (node->diverted_at > 0 && node->next_name) {
+        FOR_EACH_NAME(name, node) {
+            listing_void(fs, name->parent);
+            name_doubt(fs, name->parent, name->name);
+        }
+    } else if (node->diverted_at > 0 && node->parent && !node->hidden) {
         follow_diversion(fs, node);
+    }
     /* A discard has left it under its stand-in name, where its owner must be able to find it. */
     if (!change->carried_out)
         stand_in_set_hidden(fs, node->diverted_at, false);
@@ -247,6 +255,7 @@ static void let_go(struct change *change, struct node *node)
     if (node->ino) {
         unlist(change, node);
         node_release_from_change(fs, node, change_places_node(change));
+        node_end_placing(fs, node, change->id);
     } else {
         node_release(node);
     }
@@ -255,9 +264,11 @@ static void let_go(struct change *change, struct node *node)
     else if (node->directory && node->diverted_at)
         change_note_stand_in(first_change(node)->data);
     node_save(fs, node);
-    if (change->overruled && node->parent) {
-        listing_void(fs, node->parent);
-        name_doubt(fs, node->parent, node->name);
+    FOR_EACH_NAME(name, node) {
+        if (change->overruled && name->parent) {
+            listing_void(fs, name->parent);
+            name_doubt(fs, name->parent, name->name);
+        }
     }
     node_unref(node);
 }
@@ -275,6 +286,8 @@ void change_remove(struct change *change)
     /* It may have moved or removed a conflict copy. */
     if (change->progress.subject.diverted_at > 0)
         conflicts_review_soon(fs, NULL);
+    if (change->record.kind == CHANGE_LINK)
+        origins_remove_move(fs, change->id, change->record.to);
     if (change->record.kind == CHANGE_RENAME) {
         origins_remove_move(fs, change->id, change->record.to);
         if (change->record.keep)

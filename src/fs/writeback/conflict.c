@@ -71,7 +71,7 @@ const char *change_verb(const struct change *change)
     static const char *const verbs[] = {
         [CHANGE_FILE] = "write",    [CHANGE_MKDIR] = "mkdir", [CHANGE_DIRTIME] = "touch",
         [CHANGE_UNLINK] = "delete", [CHANGE_RMDIR] = "rmdir", [CHANGE_RENAME] = "rename",
-        [CHANGE_INTENT] = "rename",
+        [CHANGE_INTENT] = "rename", [CHANGE_LINK] = "link",   [CHANGE_XATTR] = "setxattr",
     };
 
     return verbs[change->record.kind];
@@ -127,7 +127,7 @@ GPtrArray *changes_list_nodes(struct fs *fs)
         struct node *node = change->node;
 
         if (node_is_live(node) && !node->hidden && change_latest(node) == change &&
-            (change->record.kind != CHANGE_DIRTIME || node->misplaced))
+            (!node->directory || !change_is_in_place(change->record.kind) || node->misplaced))
             g_ptr_array_add(nodes, node);
     }
     return nodes;

@@ -11,12 +11,15 @@ static bool concerns(const struct change *change, const char *path)
     return below(change->record.path, path) || (present && below(present, path));
 }
 
-/* A directory's time also waits for changes within it, which it can do without. */
+/* A directory's time waits for changes within it, and can do without, as all can without an xattr.
+ */
 static bool builds_on(const struct change *dependent, const struct change *change)
 {
     const struct change_record *record = &change->record;
 
-    return dependent->record.kind != CHANGE_DIRTIME ||
+    if (record->kind == CHANGE_XATTR)
+        return false;
+    return !change_is_in_place(dependent->record.kind) ||
            path_below(dependent->record.path, record->to ? record->to : record->path);
 }
 
@@ -48,6 +51,8 @@ static void forget(struct fs *fs, struct node *node)
 {
     if (!node_is_live(node) || !node->parent || node_has_changes_within(node))
         return;
+    while (!node->file && node->next_name)
+        forget(fs, node->next_name);
     kernel_invalidate_name(fs, node, true);
     kernel_invalidate(fs, node->parent, INVALIDATE_DATA);
     node_drop_data(fs, node);
@@ -76,10 +81,25 @@ static int discard(struct fs *fs, struct change *change)
     bool moved = change->record.kind == CHANGE_RENAME && !node->hidden;
     g_autoptr(Node) origin = moved ? node_ref(replay_parent(fs, path)) : NULL;
 
+    bool was_xattr = change->record.kind == CHANGE_XATTR;
+    bool was_link = change->record.kind == CHANGE_LINK;
+    g_autoptr(Node) link = was_link ? node_ref(node_load_path(fs, change->record.to)) : NULL;
+
     change->overruled = true;
-    int error = change_finish(change);
-    if (error)
+    int error =
+        was_xattr && first_change(node)->data == change ? change_hand_over(change, false) : 0;
+    if (error || (error = change_finish(change)))
         return error;
+    if (was_xattr) {
+        node_set_xattrs(node, NULL);
+        node_save(fs, node);
+        return 0;
+    }
+    if (node_is_live(link) && link->file == node) {
+        kernel_invalidate_name(fs, link, true);
+        kernel_invalidate(fs, link->parent, INVALIDATE_DATA);
+        node_remove(fs, link);
+    }
     kernel_invalidate(fs, node, INVALIDATE_DATA);
     forget(fs, victim);
     move_back(fs, node, origin, path_name(path));

@@ -109,9 +109,11 @@ static void describe_job(struct file_upload *upload, struct fs_call *call, struc
         .flushes = true,
         .vouches = true,
         /* One who may write to a file may not always set its times. */
-        .attribute_steps =
-            INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED | (sets_readonly ? INTENT_SET_READONLY : 0),
+        .attribute_steps = INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED |
+                           (sets_readonly ? INTENT_SET_READONLY : 0) |
+                           (change->atime ? INTENT_SET_ATIME : 0),
         .mtime = settable_mtime(change->mtime),
+        .atime = change->atime,
         .readonly = change->sets_readonly ? change->readonly : was_readonly,
         .started = change->started,
     };

@@ -12,6 +12,7 @@
 /* What the disks of most servers allow, where SMB itself allows more. */
 #define PLAIN_NAME_BYTES_MAX 255
 #define PLAIN_PATH_BYTES_MAX 1000
+#define PLAIN_XATTRS_BYTES_MAX 2000
 
 /* Sleeps. */
 static int ask_briefly(struct fs *fs, struct fs_call *call, struct remote_request **request)
@@ -87,6 +88,15 @@ static bool is_unusual(const struct node *parent, const char *name)
            is_device_name(name);
 }
 
+static size_t xattrs_bytes(const struct mutation *mutation)
+{
+    GVariant *others = mutation->node->xattrs;
+
+    return mutation->value
+               ? g_bytes_get_size(mutation->value) + (others ? g_variant_get_size(others) : 0)
+               : 0;
+}
+
 bool forecast_is_doubtful(struct fs *fs, struct fs_call *call, const struct mutation *mutation)
 {
     struct node *node = mutation->node;
@@ -95,10 +105,16 @@ bool forecast_is_doubtful(struct fs *fs, struct fs_call *call, const struct muta
     if (fs->state != REMOTE_ONLINE || mutation->kind == CHANGE_DIRTIME ||
         !mutation_is_possible(mutation))
         return false;
+    if (mutation->kind == CHANGE_XATTR)
+        return !profile_has(&fs->profile, TRAIT_XATTRS) ||
+               xattrs_bytes(mutation) > PLAIN_XATTRS_BYTES_MAX;
+    if (mutation->kind == CHANGE_LINK && !profile_has(&fs->profile, TRAIT_HARD_LINKS))
+        return true;
     if (mutation->parent && (is_unusual(mutation->parent, mutation->name) ||
                              may_be_read_only(fs, call, mutation->parent)))
         return true;
 
-    g_autoptr(Node) source = node && !node->changes ? node_ref(node->parent) : NULL;
+    g_autoptr(Node) source =
+        node && !node->changes && mutation->kind != CHANGE_LINK ? node_ref(node->parent) : NULL;
     return source && source != mutation->parent && may_be_read_only(fs, call, source);
 }

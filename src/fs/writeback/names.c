@@ -52,16 +52,18 @@ static int carry_out_mkdir(struct fs *fs, struct fs_call *call, struct change *c
     return 0;
 }
 
-static int carry_out_dirtime(struct fs *fs, struct fs_call *call, struct change *change)
+static int carry_out_in_place(struct fs *fs, struct fs_call *call, struct change *change)
 {
-    g_autofree char *path =
-        diverted_path(change->on_server.path, change->progress.subject.diverted_at);
+    const struct change_subject *subject = &change->progress.subject;
+    g_autofree char *path = diverted_path(change->on_server.path, subject->diverted_at);
     int error = change_checkpoint(change);
 
     if (!error)
-        error = core_set_directory_mtime(fs, call, path, REMOTE_FLUSH, change->record.time);
-    /* A directory's time is not worth a report, nor holding anything up for. */
-    change->overruled = error && !is_unanswered(error);
+        error = core_change_in_place(fs, call, &change->record, path,
+                                     change->node->directory ? 0 : subject->base.id, REMOTE_FLUSH);
+    /* A directory's time is not worth a report, nor is an attribute of a file that is gone. */
+    change->overruled = error == -ESTALE || error == -ENOENT || error == -ENOTDIR ||
+                        (error && !is_unanswered(error) && change->record.kind == CHANGE_DIRTIME);
     return change->overruled ? 0 : error;
 }
 
@@ -83,14 +85,17 @@ static int carry_out_removal(struct fs *fs, struct fs_call *call, struct change 
             return overrule(change, path, &attr);
     }
     if (!error)
-        error = directory ? remove_directory(fs, call, REMOTE_FLUSH, path)
-                          : core_send_name_change(fs, call,
-                                                  (struct name_change){REMOTE_UNLINK, REMOTE_FLUSH,
-                                                                       path, NULL, &attr});
+        error = directory
+                    ? remove_directory(fs, call, REMOTE_FLUSH, path)
+                    : core_send_name_change(fs, call,
+                                            (struct name_change){REMOTE_UNLINK, REMOTE_FLUSH, path,
+                                                                 NULL, .subject = &attr});
     if (error == -ENOTEMPTY || (directory && error == -ENOTDIR))
         return overrule(change, path, NULL);
     /* With our copy gone, the other side's file is what has the name. */
     change->overruled = subject->diverted_at;
+    if (change->record.sibling)
+        node_set_diverted(change->node, 0);
     return is_missing(error) ? 0 : error;
 }
 
@@ -280,6 +285,44 @@ static int carry_out_rename(struct fs *fs, struct fs_call *call, struct change *
     return 0;
 }
 
+static bool is_link_to(const struct attr *subject, const struct attr *found)
+{
+    return subject->id && found->id ? attr_same_file(subject, found)
+                                    : attr_same_version(subject, found);
+}
+
+/* If another file has taken the new name, ours gets a conflict name. */
+static int link_now(struct fs *fs, struct fs_call *call, struct change *change)
+{
+    struct change_progress *progress = &change->progress;
+    g_autofree char *from = diverted_path(change->on_server.path, progress->subject.diverted_at);
+    g_autofree char *to = diverted_path(change->on_server.to, progress->victim.diverted_at);
+    const struct attr *subject = &progress->subject.base;
+    struct attr found;
+    int error = change_checkpoint(change);
+
+    if (!error)
+        error = core_send_name_change(
+            fs, call, (struct name_change){REMOTE_LINK, REMOTE_FLUSH, from, to, subject, true});
+    if (error == -EEXIST && !(error = core_query_path(fs, call, REMOTE_STAT, 0, to, &found)) &&
+        !is_link_to(subject, &found)) {
+        error = conflict_choose(fs, call, change->on_server.to, &progress->victim.diverted_at);
+        if (!error)
+            conflict_report(fs, change_verb(change), change->record.to,
+                            progress->victim.diverted_at, &found);
+        return error ? error : -EAGAIN;
+    }
+    if (error == -ENOENT && !(error = core_query_path(fs, call, REMOTE_STAT, 0, from, NULL)))
+        return make_parents(fs, call, to) ?: -EAGAIN;
+    if (error == -ESTALE || error == -ENOENT || error == -ENOTDIR)
+        return overrule(change, change->record.to, NULL);
+    if (error)
+        return error;
+    change->overruled = progress->subject.diverted_at || progress->victim.diverted_at;
+    node_set_diverted(change->node, progress->victim.diverted_at);
+    return 0;
+}
+
 static int carry_out_intent(struct fs *fs, struct fs_call *call, struct change *change)
 {
     int error = recover(fs, call, &change->record);
@@ -296,7 +339,10 @@ int carry_out_name_change(struct fs *fs, struct fs_call *call, struct change *ch
     case CHANGE_MKDIR:
         return act_durably(fs, call, change, carry_out_mkdir);
     case CHANGE_DIRTIME:
-        return carry_out_dirtime(fs, call, change);
+    case CHANGE_XATTR:
+        return carry_out_in_place(fs, call, change);
+    case CHANGE_LINK:
+        return act_durably(fs, call, change, link_now);
     case CHANGE_UNLINK:
     case CHANGE_RMDIR:
         return act_durably(fs, call, change, carry_out_removal);

@@ -11,7 +11,7 @@
 
 struct claim {
     uint64_t last;      /* the latest change to this very path */
-    uint64_t last_time; /* the same, for a directory's time */
+    uint64_t last_time; /* the same, for a time or an extended attribute */
     GArray *below;      /* changes below it since `last` */
     unsigned users;
 };
@@ -46,7 +46,9 @@ static void visit_path(const struct fs *fs, const char *path, claim_visitor *vis
 
 static void visit_change(struct change *change, claim_visitor *visit)
 {
-    const char *const paths[] = {change->record.path, change->record.to, change->record.keep};
+    const struct change_record *record = &change->record;
+    const char *const paths[] = {record->path, record->to, record->keep, record->sibling,
+                                 record->victim_sibling};
 
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         if (paths[i])
@@ -63,7 +65,8 @@ static void depend(struct change *change, uint64_t id)
     g_array_append_val(earlier->dependents, change->id);
     change->blockers++;
     /* Later edits of that file have to come after this change, and may need another path. */
-    if (earlier->batch && !earlier->batch->frozen && change->record.kind != CHANGE_DIRTIME) {
+    if (earlier->batch && !earlier->batch->frozen &&
+        (!change_is_in_place(change->record.kind) || earlier->node == change->node)) {
         earlier->batch->frozen = true;
         change_consider(earlier);
     }
@@ -85,7 +88,7 @@ static void add_to_claim(void *context, const char *key, bool own)
     struct change *change = context;
     GHashTable *claims = change->fs->changes->claims;
     struct claim *claim = g_hash_table_lookup(claims, key);
-    bool sets_time = change->record.kind == CHANGE_DIRTIME;
+    bool sets_time = change_is_in_place(change->record.kind);
 
     if (!claim) {
         claim = g_new0(struct claim, 1);
@@ -115,9 +118,22 @@ static void add_to_claim(void *context, const char *key, bool own)
     }
 }
 
+/* The changes of a file with hard links need not share a path. */
+static void follow_node(struct change *change, const struct node *node)
+{
+    GList *link = node && node->marks & MARK_LINKED ? writeback_of(node)->changes->tail : NULL;
+
+    while (link && link->data != change)
+        link = link->prev;
+    if (link && link->prev)
+        depend(change, ((struct change *)link->prev->data)->id);
+}
+
 void order_add(struct change *change)
 {
     visit_change(change, add_to_claim);
+    follow_node(change, change->node);
+    follow_node(change, change->victim);
 }
 
 static void leave_claim(void *context, const char *key, G_GNUC_UNUSED bool own)

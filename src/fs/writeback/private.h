@@ -16,6 +16,7 @@ struct change {
     /* For a file. */
     struct extents *batch;
     int64_t mtime;
+    int64_t atime;
     bool readonly;
     bool sets_readonly;
     bool has_edits;
@@ -93,11 +94,11 @@ static inline bool change_rewrites(const struct change *change)
     return change->batch && change->batch->floor < change->node->attr.size;
 }
 
-/* Whether it gives its node a name: by creating it, or by a rename. */
+/* Whether it gives its node a name: by creating it, by a link, or by a rename. */
 static inline bool change_places_node(const struct change *change)
 {
     return change->record.kind == CHANGE_MKDIR || change->record.kind == CHANGE_RENAME ||
-           change->record.flags & CHANGE_CREATES;
+           change->record.kind == CHANGE_LINK || change->record.flags & CHANGE_CREATES;
 }
 
 /* change.c */
@@ -185,6 +186,8 @@ int changes_await_room(struct fs *fs, struct fs_call *call);
 /* A task that carries out one change. */
 void change_run(void *argument);
 
+/* Tells the next change of each of its nodes which version that starts from. Sleeps. */
+int change_hand_over(struct change *change, bool only_if_new);
 /* Marks it finished in the journal, and takes it out. The caller is recording. Sleeps. */
 int change_finish(struct change *change);
 

@@ -13,7 +13,7 @@ static struct change *find_undoing(const struct change *change)
     for (GList *link = first_change(change->node)->next; link; link = link->next) {
         struct change *later = link->data;
 
-        if (later->record.kind != CHANGE_FILE && later->record.kind != CHANGE_DIRTIME)
+        if (later->record.kind != CHANGE_FILE && !change_is_in_place(later->record.kind))
             return later->node == change->node ? later : NULL;
     }
     return NULL;
@@ -45,7 +45,8 @@ static bool is_rename_back(struct fs *fs, const struct change *change, const str
     for (unsigned i = 0; i < change->dependents->len; i++) {
         const struct change *other = change_get(fs, g_array_index(change->dependents, uint64_t, i));
 
-        if (other && other->id < later->id && other->record.kind != CHANGE_DIRTIME)
+        if (other && other->id < later->id &&
+            !(change_is_in_place(other->record.kind) && other->node->directory))
             return false;
     }
     return true;
@@ -63,6 +64,13 @@ static int cancel_out(struct fs *fs, struct change *change, struct change *later
     return change_save_progress(later);
 }
 
+static bool is_link_removed_again(const struct change *change, const struct change *later)
+{
+    return change->record.kind == CHANGE_LINK && later->record.kind == CHANGE_UNLINK &&
+           first_change(change->node)->next->data == later &&
+           g_str_equal(later->record.path, change->record.to);
+}
+
 int refusal_bypass(struct fs *fs, struct fs_call *call, struct change *change, int refusal)
 {
     int64_t *diverted_at = &change->progress.victim.diverted_at;
@@ -72,6 +80,9 @@ int refusal_bypass(struct fs *fs, struct fs_call *call, struct change *change, i
 
     if (!later)
         return refusal;
+    /* A file has one stand-in name, which cannot serve for several. */
+    if (change->node->marks & MARK_LINKED)
+        return is_link_removed_again(change, later) ? 0 : refusal;
 
     int error = check_name_is_unused(fs, call, change, refusal);
     if (error)

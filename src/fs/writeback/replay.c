@@ -61,12 +61,35 @@ static struct node *subject_at(struct fs *fs, const char *path,
     }
 
     struct node *node = find_or_add(fs, replay_parent(fs, path), path_name(path), &subject->base);
+    if (node->file) {
+        struct node *name = node;
+
+        node = name->file;
+        node_trade_places(fs, node, name);
+    }
     /* Only the first of a node's changes knows its version; the others are told later. */
     if (node->pending)
         return node;
     version_adopt(fs, node, &subject->base);
     node_set_diverted(node, subject->diverted_at);
     return node;
+}
+
+/* Makes `path` the first further name of the file, as it was when the change was made. */
+static void join_sibling(struct fs *fs, struct node *file, const char *path)
+{
+    if (!path || !node_is_live(file) || file->directory)
+        return;
+
+    struct node *name = find_or_add(fs, replay_parent(fs, path), path_name(path), &file->attr);
+    struct node *other = node_file(name);
+    if (name->gone || name == file || (other != file && (other->pending || other->lookups)))
+        return;
+    if (other != file) {
+        node_set_links(file, MAX(file->attr.links, other->attr.links));
+        node_join(fs, file, other);
+    }
+    node_prefer_name(name);
 }
 
 static void describe(struct fs *fs, const struct change_record *record,
@@ -85,13 +108,38 @@ static void describe(struct fs *fs, const struct change_record *record,
         mutation->victim = node_ref(subject_at(fs, record->to, &progress->victim));
     if (record->keep)
         mutation->keep_name = g_strdup(path_name(record->keep));
+    join_sibling(fs, mutation->node, record->sibling);
+    join_sibling(fs, mutation->victim, record->victim_sibling);
+    mutation->xattr = g_strdup(record->xattr);
+    if (record->value) {
+        size_t length;
+        void *value = g_base64_decode(record->value, &length);
+
+        mutation->value = g_bytes_new_take(value, length);
+    }
+}
+
+/* The index has counted the links of pending changes already. */
+static struct node *apply(struct fs *fs, struct mutation *mutation)
+{
+    struct node *const nodes[] = {mutation->node, mutation->victim};
+    const uint32_t links[] = {nodes[0] ? nodes[0]->attr.links : 0,
+                              nodes[1] ? nodes[1]->attr.links : 0};
+    struct node *absence = mutation_apply(fs, mutation);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
+        if (nodes[i])
+            node_set_links(nodes[i], links[i]);
+    }
+    return absence;
 }
 
 static void replay_change(void *context, uint64_t id, const struct change_record *record,
                           const struct change_progress *progress)
 {
     struct fs *fs = context;
-    g_auto(Mutation) mutation = {record->kind, record->flags, .time = record->time};
+    g_auto(Mutation)
+        mutation = {record->kind, record->flags, .time = record->time, .atime = record->atime};
     struct node *absence = NULL;
 
     if (record->silly)
@@ -102,7 +150,7 @@ static void replay_change(void *context, uint64_t id, const struct change_record
         conflict_reserve(fs, record->to ? record->to : record->path, progress->victim.diverted_at);
     if (record->kind != CHANGE_INTENT) {
         describe(fs, record, progress, &mutation);
-        absence = mutation_apply(fs, &mutation);
+        absence = apply(fs, &mutation);
     }
 
     struct change *change = change_add(fs, id, record, progress, &mutation, absence);

@@ -34,6 +34,18 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct change *change)
     return carry_out_name_change(fs, call, change);
 }
 
+/* A conflict name stands for one name of a file, and the next change may be about another. */
+static int64_t diversion_at(const struct change *change, const struct node *node, const char *path)
+{
+    const struct change_record *record = &change->record;
+
+    if (node != change->node)
+        return 0;
+    if (record->kind == CHANGE_LINK && g_str_equal(path, record->path))
+        return change->progress.subject.diverted_at;
+    return g_str_equal(path, record->to ? record->to : record->path) ? node->diverted_at : 0;
+}
+
 /* Tells the node's next change which version it starts from, and under which name. */
 static int hand_over_node(struct change *change, struct node *node, bool only_if_new)
 {
@@ -45,6 +57,10 @@ static int hand_over_node(struct change *change, struct node *node, bool only_if
 
     struct change_subject *subject =
         next->node == node ? &next->progress.subject : &next->progress.victim;
+    if (node->marks & MARK_LINKED && !node->hidden)
+        node_set_diverted(
+            node,
+            diversion_at(change, node, next->node == node ? next->record.path : next->record.to));
     /* A directory has no version, so only its name can be news. */
     if (node->directory && subject->diverted_at == node->diverted_at)
         return 0;
@@ -55,7 +71,7 @@ static int hand_over_node(struct change *change, struct node *node, bool only_if
     return change_save_progress(next);
 }
 
-static int hand_over(struct change *change, bool only_if_new)
+int change_hand_over(struct change *change, bool only_if_new)
 {
     int error = hand_over_node(change, change->node, only_if_new);
 
@@ -77,11 +93,11 @@ int change_finish(struct change *change)
 static int complete(struct fs *fs, struct fs_call *call, struct change *change)
 {
     /* Its flush must not hold up writers, so it is repeated only for a newly recorded change. */
-    int error = hand_over(change, false);
+    int error = change_hand_over(change, false);
 
     if (error || (error = recording_begin(fs, call)))
         return error;
-    error = hand_over(change, true);
+    error = change_hand_over(change, true);
     if (!error)
         error = change_finish(change);
     recording_end(fs);

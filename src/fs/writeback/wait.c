@@ -101,9 +101,22 @@ int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bo
 
 int changes_await_file(struct fs *fs, struct fs_call *call, const struct node *node)
 {
-    g_autofree char *path = fs->changes->all.length && !node->gone ? node_path(node) : NULL;
+    g_auto(GStrv) paths = NULL;
+    int error = 0;
 
-    return path ? changes_await_path(fs, call, path, true) : 0;
+    if (fs->changes->all.length && !node->gone) {
+        g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+
+        FOR_EACH_NAME(name, node) {
+            g_autofree char *path = node_path(name);
+
+            g_strv_builder_add(builder, path);
+        }
+        paths = g_strv_builder_end(builder);
+    }
+    for (char **path = paths; path && *path && !error; path++)
+        error = changes_await_path(fs, call, *path, true);
+    return error;
 }
 
 /* A write that does not fit leaves an empty change, and waiting for that would never end. */

@@ -60,7 +60,8 @@ static bool attr_is_sane(const struct attr *attr)
     unsigned kind = attr->flags & (ATTR_DIRECTORY | ATTR_SYMLINK);
 
     return !(attr->flags & ~ATTR_ALL_FLAGS) && kind != (ATTR_DIRECTORY | ATTR_SYMLINK) &&
-           attr->size <= (kind ? 0 : INT64_MAX);
+           attr->size <= (kind ? 0 : INT64_MAX) && attr->unallocated <= attr->size &&
+           attr->has_xattrs <= KNOWN_TRUE;
 }
 
 static void add_entry(GArray *entries, const struct wire_record *record, char *name)

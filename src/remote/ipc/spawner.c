@@ -67,6 +67,7 @@ int spawner_init(struct spawner *spawner, const struct config *config)
     setup->leases = config->leases;
     setup->domain_auto = config->domain_auto;
     setup->timeout = config->timeout;
+    setup->snapshot = config->snapshot;
     setup->read_max = MIN(config->read_max, UINT32_MAX);
     setup->write_max = MIN(config->write_max, UINT32_MAX);
     choose_user(setup, config);

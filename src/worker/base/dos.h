@@ -9,7 +9,9 @@
 #define DOS_DIRECTORY 0x10
 #define DOS_ARCHIVE 0x20
 #define DOS_NORMAL 0x80 /* stands for none, because 0 means "leave them" */
+#define DOS_SPARSE 0x200
 #define DOS_REPARSE_POINT 0x400
+#define DOS_COMPRESSED 0x800
 #define DOS_OFFLINE 0x1000
 #define DOS_RECALL_ON_OPEN 0x40000
 #define DOS_RECALL_ON_DATA_ACCESS 0x400000

@@ -25,6 +25,8 @@ enum meaning {
     X(BUFFER_OVERFLOW, 0x80000005, EIO, ANSWER)                                                    \
     X(NO_MORE_FILES, 0x80000006, ENODATA, ANSWER)                                                  \
     X(DEVICE_BUSY, 0x80000011, EBUSY, ANSWER)                                                      \
+    X(NO_MORE_EAS, 0x80000012, ENODATA, ANSWER)                                                    \
+    X(INVALID_EA_NAME, 0x80000013, EINVAL, ANSWER)                                                 \
     X(STOPPED_ON_SYMLINK, 0x8000002D, EOPNOTSUPP, ANSWER)                                          \
     X(NOT_IMPLEMENTED, 0xC0000002, EOPNOTSUPP, ANSWER)                                             \
     X(INVALID_INFO_CLASS, 0xC0000003, EOPNOTSUPP, ANSWER)                                          \
@@ -39,6 +41,7 @@ enum meaning {
     X(MORE_PROCESSING_REQUIRED, 0xC0000016, EIO, ANSWER)                                           \
     X(NO_MEMORY, 0xC0000017, ENOMEM, ANSWER)                                                       \
     X(ACCESS_DENIED, 0xC0000022, EACCES, ANSWER)                                                   \
+    X(BUFFER_TOO_SMALL, 0xC0000023, EIO, ANSWER)                                                   \
     X(OBJECT_NAME_INVALID, 0xC0000033, EINVAL, ANSWER)                                             \
     X(OBJECT_NAME_NOT_FOUND, 0xC0000034, ENOENT, ANSWER)                                           \
     X(OBJECT_NAME_COLLISION, 0xC0000035, EEXIST, ANSWER)                                           \
@@ -47,6 +50,10 @@ enum meaning {
     X(OBJECT_PATH_SYNTAX_BAD, 0xC000003B, EINVAL, ANSWER)                                          \
     X(SHARING_VIOLATION, 0xC0000043, EBUSY, ANSWER)                                                \
     X(QUOTA_EXCEEDED, 0xC0000044, EDQUOT, ANSWER)                                                  \
+    X(EAS_NOT_SUPPORTED, 0xC000004F, EOPNOTSUPP, ANSWER)                                           \
+    X(EA_TOO_LARGE, 0xC0000050, ENOSPC, ANSWER)                                                    \
+    X(NONEXISTENT_EA_ENTRY, 0xC0000051, ENODATA, ANSWER)                                           \
+    X(NO_EAS_ON_FILE, 0xC0000052, ENODATA, ANSWER)                                                 \
     X(FILE_LOCK_CONFLICT, 0xC0000054, EBUSY, ANSWER)                                               \
     X(LOCK_NOT_GRANTED, 0xC0000055, EBUSY, ANSWER)                                                 \
     X(DELETE_PENDING, 0xC0000056, ENOENT, ANSWER)                                                  \

@@ -20,6 +20,9 @@ static int (*const operations[WIRE_OP_COUNT])(struct task *task) = {
     [REMOTE_SYNC] = cannot_flush,        [WIRE_CLOSE] = file_close,
     [WIRE_WATCH] = notify_watch,         [REMOTE_READLINK] = is_unsupported,
     [REMOTE_LOCK] = is_unsupported,      [WIRE_YIELD] = is_unsupported,
+    [REMOTE_LINK] = is_unsupported,      [REMOTE_SET_XATTR] = is_unsupported,
+    [REMOTE_XATTRS] = is_unsupported,    [REMOTE_HOLES] = is_unsupported,
+    [REMOTE_SNAPSHOTS] = is_unsupported,
 };
 
 /* A connection that breaks while idle is noticed here, before a request is risked on it. */

@@ -81,7 +81,7 @@ static int describe_by_path(struct task *task, const struct handle *handle)
 static int close_and_describe(struct task *task, struct handle *handle, bool was_open)
 {
     const struct remote_intent *intent = &task->request->intent;
-    unsigned steps = intent->steps & (INTENT_SET_READONLY | INTENT_SET_MTIME);
+    unsigned steps = intent->steps & (INTENT_SET_READONLY | INTENT_TIME_STEPS);
 
     if (intent->readonly == !!(handle->attr.flags & ATTR_READONLY))
         steps &= ~INTENT_SET_READONLY;
@@ -91,7 +91,7 @@ static int close_and_describe(struct task *task, struct handle *handle, bool was
         error = describe_by_path(task, handle);
     if (!error && steps & INTENT_SET_READONLY)
         error = name_set_readonly(task);
-    if (!error && steps & INTENT_SET_MTIME)
+    if (!error && steps & INTENT_TIME_STEPS)
         error = intent_mtime_error(intent, name_set_mtime(task));
     if (error || (!was_open && !handle->written && !steps))
         return error;
@@ -111,6 +111,8 @@ int file_write(struct task *task)
     int error = was_open ? identify_again_if_needed(task, handle) : open_and_identify(task, handle);
     if (!error)
         error = call_check_expected(task->call, &handle->attr, 0);
+    if (!error && request->intent.steps & INTENT_ZERO)
+        error = -EOPNOTSUPP;
     if (error) {
         bool created = request->intent.steps & INTENT_CREATE && handle->file;
 

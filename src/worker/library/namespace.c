@@ -14,6 +14,7 @@ struct attr attr_from_stat(const struct stat *status)
 
     return (struct attr){
         .mtime = ticks_from_timespec(status->st_mtim),
+        .atime = ticks_from_timespec(status->st_atim),
         .size = directory ? 0 : MAX(status->st_size, 0),
         .id = status->st_ino == (ino_t)-1 ? 0 : status->st_ino,
         .flags = (directory ? ATTR_DIRECTORY : 0) | (status->st_mode & S_IWUSR ? 0 : ATTR_READONLY),
@@ -113,16 +114,24 @@ int name_statfs(struct task *task)
     return error;
 }
 
-static int set_mtime(const struct task *task)
+static struct timeval timeval_of(int64_t ticks)
 {
-    struct timespec mtime = ticks_to_timespec(task->request->intent.mtime);
-    struct timeval time = {mtime.tv_sec, mtime.tv_nsec / 1000};
+    struct timespec exact = ticks_to_timespec(ticks);
+    struct timeval time = {exact.tv_sec, exact.tv_nsec / 1000};
 
     /* Samba takes a time of exactly zero to mean "leave it". */
     if (!time.tv_sec && !time.tv_usec)
         time.tv_usec = 1;
+    return time;
+}
 
-    struct timeval times[] = {time, time};
+/* The library can only set both times, so an intent holds the present value of the other. */
+static int set_mtime(const struct task *task)
+{
+    const struct remote_intent *intent = &task->request->intent;
+    struct timeval times[] = {timeval_of(intent->atime ? intent->atime : intent->mtime),
+                              timeval_of(intent->mtime)};
+
     return SMB(Utimes, task->url, times) < 0 || overrides.times_status ? session_error() : 0;
 }
 

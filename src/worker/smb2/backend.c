@@ -11,6 +11,9 @@ static continuation *const operations[WIRE_OP_COUNT] = {
     [REMOTE_SYNC] = start_sync,           [WIRE_CLOSE] = start_close,
     [WIRE_WATCH] = start_watch,           [REMOTE_READLINK] = start_readlink,
     [REMOTE_LOCK] = start_lock,           [WIRE_YIELD] = start_yield,
+    [REMOTE_LINK] = start_link,           [REMOTE_SET_XATTR] = start_set_xattr,
+    [REMOTE_XATTRS] = start_xattrs,       [REMOTE_HOLES] = start_holes,
+    [REMOTE_SNAPSHOTS] = start_snapshots,
 };
 
 static bool daemon_has_sent;

@@ -279,6 +279,12 @@ static void take_close(struct step *step)
     fail(step, step->status);
 }
 
+static bool is_identification(const struct step *step)
+{
+    return step->command == SMB2_QUERY_INFO && step->type == IDENTIFY.type &&
+           step->class == IDENTIFY.class;
+}
+
 /* False if the reply makes no sense. */
 static bool take_output(struct step *step)
 {
@@ -302,7 +308,7 @@ static bool take_output(struct step *step)
         step->length = step->output.length;
         if (step->length)
             memcpy(step->data, step->output.start, step->length);
-    } else if (step->command == SMB2_QUERY_INFO && step->type == INFO_OF_FILE) {
+    } else if (is_identification(step)) {
         if (!parse_file_information(step->output, &facts))
             return false;
         take_facts(step, facts);
@@ -315,21 +321,36 @@ static bool is_end(const struct step *step)
 {
     if (step->command == SMB2_QUERY_DIRECTORY)
         return step->status == STATUS_NO_MORE_FILES || step->status == STATUS_NO_SUCH_FILE;
+    if (step->command == SMB2_QUERY_INFO)
+        return step->status == STATUS_NO_EAS_ON_FILE || step->status == STATUS_NO_MORE_EAS;
     return step->command == SMB2_READ && step->status == STATUS_END_OF_FILE;
+}
+
+static void note_ability(const struct step *step, enum trait trait)
+{
+    if (!step->status || status_errno(step->status) == EOPNOTSUPP)
+        reply_note_trait(&step->chain->call->reply, trait, !step->status);
 }
 
 static void take_answer(struct step *step)
 {
+    bool zeroes = step->command == SMB2_IOCTL && step->class == FSCTL_SET_ZERO_DATA;
+    bool sets = step->command == SMB2_SET_INFO;
     /* The name at the end of FileAllInformation may not fit, and is not needed. */
-    if (step->command == SMB2_QUERY_INFO && step->status == STATUS_BUFFER_OVERFLOW)
+    if (is_identification(step) && step->status == STATUS_BUFFER_OVERFLOW)
         step->status = 0;
     step->done = true;
-    if (step->command == SMB2_WRITE ||
-        (step->command == SMB2_SET_INFO && step->class == FILE_END_OF_FILE_INFORMATION))
+    if (step->command == SMB2_WRITE || zeroes ||
+        (sets && step->class == FILE_END_OF_FILE_INFORMATION))
         step->chain->file->written = step->chain->file->has_old_facts = true;
-    if (step->command == SMB2_FLUSH && !attr_is_directory(&step->chain->file->facts.attr) &&
-        (!step->status || status_errno(step->status) == EOPNOTSUPP))
-        reply_note_trait(&step->chain->call->reply, TRAIT_FLUSH, !step->status);
+    if (step->command == SMB2_FLUSH && !attr_is_directory(&step->chain->file->facts.attr))
+        note_ability(step, TRAIT_FLUSH);
+    if (zeroes)
+        note_ability(step, TRAIT_ZEROING);
+    if (sets && step->class == FILE_LINK_INFORMATION)
+        note_ability(step, TRAIT_HARD_LINKS);
+    if (sets && step->class == FILE_FULL_EA_INFORMATION)
+        note_ability(step, TRAIT_XATTRS);
     if (step->command == SMB2_CLOSE)
         take_close(step);
     else if (is_end(step))

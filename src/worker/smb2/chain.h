@@ -86,6 +86,7 @@ struct opening {
     bool creates;
     uint32_t lease; /* that is asked for, where there are any */
     bool asks_rights;
+    bool is_of_today; /* also on a mount of a snapshot */
 };
 
 struct chain {

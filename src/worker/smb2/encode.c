@@ -46,6 +46,7 @@ GBytes *encode_create_input(const struct opening *opening, const struct smb2_lea
                             uint32_t *name_bytes)
 {
     const char *path = opening->path;
+    const uint64_t snapshot = htole64(smb2_time_from_ticks(setup->snapshot));
     const struct smb2_lease lease = {.key = *key, .state = htole32(opening->lease)};
     g_autofree char *whole = transport.dfs_prefix
                                  ? g_strconcat(transport.dfs_prefix, *path ? "/" : "", path, NULL)
@@ -60,6 +61,8 @@ GBytes *encode_create_input(const struct opening *opening, const struct smb2_lea
     append_padded(input, g_bytes_get_data(name, NULL), *name_bytes, padded_name_bytes(*name_bytes));
     if (opening->lease)
         add_context(input, CONTEXT_LEASE, BYTES_OF(lease), false);
+    if (setup->snapshot && !opening->is_of_today)
+        add_context(input, CONTEXT_SNAPSHOT, BYTES_OF(snapshot), false);
     if (opening->asks_rights)
         add_context(input, CONTEXT_RIGHTS, (struct bytes){0}, false);
     add_context(input, CONTEXT_FILE_ID, (struct bytes){0}, true);

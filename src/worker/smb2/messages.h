@@ -28,6 +28,8 @@ enum smb2_command {
 #define ACCESS_READ_DATA 0x1  /* of a directory: list it */
 #define ACCESS_WRITE_DATA 0x2 /* of a directory: add a file */
 #define ACCESS_APPEND_DATA 0x4
+#define ACCESS_READ_EA 0x8
+#define ACCESS_WRITE_EA 0x10
 #define ACCESS_READ_ATTRIBUTES 0x80
 #define ACCESS_WRITE_ATTRIBUTES 0x100
 #define ACCESS_DELETE 0x10000
@@ -55,8 +57,11 @@ enum smb2_command {
 #define INFO_OF_FILESYSTEM 2
 #define FILE_FS_FULL_SIZE_INFORMATION 7
 #define FILE_BASIC_INFORMATION 4
+#define FILE_STANDARD_INFORMATION 5
 #define FILE_RENAME_INFORMATION 10
+#define FILE_LINK_INFORMATION 11
 #define FILE_DISPOSITION_INFORMATION 13
+#define FILE_FULL_EA_INFORMATION 15
 #define FILE_ALL_INFORMATION 18
 #define FILE_END_OF_FILE_INFORMATION 20
 #define FILE_ID_FULL_DIRECTORY_INFORMATION 38
@@ -64,15 +69,19 @@ enum smb2_command {
 #define IOCTL_IS_FSCTL 0x1
 #define FSCTL_DFS_GET_REFERRALS 0x00060194
 #define FSCTL_GET_REPARSE_POINT 0x000900A8
+#define FSCTL_SET_SPARSE 0x000900C4
+#define FSCTL_QUERY_ALLOCATED_RANGES 0x000940CF
+#define FSCTL_SET_ZERO_DATA 0x000980C8
 #define FSCTL_SRV_REQUEST_RESUME_KEY 0x00140078
+#define FSCTL_SRV_ENUMERATE_SNAPSHOTS 0x00144064
 #define FSCTL_SRV_COPYCHUNK_WRITE 0x001480F2
 #define RESUME_KEY_BYTES 24
 #define REFERRAL_VERSION_MAX 4
 #define REFERRAL_IS_NAME_LIST 0x2
 #define WATCH_TREE 0x1
-/* Names of files and directories, size and mtime; attributes and permissions. */
+/* Names of files and directories, size and mtime; attributes of both kinds, and permissions. */
 #define WATCH_CONTENTS (0x1 | 0x2 | 0x8 | 0x10)
-#define WATCH_ATTRIBUTES (0x4 | 0x100)
+#define WATCH_ATTRIBUTES (0x4 | 0x80 | 0x100)
 
 #define REPARSE_TAG_SYMLINK 0xA000000C
 #define REPARSE_TAG_WSL_SYMLINK 0xA000001D
@@ -125,10 +134,11 @@ struct smb2_create_context {
     uint32_t data_bytes;
 };
 
-/* The names of the contexts that ask for the file's id, the caller's rights, and a lease. */
+/* The contexts that ask for the file's id, the caller's rights, a lease, and a snapshot. */
 #define CONTEXT_FILE_ID "QFid"
 #define CONTEXT_RIGHTS "MxAc"
 #define CONTEXT_LEASE "RqLs"
+#define CONTEXT_SNAPSHOT "TWrp"
 
 struct smb2_lease_key {
     uint8_t bytes[16];
@@ -310,8 +320,36 @@ struct file_all_information {
     uint32_t reserved;
     uint64_t allocated;
     uint64_t size;
-    uint8_t unused[8];
+    uint32_t links;
+    uint32_t unused;
     uint64_t id;
+    uint32_t xattr_bytes;
+};
+
+struct file_standard_information {
+    uint64_t allocated;
+    uint64_t size;
+    uint32_t links;
+};
+
+/* The name, a NUL and the value follow. */
+struct file_full_ea_information {
+    uint32_t next;
+    uint8_t flags;
+    uint8_t name_bytes;
+    uint16_t value_bytes;
+};
+
+struct file_allocated_range {
+    uint64_t offset;
+    uint64_t length;
+};
+
+/* The names follow, each with its NUL. */
+struct snapshots_reply {
+    uint32_t count;
+    uint32_t returned;
+    uint32_t name_bytes;
 };
 
 /* The name follows. */
@@ -331,7 +369,7 @@ struct file_id_full_directory_information {
 
 #pragma pack(pop)
 
-/* The new path follows. */
+/* Also for a hard link. The new path follows. */
 struct file_rename_information {
     uint8_t replaces;
     uint8_t unused[15];

@@ -109,7 +109,7 @@ static int end_set_mtime(struct chain *chain)
 int start_set_mtime(struct chain *chain)
 {
     open_directory(chain, ACCESS_WRITE_ATTRIBUTES, false);
-    add_mtime(chain, false);
+    add_times(chain, chain->call->request.intent.steps);
     return close_directory(chain, end_set_mtime);
 }
 
@@ -226,24 +226,71 @@ static int take_rename(struct chain *chain)
     return status == STATUS_PATH_NOT_COVERED ? -EXDEV : chain_error(chain);
 }
 
-int start_rename(struct chain *chain)
+/* Adds the step that renames the file to the call's second path, or links it there. */
+static void add_new_name(struct chain *chain, uint8_t class, GBytes *name)
 {
-    const struct call *call = chain->call;
-    g_autoptr(GBytes) name = path_encode(call->to);
-
-    if (!name || !*call->to)
-        return -EINVAL;
-
     size_t name_bytes = g_bytes_get_size(name);
     const struct file_rename_information head = {
-        .replaces = !!(call->request.flags & REMOTE_REPLACE),
+        .replaces = !!(chain->call->request.flags & REMOTE_REPLACE),
         .name_bytes = htole32(name_bytes),
     };
     size_t size = MAX(sizeof(head) + name_bytes, RENAME_BYTES_MIN);
     g_autofree uint8_t *value = g_malloc0(size);
+
     memcpy(value, &head, sizeof(head));
     memcpy(value + sizeof(head), g_bytes_get_data(name, NULL), name_bytes);
+    chain_set(chain, class, (struct bytes){value, size});
+}
+
+int start_rename(struct chain *chain)
+{
+    g_autoptr(GBytes) name = path_encode(chain->call->to);
+
+    if (!name || !*chain->call->to)
+        return -EINVAL;
     open_name(chain, ACCESS_DELETE, 0);
-    chain_set(chain, FILE_RENAME_INFORMATION, (struct bytes){value, size});
+    add_new_name(chain, FILE_RENAME_INFORMATION, name);
     return close_and_send(chain, take_rename);
+}
+
+static int report_stranger(G_GNUC_UNUSED struct chain *chain)
+{
+    return -ESTALE;
+}
+
+static int take_identity(struct chain *chain)
+{
+    continuation *change = *(continuation **)chain->state;
+
+    if (chain->status)
+        return chain->file->open ? close_and_send(chain, report_stranger) : end_with_status(chain);
+    if (chain->file->facts.attr.id &&
+        chain->file->facts.attr.id != chain->call->request.intent.expected.id)
+        return close_and_send(chain, report_stranger);
+    return change(chain);
+}
+
+int change_expected_file(struct chain *chain, struct opening opening, continuation *change)
+{
+    chain_open(chain, opening);
+    if (!chain->call->request.intent.expected.id)
+        return change(chain);
+    chain->state = g_memdup2(&change, sizeof(change));
+    return chain_send(chain, take_identity);
+}
+
+static int add_link(struct chain *chain)
+{
+    g_autoptr(GBytes) name = path_encode(chain->call->to);
+
+    add_new_name(chain, FILE_LINK_INFORMATION, name);
+    return close_and_send(chain, take_rename);
+}
+
+int start_link(struct chain *chain)
+{
+    if (!*chain->call->to || !g_utf8_validate(chain->call->to, -1, NULL))
+        return -EINVAL;
+    return change_expected_file(
+        chain, (struct opening){.path = chain->call->path, .options = MUST_BE_FILE}, add_link);
 }

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#define TICKS_BEFORE_1970 (INT64_C(11644473600) * TICKS_PER_SECOND)
 #define REFERRAL_V2_EXTRA_BYTES 4
 
 static bool take(struct bytes data, void *structure, size_t size)
@@ -86,18 +85,29 @@ uint64_t smb2_time_from_ticks(int64_t ticks)
     return CLAMP(ticks, 1 - TICKS_BEFORE_1970, INT64_MAX - TICKS_BEFORE_1970) + TICKS_BEFORE_1970;
 }
 
-static bool convert(uint64_t written, uint64_t size, uint64_t id, uint32_t dos, struct attr *attr)
+static bool convert(const struct file_all_information *file, struct attr *attr)
 {
+    uint32_t dos = le32toh(file->attributes);
+    uint64_t size = le64toh(file->size);
+    uint64_t id = le64toh(file->id);
+    /* Such a file takes little room without having holes. */
+    bool is_shrunk = dos & (DOS_COMPRESSED | DOS_REPARSE_POINT) || dos_is_offline(dos);
+
     if (size > INT64_MAX)
         return false;
     *attr = (struct attr){
-        .mtime = ticks_from_smb2_time(written),
+        .mtime = ticks_from_smb2_time(le64toh(file->written)),
         .size = dos & DOS_DIRECTORY ? 0 : size,
         .id = id == UINT64_MAX ? 0 : id,
         .flags = (dos & DOS_DIRECTORY ? ATTR_DIRECTORY : 0) |
                  (dos_is_offline(dos) ? ATTR_OFFLINE : 0) |
-                 (dos & (DOS_HIDDEN | DOS_SYSTEM) ? ATTR_HIDDEN : 0),
+                 (dos & (DOS_HIDDEN | DOS_SYSTEM) ? ATTR_HIDDEN : 0) |
+                 (dos & DOS_SPARSE ? ATTR_SPARSE : 0),
+        .links = le32toh(file->links),
+        .atime = ticks_from_smb2_time(le64toh(file->accessed)),
+        .born = MAX(ticks_from_smb2_time(le64toh(file->created)), 0),
     };
+    attr->unallocated = is_shrunk ? 0 : attr->size - MIN(attr->size, le64toh(file->allocated));
     attr_set_readonly(attr, dos & DOS_READONLY);
     return true;
 }
@@ -110,32 +120,85 @@ static bool is_same_second(uint64_t one, uint64_t other)
 
 static bool convert_facts(const struct file_all_information *file, struct file_facts *facts)
 {
-    uint32_t dos = le32toh(file->attributes);
-
-    if (!convert(le64toh(file->written), le64toh(file->size), le64toh(file->id), dos, &facts->attr))
+    if (!convert(file, &facts->attr))
         return false;
-    facts->born = MAX(ticks_from_smb2_time(le64toh(file->created)), 0);
     facts->born_may_be_derived = is_same_second(file->created, file->accessed) ||
                                  is_same_second(file->created, file->written) ||
                                  is_same_second(file->created, file->changed);
-    facts->dos = dos;
+    facts->dos = le32toh(file->attributes);
     return true;
 }
 
-/* The replies to CREATE and to CLOSE have the same fields for these. */
+/* The replies to CREATE and to CLOSE, and the entries of a listing, have these fields too. */
 #define INFORMATION_IN(reply)                                                                      \
     ((struct file_all_information){.created = (reply).created,                                     \
                                    .accessed = (reply).accessed,                                   \
                                    .written = (reply).written,                                     \
                                    .changed = (reply).changed,                                     \
                                    .attributes = (reply).attributes,                               \
+                                   .allocated = (reply).allocated,                                 \
                                    .size = (reply).size})
 
 bool parse_file_information(struct bytes data, struct file_facts *facts)
 {
     struct file_all_information file;
 
-    return take(data, &file, sizeof(file)) && convert_facts(&file, facts);
+    if (!take(data, &file, sizeof(file)) || !convert_facts(&file, facts))
+        return false;
+    facts->attr.has_xattrs = file.xattr_bytes ? KNOWN_TRUE : KNOWN_FALSE;
+    return true;
+}
+
+bool parse_link_count(struct bytes data, uint32_t *links)
+{
+    struct file_standard_information file;
+
+    if (!take(data, &file, sizeof(file)))
+        return false;
+    *links = le32toh(file.links);
+    return true;
+}
+
+bool parse_xattrs(struct bytes data, GVariantBuilder *xattrs)
+{
+    for (struct file_full_ea_information xattr; take(data, &xattr, sizeof(xattr));) {
+        struct bytes name;
+        struct bytes value;
+
+        if (!slice(data, sizeof(xattr), xattr.name_bytes, &name) ||
+            !slice(data, sizeof(xattr) + name.length + 1, le16toh(xattr.value_bytes), &value))
+            return false;
+
+        g_autofree char *text = g_strndup((const char *)name.start, name.length);
+        if (*text && value.length && g_utf8_validate(text, (gssize)name.length, NULL))
+            g_variant_builder_add(
+                xattrs, "{s@ay}", text,
+                g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, value.start, value.length, 1));
+        if (!xattr.next)
+            return true;
+        if (le32toh(xattr.next) <= sizeof(xattr) + name.length + value.length ||
+            !skip(&data, le32toh(xattr.next)))
+            return false;
+    }
+    /* ksmbd sends four zeros for none. */
+    return data.length <= sizeof(uint32_t);
+}
+
+bool parse_holes(struct bytes data, uint64_t size, GArray **holes)
+{
+    uint64_t position = 0;
+
+    for (struct file_allocated_range range; take(data, &range, sizeof(range));
+         skip(&data, sizeof(range))) {
+        uint64_t start = le64toh(range.offset);
+
+        if (start < position || start > INT64_MAX || le64toh(range.length) > INT64_MAX)
+            return false;
+        ranges_add(holes, position, MIN(start, size));
+        position = start + le64toh(range.length);
+    }
+    ranges_add(holes, position, size);
+    return !data.length;
 }
 
 static bool take_context(struct bytes contexts, const char *wanted, void *value, size_t size)
@@ -162,6 +225,7 @@ bool parse_create_reply(const struct answer *answer, struct opened *opened)
     struct smb2_lease lease;
     struct bytes contexts = {0};
     uint64_t id = 0;
+    uint64_t place[2] = {0}; /* the id and the volume */
 
     if (!take(answer->body, &reply, sizeof(reply)))
         return false;
@@ -179,7 +243,11 @@ bool parse_create_reply(const struct answer *answer, struct opened *opened)
 
     struct file_all_information file = INFORMATION_IN(reply);
     file.id = id;
-    return convert_facts(&file, &opened->facts);
+    if (!convert_facts(&file, &opened->facts))
+        return false;
+    take_context(contexts, CONTEXT_FILE_ID, place, sizeof(place));
+    opened->facts.attr.volume = (uint32_t)(place[1] ^ place[1] >> 32);
+    return true;
 }
 
 bool parse_close_reply(const struct answer *answer, struct file_facts *facts)
@@ -237,6 +305,26 @@ GBytes *path_encode(const char *path)
         *unit = htole16(*unit == '/' ? '\\' : *unit);
     /* The NUL stays behind the bytes, for the requests that need it. */
     return units ? g_bytes_new_take(units, count * sizeof(*units)) : NULL;
+}
+
+bool parse_snapshots(struct bytes data, GArray *times)
+{
+    struct snapshots_reply reply;
+    size_t units;
+
+    if (!take(data, &reply, sizeof(reply)) || !skip(&data, sizeof(reply)))
+        return false;
+    for (uint32_t left = le32toh(reply.returned); left; left--) {
+        g_autofree char *name =
+            decode((struct bytes){data.start, MIN(data.length, NAME_MAX)}, &units);
+        int64_t time;
+
+        if (!name || !skip(&data, (units + 1) * sizeof(gunichar2)))
+            return false;
+        if (snapshot_parse_name(name, &time))
+            g_array_append_val(times, time);
+    }
+    return reply.returned == reply.count;
 }
 
 static bool is_symlink_tag(uint32_t tag)
@@ -298,14 +386,18 @@ bool parse_directory_information(struct bytes data, record_visitor *visit, void 
 {
     for (struct file_id_full_directory_information file; take(data, &file, sizeof(file));) {
         uint32_t dos = le32toh(file.attributes);
+        struct file_all_information information = INFORMATION_IN(file);
         struct wire_record record = {0};
         g_autofree char *name = NULL;
 
+        information.id = file.id;
+
         if (!take_record(&data, sizeof(file), le32toh(file.next), le32toh(file.name_bytes),
                          &name) ||
-            !convert(le64toh(file.written), le64toh(file.size), le64toh(file.id), dos,
-                     &record.attr))
+            !convert(&information, &record.attr))
             return false;
+        if (!(dos & DOS_REPARSE_POINT))
+            record.attr.has_xattrs = file.reparse_tag ? KNOWN_TRUE : KNOWN_FALSE;
         attr_take_listed_dos(&record.attr, dos);
         if (dos & DOS_REPARSE_POINT && is_symlink_tag(le32toh(file.reparse_tag)))
             record.attr = symlink_attr(record.attr.mtime);

@@ -10,9 +10,9 @@
 /* What a reply says about one file. */
 struct file_facts {
     struct attr attr;
-    int64_t born; /* 0 if the server gave none */
+
     uint32_t dos; /* the DOS attributes */
-    /* `born` is close to another of the file's times, so the server may have derived it. */
+    /* attr.born is close to another of the file's times, so the server may have derived it. */
     bool born_may_be_derived;
 };
 
@@ -54,6 +54,12 @@ bool parse_lease_break(const struct answer *answer, struct lease_break *lease);
 bool parse_output(enum smb2_command command, const struct answer *answer, struct bytes *data);
 
 bool parse_file_information(struct bytes data, struct file_facts *facts);
+bool parse_link_count(struct bytes data, uint32_t *links);
+bool parse_xattrs(struct bytes data, GVariantBuilder *xattrs);
+/* Adds what the allocated ranges leave out of a file of that size. */
+bool parse_holes(struct bytes data, uint64_t size, GArray **holes);
+/* Adds their times. Also false if the reply has not all of them. */
+bool parse_snapshots(struct bytes data, GArray *times);
 bool parse_space(struct bytes data, uint64_t *total_bytes, uint64_t *free_bytes);
 bool parse_copied_bytes(struct bytes data, uint32_t *bytes);
 bool parse_referral(struct bytes data, struct referral *referral);

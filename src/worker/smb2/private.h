@@ -11,13 +11,20 @@ continuation end_with_status;
 
 /* write.c */
 continuation start_write;
-void add_mtime(struct chain *chain, bool optional);
+/* Sets those times of the intent that `steps` name. */
+void add_times(struct chain *chain, unsigned steps);
+void add_sparse_mark(struct chain *chain);
 void add_attributes(struct chain *chain, uint32_t dos);
 
 /* names.c */
-continuation start_set_mtime, start_sync, start_mkdir, start_remove, start_rename;
+continuation start_set_mtime, start_sync, start_mkdir, start_remove, start_rename, start_link;
+/* Opens the file and goes on with `change`, unless the intent expects another id. */
+int change_expected_file(struct chain *chain, struct opening opening, continuation *change);
 /* Ends a call that has succeeded. If it asks for a flush, its directory gets one first. */
 continuation flush_directory;
+
+/* details.c */
+continuation start_xattrs, start_set_xattr, start_holes, start_snapshots;
 
 /* link.c */
 continuation start_readlink;

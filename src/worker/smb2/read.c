@@ -76,15 +76,27 @@ static int take_stat(struct chain *chain)
         return describe_symlink(chain);
     if (!chain->status)
         report_rights(chain);
+    FOR_EACH_STEP(step, chain) {
+        if (step->class == FILE_STANDARD_INFORMATION && step->done && !step->status)
+            parse_link_count(step->output, &chain->file->facts.attr.links);
+    }
     return report_attr(chain);
 }
 
 int start_stat(struct chain *chain)
 {
-    return stat_path(chain,
-                     (struct opening){.path = chain->call->path,
-                                      .asks_rights = chain->call->request.flags & REMOTE_RIGHTS},
-                     take_stat);
+    unsigned flags = chain->call->request.flags;
+
+    chain_open(chain,
+               (struct opening){.path = chain->call->path, .asks_rights = flags & REMOTE_RIGHTS});
+    if (flags & REMOTE_COUNTS_LINKS)
+        chain_add(chain, (struct step){.command = SMB2_QUERY_INFO,
+                                       .optional = true,
+                                       .type = INFO_OF_FILE,
+                                       .class = FILE_STANDARD_INFORMATION,
+                                       .room = SMALL_ROOM});
+    chain_close(chain);
+    return chain_send(chain, take_stat);
 }
 
 static int report_space(struct chain *chain)

@@ -18,15 +18,39 @@ struct writing {
     bool flushes_directory; /* in place of a file that may not be opened for a flush */
 };
 
-void add_mtime(struct chain *chain, bool optional)
+/* Whole microseconds, so that the result is the same as through the library. */
+static uint64_t encode_time(int64_t ticks)
 {
-    /* Whole microseconds, so that the result is the same as through the library. */
-    uint64_t time = smb2_time_from_ticks(chain->call->request.intent.mtime);
-    time = MAX(time - time % TICKS_PER_MICROSECOND, TICKS_PER_MICROSECOND);
+    uint64_t time = smb2_time_from_ticks(ticks);
 
-    const struct file_basic_information basic = {.accessed = htole64(time),
-                                                 .written = htole64(time)};
-    chain_set(chain, FILE_BASIC_INFORMATION, BYTES_OF(basic))->optional = optional;
+    return htole64(MAX(time - time % TICKS_PER_MICROSECOND, TICKS_PER_MICROSECOND));
+}
+
+void add_times(struct chain *chain, unsigned steps)
+{
+    const struct remote_intent *intent = &chain->call->request.intent;
+    const struct file_basic_information basic = {
+        .accessed = steps & INTENT_SET_ATIME ? encode_time(intent->atime) : 0,
+        .written = steps & INTENT_SET_MTIME ? encode_time(intent->mtime) : 0,
+    };
+
+    chain_set(chain, FILE_BASIC_INFORMATION, BYTES_OF(basic))->optional =
+        steps & INTENT_MTIME_IF_ALLOWED;
+}
+
+void add_sparse_mark(struct chain *chain)
+{
+    chain_add(chain,
+              (struct step){.command = SMB2_IOCTL, .optional = true, .class = FSCTL_SET_SPARSE});
+}
+
+static void add_zeroing(struct chain *chain, struct byte_range range)
+{
+    const uint64_t bounds[] = {htole64(range.start), htole64(range.end)};
+
+    chain_add(chain, (struct step){.command = SMB2_IOCTL,
+                                   .class = FSCTL_SET_ZERO_DATA,
+                                   .input = g_bytes_new(bounds, sizeof(bounds))});
 }
 
 void add_attributes(struct chain *chain, uint32_t dos)
@@ -46,7 +70,7 @@ static void add_size(struct chain *chain, uint64_t size)
 
 static bool changes_data(const struct wire_request *request)
 {
-    return request->length || request->intent.steps & (INTENT_CREATE | INTENT_CUT | INTENT_RESIZE);
+    return request->length || request->intent.steps & INTENT_DATA_STEPS;
 }
 
 /* What a close would do. A server may move the mtime at any later time unless it is set. */
@@ -57,7 +81,7 @@ static void add_finish(struct chain *chain, bool is_written)
     if (is_written && !(intent->steps & INTENT_SET_MTIME)) {
         intent->mtime = clock_date();
         intent->steps |= INTENT_MTIME_IF_ALLOWED;
-        add_mtime(chain, true);
+        add_times(chain, INTENT_SET_MTIME | INTENT_MTIME_IF_ALLOWED);
     }
     chain_identify(chain);
     if (chain->file->end_is_locked)
@@ -72,6 +96,8 @@ static void add_changes(struct chain *chain)
     const struct file *file = chain->file;
     uint32_t dos = file->open ? file->facts.dos : 0;
 
+    if (intent->steps & INTENT_SPARSE && !(dos & DOS_SPARSE))
+        add_sparse_mark(chain);
     if (intent->steps & INTENT_CUT && (intent->cut || !(intent->steps & INTENT_CREATE)))
         add_size(chain, intent->cut);
     if (request->length)
@@ -79,6 +105,8 @@ static void add_changes(struct chain *chain)
                                        .offset = request->offset,
                                        .length = request->length,
                                        .data = chain->call->data});
+    if (intent->steps & INTENT_ZERO)
+        add_zeroing(chain, intent->zeroed);
     if (intent->steps & INTENT_RESIZE)
         add_size(chain, intent->size);
     bool is_written = changes_data(request) || (file->open && file->written);
@@ -86,8 +114,8 @@ static void add_changes(struct chain *chain)
     if (intent->steps & INTENT_SET_READONLY && intent->readonly != !!(dos & DOS_READONLY))
         add_attributes(chain, (dos & ~DOS_READONLY) | (intent->readonly ? DOS_READONLY : 0) |
                                   (is_written ? DOS_ARCHIVE : 0));
-    if (intent->steps & INTENT_SET_MTIME && chain->opening.access)
-        add_mtime(chain, intent->steps & INTENT_MTIME_IF_ALLOWED);
+    if (intent->steps & INTENT_TIME_STEPS && chain->opening.access)
+        add_times(chain, intent->steps);
     if (request->flags & WIRE_FINISH)
         add_finish(chain, changes_data(request) || file->has_old_facts);
     if (request->flags & REMOTE_FLUSH && !writing->flushes_directory)
@@ -105,7 +133,8 @@ static int error_of_optional_steps(const struct chain *chain)
     FOR_EACH_STEP(step, chain) {
         bool unsupported =
             step->status == STATUS_NOT_SUPPORTED || step->status == STATUS_INVALID_DEVICE_REQUEST;
-        int error = step->optional && !unsupported && step->command != SMB2_LOCK
+        int error = step->optional && !unsupported && step->command != SMB2_LOCK &&
+                            step->command != SMB2_IOCTL
                         ? session_status_error(step->status)
                         : 0;
 
@@ -123,10 +152,12 @@ static int error_of_optional_steps(const struct chain *chain)
  */
 static int64_t born_by(const struct file *file, const struct file_facts *latest)
 {
-    if (latest->born != file->facts.born || (latest->born_may_be_derived && !file->written))
+    if (latest->attr.born != file->facts.attr.born ||
+        (latest->born_may_be_derived && !file->written))
         return 0;
-    return latest->born && latest->born_may_be_derived ? MAX(latest->born, latest->attr.mtime)
-                                                       : latest->born;
+    return latest->attr.born && latest->born_may_be_derived
+               ? MAX(latest->attr.born, latest->attr.mtime)
+               : latest->attr.born;
 }
 
 static int end_write(struct chain *chain)
@@ -173,8 +204,8 @@ static int check(struct chain *chain)
     const struct file_facts *facts = &chain->file->facts;
 
     ((struct writing *)chain->state)->checked = true;
-    chain->call->reply.born_by = facts->born_may_be_derived ? 0 : facts->born;
-    return call_check_expected(chain->call, &facts->attr, facts->born);
+    chain->call->reply.born_by = facts->born_may_be_derived ? 0 : facts->attr.born;
+    return call_check_expected(chain->call, &facts->attr, facts->attr.born);
 }
 
 /*

@@ -132,7 +132,7 @@ static void a_newer_format_is_refused_and_left_alone(void **state)
 
     fixture_close(fixture);
     assert_int_equal(unlink(running), 0);
-    write_at(fixture, "index", "\0\0\0\2", 4, 60);
+    write_at(fixture, "index", "\0\0\0\3", 4, 60);
     g_autoptr(GBytes) before = contents_of(fixture, "index");
     assert_refused(fixture, -EPROTO, "newer format");
 

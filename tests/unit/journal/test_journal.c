@@ -34,9 +34,16 @@ static void write_example(struct journal *journal)
     uint64_t id = add_file(journal, "dir/caf\xc3\xa9.txt", 300);
     struct change_edit cut = {.kind = EDIT_TRUNCATE, .value = UINT64_C(5) << 32, .time = -7};
     assert_int_equal(journal_edit(journal, id, &cut, NULL), 0);
-    struct change_record move = {CHANGE_RENAME, CHANGE_REPLACES, 99, "a", "b", NULL, ""};
+    struct change_record move = {.kind = CHANGE_RENAME,
+                                 .flags = CHANGE_REPLACES,
+                                 .time = 99,
+                                 .path = "a",
+                                 .to = "b",
+                                 .keep = ""};
     assert_int_equal(journal_begin(journal, &move, &no_progress, &id), 0);
-    struct change_progress progress = {CHANGE_STARTED, {{1, 2, 3, 1}, 4}, {{-5, 6, 7, 2}, 8}};
+    struct change_progress progress = {CHANGE_STARTED,
+                                       {{.mtime = 1, .size = 2, .id = 3, .flags = 1}, 4},
+                                       {{.mtime = -5, .size = 6, .id = 7, .flags = 2}, 8}};
     assert_int_equal(journal_update(journal, id, &progress), 0);
 }
 
@@ -62,8 +69,10 @@ static void assert_example(const struct scratch *scratch)
     assert_null(move->record.silly);
     assert_string_equal(move->record.keep, "");
     assert_int_equal(move->progress.state, CHANGE_STARTED);
-    assert_subject(&move->progress.subject, (struct change_subject){{1, 2, 3, 1}, 4});
-    assert_subject(&move->progress.victim, (struct change_subject){{-5, 6, 7, 2}, 8});
+    assert_subject(&move->progress.subject,
+                   (struct change_subject){{.mtime = 1, .size = 2, .id = 3, .flags = 1}, 4});
+    assert_subject(&move->progress.victim,
+                   (struct change_subject){{.mtime = -5, .size = 6, .id = 7, .flags = 2}, 8});
 
     assert_int_equal(scratch->edits->len, 2);
     assert_int_equal(EDIT(scratch, 0)->length, 300);

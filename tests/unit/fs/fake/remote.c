@@ -91,6 +91,11 @@ bool remote_can_flush(struct remote *remote G_GNUC_UNUSED)
     return !network.ignores_flushes;
 }
 
+bool remote_can_list_snapshots(G_GNUC_UNUSED struct remote *remote)
+{
+    return false;
+}
+
 bool remote_can_lock(struct remote *remote G_GNUC_UNUSED)
 {
     return false;

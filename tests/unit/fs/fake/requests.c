@@ -313,6 +313,11 @@ int request_carry_out(struct remote_request *request, uint64_t connection)
     case REMOTE_LIST:
         stat_or_touch(request);
         return server_list(request->path, &request->listing);
+    case REMOTE_LINK:
+    case REMOTE_SET_XATTR:
+    case REMOTE_XATTRS:
+    case REMOTE_HOLES:
+    case REMOTE_SNAPSHOTS:
     case REMOTE_LOCK:
         return -EOPNOTSUPP;
     case REMOTE_READLINK:

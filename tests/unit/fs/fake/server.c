@@ -47,8 +47,8 @@ static struct server_file *file_new(bool directory)
     struct server_file *file = g_new0(struct server_file, 1);
 
     file->born = tick();
-    file->attr =
-        (struct attr){file->born, 0, FIRST_ID + files->len, directory ? ATTR_DIRECTORY : 0};
+    file->attr = (struct attr){
+        .mtime = file->born, .id = FIRST_ID + files->len, .flags = directory ? ATTR_DIRECTORY : 0};
     file->history = g_array_new(FALSE, FALSE, sizeof(struct event));
     g_array_set_clear_func(file->history, event_clear);
     g_ptr_array_add(files, file);
