@@ -11,6 +11,11 @@ foreach page : [['cifscache-mount', '8'], ['cifscachectl', '1'], ['cifscache', '
     install_dir: get_option('mandir') / 'man' + page[1],
   )
 endforeach
+install_symlink(
+  'cifscache-notify.1',
+  install_dir: get_option('mandir') / 'man1',
+  pointing_to: 'cifscachectl.1',
+)
 foreach helper : ['mount.cifscache.8', 'mount.fuse.cifscache.8']
   install_symlink(helper, install_dir: get_option('mandir') / 'man8', pointing_to: 'cifscache-mount.8')
 endforeach

@@ -16,6 +16,7 @@ static struct {
     uint64_t fail, from, every;
     int error;
     bool writes_only;
+    bool is_fatal;
     uint64_t slow_ms;
     uint64_t kill, cut;
     uint32_t seed;
@@ -59,6 +60,7 @@ static void parse(const char *text)
     settings.every = number("every");
     settings.error = number("errno") ? (int)number("errno") : EIO;
     settings.writes_only = setting("writes") != NULL;
+    settings.is_fatal = setting("fatal") != NULL;
     settings.slow_ms = number("slow");
     settings.kill = number("kill");
     settings.cut = number("cut");
@@ -159,6 +161,8 @@ int disk_faults_check(enum disk_area area, enum disk_action action)
     if (n != settings.fail && (!settings.from || n < settings.from) &&
         (!settings.every || n % settings.every != 0))
         return 0;
+    if (settings.is_fatal)
+        die();
     report();
     return -settings.error;
 }

@@ -6,6 +6,7 @@
  *   fail=N, from=N         the Nth call fails; it and all later ones fail
  *   every=N                one call in N fails
  *   errno=NUMBER           with this error (default: EIO); a failing write stores half its bytes
+ *   fatal                  SIGKILL instead of the error
  *   writes                 only calls that create, write or sync count and fail
  *   while=PATH             calls count, fail and are slow only while this file exists
  *   slow=MS                each call for the cache takes this much longer

@@ -80,6 +80,22 @@ static void check_referral(struct bytes data)
         require(g_utf8_validate(targets->pdata[i], -1, NULL));
 }
 
+static void check_details(struct bytes data)
+{
+    const uint64_t size = UINT64_C(1) << 40;
+    g_auto(GVariantBuilder) xattrs = G_VARIANT_BUILDER_INIT(XATTRS_TYPE);
+    g_autoptr(GArray) times = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GArray) holes = NULL;
+    uint32_t links;
+
+    parse_link_count(data, &links);
+    parse_xattrs(data, &xattrs);
+    parse_snapshots(data, times);
+    parse_holes(data, size, &holes);
+    FOR_EACH_RANGE(hole, holes, 0, UINT64_MAX)
+        require(hole->start < hole->end && hole->end <= size);
+}
+
 static void check_information(struct bytes data)
 {
     struct file_facts facts;
@@ -108,5 +124,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_output(SMB2_QUERY_INFO, input, sizeof(struct smb2_query_reply));
     check_handle_replies(input);
     check_information(input);
+    check_details(input);
     return 0;
 }

@@ -12,6 +12,7 @@ import stat
 from pathlib import Path
 
 from rig import KB, MB, random_bytes
+from rig.program import KEEP_SIZE, PUNCH_HOLE, fallocate
 
 NAMES = ["a", "b", "c", "d.txt", "e f", "ü"]
 FILES_WANTED = 12
@@ -33,6 +34,10 @@ CHANGING = {
 LOOKING = {"pread": 300, "fstat": 80, "stat": 220, "list": 80, "read": 60, "forget_pages": 20}
 MIXED = CHANGING | LOOKING
 BURST = CHANGING | {"pwrite": 20}
+# Not every server has these.
+EXTRA_CHANGING = {"link": 14, "allocate": 25, "setxattr": 10, "removexattr": 4}
+EXTRAS = EXTRA_CHANGING | {"unlink": 12, "xattrs": 10, "skip_holes": 10, "names": 20}
+XATTR_NAMES = ["user.m.a", "user.m.b", "user.m c"]
 
 
 class Side:
@@ -106,6 +111,45 @@ class Side:
     def rename(self, path, to):
         os.rename(self._at(path), self._at(to))
 
+    def link(self, path, to):
+        os.link(self._at(path), self._at(to))
+
+    def names(self, path):
+        found = os.stat(self._at(path))
+        return "folder" if stat.S_ISDIR(found.st_mode) else found.st_nlink
+
+    def allocate(self, handle, mode, offset, length):
+        call = fallocate if self.holder is os else self.holder.fallocate
+        call(self.fds[handle], mode, offset, length)
+
+    def skip_holes(self, handle):
+        """The content, to a program that reads only what SEEK_DATA and SEEK_HOLE point to."""
+        fd, end = self.fds[handle], 0
+        content = bytearray(self.fstat(handle))
+        while end < len(content):
+            try:
+                start = self.holder.lseek(fd, end, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                break
+            end = self.holder.lseek(fd, start, os.SEEK_HOLE)
+            while start < end:
+                part = self.holder.pread(fd, end - start, start)
+                content[start : start + len(part)] = part
+                start += len(part) or end
+        return bytes(content)
+
+    def setxattr(self, path, name, value):
+        os.setxattr(self._at(path), name, value)
+
+    def removexattr(self, path, name):
+        os.removexattr(self._at(path), name)
+
+    def xattrs(self, path):
+        names = set(os.listxattr(self._at(path))) & set(XATTR_NAMES)
+        return {name: os.getxattr(self._at(path), name) for name in names}
+
     def attempt(self, name, arguments):
         try:
             return getattr(self, name)(*arguments)
@@ -129,6 +173,7 @@ class Model:
         self.offline = False
         self.exclusive = os.O_EXCL
         self.steps = 0
+        self.extras = {}
         self.history = collections.deque(maxlen=200)
         self.survey()
 
@@ -155,6 +200,7 @@ class Model:
 
     def choose(self, weights):
         """The name and arguments of an operation, or None if this kind makes no sense now."""
+        weights = weights | self.extras
         name = self.random.choices(list(weights), weights.values())[0]
         handles = list(self.model.fds)
         match name:
@@ -167,7 +213,15 @@ class Model:
                 return "open", self.steps, self.any_name(), flags
             case "stat":
                 return name, self.mostly(self.files + self.folders)
-            case "read":
+            case "xattrs":
+                return name, self.mostly(self.files + self.folders[1:])
+            case "setxattr" | "removexattr":
+                value = [NOISE[self.steps :][: self.random.randint(1, 300)]] * (name == "setxattr")
+                path = self.mostly(self.files + self.folders[1:])
+                return name, path, self.random.choice(XATTR_NAMES), *value
+            case "link":
+                return name, self.mostly(self.files), self.any_name()
+            case "read" | "names":
                 return name, self.mostly(self.files)
             case "unlink":
                 return name, self.mostly(self.files if len(self.files) > FILES_WANTED else [])
@@ -193,6 +247,9 @@ class Model:
             case "pwrite":
                 offset = self.random.choice([0, inside, inside, self.size()])
                 return name, handle, min(self.size(), 512 * KB), offset, self.random.randrange(MB)
+            case "allocate":
+                mode = self.random.choice([0, KEEP_SIZE, PUNCH_HOLE, PUNCH_HOLE])
+                return name, handle, mode, inside, self.size() * self.random.choice([1, 1, 4])
             case "ftruncate":
                 return name, handle, self.random.choice([0, inside, self.size()])
         return name, handle
@@ -206,7 +263,7 @@ class Model:
         self.steps += 1
         found = self.mount.attempt(name, arguments)
         outcome = found if isinstance(found, str) else ""
-        if outcome or name in CHANGING:
+        if outcome or name in CHANGING | EXTRA_CHANGING:
             self.history.append((self.steps, name, *arguments, outcome))
         if self.offline and found == "EHOSTDOWN" and name != "close":
             return
@@ -215,7 +272,7 @@ class Model:
             expected = expected[: len(found)]  # a read ends early where the cached part does
         if found != expected:
             raise AssertionError(f"{name}{arguments}: {difference(found, expected)}")
-        if name in ("open", "mkdir", "rmdir", "unlink", "rename") and found is None:
+        if name in ("open", "mkdir", "rmdir", "unlink", "rename", "link") and found is None:
             self.survey()
 
     def on_every_handle(self, name):
@@ -231,6 +288,8 @@ class Model:
         """The operations that see everything."""
         yield from (("list", folder) for folder in self.folders)
         yield from ((look, file) for file in self.files for look in ("stat", "read"))
+        if self.extras:
+            yield from ((look, file) for file in self.files for look in ("names", "xattrs"))
 
     def differences(self, top, also=()):
         side = Side(top)

@@ -6,6 +6,7 @@ import shutil
 from writing import opened, snapshot, uploaded
 
 from rig import KB, random_bytes, wait_until
+from rig.program import PUNCH_HOLE, fallocate
 
 # With these a mount sends nothing that a program has not caused.
 QUIET = ("nowatch", "noprefetch", "actimeo=600")
@@ -28,6 +29,11 @@ def set_times(file):
 def protect(file):
     os.chmod(file, 0o444)
     os.fsync(file)
+
+
+def allocate(path, mode, offset, length):
+    with opened(path, os.O_WRONLY) as fd:
+        fallocate(fd, mode, offset, length)
 
 
 def expect_all(top):
@@ -55,6 +61,19 @@ OPERATIONS = {
     "replace": (lambda top: (top / "file").rename(top / "other"), {"file": GONE, "other": OLD}),
     "read": (expect_all, {}),
 }
+# The library backend and some servers lack these.
+EXTRAS = {
+    "link": (lambda top: os.link(top / "file", top / "new"), {"new": OLD}),
+    "label": (lambda top: os.setxattr(top / "file", "user.label", b"red"), {}),
+    "punch": (
+        lambda top: allocate(top / "file", PUNCH_HOLE, 10, 2000),
+        {"file": OLD[:10] + bytes(2000) + OLD[2010:]},
+    ),
+    "extend": (
+        lambda top: allocate(top / "file", 0, 0, 500 * KB),
+        {"file": OLD.ljust(500 * KB, b"\0")},
+    ),
+}
 DATED = {"copy": "new", "touch": "file"}
 
 
@@ -70,17 +89,19 @@ def look_around(mnt):
 
 
 def perform(mnt, operation):
-    OPERATIONS[operation][0](mnt / "dir")
+    (OPERATIONS | EXTRAS)[operation][0](mnt / "dir")
     uploaded(mnt)
 
 
 def assert_done(mnt, operation):
-    after = BEFORE | OPERATIONS[operation][1]
+    after = BEFORE | (OPERATIONS | EXTRAS)[operation][1]
     expected = {name: content for name, content in after.items() if content is not GONE}
     wait_until(lambda: not mnt.share.holds_open(), what="no handle is left behind")
     wait_until(lambda: not any(mnt.share.path.rglob("*.cifscache-*")), what="temporary names go")
     for top in (mnt.share / "dir", mnt / "dir"):
         assert snapshot(top) == expected
         assert operation not in DATED or (top / DATED[operation]).stat().st_mtime == MTIME
+        assert operation != "link" or (top / "new").samefile(top / "file")
+        assert operation != "label" or os.getxattr(top / "file", "user.label") == b"red"
     status = mnt.status()
     assert (status["conflicts"], status["refused"]) == (0, 0), status["problems"]

@@ -33,7 +33,7 @@ def test_messages_for_each_question(share, relay, mount, options):
         assert question()
         sent.append(relay.settle(0.1).messages)
     if options == "nocompound":
-        assert sent == [2, 1, 4, 3]
+        assert sent == [3, 1, 4, 3]
     else:
         assert sent == [1, 1, 1, 1]
     assert share.handles() == []

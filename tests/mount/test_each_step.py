@@ -4,7 +4,7 @@ import errno
 import itertools
 
 import pytest
-from operations import OPERATIONS, QUIET, assert_done, look_around, perform, prepare
+from operations import EXTRAS, OPERATIONS, QUIET, assert_done, look_around, perform, prepare
 from writing import MODES, cases, errors_of
 
 from rig import ALWAYS
@@ -45,7 +45,7 @@ STOPS = [
 
 @pytest.mark.smb2
 @pytest.mark.parametrize(
-    ("operation", "mode", "failing"), cases(STOPS, OPERATIONS, MODES, ["part", "rest"])
+    ("operation", "mode", "failing"), cases(STOPS, OPERATIONS | EXTRAS, MODES, ["part", "rest"])
 )
 def test_a_stopped_compound_is_finished(share, relay, mount, operation, mode, failing):
     def set_trap(nth):
@@ -104,3 +104,19 @@ def test_a_broken_connection_changes_nothing(share, relay, mount, operation, mod
 
     loses_reply = when == "after" and not mode
     assert sweep(share, relay, mount, operation, [mode, options], set_trap, loses_reply) > 0
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("operation", "mode", "when"),
+    cases(
+        [("link", "", "after"), ("punch", "writeback", "after")], EXTRAS, MODES, ["before", "after"]
+    ),
+)
+def test_a_broken_connection_changes_no_link_label_or_hole(
+    share, relay, mount, operation, mode, when
+):
+    def set_trap(nth):
+        relay.break_connection(when, nth=nth)
+
+    assert sweep(share, relay, mount, operation, [mode], set_trap) > 0

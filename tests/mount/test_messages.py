@@ -41,7 +41,7 @@ def test_each_question_is_one_message(share, relay, mount):
     mnt = mount(*QUIET)
     sent(relay)
     assert (mnt / "dir").is_dir()
-    assert sent(relay) == one_message()
+    assert sent(relay) == one_message(QUERY_INFO=1)  # for the count of links
     look_around(mnt)
     assert sent(relay) == one_message(QUERY_DIRECTORY=2)
     assert (mnt / "dir/file").read_bytes() == OLD
@@ -59,7 +59,7 @@ def test_a_server_without_qfid_is_asked_for_the_id(share, relay, mount):
     assert relay.counts().strikes
     sent(relay)
     assert (mnt / "dir/file").stat().st_ino == inode
-    assert sent(relay) == one_message(QUERY_INFO=1)
+    assert sent(relay) == one_message(QUERY_INFO=2)
 
 
 @pytest.mark.parametrize("operation", ["mkdir", "rmdir", "unlink", "rename", "replace"])

@@ -1,7 +1,8 @@
 """Seeded runs of model.py, with every kind of upset in each, in random order.
 
 CIFSCACHE_MODEL_SEED is the first seed, CIFSCACHE_MODEL_RUNS the number of seeds, and
-CIFSCACHE_MODEL_STEPS the number of operations in a run. Each seed runs in both modes.
+CIFSCACHE_MODEL_STEPS the number of operations in a run. Each seed runs in both modes: once
+with rival clients, and once with hard links, extended attributes and holes.
 """
 
 import collections
@@ -12,7 +13,7 @@ import time
 
 import pytest
 from crashes import crash_the_server
-from model import BURST, FILES_WANTED, MIXED, NOISE, Model
+from model import BURST, EXTRAS, FILES_WANTED, MIXED, NOISE, Model
 from outages import LONG, SHORT, take_down
 from rivals import Contest, MountClient, SmbClient
 from writing import both_modes, go_offline, go_online, uploaded
@@ -224,17 +225,19 @@ class Run(Model):
 
     def run(self, steps):
         upsets = [
-            *(self.change_as_another_client, self.change_as_another_client, self.evict),
+            self.evict,
             *(self.lose_the_server, self.mount_without_the_server, self.remount),
             *(self.break_a_connection, self.reset_all_connections),
             *(self.kill, self.kill, self.lose_the_cache),
         ]
         for upset, interval in [
+            (self.change_as_another_client, steps // 2),
             (self.contend, 125),
             (self.change_mounts, 2000),
             (self.crash_the_server, 2000),
         ]:
-            upsets += [upset] * max(steps // interval, 1)
+            # The rivals take each name for a file of its own.
+            upsets += [] if self.extras else [upset] * max(steps // interval, 1)
         self.random.shuffle(upsets)
         for number, upset in enumerate([*upsets, self.check_server], 1):
             while (left := steps * number // (len(upsets) + 1) - self.steps) > 0:
@@ -254,6 +257,7 @@ def sized(seed, steps, *marks):
 @both_modes
 @pytest.mark.concurrent
 @pytest.mark.private_server
+@pytest.mark.parametrize("calls", ["rivals", pytest.param("extras", marks=pytest.mark.smb2)])
 @pytest.mark.parametrize(
     ("seed", "steps"),
     [
@@ -262,12 +266,13 @@ def sized(seed, steps, *marks):
     ],
 )
 def test_the_mount_behaves_as_a_local_folder(
-    server, make_relay, mount, program, tmp_path, mode, seed, steps
+    server, make_relay, mount, program, tmp_path, mode, calls, seed, steps
 ):
     (tmp_path / "model").mkdir()
     relays = [make_relay(server) for _ in range(2)]
     mounts = [(mount(mode, LONG, "cache_size=16M", relay=relay), relay) for relay in relays]
     run = Run(mounts, program, tmp_path / "model", seed)
+    run.extras = EXTRAS if calls == "extras" else {}
     with contextlib.ExitStack() as stack:
         stack.callback(run.abandon_handles)
         for relay in relays:

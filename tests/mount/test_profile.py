@@ -7,6 +7,7 @@ from rig import wait_until
 TRAITS = {
     *("case_sensitive", "stable_ids", "complete_listings", "current_listings"),
     *("watch", "compounds", "leases", "server_copy", "flush", "locks"),
+    *("hard_links", "xattrs", "listed_xattrs", "zeroing"),
 }
 
 

@@ -105,3 +105,47 @@ def test_random_operations_on_one_file(share, mount, mode, tmp_path, seed, steps
     expected = {"file": (tmp_path / "model").read_bytes()}
     assert_everywhere(mnt, expected)
     assert_everywhere(mnt.remount(), expected)
+
+
+def details(top):
+    """For each file its bytes, its names, its attributes, and whether it is mostly a hole."""
+    files = {path.relative_to(top): path for path in Path(top).rglob("*") if path.is_file()}
+    found = {name: path.stat() for name, path in files.items()}
+    return {
+        name: (
+            path.read_bytes(),
+            {other for other in files if found[other].st_ino == found[name].st_ino},
+            found[name].st_nlink,
+            {key: os.getxattr(path, key) for key in set(os.listxattr(path)) - {"user.DOSATTRIB"}},
+            found[name].st_blocks * 512 < found[name].st_size / 2,
+        )
+        for name, path in files.items()
+    }
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    "command",
+    [
+        'rsync -aHXS "$1/" "$2/a" && rsync -aHXS "$2/a/" "$2/b"',
+        'cp -a "$1" "$2/a" && cp -al "$2/a" "$2/b" && rm -r "$2/a/folder0"*',
+        'tar -C "$1" --xattrs -cS . | tar -C "$2" --xattrs -x',
+        'qemu-img convert -O qcow2 "$1/image" "$2/a" && qemu-img convert "$2/a" "$2/b"',
+    ],
+    ids=["rsync", "cp", "tar", "qemu-img"],
+)
+def test_links_attributes_and_holes_are_copied(share, mount, mode, tree, tmp_path, command):
+    write_file(tree / "folder0-file", 10 * KB)
+    for name in ("twin", "triplet"):
+        os.link(tree / "large", tree / name)
+    for name in ("large", "empty"):
+        os.setxattr(tree / name, "user.origin", name.encode())
+    with open(tree / "image", "wb") as image:
+        image.truncate(16 << 20)
+        os.pwrite(image.fileno(), b"data" * 1000, 5 << 20)
+    local, mnt = tmp_path / "local", mount(mode)
+    local.mkdir()
+    for top in (local, mnt):
+        run("sh", "-c", command, "sh", tree, top)
+    assert details(mnt) == details(local)
+    assert details(uploaded(mnt)) == details(local)

@@ -1,14 +1,15 @@
 """A cache, pins and a journal that an earlier release wrote still work. upgrade.py records them."""
 
 import contextlib
+import itertools
 import stat
 import sys
 
 import pytest
 from upgrade import ARCHIVES, Site, restore
-from writing import assert_everywhere, both_modes, go_online, snapshot
+from writing import assert_everywhere, both_modes, go_online, restart_offline, snapshot
 
-from rig import MB, read_tree
+from rig import MB, ROOT, MountError, read_tree, run
 
 RELEASES = sorted(path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*.tar.xz"))
 assert RELEASES
@@ -89,3 +90,70 @@ def test_pinned_files_survive_eviction(site):
     assert read_tree(mnt / "pinned") == read_tree(site.expected / "pinned")
     with pytest.raises(OSError):
         (mnt / "cached/large").read_bytes()
+
+
+def interrupt_migration(site, folder, fault):
+    """Starts with that fault, and is killed. Returns whether the fault has struck."""
+    report, mnt = folder / "struck", site.mount
+    report.unlink(missing_ok=True)
+    mnt.env = {"CIFSCACHE_DISK_FAULTS": f"{fault},report={report}"}
+    with contextlib.suppress(MountError):
+        mnt.start()
+    struck = report.exists()
+    mnt.kill()
+    mnt.env = {}
+    return struck
+
+
+@pytest.mark.parametrize(
+    ("fault", "steps"),
+    [
+        ("area=journal,at=middle,cut={}", range(1, 40, 6)),
+        ("area=cache,writes,fatal,fail={}", range(1, 40, 6)),
+        pytest.param("area=journal,at=middle,cut={}", itertools.count(1), marks=pytest.mark.full),
+        pytest.param("area=journal,at=after,kill={}", itertools.count(1), marks=pytest.mark.full),
+        pytest.param("area=cache,writes,fatal,fail={}", range(1, 80), marks=pytest.mark.full),
+    ],
+)
+def test_a_migration_that_is_cut_short_loses_nothing(site, tmp_path, fault, steps):
+    mnt = site.mount
+    site.relay.refuse()
+    mnt.options.append("writeback")
+    run("cp", "-a", mnt.cache_dir, mnt.state_dir, mnt.path)
+    for nth in steps:
+        mnt.kill()
+        run("rm", "-r", mnt.cache_dir, mnt.state_dir)
+        run("cp", "-a", mnt / "cache", mnt / "state", mnt.folder)
+        struck = interrupt_migration(site, tmp_path, fault.format(nth))
+        assert struck or nth > 1
+        mnt.start()
+        assert_mount_is_as_it_was(site)
+        if not struck:
+            break
+    go_online(mnt, site.relay)
+    assert_uploaded(site)
+
+
+@pytest.mark.full
+def test_the_first_release_refuses_todays_formats(share, relay, mount, tmp_path):
+    old = tmp_path / "old"
+    old.mkdir()
+    run("sh", "-c", 'git -C "$1" archive 287b2d2 | tar -x -C "$2"', "sh", ROOT, old)
+    run("meson", "setup", "-Doptimization=0", old / "build", old)
+    run("ninja", "-C", old / "build", timeout=1200)
+    program = next(path for path in old.glob("build/**/cifscache-mount") if path.is_file())
+
+    mnt = mount("writeback")
+    (mnt / "file").write_bytes(b"old")
+    mnt.ctl("sync", mnt)
+    restart_offline(mnt, relay)
+    (mnt / "file").write_bytes(b"pending")
+    mnt.kill()
+    for kept, other in ((mnt.state_dir, "cache_dir"), (mnt.cache_dir, "state_dir")):
+        before = snapshot(kept)
+        options = f"{mnt.all_options()},{other}={tmp_path / other}"
+        result = run(program, share.unc, mnt, "-f", "-o", options, check=False, timeout=30)
+        assert result.returncode and "newer" in result.stderr
+        assert snapshot(kept) == before
+    relay.resume()
+    assert_everywhere(mnt.start(), {"file": b"pending"})

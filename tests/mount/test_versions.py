@@ -113,12 +113,11 @@ def test_the_file_id_tells_versions_of_one_size_and_mtime_apart(share, mount):
     assert (mnt.remount() / "dir/file").read_bytes() == new
 
 
-def test_files_that_share_an_id_stay_apart(share, mount):
+def test_a_hard_link_that_is_replaced_leaves_the_other(share, mount):
     data = share.write("dir/one", 5000)
     os.link(share / "dir/one", share / "dir/two")
     mnt = mount("actimeo=0")
     assert (mnt / "dir/one").read_bytes() == (mnt / "dir/two").read_bytes() == data
-    assert (mnt / "dir/one").stat().st_ino != (mnt / "dir/two").stat().st_ino
     new = replace(share, "dir/one", 5000)
     assert [(mnt / "dir" / name).read_bytes() for name in ("one", "two")] == [new, data]
 

@@ -71,7 +71,7 @@ class Mount:
     def pid(self):
         return self.process.pid
 
-    def _all_options(self):
+    def all_options(self):
         given = {item.partition("=")[0] for item in ",".join(self.options).split(",")}
         defaults = {
             "port": self.port,
@@ -100,7 +100,7 @@ class Mount:
 
     def start(self, wait=True):
         """Returns once the mount answers, or raises MountError."""
-        command = self._command(MOUNT, self.source, self.path, "-f", "-o", self._all_options())
+        command = self._command(MOUNT, self.source, self.path, "-f", "-o", self.all_options())
         self._log_start = self._log_path.stat().st_size
         with open(self._log_path, "ab") as log:
             self.process = subprocess.Popen(

@@ -4,11 +4,24 @@ Each child of pytest closes its copies of pytest's descriptors, and on a mount e
 flush. A Program's files stay untouched while the test runs smbclient or starts a server.
 """
 
+import ctypes
 import os
 import pickle
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
+
+KEEP_SIZE = 1
+PUNCH_HOLE = 2 | KEEP_SIZE
+ZERO_RANGE = 16
+
+
+def fallocate(fd, mode, offset, length):
+    """Python's own call has no mode, and hides a refusal by writing zeros."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.fallocate(fd, mode, ctypes.c_int64(offset), ctypes.c_int64(length)):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 class Program:
@@ -51,4 +64,4 @@ def serve(target):
 
 
 if __name__ == "__main__":
-    serve(os)
+    serve(SimpleNamespace(**vars(os), fallocate=fallocate))

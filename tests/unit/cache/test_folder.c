@@ -139,7 +139,7 @@ static void a_newer_format_is_refused_and_left_alone(void **state)
     g_autoptr(GBytes) after = contents_of(fixture, "index");
     assert_true(g_bytes_equal(before, after));
     assert_false(g_file_test(running, G_FILE_TEST_EXISTS));
-    write_at(fixture, "index", "\0\0\0\1", 4, 60);
+    write_at(fixture, "index", "\0\0\0\2", 4, 60);
     assert_int_equal(readable(fixture_open(fixture), content, MIB), MIB);
 }
 

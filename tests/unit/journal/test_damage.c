@@ -28,7 +28,7 @@ static void flip(const struct scratch *scratch, const char *name, off_t offset)
     int fd = open(paths->pdata[0], O_RDWR | O_CLOEXEC);
     uint8_t byte = 0;
     assert_true(pread(fd, &byte, 1, offset) >= 0);
-    byte ^= 2;
+    byte ^= 4;
     assert_int_equal(pwrite(fd, &byte, 1, offset), 1);
     close(fd);
 }
