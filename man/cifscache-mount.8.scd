@@ -194,6 +194,22 @@ A username, a password and a domain may each have 255 bytes.
 	*mfsymlinks* is the same as that option, and *none* undoes it. The other
 	kinds of *mount.cifs* cannot be created here.
 
+*user_xattr*, *nouser_xattr*
+	Keep extended attributes in *user.* on the server (the default), or have none.
+
+*nosparse*
+	Never mark a file as sparse on the server, and so punch no holes.
+
+*countlinks*
+	Ask the server how many names each listed file has, so that *st_nlink* also
+	counts those that this mount has not seen. That costs a request for each file.
+	Use it for *tar* or *rsync -H* of a tree with other clients' hard links.
+
+*snapshot=*_time_
+	Mount that previous version, read only. _time_ is as *cifscachectl snapshots*
+	prints it, such as @GMT-2026.03.01-12.00.00, or as *mount.cifs* takes it, in
+	units of 100 ns since 1601.
+
 *nobrl*, *nolock*, *brl*
 	Keep file locks on this machine, or take them on the server (the default).
 
@@ -324,10 +340,10 @@ Accepted without effect, like *user* and *x-*\*:
 	noforcegid, noforceuid, nohandlecache, nointr, noiversion, nolazytime,
 	nolinux, nomand, nomultichannel, nonativesocket, nonempty,
 	nopersistenthandles, noposix, noposixpaths, norelatime, noresilienthandles,
-	nosetuids, nosfu, nosharesock, nosparse, nostrictatime, notcpnodelay,
-	nounix, nouser, nouser_xattr, owner, path, posixpaths, rasize, relatime,
+	nosetuids, nosfu, nosharesock, nostrictatime, notcpnodelay,
+	nounix, nouser, owner, path, posixpaths, rasize, relatime,
 	reparse, retrans, rootfs, rwpidforward, servern, silent, strictatime,
-	subtype, target, tcpnodelay, unc, unicode, upcall_target, user_xattr, users,
+	subtype, target, tcpnodelay, unc, unicode, upcall_target, users,
 	ver
 
 Ignored with a warning, since programs could tell the difference:
@@ -340,7 +356,7 @@ Ignored with a warning, since programs could tell the difference:
 Refused, since they promise what this mount cannot give:
 
 	cifsacl, idsfromsid, modefromsid, modesid, multiuser, nosymfollow, remount,
-	setuidfromacl, snapshot
+	setuidfromacl
 
 # CREDENTIALS FILE
 

@@ -76,6 +76,59 @@ outside the mounted folder leads nowhere, unless it is relative. A junction is a
 A file that is marked offline is recalled only when a program reads it, or by
 *warm* and *pin*. Prefetch passes over it.
 
+# HARD LINKS
+
+All names of a file have one inode number and one copy in the cache, and a write
+through one shows through the others at once. A file can have 1,024.
+
+Another client's links are recognised when the mount has seen two names with one
+file id, and a stat of each shows the same volume, version and time of birth, and
+more than one link. Without stable ids they stay separate files. So do two names
+that were both in use here before they were recognised.
+
+A listing does not tell how many names a file has. So *st_nlink* is 1 until the
+mount has seen a second name, or has asked about that file alone. With
+*countlinks* it asks about every file that it lists.
+
+# EXTENDED ATTRIBUTES
+
+Those in *user.* are SMB's extended attributes, named without that prefix, as the
+kernel's client stores them. They are trusted for *actimeo*, and kept for use
+offline once they have been read or pinned. All other namespaces give
+*EOPNOTSUPP* at no cost, and so does a server without them.
+
+A name is printable ASCII of at most 250 bytes, with none of
+" \* + , / : ; < = > ? [ \\ ] |. Letter case is kept, but does not tell two names
+apart. A value cannot be empty, since SMB takes that for a removal. Both give
+*EINVAL*. All attributes of a file may take 48,000 bytes; the server's disk may
+allow less, as ext4 does with 4 KiB. A conflict copy has none.
+
+*user.cifs.creationtime* holds the time of birth: 8 bytes, in units of 100 ns since
+1601. It is not listed, and cannot be set. *statx*(2) shows that time with libfuse 3.18
+and Linux 6.6. An access time that is set is kept, until the server moves it for a read.
+
+# HOLES
+
+*fallocate*(2) extends a file, punches a hole or zeroes a range in a few messages.
+It fails if the share lacks the room, but reserves none on a server that extends
+files with holes, as Samba does. A server that cannot zero a range gets zeros the
+first time, and later calls give *EOPNOTSUPP*.
+
+The holes of a file above 128 KiB are neither sent, fetched nor cached. *SEEK_HOLE*
+finds them in whole blocks of 64 KiB, and up to 4,096 in a file; the rest counts as
+data. *st_blocks* is what the server reports.
+
+Servers keep and tell holes only in a file that is marked as sparse. The mount marks
+one in which it punches a hole, or leaves gaps of 1 MiB. An *rw* mount also marks a
+file that it reads, if at least 16 MiB and half of it take no room on the server.
+With *nosparse* it marks none, and punching gives *EOPNOTSUPP*.
+
+# SNAPSHOTS
+
+*snapshot=* mounts one of the versions that *cifscachectl snapshots* lists. Such a
+mount is read-only, has a cache of its own and no watch, and revalidates nothing. It
+fails if the server does not list that time.
+
 # WRITING
 
 By default, a successful *close*(2) means that the server has the data, and
@@ -381,6 +434,8 @@ for *smb2*. With *library*:
   a link has no watch, and *df* reports the DFS root.
 - A file's time of birth is unknown. The mtime and the mode are set by path after
   the close, so a file that takes the name in that moment gets them.
+- There are no new hard links, extended attributes, punched holes or snapshots. Holes
+  are fetched as zeros.
 - The server's own symlinks cannot be read. A name with an unpaired surrogate makes
   its directory's listing fail. On Samba, nothing can be created in a directory
   that may not be listed.
@@ -446,8 +501,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   what is missing.
 - Each connection shares 32 MiB of sparse memory with the daemon, so a mount fails
   under a lower *ulimit -f*.
-- There are no hard links, device nodes, sockets, FIFOs or extended attributes,
-  and new symlinks only with *mfsymlinks*. *chown* succeeds without effect, and
+- There are no device nodes, sockets or FIFOs, and new symlinks only with
+  *mfsymlinks*. *chown* succeeds without effect, and
   *chmod* keeps only whether a file is writable. Times that are set keep whole
   microseconds.
 

@@ -103,6 +103,10 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	nothing, and the conflict is then about that version. *--theirs* deletes our
 	copy. *--both* keeps both files, and is the one that works offline.
 
+*snapshots* _path_
+	List the server's previous versions of _path_, the oldest first, or those of the
+	share if _path_ has been deleted. Each line begins with the value for *snapshot=*.
+
 *events* _path_
 	Follow the mount until it is unmounted, with one line for each event: *online*,
 	*offline*, *login_refused*, *uploaded* when nothing is left, *conflict*, *refused*
@@ -172,7 +176,7 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 
 *status* gives an object, or without _path_ an array of them:
 
-*mount_point*, *source*, *pid*, *version*, *uptime*, *mounted*, *read_only*, *writeback*
+*mount_point*, *source*, *pid*, *version*, *uptime*, *mounted*, *read_only*, *writeback*, *snapshot*
 	Which mount it is.
 
 *state*
@@ -184,7 +188,8 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *profile*
 	What the mount has learned of its server: *case_sensitive*, *stable_ids*,
 	*complete_listings*, *current_listings*, *watch*, *compounds*, *leases*,
-	*server_copy*, *flush* and *locks*, each true, false, or null while unknown. The
+	*server_copy*, *flush*, *locks*, *hard_links*, *xattrs*, *listed_xattrs* and
+	*zeroing*, each true, false, or null while unknown. The
 	precision of times is *time_step_ns*.
 
 *watch*, *watch_wanted*, *connections*, *inodes*
@@ -223,7 +228,7 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *ours* and *theirs*. A side has a *size* and an *mtime*, or is null. *events* gives one
 object a line, with *time*, *event*, *path* and *error*. *caches* gives an array of
 objects with *name*, *source*, *mounted*, *size*, *pending_changes*, *cache_folder* and
-*state_folder*.
+*state_folder*. *snapshots* gives an array of objects with *snapshot* and *time*.
 
 *ls* gives an array of objects with *name*, *directory*, *size*, *cached*,
 *pinned*, *pending* and *map*. The map has a digit for each 32nd of the file,
