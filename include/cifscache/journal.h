@@ -39,6 +39,7 @@ enum change_flag {
     CHANGE_SYMLINK = 1 << 2,  /* FILE: the data is that of a symlink */
     CHANGE_DAMAGED = 1 << 3,  /* FILE, set by the journal: the disk may have lost an edit of it */
     CHANGE_KEEPS_MTIME = 1 << 4, /* DIRTIME: `time` is only what the mtime was */
+    CHANGE_KEEPS_FILE = 1 << 5,  /* UNLINK: the file has other names */
 };
 
 struct change_record {

@@ -107,7 +107,9 @@ static int load_xattrs(struct fs *fs, struct fs_call *call, struct node *node, b
         return 0;
 
     int error = node_verify(fs, call, node) ?: xattrs_verify(fs, call, node, for_list);
-    /* A file that is gone and still open has those that are known. */
+    if (!error)
+        changes_apply_xattrs(
+            node); /* A file that is gone and still open has those that are known. */
     return error == -ESTALE && node->gone && node->opens ? 0 : public_error(error);
 }
 

@@ -290,6 +290,7 @@ class Model:
         yield from ((look, file) for file in self.files for look in ("stat", "read"))
         if self.extras:
             yield from ((look, file) for file in self.files for look in ("names", "xattrs"))
+            yield from (("xattrs", folder) for folder in self.folders[1:])
 
     def differences(self, top, also=()):
         side = Side(top)

@@ -113,6 +113,8 @@ bool hard_links_are_in_doubt(struct fs *fs, const struct fs_call *call, struct n
 /* Asks the server about such a name, or about all in a directory. Both sleep. */
 int hard_links_verify(struct fs *fs, struct fs_call *call, struct node *node);
 int hard_links_verify_all(struct fs *fs, struct fs_call *call, struct node *directory);
+/* Enters a node that has just appeared, so that its other names find it. */
+void hard_links_note_id(struct fs *fs, struct node *node);
 void hard_links_forget(struct fs *fs, const struct node *node);
 
 /* xattrs.c: these sleep. */
@@ -124,6 +126,10 @@ int xattrs_verify(struct fs *fs, struct fs_call *call, struct node *node, bool w
 int xattrs_fetch_all(struct fs *fs, struct fs_call *call, struct node *directory);
 /* This mount has set one, or with a `value` of NULL removed it. Does not sleep. */
 void xattrs_take_own(struct node *node, const char *name, GBytes *value);
+/* Such a change has reached the server, so an answer on its way may lack it. */
+void xattrs_note_upload(struct node *node);
+/* What the index has of them may be older than changes that were uploaded before a crash. */
+void xattrs_doubt(struct node *node);
 
 /* links.c: these sleep until the targets of the server's own symlinks are known. */
 

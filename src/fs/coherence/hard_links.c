@@ -8,6 +8,8 @@
 #include "core/flight.h"
 #include "private.h"
 
+#define CENSUSES_MAX 8
+
 static struct node *holder_of_id(struct fs *fs, uint64_t id)
 {
     struct node *holder = node_get(
@@ -67,8 +69,8 @@ bool hard_links_are_in_doubt(struct fs *fs, const struct fs_call *call, struct n
         return true;
     if (node_is_ours(file))
         return false;
-    if (trust_of(file)->shares_id ||
-        (fs->config->count_links && !file->attr.links && !trust_of(file)->counted_at))
+    if (trust_of(file)->shares_id || ((fs->config->count_links || file->marks & MARK_LINKED) &&
+                                      !file->attr.links && !trust_of(file)->counted_at))
         return true;
     return (file->attr.links > 1 || fs->config->count_links) &&
            !detail_serves(fs, call, file,
@@ -121,7 +123,7 @@ struct census {
 
 static void ask(struct fs *fs, struct census *census, struct node *file)
 {
-    if (!file || g_hash_table_contains(census->answers, file))
+    if (!node_is_live(file) || file->file || g_hash_table_contains(census->answers, file))
         return;
 
     g_autofree char *path = server_path(fs, file);
@@ -153,14 +155,17 @@ static void take_count(struct fs *fs, struct census *census, struct remote_reque
     node_save(fs, file);
 }
 
-static bool are_one_file(const struct attr *a, const struct attr *b)
+/* An upload of ours can change the version between two stats. */
+static bool are_one_file(const struct attr *a, const struct attr *b, bool is_ours)
 {
     return a && b && a->links > 1 && b->links > 1 && a->id == b->id && a->volume == b->volume &&
-           a->born == b->born && attr_same_version(a, b);
+           a->born == b->born && (is_ours || attr_same_version(a, b));
 }
 
-static int verify_files(struct fs *fs, struct fs_call *call, const GPtrArray *files)
+/* -EAGAIN if a file has moved meanwhile, so that its answer may be about another. */
+static int take_census(struct fs *fs, struct fs_call *call, const GPtrArray *files)
 {
+    bool is_void = false;
     g_autoptr(Flight) flight = flight_new(fs);
     g_autoptr(GHashTable) answers =
         g_hash_table_new_full(NULL, NULL, (GDestroyNotify)node_unref, NULL);
@@ -181,12 +186,32 @@ static int verify_files(struct fs *fs, struct fs_call *call, const GPtrArray *fi
 
         if (!candidate || fs->state != REMOTE_ONLINE)
             continue;
+        if (node_moved_since(fs, file, census.asked_at) ||
+            node_moved_since(fs, candidate, census.asked_at)) {
+            is_void = true;
+            continue;
+        }
         trust_of(file)->is_compared = true;
         if (are_one_file(g_hash_table_lookup(answers, file),
-                         g_hash_table_lookup(answers, candidate)))
+                         g_hash_table_lookup(answers, candidate), node_is_ours(candidate)))
             unite(fs, candidate, file);
     }
-    return error;
+    return is_void ? -EAGAIN : error;
+}
+
+static int verify_files(struct fs *fs, struct fs_call *call, const GPtrArray *files)
+{
+    int error = take_census(fs, call, files);
+
+    for (int i = 1; error == -EAGAIN && i < CENSUSES_MAX; i++) {
+        for (unsigned k = 0; k < files->len; k++) {
+            g_autoptr(Node) candidate = node_ref(find_candidate(fs, files->pdata[k]));
+
+            node_await_rest(fs, call, candidate);
+        }
+        error = take_census(fs, call, files);
+    }
+    return error == -EAGAIN ? 0 : error;
 }
 
 int hard_links_verify(struct fs *fs, struct fs_call *call, struct node *node)
@@ -194,18 +219,18 @@ int hard_links_verify(struct fs *fs, struct fs_call *call, struct node *node)
     if (!hard_links_are_in_doubt(fs, call, node))
         return 0;
 
-    g_autoptr(GPtrArray) files = g_ptr_array_new();
-    g_ptr_array_add(files, node_file(node));
+    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)node_unref);
+    g_ptr_array_add(files, node_ref(node_file(node)));
     return verify_files(fs, call, files);
 }
 
 int hard_links_verify_all(struct fs *fs, struct fs_call *call, struct node *directory)
 {
-    g_autoptr(GPtrArray) files = g_ptr_array_new();
+    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)node_unref);
 
     FOR_EACH_CHILD(child, directory->directory->children) {
         if (node_is_listed(child) && hard_links_are_in_doubt(fs, call, child))
-            g_ptr_array_add(files, node_file(child));
+            g_ptr_array_add(files, node_ref(node_file(child)));
     }
     return files->len ? verify_files(fs, call, files) : 0;
 }

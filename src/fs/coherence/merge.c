@@ -6,6 +6,9 @@
 
 static bool is_overtaken(const struct node *node, usec_t asked_at)
 {
+    /* The index can be older than an upload, and a file's other changes must not hide that. */
+    if (node->file && node->is_hearsay)
+        return node->gone;
     return node->gone || node_is_ours(node) || asked_at < trust_of(node_file(node))->altered_at ||
            asked_at < trust_of(node)->verified_at;
 }
@@ -41,7 +44,7 @@ static struct node *vanish(struct fs *fs, struct node *node)
     /* Uploads will make the directory again, and until then only it leads to their files. */
     if (node->directory && node_has_changes_within(node)) {
         FOR_EACH_CHILD(child, node->directory->children) {
-            if (!node_file(child)->changes)
+            if (child->directory ? !child->changes : !node_has_changes_within(child))
                 vanish(fs, child);
         }
         /* The answer was about its parent, and may be older than some of those uploads. */
@@ -189,6 +192,7 @@ struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *att
         }
         if (node->file)
             node_set_attr(node, attr);
+        node_vouch_for_name(node);
         trust_of(node)->verified_at = asked_at;
         return node;
     }

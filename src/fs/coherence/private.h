@@ -14,19 +14,21 @@ struct coherence {
 };
 
 struct __attribute__((may_alias)) coherence_node {
-    usec_t verified_at;      /* when the latest answer about it was asked for */
-    usec_t confirmed_at;     /* the same for one that came from a stat or a handle */
-    usec_t doubted_at;       /* when the watch last spoke of it */
-    usec_t echoed_at;        /* the same, if that was probably about our own change */
-    usec_t altered_at;       /* when this mount last changed it: older answers are void */
-    usec_t handle_until;     /* a worker may hold it open until then */
-    uint64_t floor;          /* if has_floor */
-    uint64_t disputed_id;    /* a stat has given the same version this other id */
-    usec_t counted_at;       /* when the server was last asked for its count of links */
-    usec_t xattrs_at;        /* and for its extended attributes */
-    struct inquiry *inquiry; /* a stat on its way */
-    bool shares_id;          /* with a file that has appeared since */
-    bool is_compared;        /* with the file that had its id before it */
+    usec_t verified_at;       /* when the latest answer about it was asked for */
+    usec_t confirmed_at;      /* the same for one that came from a stat or a handle */
+    usec_t doubted_at;        /* when the watch last spoke of it */
+    usec_t echoed_at;         /* the same, if that was probably about our own change */
+    usec_t altered_at;        /* when this mount last changed it: older answers are void */
+    usec_t handle_until;      /* a worker may hold it open until then */
+    uint64_t floor;           /* if has_floor */
+    uint64_t disputed_id;     /* a stat has given the same version this other id */
+    usec_t counted_at;        /* when the server was last asked for its count of links */
+    usec_t xattrs_at;         /* and for its extended attributes */
+    usec_t xattrs_changed_at; /* by this mount, here or on the server */
+    struct inquiry *inquiry;  /* a stat on its way */
+    bool shares_id;           /* with a file that has appeared since */
+    bool is_compared;         /* with the file that had its id before it */
+    bool has_old_xattrs;
     bool has_floor;
     bool in_flux;
     bool firsthand;      /* a handle or a stat corrected what a listing said */
@@ -104,8 +106,7 @@ int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence);
 void case_probe_soon(struct fs *fs, struct node *directory);
 
 /* hard_links.c */
-/* Enters a node that has just appeared. */
-void hard_links_note_id(struct fs *fs, struct node *node);
+
 /*
  * Its name is about to go. Moves each file at or below it to a name that stays, if it has one, and
  * returns the node that is then at this name.

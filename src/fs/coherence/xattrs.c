@@ -24,10 +24,14 @@ static bool is_listed_without(const struct node *node)
 
 static bool are_current(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
+    usec_t known_at = trust_of(node)->xattrs_at;
+
+    if (trust_of(node)->has_old_xattrs)
+        return false;
     if (is_listed_without(node) && (listings_tell(fs) || node_is_ours(node)))
         return true;
-    return node->xattrs &&
-           (node_is_ours(node) || detail_serves(fs, call, node, trust_of(node)->xattrs_at));
+    return node->xattrs && known_at &&
+           (node_is_ours(node) || detail_serves(fs, call, node, known_at));
 }
 
 static void ask(struct fs *fs, struct flight *flight, const struct node *node)
@@ -47,7 +51,7 @@ static int take_answer(struct fs *fs, const struct remote_request *request, usec
     if (is_unanswered(request->error))
         return request->error;
     if (!node_is_live(node) || node_moved_since(fs, node, asked_at) ||
-        trust_of(node)->xattrs_at > asked_at || (node->xattrs && node_is_ours(node)))
+        MAX(trust_of(node)->xattrs_at, trust_of(node)->xattrs_changed_at) > asked_at)
         return -EAGAIN;
     if (is_missing(request->error) ||
         (!request->error && !attr_same_file(&node->attr, &request->attr))) {
@@ -63,6 +67,7 @@ static int take_answer(struct fs *fs, const struct remote_request *request, usec
     attr.has_xattrs = g_variant_n_children(node->xattrs) ? KNOWN_TRUE : KNOWN_FALSE;
     node_set_attr(node, &attr);
     trust_of(node)->xattrs_at = asked_at;
+    trust_of(node)->has_old_xattrs = false;
     if (!before || !g_variant_equal(before, node->xattrs))
         node_save(fs, node);
     return 0;
@@ -115,6 +120,7 @@ int xattrs_verify(struct fs *fs, struct fs_call *call, struct node *node, bool w
         if (error != -EAGAIN && (!error || (error = core_wait_out_outage(fs, call, error))))
             return error;
     }
+
     return 0;
 }
 
@@ -135,9 +141,20 @@ int xattrs_fetch_all(struct fs *fs, struct fs_call *call, struct node *directory
 
 void xattrs_take_own(struct node *node, const char *name, GBytes *value)
 {
-    /* After a replay the others may be unknown, so they are fetched once the change is done. */
-    bool is_whole = node->xattrs || node->attr.has_xattrs == KNOWN_FALSE;
+    if (is_listed_without(node))
+        trust_of(node)->xattrs_at = clock_now();
+    /* After a replay the others may be unknown, and then all are fetched. */
+    if (node->xattrs || node->attr.has_xattrs == KNOWN_FALSE)
+        node_set_xattrs(node, xattrs_with(node->xattrs, name, value));
+    xattrs_note_upload(node);
+}
 
-    node_set_xattrs(node, xattrs_with(node->xattrs, name, value));
-    trust_of(node)->xattrs_at = is_whole ? clock_now() : 0;
+void xattrs_note_upload(struct node *node)
+{
+    trust_of(node)->xattrs_changed_at = clock_now();
+}
+
+void xattrs_doubt(struct node *node)
+{
+    trust_of(node)->has_old_xattrs = true;
 }

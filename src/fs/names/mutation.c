@@ -189,15 +189,25 @@ struct change_record record_of(struct fs *fs, const struct mutation *mutation)
     }
     if (mutation->keep_name)
         record.keep = node_child_path(mutation->parent, mutation->keep_name);
-    if (mutation->node && mutation->node->next_name && mutation->kind != CHANGE_FILE)
+    if (mutation->node && mutation->node->next_name)
         record.sibling = node_path(mutation->node->next_name);
     if (mutation->victim && mutation->victim->next_name)
         record.victim_sibling = node_path(mutation->victim->next_name);
+    if (mutation->kind == CHANGE_UNLINK && node_count_links(mutation->node) > 1)
+        record.flags |= CHANGE_KEEPS_FILE;
     record.xattr = g_strdup(mutation->xattr);
     if (mutation->value)
         record.value = g_base64_encode(g_bytes_get_data(mutation->value, NULL),
                                        g_bytes_get_size(mutation->value));
     return record;
+}
+
+GBytes *record_value(const struct change_record *record)
+{
+    size_t length = 0;
+    void *value = record->value ? g_base64_decode(record->value, &length) : NULL;
+
+    return value ? g_bytes_new_take(value, length) : NULL;
 }
 
 struct change_record record_copy(const struct change_record *record)

@@ -49,6 +49,8 @@ struct node *mutation_apply(struct fs *fs, struct mutation *mutation);
 
 /* The paths of a mutation. */
 struct change_record record_of(struct fs *fs, const struct mutation *mutation);
+/* That of its extended attribute, or NULL. */
+GBytes *record_value(const struct change_record *record);
 struct change_record record_copy(const struct change_record *record);
 void record_clear(struct change_record *record);
 

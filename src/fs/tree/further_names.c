@@ -50,6 +50,19 @@ void node_join(struct fs *fs, struct node *file, struct node *node)
     file->marks |= MARK_LINKED;
 }
 
+void node_swap_numbers(struct fs *fs, struct node *one, struct node *other)
+{
+    uint64_t ino = one->ino;
+
+    INVARIANT(!one->lookups && !other->lookups);
+    g_hash_table_remove(fs->tree->nodes, &one->ino);
+    g_hash_table_remove(fs->tree->nodes, &other->ino);
+    one->ino = other->ino;
+    other->ino = ino;
+    g_hash_table_insert(fs->tree->nodes, &one->ino, one);
+    g_hash_table_insert(fs->tree->nodes, &other->ino, other);
+}
+
 void node_prefer_name(struct node *name)
 {
     struct node *file = name->file;
@@ -70,17 +83,34 @@ void node_trade_places(struct fs *fs, struct node *file, struct node *name)
     node_leave_parent(name);
     file->position = other.position;
     file->placed_by = other.placed_by;
+    file->is_hearsay = other.is_hearsay;
     file->marks = (was.marks & ~MARKS_OF_NAME) | (other.marks & MARKS_OF_NAME);
     node_enter_parent(file, other.parent, name->name);
     name->position = was.position;
     name->placed_by = was.placed_by;
+    name->is_hearsay = was.is_hearsay;
     name->marks = was.marks & MARKS_OF_NAME;
     node_enter_parent(name, was.parent, spelling);
     file->ticket = name->ticket = MAX(was.ticket, other.ticket);
     file->moved_at = MAX(file->moved_at, clock_now());
     /* A change names the first further name, which so ties it to the change before. */
-    node_prefer_name(name);
+    for (struct node *each = file->next_name; each; each = each->next_name) {
+        if (each->position == file->anchor) {
+            node_prefer_name(each);
+            break;
+        }
+    }
     wake(fs, file);
+}
+
+void node_vouch_for_name(struct node *name)
+{
+    name->is_hearsay = false;
+}
+
+void node_set_anchor(struct node *file)
+{
+    file->anchor = file->position;
 }
 
 void node_split_names(struct fs *fs, struct node *file)

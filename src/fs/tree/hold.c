@@ -81,7 +81,7 @@ bool tree_has_changes(const struct fs *fs)
 bool node_has_changes_within(const struct node *node)
 {
     if (node->changes || !node->directory)
-        return node_file(node)->changes;
+        return node_is_ours(node) && node_file(node)->changes;
     FOR_EACH_CHILD(child, node->directory->children) {
         if (node_has_changes_within(child))
             return true;

@@ -165,6 +165,7 @@ struct node *node_after(GTree *tree, uint64_t position)
 
 void node_move(struct node *node, struct node *parent, const char *name)
 {
+    node->is_hearsay = false;
     node_leave_parent(node);
     node_enter_parent(node, parent, name);
 }

@@ -84,6 +84,7 @@ static struct node *adopt_link(struct fs *fs, struct node *parent, const struct 
         node_add(fs, parent, entry->name, cache_new_number(fs->cache), entry->ino, &entry->attr);
 
     node->marks = (entry->marks & MARKS_OF_NAME) | MARK_LINKED;
+    node->is_hearsay = true;
     if (node_is_live(file) && !file->hidden && attr_same_file(&file->attr, &entry->attr))
         node_join(fs, node_file(file), node);
     return node;
@@ -98,6 +99,7 @@ static struct node *adopt(struct fs *fs, struct node *parent, const struct cache
                                  entry->ino, &entry->attr);
 
     node->marks = entry->marks;
+    node->is_hearsay = entry->file;
     if (entry->xattrs)
         node->xattrs = xattrs_from_bytes(g_bytes_get_data(entry->xattrs, NULL),
                                          g_bytes_get_size(entry->xattrs));
@@ -142,7 +144,7 @@ static bool memory_overrides(struct fs *fs, struct node *parent, const struct ca
 
     if (known && !entry->file)
         return true;
-    for (; known; known = known->next_name) {
+    for (known = known ? node_file(known) : NULL; known; known = known->next_name) {
         if (known->position == entry->ino)
             return true;
     }

@@ -84,6 +84,7 @@ typedef struct node {
     struct node *TREE_OWNED file;      /* of a further name */
     struct node *TREE_OWNED next_name; /* from the file through its further names */
     TREE_OWNED uint64_t placed_by;     /* the change that will give the server this name, or 0 */
+    TREE_OWNED uint64_t anchor;        /* the position at which its latest change has left it */
     struct node *TREE_OWNED parent;
     struct node *TREE_OWNED next_alike;
     char *TREE_OWNED name;
@@ -107,11 +108,12 @@ typedef struct node {
     TREE_OWNED uint32_t misplaced; /* those changes that create or move it */
     TREE_OWNED uint32_t marks;
     TREE_OWNED bool gone;
-    TREE_OWNED bool hidden; /* unlinked, and kept on the server until its last close */
+    TREE_OWNED bool is_hearsay; /* a hard link that only the index has told of */
+    TREE_OWNED bool hidden;     /* unlinked, and kept on the server until its last close */
     struct directory *TREE_OWNED directory;
 
     ROOM_PART(kernel_part, 64);
-    ROOM_PART(coherence_part, 112);
+    ROOM_PART(coherence_part, 120);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 16);
     ROOM_PART(writeback_part, 16);
@@ -158,7 +160,7 @@ static inline struct node *node_file(const struct node *node)
 /* Whether this mount is changing it, so that only this mount knows what it is. */
 static inline bool node_is_ours(const struct node *node)
 {
-    return node_file(node)->pending;
+    return node_file(node)->pending && !(node->file && node->is_hearsay);
 }
 
 /* Runs `action`, which must not sleep, at `when`. The node is referenced until then. */
@@ -243,10 +245,16 @@ char *node_child_path(const struct node *parent, const char *name);
 
 /* Makes `node`, which the kernel does not know, and its own names further names of `file`. */
 void node_join(struct fs *fs, struct node *file, struct node *node);
+/* Two nodes that the kernel does not know swap their inode numbers. */
+void node_swap_numbers(struct fs *fs, struct node *one, struct node *other);
 /* Puts the file at that further name, and the further name where the file was. */
 void node_trade_places(struct fs *fs, struct node *file, struct node *name);
 /* Makes it the first further name of its file, and so the one that takes over from a removal. */
 void node_prefer_name(struct node *name);
+/* A change has left the file at its present name. The next one names that, wherever the file is. */
+void node_set_anchor(struct node *file);
+/* The server or the journal has shown that the name is there. */
+void node_vouch_for_name(struct node *name);
 /* Its further names become those of another file. */
 void node_split_names(struct fs *fs, struct node *file);
 /* As st_nlink. */

@@ -143,7 +143,7 @@ void upload_remove_batch(struct node *node, struct extents *batch, bool committe
         return;
     unqueue(upload, batch);
     version_set_floor(node, lowest_floor(upload));
-    if (committed && upload->view && upload->batches.length && !batch->zeroed) {
+    if (committed && upload->view && upload->batches.length && !upload->view->is_punched) {
         upload->view->floor = lowest_floor(upload);
         extents_erase_owned(upload->view, batch);
     } else {

@@ -116,6 +116,7 @@ void extents_zero(struct extents *extents, uint64_t start, uint64_t end)
 {
     extents_erase(extents, start, end);
     ranges_add(&extents->zeroed, start, MIN(end, extents->floor));
+    extents->is_punched = true;
 }
 
 void extents_extend(struct extents *extents, uint64_t size)

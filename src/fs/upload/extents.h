@@ -41,6 +41,7 @@ typedef struct extents {
     uint64_t append_from; /* all from here on was appended, and moves with the end of the file */
     uint64_t change_id;   /* the journal keeps this change's data for as long as these live */
     bool extends;         /* a program has asked for room up to `end` */
+    bool is_punched;      /* also where `zeroed` does not show it, as above the floor */
     bool frozen;
     bool queued; /* among its file's batches */
 } Extents;

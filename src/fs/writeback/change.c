@@ -86,6 +86,7 @@ static struct node *hold(struct change *change, struct node *node)
     if (!*changes)
         *changes = g_queue_new();
     g_queue_push_tail(*changes, change);
+    node_set_anchor(node);
     node_hold_for_change(change->fs, node, change_places_node(change));
     return node_ref(node);
 }
@@ -156,8 +157,7 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     g_queue_push_tail_link(&fs->changes->all, &change->link);
     g_hash_table_insert(fs->changes->by_id, &change->id, change);
     order_add(change);
-    /* Its other names still need the data. */
-    if (record->kind == CHANGE_UNLINK && !record->sibling && change->node->attr.links <= 1)
+    if (record->kind == CHANGE_UNLINK && !(record->flags & CHANGE_KEEPS_FILE))
         supersede(change);
     if (record->kind == CHANGE_RENAME || record->kind == CHANGE_RMDIR ||
         record->kind == CHANGE_UNLINK)
@@ -190,6 +190,17 @@ void change_apply_edit(struct change *change, const struct change_edit *edit)
     if (edit->kind == EDIT_READONLY) {
         change->sets_readonly = true;
         change->readonly = edit->value;
+    }
+}
+
+void changes_apply_xattrs(struct node *node)
+{
+    for (GList *link = node->changes ? first_change(node) : NULL; link; link = link->next) {
+        const struct change_record *record = &((struct change *)link->data)->record;
+        g_autoptr(GBytes) value = record_value(record);
+
+        if (record->xattr)
+            xattrs_take_own(node, record->xattr, value);
     }
 }
 
@@ -283,7 +294,8 @@ void change_remove(struct change *change)
         g_hash_table_remove_all(changes->copy_names);
     if (!changes->all.length && change->carried_out)
         core_announce(fs, FS_EVENT_UPLOADED, NULL, 0);
-    /* It may have moved or removed a conflict copy. */
+    if (change->record.kind == CHANGE_XATTR)
+        xattrs_note_upload(change->node); /* It may have moved or removed a conflict copy. */
     if (change->progress.subject.diverted_at > 0)
         conflicts_review_soon(fs, NULL);
     if (change->record.kind == CHANGE_LINK)

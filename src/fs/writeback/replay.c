@@ -16,7 +16,9 @@ static struct node *find_or_add(struct fs *fs, struct node *parent, const char *
     struct node *node = node_find_alike(parent, name);
     if (node && !(attr->id && attr->id == node->attr.id))
         node = node_find(parent, name);
-    if (node && !node->directory != !attr_is_directory(attr)) {
+    /* A hard link in the index may be a name that has gone to another file since. */
+    if (node && (!node->directory != !attr_is_directory(attr) ||
+                 (node->is_hearsay && node_file(node)->attr.id != attr->id))) {
         node_remove(fs, node);
         node = NULL;
     }
@@ -49,47 +51,62 @@ struct node *replay_parent(struct fs *fs, const char *path)
     return parent;
 }
 
-static struct node *subject_at(struct fs *fs, const char *path,
+/* Makes two names one file again. That with the earlier changes keeps its state. */
+static void join(struct fs *fs, struct node *one, struct node *other)
+{
+    if (one == other || one->gone || other->gone || (one->pending && other->pending))
+        return;
+    struct node *file = other->pending ? other : one;
+    struct node *name = other->pending ? one : other;
+
+    /* Names that are still to be loaded find their file by the number that the index has. */
+    if (name->is_hearsay)
+        node_swap_numbers(fs, file, name);
+    if (!file->xattrs && name->xattrs && name->is_hearsay)
+        node_set_xattrs(file, g_variant_ref(name->xattrs));
+    node_join(fs, file, name);
+    FOR_EACH_NAME(each, file)
+        node_save(fs, each);
+}
+
+static struct node *subject_at(struct fs *fs, const char *path, const char *sibling,
                                const struct change_subject *subject)
 {
     if (attr_is_directory(&subject->base) || !*path) {
         struct node *directory = directory_at(fs, path);
 
+        if (!directory->pending)
+            xattrs_doubt(directory);
         if (!directory->pending && subject->diverted_at)
             node_set_diverted(directory, subject->diverted_at);
         return directory;
     }
 
     struct node *node = find_or_add(fs, replay_parent(fs, path), path_name(path), &subject->base);
+    struct node *heir =
+        sibling ? find_or_add(fs, replay_parent(fs, sibling), path_name(sibling), &subject->base)
+                : NULL;
+    if (heir)
+        join(fs, node_file(node), node_file(heir));
     if (node->file) {
         struct node *name = node;
 
         node = name->file;
         node_trade_places(fs, node, name);
+        heir = heir == node ? name : heir;
+    }
+    node_vouch_for_name(node);
+    if (heir && heir->file == node) {
+        node_vouch_for_name(heir);
+        node_prefer_name(heir);
     }
     /* Only the first of a node's changes knows its version; the others are told later. */
     if (node->pending)
         return node;
     version_adopt(fs, node, &subject->base);
+    xattrs_doubt(node);
     node_set_diverted(node, subject->diverted_at);
     return node;
-}
-
-/* Makes `path` the first further name of the file, as it was when the change was made. */
-static void join_sibling(struct fs *fs, struct node *file, const char *path)
-{
-    if (!path || !node_is_live(file) || file->directory)
-        return;
-
-    struct node *name = find_or_add(fs, replay_parent(fs, path), path_name(path), &file->attr);
-    struct node *other = node_file(name);
-    if (name->gone || name == file || (other != file && (other->pending || other->lookups)))
-        return;
-    if (other != file) {
-        node_set_links(file, MAX(file->attr.links, other->attr.links));
-        node_join(fs, file, other);
-    }
-    node_prefer_name(name);
 }
 
 static void describe(struct fs *fs, const struct change_record *record,
@@ -99,39 +116,29 @@ static void describe(struct fs *fs, const struct change_record *record,
     const char *new_path = creates ? record->path : record->to;
 
     if (!creates)
-        mutation->node = node_ref(subject_at(fs, record->path, &progress->subject));
+        mutation->node =
+            node_ref(subject_at(fs, record->path, record->sibling, &progress->subject));
     if (new_path) {
         mutation->parent = node_ref(replay_parent(fs, new_path));
         mutation->name = g_strdup(path_name(new_path));
     }
     if (record->to && record->flags & CHANGE_REPLACES)
-        mutation->victim = node_ref(subject_at(fs, record->to, &progress->victim));
+        mutation->victim =
+            node_ref(subject_at(fs, record->to, record->victim_sibling, &progress->victim));
     if (record->keep)
         mutation->keep_name = g_strdup(path_name(record->keep));
-    join_sibling(fs, mutation->node, record->sibling);
-    join_sibling(fs, mutation->victim, record->victim_sibling);
-    mutation->xattr = g_strdup(record->xattr);
-    if (record->value) {
-        size_t length;
-        void *value = g_base64_decode(record->value, &length);
 
-        mutation->value = g_bytes_new_take(value, length);
-    }
+    mutation->xattr = g_strdup(record->xattr);
+    mutation->value = record_value(record);
 }
 
-/* The index has counted the links of pending changes already. */
-static struct node *apply(struct fs *fs, struct mutation *mutation)
+/* The index may or may not have counted a pending link, so only the names that are seen count. */
+static void forget_links(struct fs *fs, struct node *node)
 {
-    struct node *const nodes[] = {mutation->node, mutation->victim};
-    const uint32_t links[] = {nodes[0] ? nodes[0]->attr.links : 0,
-                              nodes[1] ? nodes[1]->attr.links : 0};
-    struct node *absence = mutation_apply(fs, mutation);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
-        if (nodes[i])
-            node_set_links(nodes[i], links[i]);
-    }
-    return absence;
+    if (!node || node->directory)
+        return;
+    node_set_links(node, 0);
+    hard_links_note_id(fs, node);
 }
 
 static void replay_change(void *context, uint64_t id, const struct change_record *record,
@@ -150,7 +157,9 @@ static void replay_change(void *context, uint64_t id, const struct change_record
         conflict_reserve(fs, record->to ? record->to : record->path, progress->victim.diverted_at);
     if (record->kind != CHANGE_INTENT) {
         describe(fs, record, progress, &mutation);
-        absence = apply(fs, &mutation);
+        absence = mutation_apply(fs, &mutation);
+        forget_links(fs, mutation.node);
+        forget_links(fs, mutation.victim);
     }
 
     struct change *change = change_add(fs, id, record, progress, &mutation, absence);

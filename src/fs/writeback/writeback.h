@@ -23,6 +23,8 @@ void changes_stop(struct fs *fs);
 void changes_free(struct fs *fs);
 
 unsigned changes_count(const struct fs *fs);
+/* Lays the pending changes of its extended attributes over those that the server has told. */
+void changes_apply_xattrs(struct node *node);
 
 /* Starts every upload that nothing stands in the way of, or the newest of one node. */
 void changes_consider_all(struct fs *fs);
