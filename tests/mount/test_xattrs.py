@@ -1,4 +1,4 @@
-"""Extended attributes, and the times of access and birth. Samba keeps an attribute as it is named."""
+"""Extended attributes, and the times of access and birth."""
 
 import errno
 import os
