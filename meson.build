@@ -1,7 +1,7 @@
 project(
   'cifscache',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'GPL-3.0-or-later',
   meson_version: '>=0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],

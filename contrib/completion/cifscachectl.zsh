@@ -21,6 +21,7 @@ commands=(
     'conflicts:list the files that both sides have changed'
     'resolve:end conflicts'
     'snapshots:list the previous versions on the server'
+    'restart:hand the mount to a new daemon'
     'events:follow a mount, one line for each event'
     'caches:list, export or remove what mounts have stored'
 )
@@ -52,6 +53,10 @@ case $words[1] in
 check) _arguments $common '1:folder:_files -/' ;;
 metrics | sync | events) _arguments $common '1:mount:_cifscachectl_mount' ;;
 status) _arguments $common '1:mount:_cifscachectl_mount' '--check[fail unless you may leave]' ;;
+restart)
+    _arguments $common '1:mount:_cifscachectl_mount' '--replace[use no other options]' \
+        '(-o --options)'{-o+,--options=}'[mount options to add]:options'
+    ;;
 resolve)
     _arguments $common '*:path:_files' '(--theirs --both)--ours[our version replaces theirs]' \
         '(--ours --both)--theirs[our version is deleted]' '(--ours --theirs)--both[both stay]'

@@ -41,9 +41,13 @@ void cache_announce_exit(struct cache *cache);
 
 /* Applies what is queued. */
 void cache_close(struct cache *cache);
+/* Leaves the disk as that does, but frees nothing: for a process that is about to exit. */
+void cache_seal(struct cache *cache);
 
 /* A number for an inode or a content: above ROOT_INO, rising, and used by nothing stored. */
 uint64_t cache_new_number(struct cache *cache);
+/* New numbers are above this one, which the index may not have heard of. */
+void cache_skip_numbers(struct cache *cache, uint64_t highest);
 
 /* Rises when the cache has lost everything, so that the caller can save what it still knows. */
 uint64_t cache_generation(struct cache *cache);

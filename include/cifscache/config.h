@@ -135,6 +135,13 @@ char *config_default_state_dir(void);
 /* The login as it is now: the credentials file, if there is one, is read again. May block. */
 void config_current_login(const struct config *config, struct login *login);
 
+/* The flags to mount with, none of which is the default. The strings are lent. */
+GPtrArray *config_kernel_flags(const struct config *config);
+/* The most that the kernel may write at once. */
+uint64_t config_largest_write(const struct config *config);
+/* The name of an option that differs, and cannot change while the share is mounted; or NULL. */
+const char *config_find_fixed_change(const struct config *old, const struct config *new);
+
 /* Wipes and frees. Takes NULL. */
 void secret_free(char *secret);
 

@@ -11,9 +11,30 @@
 struct control;
 struct fs;
 
-/* `device` is the st_dev of the mount, by which clients find it. */
-int control_start(const struct config *config, struct fs *fs, dev_t device,
-                  struct control **control);
+/* What `cifscachectl restart` asks for. */
+struct restart_order {
+    const char *options; /* may be NULL */
+    const char *folder;  /* where relative paths in them start */
+    bool replaces;       /* they are the only ones, and no addition */
+};
+
+struct control_setup {
+    const struct config *config;
+    struct fs *fs;
+    int listener; /* from control_listen(); it stays the caller's */
+    unsigned restarts;
+    unsigned crashes;
+    /* Returns once a successor is ready, or with the `*cause` for which there is none. Blocks. */
+    int (*restart)(void *context, const struct restart_order *order, char **cause);
+    void *context;
+};
+
+/* `device` is the st_dev of the mount, by which clients find it. Returns the socket. */
+int control_listen(const char *mount_point, dev_t device);
+int control_start(const struct control_setup *setup, struct control **control);
+
+/* A successor is about to take over: jobs stop, and their clients are told to ask again. Frees. */
+void control_leave(struct control *control);
 
 /* The mount is going away: from now on only reports and `sync` are served, and other jobs stop. */
 void control_unmounted(struct control *control);

@@ -28,6 +28,9 @@ struct mount_table {
 int mount_table_read(struct mount_table *table);
 void mount_table_clear(struct mount_table *table);
 
+/* Whether /etc/fstab has a line of ours for the resolved `mount_point`. */
+bool fstab_has(const char *mount_point);
+
 /* The cifscache mount that holds the resolved `path`, or NULL. `*inner` is the path within it. */
 const struct mount_entry *mount_table_find(const struct mount_table *table, const char *path,
                                            char **inner);
@@ -57,6 +60,13 @@ struct control_listener {
     void *context;
     void (*event)(void *context, const json_t *event);
 };
+
+/*
+ * Has a new daemon take the mount over, and returns its status. On failure `*cause` is a sentence
+ * for the user, unless the error is one of control_connect() or control_await().
+ */
+int control_restart(const struct mount_entry *mount, const char *options, bool replaces,
+                    json_t **status, char **cause);
 
 /* Sends {"command", "paths", "metadata", "side"}. The daemon starts on it at once. */
 int control_send(struct control_client *client, const json_t *request);

@@ -57,9 +57,11 @@ void fs_detach(struct fs *fs);
 void fs_drain(struct fs *fs);
 void fs_free(struct fs *fs);
 
-/* One request of one program. All but `handle` belongs to the filesystem. */
+/* One request of one program. The first three are the caller's to set. */
 struct fs_call {
     struct fs_handle *handle; /* through which the program acts, if any */
+    uint64_t request;         /* the kernel's number for it */
+    bool is_repeat;           /* an earlier daemon has read it, and may have carried it out */
     pid_t pid;                /* of the thread; 0 for the daemon's own work */
     uint64_t tenure;          /* of the locks on which its requests rely, or 0 */
     usec_t began;
@@ -67,6 +69,7 @@ struct fs_call {
     int priority;    /* of its requests to the server */
     bool interrupted;
     bool is_impatient; /* any signal ends it */
+    bool is_committed; /* the server is carrying it out, so a pause waits for it */
     const void *wait_key;
     pthread_cond_t wake;
     GList link;
@@ -107,6 +110,7 @@ int fs_readdir(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t posit
 
 struct fs_opened {
     struct fs_handle *handle;
+    uint64_t number; /* for the kernel: it stays good with the next daemon */
     bool keep_pages;
     int backing_id; /* from open_backing(), if the kernel is to read the file itself; otherwise 0 */
     bool direct;    /* reads and writes are to bypass the page cache */
@@ -115,6 +119,8 @@ struct fs_opened {
 
 int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct fs_opened *opened);
 void fs_release(struct fs *fs, struct fs_handle *handle);
+/* The handle of that number; NULL if it has been released. Takes no lock. */
+struct fs_handle *fs_find_handle(struct fs *fs, uint64_t number);
 
 struct fs_data {
     const uint8_t *bytes;

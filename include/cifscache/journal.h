@@ -119,6 +119,8 @@ static inline bool edit_changes_data(const struct change_edit *edit)
  */
 int journal_open(const struct config *config, struct journal **journal, char **cause);
 void journal_close(struct journal *journal);
+/* For config->journal_dir. NULL if the mount runs without one. */
+const char *journal_folder(const struct journal *journal);
 
 struct journal_visitor {
     void (*change)(void *context, uint64_t id, const struct change_record *record,

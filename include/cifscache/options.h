@@ -12,7 +12,9 @@
 /* What is known while options are being read. Start with `config` from config_new() and zeros. */
 struct options {
     struct config *config;
-    bool sloppy; /* unknown options are only warned about */
+    bool sloppy;        /* unknown options are only warned about */
+    const char *folder; /* where relative paths start; NULL for the working directory */
+    bool has_login;     /* from an earlier daemon, so no file of credentials or tickets is read */
     bool netdev;
     bool guest;
     bool has_password;
@@ -30,6 +32,9 @@ int options_parse(struct options *options, const char *text, char **cause);
  * chooses the folders. Touches nothing at or below `mount_point`, which may be a dead mount.
  */
 int options_finish(struct options *options, const char *mount_point, char **cause);
+
+/* Whether the list has an option of that name. */
+bool options_contain(const char *text, const char *name);
 
 /* Removes the passwords from a command-line argument, in place. */
 void options_scrub(char *argument);

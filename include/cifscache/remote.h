@@ -288,6 +288,16 @@ int remote_start(struct remote *remote, struct attr *root, char **cause);
 void remote_stop(struct remote *remote);
 void remote_free(struct remote *remote);
 
+/* A worker that holds locks, on its way from one daemon to the next. */
+struct bequest {
+    int fds[4];
+};
+
+/* Ends all other workers, and the pool with them. Returns an array of struct bequest. Blocks. */
+GArray *remote_bequeath(struct remote *remote);
+/* Takes over the descriptors. If the worker cannot be used, it ends, and its locks with it. */
+void remote_inherit(struct remote *remote, struct bequest bequest);
+
 /* 0, or the error of every request for `path`, because SMB cannot spell it. */
 int remote_check_path(const struct remote *remote, const char *path);
 
@@ -300,6 +310,9 @@ bool remote_can_list_snapshots(struct remote *remote);
 /* Gives up the lease of the file's lock handle, and closes that unless it has locks. */
 void remote_yield(struct remote *remote, uint64_t ino);
 bool remote_tenure_is_lost(struct remote *remote, uint64_t tenure);
+
+/* That of the locks which the server has on the file, or 0. */
+uint64_t remote_tenure_of(struct remote *remote, uint64_t ino);
 
 /* Rises when a connection breaks: the server may have restarted and lost what it had accepted. */
 uint64_t remote_epoch(struct remote *remote);

@@ -1,6 +1,6 @@
 /*
- * What the daemon and cifscache-worker say to each other. Both come from one build, so messages are
- * plain structures on SOCK_SEQPACKET sockets.
+ * What the daemon and cifscache-worker say to each other. Both come from one build, or from two
+ * with the same LEDGER_FORMAT, so messages are plain structures on SOCK_SEQPACKET sockets.
  *
  * The daemon sends the zygote one wire_setup and then wire_commands. A worker first reports its
  * login, then answers wire_requests in any order. It parses what the network sends, so the daemon

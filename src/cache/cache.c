@@ -78,6 +78,11 @@ uint64_t cache_new_number(struct cache *cache)
     return cache->next_number++;
 }
 
+void cache_skip_numbers(struct cache *cache, uint64_t highest)
+{
+    cache->next_number = MAX(cache->next_number, highest + 1);
+}
+
 uint64_t cache_generation(struct cache *cache)
 {
     return cache->generation;

@@ -313,9 +313,14 @@ int writer_start(struct cache *cache)
     return 0;
 }
 
-void writer_stop(struct cache *cache)
+void cache_seal(struct cache *cache)
 {
     queue_close(&cache->queue);
     pthread_join(cache->writer->thread, NULL);
+}
+
+void writer_stop(struct cache *cache)
+{
+    cache_seal(cache);
     free_writer(cache->writer);
 }

@@ -153,6 +153,8 @@ int login_complete(struct options *options, char **cause)
 {
     struct config *config = options->config;
 
+    if (options->has_login && config->security == SECURITY_KERBEROS)
+        return 0;
     take_password_variable(options);
     take_user_variable(options);
     /* As with mount.cifs, `guest` beside a username only means that nobody is asked. */

@@ -4,6 +4,7 @@ config_sources = files(
   'config.c',
   'credentials.c',
   'finish.c',
+  'fixed_options.c',
   'kerberos.c',
   'local_path.c',
   'login.c',

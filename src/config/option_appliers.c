@@ -21,11 +21,14 @@ static bool is_word(const char *typed, const char *word)
 }
 
 /* A shell leaves the ~ of "-o credentials=~/.smb" alone. */
-static char *expand_home(const char *path)
+static char *path_of(const struct option_use *use)
 {
+    const char *path = use->value;
     if (g_str_has_prefix(path, "~/"))
         return g_build_filename(g_get_home_dir(), path + 2, NULL);
-    return g_strdup(path);
+    return *path && *path != '/' && use->options->folder
+               ? g_build_filename(use->options->folder, path, NULL)
+               : g_strdup(path);
 }
 
 int apply_username(const struct option_use *use)
@@ -61,8 +64,10 @@ int apply_domain(const struct option_use *use)
 
 int apply_credentials(const struct option_use *use)
 {
+    if (use->options->has_login)
+        return 0;
     struct config *config = use->config;
-    g_autofree char *path = expand_home(use->value);
+    g_autofree char *path = path_of(use);
     struct login saved = {0};
     int error = *path ? credentials_read(path, &saved, use->cause) : -EINVAL;
 
@@ -225,7 +230,7 @@ int apply_path(const struct option_use *use)
     if (!*use->value)
         return -EINVAL;
     g_free(FIELD(char *, use));
-    FIELD(char *, use) = expand_home(use->value);
+    FIELD(char *, use) = path_of(use);
     return 0;
 }
 
@@ -414,5 +419,10 @@ int apply_netdev(const struct option_use *use)
 int apply_sloppy(const struct option_use *use)
 {
     use->options->sloppy = true;
+    return 0;
+}
+
+int apply_nothing(G_GNUC_UNUSED const struct option_use *use)
+{
     return 0;
 }

@@ -22,6 +22,7 @@ int apply_mode(const struct option_use *use);     /* field: mode_t */
 int apply_size(const struct option_use *use);     /* field: uint64_t */
 int apply_capacity(const struct option_use *use); /* field: uint64_t */
 int apply_path(const struct option_use *use);     /* field: char * */
+int apply_nothing(const struct option_use *use);  /* the command line has acted on it */
 int apply_adopt(const struct option_use *use);
 int apply_snapshot(const struct option_use *use);
 int apply_actimeo(const struct option_use *use);

@@ -153,6 +153,7 @@ const struct option_row option_table[] = {
 
     HEADING("Generic"),
     FLAG("_netdev", "tells systemd that an fstab line needs the network", apply_netdev, 0),
+    FLAG("remount", "hand the mount to a new daemon, with these options added", apply_nothing, 0),
     FLAG("sloppy", "only warn about unknown options", apply_sloppy, 0),
     FLAG("suid nosuid dev nodev exec noexec sync async dirsync noatime", "see mount(8)",
          apply_generic, 0),
@@ -165,7 +166,8 @@ const struct option_row option_table[] = {
     INERT(OPTION_HARMLESS,
           "defaults auto noauto users nouser owner group nofail nobootwait bg comment atime "
           "diratime nodiratime relatime norelatime strictatime nostrictatime lazytime nolazytime "
-          "iversion noiversion mand nomand silent loud nonempty fsname subtype max_read", NULL),
+          "iversion noiversion mand nomand silent loud nonempty fsname subtype max_read "
+          "user_id group_id", NULL),
     /* Of the kernel client: what holds here anyway, and the tuning of parts that we lack. */
     INERT(OPTION_HARMLESS,
           "forceuid forcegid noforceuid noforcegid nounix noposix nolinux fsc bsize rasize esize "
@@ -192,7 +194,6 @@ const struct option_row option_table[] = {
     INERT(OPTION_REFUSED, "cifsacl idsfromsid setuidfromacl modefromsid modesid",
           "access here follows uid=, gid= and the modes, never the server's ACLs"),
     INERT(OPTION_REFUSED, "nosymfollow", "libfuse cannot pass it on; leave out mfsymlinks instead"),
-    INERT(OPTION_REFUSED, "remount", "unmount, and mount again; the cache is kept"),
     {0},
 };
 /* clang-format on */

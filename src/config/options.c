@@ -175,6 +175,20 @@ int options_parse(struct options *options, const char *text, char **cause)
     return error;
 }
 
+bool options_contain(const char *text, const char *name)
+{
+    bool found = false;
+
+    while (*text && !found) {
+        struct span span = next_span(text);
+
+        found = g_str_equal(span.name, name);
+        text = span.end + (*span.end == ',');
+        g_free(span.name);
+    }
+    return found;
+}
+
 void options_scrub(char *argument)
 {
     while (*argument) {

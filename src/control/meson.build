@@ -1,4 +1,5 @@
 jansson = dependency('jansson', version: '>=2.11')
+libmount = dependency('mount', include_type: 'system')
 
 # cifscachectl links only this half.
 control_client_lib = static_library(
@@ -6,9 +7,13 @@ control_client_lib = static_library(
   'client.c',
   'mount_table.c',
   'protocol.c',
-  dependencies: [config, jansson],
+  'restart.c',
+  dependencies: [config, jansson, libmount],
 )
-control_client = declare_dependency(link_with: control_client_lib, dependencies: [config, jansson])
+control_client = declare_dependency(
+  link_with: control_client_lib,
+  dependencies: [config, jansson, libmount],
+)
 
 control_lib = static_library(
   'control',

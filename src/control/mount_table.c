@@ -1,23 +1,16 @@
+/* The kernel's table of mounts, and fstab. */
 #include <errno.h>
+#include <libmount.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/sysmacros.h>
 
 #include "cifscache/control_client.h"
 #include "cifscache/local_path.h"
 #include "cifscache/path.h"
 
-/* The fields of /proc/self/mountinfo, before and after its " - ". */
-enum {
-    FIELD_DEVICE = 2,
-    FIELD_ROOT,
-    FIELD_POINT
-};
-enum {
-    FIELD_TYPE,
-    FIELD_SOURCE,
-    FIELD_OPTIONS
-};
+typedef struct libmnt_table MountTable;
+typedef struct libmnt_iter MountIterator;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MountTable, mnt_unref_table)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MountIterator, mnt_free_iter)
 
 static void entry_free(void *pointer)
 {
@@ -29,50 +22,60 @@ static void entry_free(void *pointer)
     g_free(entry);
 }
 
-static struct mount_entry *parse_entry(const char *line)
+static struct mount_entry *entry_new(struct libmnt_fs *line)
 {
-    const char *separator = strstr(line, " - ");
-    g_auto(GStrv) before = g_strsplit(line, " ", -1);
-    g_auto(GStrv) after = g_strsplit(separator ? separator + 3 : "", " ", -1);
+    const char *root = mnt_fs_get_root(line) ?: "/";
+    char *owner = NULL;
 
-    if (g_strv_length(before) <= FIELD_POINT || g_strv_length(after) <= FIELD_OPTIONS)
-        return NULL;
-
-    struct mount_entry *entry = g_new(struct mount_entry, 1);
-    const char *owner = strstr(after[FIELD_OPTIONS], "user_id=");
-    char *minor;
-    unsigned major = strtoul(before[FIELD_DEVICE], &minor, 10);
-
-    *entry = (struct mount_entry){
-        .point = g_strcompress(before[FIELD_POINT]),
-        .root = g_strcompress(before[FIELD_ROOT] + (*before[FIELD_ROOT] == '/')),
-        .source = g_strcompress(after[FIELD_SOURCE]),
-        .device = makedev(major, strtoul(minor + (*minor == ':'), NULL, 10)),
-        .owner = owner ? strtoul(strchr(owner, '=') + 1, NULL, 10) : 0,
-        .is_ours = g_str_equal(after[FIELD_TYPE], "fuse.cifscache"),
-    };
-    return entry;
+    mnt_fs_get_option(line, "user_id", &owner, &(size_t){0});
+    return g_memdup2(
+        &(struct mount_entry){
+            .point = g_strdup(mnt_fs_get_target(line)),
+            .root = g_strdup(root + (*root == '/')),
+            .source = g_strdup(mnt_fs_get_source(line) ?: ""),
+            .device = mnt_fs_get_devno(line),
+            .owner = owner ? strtoul(owner, NULL, 10) : 0,
+            .is_ours = g_strcmp0(mnt_fs_get_fstype(line), "fuse.cifscache") == 0,
+        },
+        sizeof(struct mount_entry));
 }
 
 int mount_table_read(struct mount_table *table)
 {
-    g_autofree char *text = NULL;
+    g_autoptr(MountTable) lines = mnt_new_table_from_file("/proc/self/mountinfo");
+    g_autoptr(MountIterator) iterator = mnt_new_iter(MNT_ITER_FORWARD);
 
-    if (!g_file_get_contents("/proc/self/mountinfo", &text, NULL, NULL))
+    if (!lines)
         return -ENOENT;
 
     g_autoptr(GStrvBuilder) points = g_strv_builder_new();
     table->entries = g_ptr_array_new_with_free_func(entry_free);
-    for (char *rest = text; rest;) {
-        struct mount_entry *entry = parse_entry(strsep(&rest, "\n"));
+    for (struct libmnt_fs *line; mnt_table_next_fs(lines, iterator, &line) == 0;) {
+        struct mount_entry *entry = entry_new(line);
 
-        if (entry)
-            g_ptr_array_add(table->entries, entry);
-        if (entry && entry->is_ours)
+        g_ptr_array_add(table->entries, entry);
+        if (entry->is_ours)
             g_strv_builder_add(points, entry->point);
     }
     table->our_points = g_strv_builder_end(points);
     return 0;
+}
+
+bool fstab_has(const char *mount_point)
+{
+    g_autoptr(MountTable) lines = mnt_new_table_from_file(mnt_get_fstab_path());
+    g_autoptr(MountIterator) iterator = mnt_new_iter(MNT_ITER_FORWARD);
+    char *opaque[] = {(char *)mount_point, NULL};
+
+    for (struct libmnt_fs *line; lines && mnt_table_next_fs(lines, iterator, &line) == 0;) {
+        g_autofree char *point = mnt_fs_match_fstype(line, "cifscache,fuse.cifscache")
+                                     ? local_path_resolve(mnt_fs_get_target(line), opaque)
+                                     : NULL;
+
+        if (g_strcmp0(point, mount_point) == 0)
+            return true;
+    }
+    return false;
 }
 
 void mount_table_clear(struct mount_table *table)

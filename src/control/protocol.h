@@ -7,6 +7,8 @@
  *   daemon  {"event": {…}}, for "events"
  *   daemon  {"errno": 0, "result": …}
  *
+ * ERESTART means that a successor is taking over, and that the client is to ask again.
+ *
  * The socket is abstract, so a crash leaves nothing behind, and is called
  * "cifscache/DEVICE/POINT/RANDOM": the mount's device, a hash of its mount point, and a part that
  * nobody can take beforehand. Anyone may bind such a name or connect to it, so both sides check

@@ -174,6 +174,8 @@ json_t *report_status(const struct subject *subject)
     set_text(report, "mount_point", config->mount_point);
     set_text(report, "source", config->source);
     set_count(report, "pid", getpid());
+    set_count(report, "restarts", subject->setup.restarts);
+    set_count(report, "crashes", subject->setup.crashes);
     set_text(report, "version", CIFSCACHE_VERSION);
     set_seconds(report, "uptime", clock_now() - subject->started);
     set_flag(report, "mounted", subject->mounted);

@@ -3,14 +3,17 @@
 
 #include <jansson.h>
 
+#include "cifscache/control.h"
 #include "cifscache/fs_admin.h"
 
 /* What the reports are about. */
 struct subject {
     const struct config *config;
     struct fs *fs;
+    struct control_setup setup;
     usec_t started;
     _Atomic bool mounted;
+    _Atomic bool is_leaving;
 };
 
 json_t *report_status(const struct subject *subject);

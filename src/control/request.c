@@ -15,6 +15,7 @@ static const char *const command_names[] = {
     [COMMAND_PENDING] = "pending", [COMMAND_CONFLICTS] = "conflicts",
     [COMMAND_AUDIT] = "audit",     [COMMAND_EVENTS] = "events",
     [COMMAND_RESOLVE] = "resolve", [COMMAND_SNAPSHOTS] = "snapshots",
+    [COMMAND_RESTART] = "restart",
 };
 
 static GStrv take_paths(const json_t *array, size_t least, size_t most)
@@ -58,7 +59,19 @@ int request_parse(const char *line, struct request *request)
                              command >= COMMAND_WARM ? CONTROL_PATHS_MAX : 1);
     if (!paths)
         return -EBADMSG;
-    *request = (struct request){command, paths, json_is_true(json_object_get(message, "metadata")),
-                                side_of(message)};
+    *request = (struct request){command,
+                                paths,
+                                json_is_true(json_object_get(message, "metadata")),
+                                side_of(message),
+                                g_strdup(json_string_value(json_object_get(message, "options"))),
+                                g_strdup(json_string_value(json_object_get(message, "folder"))),
+                                json_is_true(json_object_get(message, "replaces"))};
     return 0;
+}
+
+void request_clear(struct request *request)
+{
+    g_strfreev(request->paths);
+    secret_free(request->options);
+    g_free(request->folder);
 }

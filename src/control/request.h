@@ -10,6 +10,7 @@ enum command {
     COMMAND_STATUS,
     COMMAND_METRICS,
     COMMAND_SYNC,
+    COMMAND_RESTART,
     /* From here on, they take paths and need the mount. */
     COMMAND_LS,
     COMMAND_PENDING,
@@ -33,7 +34,12 @@ struct request {
     GStrv paths; /* as in path.h; at least one for the commands that take them */
     bool metadata_only;
     enum fs_side side;
+    /* Of a restart; both may be NULL. */
+    char *options;
+    char *folder;
+    bool replaces;
 };
 
-/* -EBADMSG, or -EOPNOTSUPP for an unknown command. The caller frees `paths`. */
+/* -EBADMSG, or -EOPNOTSUPP for an unknown command. */
 int request_parse(const char *line, struct request *request);
+void request_clear(struct request *request);

@@ -30,7 +30,10 @@ static json_t *progress_message(const struct fs_job *job)
 
 static bool is_served(const struct order *order)
 {
-    return order->subject->mounted || order->request.command < COMMAND_LS;
+    enum command command = order->request.command;
+
+    return command <= COMMAND_METRICS ||
+           (!order->subject->is_leaving && (order->subject->mounted || command == COMMAND_SYNC));
 }
 
 static bool on_report(struct fs_job *job)
@@ -125,6 +128,23 @@ static int audit(struct order *order, json_t **result)
     return error;
 }
 
+/* A refusal is a result, since it comes with its cause. */
+static int restart(const struct order *order, json_t **result)
+{
+    const struct control_setup *setup = &order->subject->setup;
+    const struct request *request = &order->request;
+    const struct restart_order wish = {request->options, request->folder ? request->folder : "/",
+                                       request->replaces};
+    g_autofree char *cause = NULL;
+    int error = setup->restart(setup->context, &wish, &cause);
+
+    if (error && !cause)
+        return error;
+    *result = json_pack("{so si si}", "refusal", json_text(cause), "restarts", setup->restarts,
+                        "crashes", setup->crashes);
+    return 0;
+}
+
 static int follow(struct order *order)
 {
     struct fs_follower follower = {0};
@@ -155,6 +175,8 @@ static int carry_out(struct order *order, json_t **result)
         return 0;
     case COMMAND_SYNC:
         return sync_all(order, result);
+    case COMMAND_RESTART:
+        return restart(order, result);
     case COMMAND_LS:
         return describe(order, result);
     case COMMAND_PENDING:
@@ -212,8 +234,10 @@ void serve_client(const struct subject *subject, struct wire *wire)
         error = -ESHUTDOWN;
     if (error == -ENOTCONN || (error == -EINTR && !is_served(&order)))
         error = -ESHUTDOWN;
+    if (error == -ESHUTDOWN && subject->is_leaving)
+        error = -ERESTART;
 
     send_new(wire, progress_message(&order.job));
     send_new(wire, json_pack("{si so*}", "errno", -error, "result", result));
-    g_strfreev(order.request.paths);
+    request_clear(&order.request);
 }

@@ -5,7 +5,9 @@
 #include "cifscache/control.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "cifscache/tasks.h"
@@ -18,7 +20,7 @@
 
 struct control {
     struct subject subject;
-    int listener;
+    int stop_fd;
     struct tasks *threads;
 
     pthread_mutex_t lock;
@@ -82,13 +84,18 @@ static bool admit(struct control *control, int fd)
 static void accept_clients(void *argument)
 {
     struct control *control = argument;
-    int fd;
+    struct pollfd fds[] = {{control->subject.setup.listener, POLLIN, 0},
+                           {control->stop_fd, POLLIN, 0}};
 
-    do {
-        fd = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC);
-        if (fd >= 0 && !admit(control, fd))
+    /* Those who are left waiting are a successor's. */
+    while (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) > 0 && !fds[1].revents) {
+        int fd = accept4(fds[0].fd, NULL, NULL, SOCK_CLOEXEC);
+
+        if (fd < 0)
+            rest(control, ACCEPT_PAUSE);
+        else if (!admit(control, fd))
             close(fd);
-    } while (rest(control, fd < 0 ? ACCEPT_PAUSE : 0));
+    }
 }
 
 static void write_metrics(const struct control *control)
@@ -110,7 +117,7 @@ static void keep_metrics(void *argument)
     write_metrics(control);
 }
 
-static int open_listener(const char *mount_point, dev_t device)
+int control_listen(const char *mount_point, dev_t device)
 {
     g_autofree char *device_part = wire_device_part(device);
     g_autofree char *point_part = wire_point_part(mount_point);
@@ -119,7 +126,7 @@ static int open_listener(const char *mount_point, dev_t device)
         g_strconcat(WIRE_PREFIX, device_part, "/", point_part, "/", random_part, NULL);
     struct sockaddr_un address;
     socklen_t size = wire_address(name, &address);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     if (fd < 0)
         return -errno;
@@ -132,27 +139,26 @@ static int open_listener(const char *mount_point, dev_t device)
     return fd;
 }
 
-int control_start(const struct config *config, struct fs *fs, dev_t device,
-                  struct control **control)
+int control_start(const struct control_setup *setup, struct control **control)
 {
-    int listener = open_listener(config->mount_point, device);
+    int stop_fd = eventfd(0, EFD_CLOEXEC);
 
-    if (listener < 0)
-        return listener;
+    if (stop_fd < 0)
+        return -errno;
 
     /* Jansson would otherwise seed its tables on first use, from several threads. */
     json_object_seed(0);
     struct control *self = g_new(struct control, 1);
     *self = (struct control){
-        .subject = {config, fs, clock_now(), true},
-        .listener = listener,
+        .subject = {setup->config, setup->fs, *setup, clock_now(), true, false},
+        .stop_fd = stop_fd,
         .threads = tasks_new("control", CLIENTS_MAX + 2),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .clients = g_ptr_array_new(),
     };
     tasks_add(self->threads, accept_clients, self);
-    if (config->metrics_file)
+    if (setup->config->metrics_file)
         tasks_add(self->threads, keep_metrics, self);
     *control = self;
     return 0;
@@ -161,6 +167,12 @@ int control_start(const struct config *config, struct fs *fs, dev_t device,
 void control_unmounted(struct control *control)
 {
     control->subject.mounted = false;
+}
+
+void control_leave(struct control *control)
+{
+    control->subject.is_leaving = true;
+    control_stop(control);
 }
 
 static void shut_down_clients(const struct control *control)
@@ -178,7 +190,7 @@ void control_stop(struct control *control)
     pthread_mutex_lock(&control->lock);
     control->stopping = true;
     pthread_cond_broadcast(&control->changed);
-    shutdown(control->listener, SHUT_RDWR);
+    eventfd_write(control->stop_fd, 1);
     /* A `sync` that waited for the last upload is about to learn that it succeeded. */
     while (control->clients->len && clock_now() < deadline)
         clock_wait(&control->changed, &control->lock, deadline);
@@ -186,7 +198,7 @@ void control_stop(struct control *control)
     pthread_mutex_unlock(&control->lock);
 
     tasks_free(control->threads);
-    close(control->listener);
+    close(control->stop_fd);
     g_ptr_array_unref(control->clients);
     g_free(control);
 }

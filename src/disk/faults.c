@@ -17,6 +17,8 @@ static struct {
     int error;
     bool writes_only;
     bool is_fatal;
+    bool ends_guardian;
+    bool disarms;
     uint64_t slow_ms;
     uint64_t kill, cut;
     uint32_t seed;
@@ -61,6 +63,8 @@ static void parse(const char *text)
     settings.error = number("errno") ? (int)number("errno") : EIO;
     settings.writes_only = setting("writes") != NULL;
     settings.is_fatal = setting("fatal") != NULL;
+    settings.ends_guardian = setting("guardian") != NULL;
+    settings.disarms = setting("disarm") != NULL;
     settings.slow_ms = number("slow");
     settings.kill = number("kill");
     settings.cut = number("cut");
@@ -106,6 +110,10 @@ static void die(void)
     if (settings.cut || settings.trigger)
         power_cut(settings.seed);
     report();
+    if (settings.disarms && settings.condition)
+        unlink(settings.condition);
+    if (settings.ends_guardian)
+        kill(getppid(), SIGKILL);
     kill(getpid(), SIGKILL);
     for (;;)
         pause();

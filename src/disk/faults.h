@@ -12,6 +12,8 @@
  *   slow=MS                each call for the cache takes this much longer
  *   kill=N                 SIGKILL at the Nth call for the journal
  *   cut=N                  a power cut at the Nth call for the journal, then SIGKILL
+ *   guardian               a SIGKILL also ends the parent, so that no new daemon is started
+ *   disarm                 a SIGKILL first removes the file of while=
  *   at=before|middle|after where in that call (default: before)
  *   trigger=PATH           a power cut as soon as this file exists
  *   seed=N                 chooses what a power cut loses

@@ -26,27 +26,23 @@ static struct fs *allocate(const struct config *config)
     walks_start(fs);
     traffic_start(fs);
     fs->top = g_new0(struct top, 1);
-    fs->top->handles = g_hash_table_new(NULL, NULL);
+    handles_start(fs);
     fs->top->editing = g_hash_table_new(NULL, NULL);
     return fs;
 }
 
-/* `root` is NULL if the server could not be reached. */
-static int start_tree(struct fs *fs, const struct attr *root)
+static int start_tree(struct fs *fs, const struct fs_legacy *legacy)
 {
     LOCKED(fs);
     bool known = tree_load_root(fs);
 
     tree_recall_profile(fs);
-    if (root)
-        merge_attr(fs, tree_root(fs), root, clock_now());
+    if (fs->top->was_reached)
+        merge_attr(fs, tree_root(fs), &fs->top->root, clock_now());
     else if (fs->state == REMOTE_ONLINE && !fs->answered_at)
         core_set_state(fs, REMOTE_OFFLINE);
-
-    g_autoptr(GPtrArray) unlinked = replay_journal(fs);
-    for (unsigned i = 0; i < unlinked->len; i++)
-        silly_release(fs, unlinked->pdata[i]);
-    if (!root && !known && !changes_count(fs))
+    succession_begin(fs, legacy);
+    if (!fs->top->was_reached && !known && !legacy && !changes_count(fs))
         return -EHOSTDOWN;
     node_save(fs, tree_root(fs));
     space_save_note(fs);
@@ -64,31 +60,46 @@ static int open_stores(struct fs *fs, char **cause)
     return conflicts_load(fs, cause);
 }
 
-static int start(struct fs *fs, char **cause)
+/* The login comes first, so that one who is refused opens no cache. */
+static int log_in(const struct config *config, struct fs **result)
 {
-    const struct config *config = fs->config;
-    const struct remote_events events = link_events(fs);
-    g_autofree char *outage = NULL;
-    struct attr root;
+    tune_allocator();
 
-    /* The login comes first, so that one who is refused opens no cache. */
+    struct fs *fs = *result = allocate(config);
+    const struct remote_events events = link_events(fs);
+
     fs->remote = remote_new(config, &fs->profile, &events);
-    int error = remote_start(fs->remote, &root, &outage);
-    bool reached = !error;
-    if (error && !may_serve_offline(fs, error)) {
-        *cause = g_steal_pointer(&outage);
+
+    int error = remote_start(fs->remote, &fs->top->root, &fs->top->outage);
+    fs->top->was_reached = !error;
+    return error;
+}
+
+int fs_log_in(const struct config *config, bool must_answer, struct fs **result, char **cause)
+{
+    int error = log_in(config, result);
+
+    if (!error || !must_answer)
+        return 0;
+    *cause = g_steal_pointer(&(*result)->top->outage);
+    g_clear_pointer(result, fs_free);
+    return error;
+}
+
+int fs_take_over(struct fs *fs, const struct fs_legacy *legacy, char **cause)
+{
+    int error = open_stores(fs, cause);
+
+    if (error)
+        return error;
+    journal_report_strays(fs->config);
+    if ((error = start_tree(fs, legacy))) {
+        *cause = g_steal_pointer(&fs->top->outage);
         return error;
     }
-    if ((error = open_stores(fs, cause)))
-        return error;
-    journal_report_strays(config);
-    error = start_tree(fs, reached ? &root : NULL);
-    if (error) {
-        *cause = g_steal_pointer(&outage);
-        return error;
-    }
-    if (!reached)
-        log_warning("%s; serving %s from the cache until it answers", outage, config->source);
+    if (!fs->top->was_reached)
+        log_warning("%s; serving %s from the cache until it answers", fs->top->outage,
+                    fs->config->source);
     error = housekeeping_start(fs);
     if (error)
         *cause = g_strdup_printf("cannot start a thread: %s", g_strerror(-error));
@@ -97,10 +108,13 @@ static int start(struct fs *fs, char **cause)
 
 int fs_new(const struct config *config, struct fs **result, char **cause)
 {
-    tune_allocator();
+    struct fs *fs;
+    int error = log_in(config, &fs);
 
-    struct fs *fs = allocate(config);
-    int error = start(fs, cause);
+    if (error && !may_serve_offline(fs, error))
+        *cause = g_steal_pointer(&fs->top->outage);
+    else
+        error = fs_take_over(fs, NULL, cause);
     if (error)
         fs_free(fs);
     else
@@ -125,7 +139,7 @@ int fs_new_serverless(const struct config *config, struct fs **result, char **ca
     core_set_state(fs, REMOTE_OFFLINE);
     tree_load_root(fs);
     tree_recall_profile(fs);
-    g_ptr_array_unref(replay_journal(fs));
+    g_ptr_array_unref(replay_journal(fs, UINT64_MAX));
     *result = fs;
     return 0;
 }
@@ -134,6 +148,7 @@ void fs_attach(struct fs *fs, const struct fs_kernel *kernel)
 {
     LOCKED(fs);
     kernel_attach(fs, kernel);
+    succession_tell_kernel(fs);
     fs->events->everything_doubted(fs);
 }
 
@@ -177,7 +192,9 @@ void fs_drain(struct fs *fs)
 static void free_rooms(struct fs *fs)
 {
     LOCKED(fs);
-    g_hash_table_unref(fs->top->handles);
+    handles_free(fs);
+    g_clear_pointer(&fs->top->heirlooms, g_array_unref);
+    g_free(fs->top->outage);
     g_hash_table_unref(fs->top->editing);
     g_free(fs->top);
     traffic_free(fs);

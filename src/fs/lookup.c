@@ -212,7 +212,7 @@ int fs_check_read(struct fs *fs, struct fs_call *call, uint64_t ino)
     LOCKED(fs);
     const struct node *node = node_get(fs, ino);
 
-    return node ? locks_check(fs, call, node) : 0;
+    return node ? handle_check_read(fs, call, node) : 0;
 }
 
 int fs_peek(struct fs *fs, uint64_t ino, const char *name, bool counted, struct fs_entry *entry)

@@ -124,8 +124,10 @@ static int mutate_through(struct fs *fs, struct fs_call *call, struct mutation *
     errand->mutation = *mutation;
     fs->top->errands++;
     tasks_add(fs->pushers, run_errand, errand);
+    call->is_committed = true;
     while (!errand->done && !error)
         error = sleep_on(fs, call, errand);
+    call->is_committed = false;
     if (!errand->done) {
         /* The nodes and names are the errand's now. */
         *mutation = (struct mutation){0};

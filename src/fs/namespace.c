@@ -24,6 +24,31 @@ static int hold_directory(struct fs *fs, uint64_t ino, struct node **node)
     return node_is_live(*node) && (*node)->directory ? 0 : -ESTALE;
 }
 
+/* A predecessor has probably made it. The kernel had found the name free, and has held it since. */
+static int find_repeated(struct fs *fs, struct fs_call *call, struct mutation *mutation)
+{
+    struct node *found;
+    int error = name_verify(fs, call, mutation->parent, mutation->name, &found);
+
+    if (error || !found->ino || found->hidden ||
+        !found->directory != (mutation->kind != CHANGE_MKDIR))
+        return error ? error : -EEXIST;
+
+    g_autoptr(Node) name = node_ref(found);
+    if (mutation->kind == CHANGE_LINK) {
+        error = hard_links_verify(fs, call, name);
+        return error || node_file(name) == mutation->node ? error : -EEXIST;
+    }
+    /* A symlink is written next. Of another file, nobody can say who has made it. */
+    if (mutation->kind == CHANGE_FILE && !(mutation->flags & CHANGE_SYMLINK) &&
+        !mutation->was_made && !name->changes)
+        return mutation->exclusive ? -EIO : -EEXIST;
+    if (mutation->flags & CHANGE_SYMLINK && node_view(name).size % SYMLINK_FILE_BYTES)
+        return -EEXIST;
+    mutation->node = node_ref(node_file(name));
+    return 0;
+}
+
 /* On success mutation->node is the new node. */
 static int create_entry(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
                         struct mutation *mutation)
@@ -36,14 +61,16 @@ static int create_entry(struct fs *fs, struct fs_call *call, uint64_t parent, co
     if (error)
         return error;
     directory_load_name(fs, mutation->parent, name);
-    return mutate(fs, call, mutation);
+    error = mutate(fs, call, mutation);
+    return error == -EEXIST && call->is_repeat ? find_repeated(fs, call, mutation) : error;
 }
 
 int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name, mode_t mode,
               int flags, struct fs_entry *entry, struct fs_opened *opened)
 {
     LOCKED(fs);
-    g_auto(Mutation) mutation = {CHANGE_FILE, CHANGE_CREATES, .exclusive = flags & O_EXCL};
+    g_auto(Mutation) mutation = {CHANGE_FILE, CHANGE_CREATES, .exclusive = flags & O_EXCL,
+                                 .was_made = handle_release_unanswered(fs, call)};
     struct change_edit readonly = {.kind = EDIT_READONLY, .value = true};
     int error = create_entry(fs, call, parent, name, &mutation);
 
@@ -51,7 +78,11 @@ int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = edit_file(fs, call, mutation.node, &readonly, NULL, false);
     if (error)
         return error == -EEXIST && !mutation.exclusive ? -ESTALE : public_error(error);
-    *opened = (struct fs_opened){.handle = handle_new(fs, mutation.node, true),
+    struct fs_handle *handle = handle_new(fs, call, mutation.node, true);
+    if (!handle)
+        return -ENFILE;
+    *opened = (struct fs_opened){.handle = handle,
+                                 .number = handle->record->number,
                                  .keep_pages = true,
                                  .direct = reads_directly(fs)};
     entry_hand_out(fs, mutation.node, entry);
@@ -233,7 +264,7 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     if (!error)
         error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
     if (error)
-        return public_error(error);
+        return error == -ENOENT && call->is_repeat ? 0 : public_error(error);
 
     struct node *node = mutation.node;
     if (directory != !!node->directory)
@@ -282,6 +313,31 @@ static int rename_entry(struct fs *fs, struct fs_call *call, struct mutation *mu
     return error ? error : mutate(fs, call, mutation);
 }
 
+/* Whether the server has carried out a predecessor's rename. Then the tree follows it now. */
+static bool follow_rename(struct fs *fs, struct fs_call *call, struct node *source,
+                          struct mutation *mutation)
+{
+    if (!source || source->file || node_is_ours(source) || !source->attr.id || tree_has_changes(fs))
+        return false;
+
+    g_autoptr(Node) node = node_ref(source);
+    g_autofree char *from = node_path(node);
+    g_autofree char *to = node_child_path(mutation->parent, mutation->name);
+    struct attr found;
+
+    if (core_query_path(fs, call, REMOTE_STAT, 0, from, NULL) != -ENOENT ||
+        core_query_path(fs, call, REMOTE_STAT, 0, to, &found) || found.id != node->attr.id ||
+        node->gone || mutation->parent->gone)
+        return false;
+
+    struct node *former_parent = node->parent;
+    mutation->node = node_ref(node);
+    mutation->time = clock_date();
+    mutation_apply(fs, mutation);
+    node_save_move(fs, node, former_parent);
+    return true;
+}
+
 int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               uint64_t to_parent, const char *to_name, bool may_replace)
 {
@@ -295,10 +351,12 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = hold_directory(fs, to_parent, &mutation.parent);
     if (!error)
         error = check_new_name(fs, mutation.parent, to_name);
+    if (!error && call->is_repeat && follow_rename(fs, call, node_find(holder, name), &mutation))
+        return 0;
     if (!error)
         error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
     if (error)
-        return public_error(error);
+        return error == -ENOENT && call->is_repeat ? 0 : public_error(error);
 
     error = rename_entry(fs, call, &mutation);
     /* Another client has made a target that takes more than one step. If not, it was a refusal. */

@@ -8,18 +8,6 @@
 /* A running program is fetched whole up to this size, so that it survives being replaced. */
 #define EXECUTABLE_FETCH_MAX (UINT64_C(32) << 20)
 
-struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable)
-{
-    struct fs_handle *handle = g_new0(struct fs_handle, 1);
-
-    kernel_open(&handle->file, node);
-    handle->writable = writable;
-    if (writable)
-        writer_open(&handle->writer, node);
-    g_hash_table_add(fs->top->handles, handle);
-    return handle;
-}
-
 bool reads_directly(const struct fs *fs)
 {
     return fs->config->cache == CACHE_NONE && fs->kernel.maps_direct_files;
@@ -129,20 +117,6 @@ static void note_open_for_reading(struct fs *fs, struct node *node, int flags)
         fetch_missing(fs, node, 0, node->attr.size, PRIORITY_STREAM);
 }
 
-static void release(struct fs *fs, struct fs_handle *handle)
-{
-    struct node *node = handle->file.node;
-
-    g_hash_table_remove(fs->top->handles, handle);
-    locks_note_release(fs, node, handle);
-    kernel_close(fs, &handle->file);
-    if (handle->writable)
-        write_release(fs, &handle->writer);
-    if (node->hidden && !node->opens)
-        silly_release(fs, node);
-    g_free(handle);
-}
-
 int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct fs_opened *opened)
 {
     bool writable = (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
@@ -156,6 +130,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     if (!writable)
         walk_note_file(fs, call->pid, node, false);
 
+    handle_release_unanswered(fs, call);
+
     struct attr before = node->attr;
     int error = node_verify(fs, call, node);
     if (!error && !will_ask_server(fs, node, writable, flags))
@@ -165,7 +141,9 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     if (error)
         return public_error(error);
 
-    struct fs_handle *handle = handle_new(fs, node, writable);
+    struct fs_handle *handle = handle_new(fs, call, node, writable);
+    if (!handle)
+        return -ENFILE;
     error =
         writable ? write_open(fs, call, &handle->writer, flags) : check_for_reading(fs, call, node);
     if (!error && node->gone)
@@ -173,7 +151,7 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     if (!error && !writable)
         error = passthrough_open(fs, &handle->file, ino);
     if (error) {
-        release(fs, handle);
+        handle_release(fs, handle);
         return public_error(error);
     }
     if (!writable)
@@ -188,8 +166,12 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
         !changed && !kernel_has_stale_pages(node) && !backing_id && node_is_cacheable(fs, node);
     /* Each close would cost a request, so only the end of the handle releases a reader's locks. */
     handle->closes_silently = !writable && !(flags & O_CREAT) && !locks_are_held(fs, node);
-    *opened = (struct fs_opened){handle, keep_pages, backing_id, reads_directly(fs),
-                                 handle->closes_silently};
+    handle->record->closes_silently = handle->closes_silently;
+    handle->record->executes = flags & O_EXECUTE;
+    handle->record->backing_id = backing_id;
+    handle->record->backing_content = node->content;
+    *opened = (struct fs_opened){handle,     handle->record->number, keep_pages,
+                                 backing_id, reads_directly(fs),     handle->closes_silently};
     return 0;
 }
 
@@ -223,7 +205,7 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
 
     int error = read_range(fs, call, node, offset, length, fills_pages, data);
     /* Afterwards, since the lock must have held for all of the read. */
-    if (!error && (error = locks_check(fs, call, node)))
+    if (!error && (error = handle_check_read(fs, call, node)))
         buffer_unref(data->owner);
     /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
     if (error == -ESTALE && fs->kernel.hides_opens)
@@ -243,18 +225,4 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
     fs->counters.read_time += clock_now() - began;
     count_traffic(fs, node, data->length);
     return 0;
-}
-
-void fs_release(struct fs *fs, struct fs_handle *handle)
-{
-    LOCKED(fs);
-    release(fs, handle);
-}
-
-void handles_release_all(struct fs *fs)
-{
-    g_autoptr(GList) handles = g_hash_table_get_keys(fs->top->handles);
-
-    for (GList *link = handles; link; link = link->next)
-        release(fs, link->data);
 }

@@ -10,15 +10,36 @@
 #pragma once
 
 #include "admin/admin.h"
+#include "cifscache/fs_succession.h"
 #include "locks/locks.h"
 #include "prefetch/prefetch.h"
 #include "watchers/watchers.h"
 
 struct top {
     pthread_t housekeeper;
-    GHashTable *handles;
+    struct handle_table *handles;
+    GArray *heirlooms; /* until the kernel has been told of them */
+    bool has_lost_invalidations;
+    struct attr root; /* as the login found it */
+    bool was_reached;
+    char *outage;        /* why not */
     GHashTable *editing; /* with `writeback`: the nodes whose edit is being routed and recorded */
     unsigned errands;    /* mutations and removals that run as tasks */
+};
+
+struct handle_record {
+    uint64_t number;
+    uint64_t address; /* by which locks name it */
+    uint64_t ino;
+    uint64_t request; /* that has opened it */
+    uint64_t append; /* the latest request that has set out to append, and the size that it found */
+    uint64_t append_from;
+    uint64_t backing_content;
+    int32_t backing_id;
+    int32_t failure; /* of writes, which it is still to report */
+    bool writable;
+    bool closes_silently;
+    bool executes;
 };
 
 struct fs_handle {
@@ -26,6 +47,8 @@ struct fs_handle {
     bool closes_silently;
     bool writable;
     struct writer writer; /* if it is */
+    bool has_lost_edits;  /* with the daemon before */
+    struct handle_record *record;
 };
 
 /* events.c */
@@ -44,7 +67,7 @@ void housekeeping_stop(struct fs *fs);
 /* lookup.c */
 
 /* Describes a live or gone node for the kernel. */
-void entry_describe(struct fs *fs, struct node *node, struct fs_entry *entry);
+void entry_describe(struct fs *fs, struct node *name, struct fs_entry *entry);
 /* The same, for a reply that the kernel counts. */
 void entry_hand_out(struct fs *fs, struct node *node, struct fs_entry *entry);
 
@@ -62,13 +85,37 @@ void symlink_resolve_all(struct fs *fs, struct fs_call *call, struct node *node)
 /* Whether reads bypass the kernel's page cache, and ours. */
 bool reads_directly(const struct fs *fs);
 
-struct fs_handle *handle_new(struct fs *fs, struct node *node, bool writable);
-
 /* Confirms the version that a listing gave, unless the program is on a walk. Sleeps. */
 int confirm_file(struct fs *fs, struct fs_call *call, struct node *node);
 
+/* handles.c */
+
+void handles_start(struct fs *fs);
+void handles_free(struct fs *fs);
+
+/* NULL if there are too many. */
+struct fs_handle *handle_new(struct fs *fs, const struct fs_call *call, struct node *node,
+                             bool writable);
+void handle_release(struct fs *fs, struct fs_handle *handle);
+/* Releases what a predecessor has opened for the same request. Returns whether it had. */
+bool handle_release_unanswered(struct fs *fs, const struct fs_call *call);
 /* The kernel drops the releases that it has not sent when it is unmounted. */
 void handles_release_all(struct fs *fs);
+
+/* -EIO if the caller has lost writes or a lock that what it reads would rely on. */
+int handle_check_read(struct fs *fs, const struct fs_call *call, const struct node *node);
+
+/* Records the errors that writers are still to report. */
+void handles_hand_over(struct fs *fs);
+/* `damaged` holds the nodes whose edits are lost. Returns the handles by their former addresses. */
+GHashTable *handles_inherit(struct fs *fs, const struct ledger *ledger, GHashTable *damaged);
+
+/* succession.c */
+
+/* Replays the journal, and takes on what a predecessor has left, if any. Sleeps. */
+void succession_begin(struct fs *fs, const struct fs_legacy *legacy);
+/* Has the kernel ask again about all that a predecessor has told it. */
+void succession_tell_kernel(struct fs *fs);
 
 /* write.c */
 

@@ -93,6 +93,19 @@ void write_release(struct fs *fs, struct writer *writer)
     changes_consider_node(writer->node);
 }
 
+/* The kernel lets one append run at a time, so the size shows whether the journal has taken it. */
+static bool was_appended(struct fs_handle *handle, const struct fs_call *call, size_t length)
+{
+    struct handle_record *record = handle->record;
+    uint64_t size = node_view(handle->file.node).size;
+
+    if (call->is_repeat && record->append == call->request && size >= record->append_from + length)
+        return true;
+    record->append_from = size;
+    record->append = call->request;
+    return false;
+}
+
 int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
              const void *bytes, size_t length, bool append)
 {
@@ -105,12 +118,16 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     LOCKED(fs);
     if (!handle->writable)
         return -EBADF;
+    if (append && fs->config->writeback && was_appended(handle, call, length))
+        return 0;
     /* After a loss, further writes would only leave a hole where the lost ones belong. */
     int error = through_check_writer(&handle->writer);
     if (!error)
         error = edit_file(fs, call, node, &edit, bytes, append);
-    if (error)
+    if (error) {
+        handle->record->append = 0;
         return public_error(error);
+    }
     if (edit.value != offset)
         kernel_invalidate(fs, node, INVALIDATE_DATA);
     fs->counters.written_bytes += length;
@@ -125,6 +142,9 @@ int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     int error = handle->writable ? through_close(fs, call, &handle->writer) : 0;
     int unlock_error = locks_note_close(fs, call, node, lock_owner);
 
+    if (handle->writable)
+        handle->record->failure = through_check_writer(&handle->writer);
+
     return error ? public_error(error) : unlock_error;
 }
 
@@ -137,6 +157,8 @@ int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle
 
     if (!error && node)
         error = (fs->config->writeback ? through_flush : through_sync)(fs, call, node, writer);
+    if (writer)
+        handle->record->failure = through_check_writer(writer);
     if (!error && fs->config->writeback)
         error = core_sync_journal(fs);
     return public_error(error);

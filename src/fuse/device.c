@@ -1,54 +1,192 @@
-/* The FUSE device, for the parts of the kernel's protocol that older libfuse does not offer. */
+/* The FUSE device, for the parts of the kernel's protocol that libfuse does not offer. */
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/fuse.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "cifscache/mount.h"
 #include "session.h"
 
 /* FUSE_DIRECT_IO_ALLOW_MMAP, of Linux 6.6. */
 #define FLAG2_MAPS_DIRECT_FILES (1U << 4)
+/* FUSE_NOTIFY_RESEND and FUSE_UNIQUE_RESEND, of Linux 6.9. */
+#define NOTIFY_RESEND 7
+#define UNIQUE_RESENT (UINT64_C(1) << 63)
+#define REPLAYERS_KEPT 8
 
-static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
+struct init_request {
+    struct fuse_in_header head;
+    struct fuse_init_in init;
+};
+
+struct session_record {
+    struct init_request init;
+    uint32_t max_write;
+    struct {
+        _Atomic pid_t process;
+        _Atomic pid_t thread;
+    } replayers[REPLAYERS_KEPT]; /* ours, then those of predecessors */
+};
+
+static _Thread_local struct {
+    const struct fuse_buf *request;
+    bool is_parked;
+} serving;
+
+static const struct fuse_in_header *served_header(void)
 {
-    struct session *session = context;
-    ssize_t length = read(fd, buffer, size);
-    const struct {
-        struct fuse_in_header head;
-        struct fuse_init_in init;
-    } *request = buffer;
-
-    if (length >= (ssize_t)sizeof(*request) && request->head.opcode == FUSE_INIT) {
-        session->maps_direct_files = session->config->cache == CACHE_NONE &&
-                                     request->init.flags & FUSE_INIT_EXT &&
-                                     request->init.flags2 & FLAG2_MAPS_DIRECT_FILES;
-        session->init_request = request->head.unique;
-    }
-    return length;
+    return serving.request ? serving.request->mem : NULL;
 }
 
-static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
+static ssize_t read_request(G_GNUC_UNUSED int device, void *buffer, size_t size, void *context)
 {
-    struct session *session = context;
+    return read(((struct session *)context)->requests_fd, buffer, size);
+}
+
+static void amend_init(const struct session *session, struct fuse_init_out *init)
+{
+    /* Or the kernel would ask for security.capability before every write. */
+    init->flags |= FUSE_HANDLE_KILLPRIV_V2;
+    init->flags |= session->maps_direct_files ? FUSE_INIT_EXT : 0;
+    init->flags2 |= session->maps_direct_files ? FLAG2_MAPS_DIRECT_FILES : 0;
+}
+
+static void park(const struct session *session, const struct fuse_buf *request)
+{
+    struct ledger *ledger = fs_ledger(session->fs);
+    struct request_record *record = ledger_reserve(ledger, sizeof(*record) + request->size);
+
+    record->length = request->size;
+    memcpy(record->bytes, request->mem, request->size);
+    ledger_publish(ledger, record, LEDGER_REQUEST, NULL);
+}
+
+/* A notification goes to the device itself, since a thread that is blocked in one keeps that open.
+ */
+static ssize_t write_reply(int device, struct iovec *parts, int count, void *context)
+{
+    const struct session *session = context;
     const struct fuse_out_header *head = parts[0].iov_base;
+    const struct fuse_in_header *request = served_header();
+    bool answers = request && head->unique == request->unique;
 
-    if (head->unique && head->unique == session->init_request) {
-        session->init_request = 0;
-        if (count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out)) {
-            struct fuse_init_out *init = parts[1].iov_base;
-
-            /* Or the kernel would ask for security.capability before every write. */
-            init->flags |= FUSE_HANDLE_KILLPRIV_V2;
-            init->flags |= session->maps_direct_files ? FUSE_INIT_EXT : 0;
-            init->flags2 |= session->maps_direct_files ? FLAG2_MAPS_DIRECT_FILES : 0;
-        }
+    if (answers && request->opcode == FUSE_INIT && serving.is_parked)
+        return head->len;
+    if (answers && request->opcode == FUSE_INIT && count == 2 &&
+        parts[1].iov_len >= sizeof(struct fuse_init_out))
+        amend_init(session, parts[1].iov_base);
+    if (answers && head->error == -ENOTCONN && session->is_pausing) {
+        park(session, serving.request);
+        return head->len;
     }
-    return writev(fd, parts, count);
+    return writev(head->unique ? session->requests_fd : device, parts, count);
 }
 
-int device_attach(struct session *session)
+static bool is_of_former_replayer(const struct session *session, pid_t thread)
+{
+    for (size_t i = 1; thread && i < REPLAYERS_KEPT; i++) {
+        if (session->record->replayers[i].thread == thread &&
+            tgkill(session->record->replayers[i].process, thread, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void note_init(struct session *session, const struct fuse_buf *request)
+{
+    const struct fuse_init_in *init = &session->record->init.init;
+
+    memmove(&session->record->init, request->mem, MIN(request->size, sizeof(struct init_request)));
+    session->record->init.head.len = sizeof(struct init_request);
+    session->maps_direct_files = session->config->cache == CACHE_NONE &&
+                                 init->flags & FUSE_INIT_EXT &&
+                                 init->flags2 & FLAG2_MAPS_DIRECT_FILES;
+}
+
+void device_serve(struct session *session, const struct fuse_buf *request, bool is_parked)
+{
+    const struct fuse_in_header *head = request->mem;
+
+    if (is_of_former_replayer(session, (pid_t)head->pid)) {
+        const struct fuse_out_header refusal = {sizeof(refusal), -EINTR, head->unique};
+
+        if (write(session->requests_fd, &refusal, sizeof(refusal)) > 0)
+            return;
+    }
+    if (head->opcode == FUSE_INIT)
+        note_init(session, request);
+    serving.request = request;
+    serving.is_parked = is_parked;
+    fuse_session_process_buf(session->fuse, request);
+    serving.request = NULL;
+}
+
+void device_describe_request(struct fs_call *call)
+{
+    call->request = served_header()->unique & ~UNIQUE_RESENT;
+    call->is_repeat = serving.is_parked || served_header()->unique & UNIQUE_RESENT;
+}
+
+uint32_t device_settle_max_write(struct session *session, uint32_t wanted)
+{
+    if (!session->record->max_write)
+        session->record->max_write = wanted;
+    return session->record->max_write;
+}
+
+void device_note_replayer(struct session *session)
+{
+    session->record->replayers[0].process = getpid();
+    session->record->replayers[0].thread = gettid();
+}
+
+static int clone_device(int device)
+{
+    int clone = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+    if (clone >= 0 && ioctl(clone, FUSE_DEV_IOC_CLONE, &(uint32_t){device}) == 0)
+        return clone;
+    if (clone >= 0)
+        close(clone);
+    return device;
+}
+
+int device_attach(struct session *session, int device_fd)
 {
     static const struct fuse_custom_io calls = {.writev = write_reply, .read = read_request};
+    struct ledger *ledger = fs_ledger(session->fs);
 
-    return fuse_session_custom_io(session->fuse, &calls, fuse_session_fd(session->fuse));
+    if (session->requests_fd < 0)
+        session->requests_fd = clone_device(device_fd);
+    session->record = ledger_publish(ledger, ledger_reserve(ledger, sizeof(*session->record)),
+                                     LEDGER_SESSION, NULL);
+    return fuse_session_custom_io(session->fuse, &calls, device_fd);
+}
+
+void device_inherit(struct session *session, const struct ledger *ledger)
+{
+    const struct session_record *former = ledger_find(ledger, LEDGER_SESSION);
+    struct init_request init = former->init;
+
+    session->record->max_write = former->max_write;
+    for (size_t i = 1; i < REPLAYERS_KEPT; i++) {
+        session->record->replayers[i].process = former->replayers[i - 1].process;
+        session->record->replayers[i].thread = former->replayers[i - 1].thread;
+    }
+    device_serve(session, &(struct fuse_buf){.size = sizeof(init), .mem = &init}, true);
+}
+
+bool mount_resend_requests(int device_fd)
+{
+    const struct fuse_out_header resend = {.len = sizeof(resend), .error = NOTIFY_RESEND};
+
+#ifdef CIFSCACHE_FAULTS
+    if (g_getenv("CIFSCACHE_NO_RESEND"))
+        return false;
+#endif
+    return write(device_fd, &resend, sizeof(resend)) > 0;
 }

@@ -10,7 +10,6 @@
 #define READAHEAD_KIB 1024
 /* The kernel's read-ahead for a hit must not queue behind that for misses. */
 #define BACKGROUND_REQUESTS_MAX 2048
-#define WRITES_PER_JOURNAL_MIN 8
 
 static struct fuse_session *fuse_of(void *session)
 {
@@ -84,9 +83,8 @@ void kernel_negotiate(void *context, struct fuse_conn_info *connection)
     connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_SPLICE_READ);
     connection->max_background = BACKGROUND_REQUESTS_MAX;
     connection->congestion_threshold = BACKGROUND_REQUESTS_MAX;
-    connection->max_write = EDIT_BYTES_MAX;
-    if (config->writeback)
-        connection->max_write = MIN(EDIT_BYTES_MAX, config->journal_size / WRITES_PER_JOURNAL_MIN);
+    connection->max_write =
+        device_settle_max_write(session, MIN(EDIT_BYTES_MAX, config_largest_write(config)));
     connection->time_gran = 100;
     session->hides_opens = !needs_opens && connection->capable & FUSE_CAP_NO_OPEN_SUPPORT;
     session->hides_directory_opens =

@@ -21,8 +21,10 @@
 #define WAKE_SIGNAL SIGUSR2
 
 struct loop {
+    struct session *session;
     struct fuse_session *fuse;
     int ended_fd;
+    atomic_bool is_stopping;
     struct tasks *threads;
     atomic_uint listeners; /* those about to start included */
 
@@ -70,7 +72,7 @@ static void answer_requests(struct server *server)
     struct fuse_buf request = {0};
     unsigned quick_answers = 0;
 
-    while (server->listening && !fuse_session_exited(loop->fuse)) {
+    while (server->listening && !loop->is_stopping && !fuse_session_exited(loop->fuse)) {
         int size = fuse_session_receive_buf(loop->fuse, &request);
 
         if (size == -EINTR)
@@ -79,7 +81,7 @@ static void answer_requests(struct server *server)
             fuse_session_exit(loop->fuse);
             break;
         }
-        fuse_session_process_buf(loop->fuse, &request);
+        device_serve(loop->session, &(struct fuse_buf){.size = size, .mem = request.mem}, false);
         if (!server->listening) {
             quick_answers = 0;
             server->listening = count_listener(loop, 1, LISTENERS_MAX);
@@ -118,11 +120,25 @@ static void on_wake_signal(G_GNUC_UNUSED int number)
 {
 }
 
-struct loop *loop_start(struct fuse_session *fuse, int ended_fd)
+struct parked {
+    struct session *session;
+    struct fuse_buf request;
+};
+
+static void serve_parked(void *argument)
+{
+    g_autofree struct parked *parked = argument;
+
+    device_serve(parked->session, &parked->request, true);
+    g_free(parked->request.mem);
+}
+
+struct loop *loop_start(struct session *session, const GPtrArray *parked, int ended_fd)
 {
     struct loop *loop = g_new0(struct loop, 1);
 
-    loop->fuse = fuse;
+    loop->session = session;
+    loop->fuse = session->fuse;
     loop->ended_fd = ended_fd;
     loop->threads = tasks_new("fuse", THREADS_MAX);
     loop->listeners = 1;
@@ -130,10 +146,17 @@ struct loop *loop_start(struct fuse_session *fuse, int ended_fd)
     sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = on_wake_signal}, NULL);
     if (!tasks_start(loop->threads, serve, loop))
         loop_stop(g_steal_pointer(&loop));
+    for (unsigned i = 0; loop && parked && i < parked->len; i++) {
+        const struct request_record *record = parked->pdata[i];
+        const struct parked copy = {
+            session, {.size = record->length, .mem = g_memdup2(record->bytes, record->length)}};
+
+        tasks_add(loop->threads, serve_parked, g_memdup2(&copy, sizeof(copy)));
+    }
     return loop;
 }
 
-/* A thread looks at the exit flag only when a signal interrupts its wait. */
+/* A thread looks at the flag only when a signal interrupts its wait. */
 static bool interrupt_servers(struct loop *loop)
 {
     pthread_mutex_lock(&loop->lock);
@@ -148,7 +171,8 @@ void loop_stop(struct loop *loop)
 {
     if (!loop)
         return;
-    fuse_session_exit(loop->fuse);
+    /* Not libfuse's own flag, with which it would drop a request that it has just read. */
+    loop->is_stopping = true;
     while (interrupt_servers(loop))
         g_usleep(2 * MILLISECOND);
     tasks_free(loop->threads);

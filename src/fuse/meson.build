@@ -13,7 +13,6 @@ endif
 fuse_lib = static_library(
   'fuse_layer',
   'device.c',
-  'guardian.c',
   'kernel.c',
   'loop.c',
   'mount.c',
@@ -26,7 +25,7 @@ fuse_lib = static_library(
   'requests_locks.c',
   'requests_names.c',
   'requests_replay.c',
-  c_args: fuse_args,
+  c_args: [fuse_args, fault_args],
   dependencies: [fs, libfuse],
 )
 fuse_layer = declare_dependency(link_with: fuse_lib, dependencies: [fs, libfuse])

@@ -11,11 +11,12 @@
 
 struct mount {
     struct session session;
-    struct guardian guardian;
+
     dev_t device;
     int ended_fd;
     struct loop *loop;
     bool mounted;
+    bool is_inherited;
 };
 
 /* What libfuse last said, which is all that it tells of why a mount failed. */
@@ -31,11 +32,6 @@ static void on_libfuse_message(enum fuse_log_level level, const char *format, va
         log_message(level <= FUSE_LOG_WARNING ? LEVEL_WARNING : LEVEL_DEBUG, "%s", libfuse_message);
 }
 
-static bool has_option(const struct config *config, const char *name)
-{
-    return g_ptr_array_find_with_equal_func(config->fuse_options, name, g_str_equal, NULL);
-}
-
 static char *mount_options(const struct config *config)
 {
     g_autofree char *source = g_strconcat("fsname=", config->source, NULL);
@@ -43,21 +39,13 @@ static char *mount_options(const struct config *config)
 
     fuse_opt_add_opt_escaped(&options, source);
     fuse_opt_add_opt(&options, "subtype=cifscache");
-    /* The kernel would refuse the replayed calls, so then the filesystem refuses the others. */
-    if (config->read_only && !config->inotify)
-        fuse_opt_add_opt(&options, "ro");
-    if (geteuid() == 0 && !has_option(config, "allow_root"))
-        fuse_opt_add_opt(&options, "allow_other");
-    /* Wherever other users can come in, the modes must hold for them. */
-    if (!config->noperm &&
-        (geteuid() == 0 || has_option(config, "allow_other") || has_option(config, "allow_root")))
-        fuse_opt_add_opt(&options, "default_permissions");
-    for (unsigned i = 0; i < config->fuse_options->len; i++)
-        fuse_opt_add_opt_escaped(&options, config->fuse_options->pdata[i]);
+    g_autoptr(GPtrArray) flags = config_kernel_flags(config);
+    for (unsigned i = 0; i < flags->len; i++)
+        fuse_opt_add_opt_escaped(&options, flags->pdata[i]);
     return options;
 }
 
-static int open_session(struct mount *mount, char **cause)
+static bool make_session(struct mount *mount)
 {
     struct session *session = &mount->session;
     g_autofree char *options = mount_options(session->config);
@@ -73,13 +61,20 @@ static int open_session(struct mount *mount, char **cause)
     if (session->config->inotify)
         session->replayer = replayer_new(session, &operations);
     fuse_set_log_func(on_libfuse_message);
-    collecting_messages = true;
     session->fuse = fuse_session_new(&arguments, &operations, sizeof(operations), session);
     fuse_opt_free_args(&arguments);
+    return session->fuse;
+}
+
+static int open_session(struct mount *mount, char **cause)
+{
+    struct session *session = &mount->session;
+
+    collecting_messages = true;
     mount->mounted =
-        session->fuse && !fuse_session_mount(session->fuse, session->config->mount_point);
+        make_session(mount) && !fuse_session_mount(session->fuse, session->config->mount_point);
     collecting_messages = false;
-    if (mount->mounted && !device_attach(session))
+    if (mount->mounted && !device_attach(session, fuse_session_fd(session->fuse)))
         return 0;
     *cause = g_strdup_printf("FUSE is unavailable, or refuses to mount on %s%s%s",
                              session->config->mount_point, *libfuse_message ? ": " : "",
@@ -87,31 +82,50 @@ static int open_session(struct mount *mount, char **cause)
     return -ENODEV;
 }
 
-static int start_serving(struct mount *mount, char **cause)
+static int start_loop(struct mount *mount, const GPtrArray *parked)
+{
+    mount->ended_fd = eventfd(0, EFD_CLOEXEC);
+    if (mount->ended_fd < 0)
+        return -errno;
+    mount->loop = loop_start(&mount->session, parked, mount->ended_fd);
+    return mount->loop ? 0 : -EAGAIN;
+}
+
+static int start_replayer(struct mount *mount)
+{
+    return mount->session.replayer ? replayer_start(mount->session.replayer, mount->device) : 0;
+}
+
+static int explain(const struct mount *mount, int error, char **cause)
+{
+    if (error)
+        *cause = g_strdup_printf("the mount on %s does not answer: %s",
+                                 mount->session.config->mount_point, g_strerror(-error));
+    return error;
+}
+
+static int start_serving(struct mount *mount)
 {
     const char *path = mount->session.config->mount_point;
     struct statx status;
+    int error = start_loop(mount, NULL);
 
-    mount->ended_fd = eventfd(0, EFD_CLOEXEC);
-
-    int error = mount->ended_fd < 0 ? errno : 0;
-    if (!error && !(mount->loop = loop_start(mount->session.fuse, mount->ended_fd)))
-        error = EAGAIN;
+    if (error)
+        return error;
     /* Its answer follows that to INIT, which would undo the wider read-ahead. */
-    if (!error && statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_TYPE, &status) < 0 &&
-        errno == ENOTCONN)
-        error = errno;
-    if (error) {
-        *cause = g_strdup_printf("the mount on %s does not answer: %s", path, g_strerror(error));
-        return -error;
-    }
+    if (statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_TYPE, &status) < 0 && errno == ENOTCONN)
+        return -errno;
     mount->device = mount_point_device(path);
     fs_set_device(mount->session.fs, mount->device);
-    guardian_watch(&mount->guardian, mount->device);
     kernel_widen_readahead(mount->device);
-    if (mount->session.replayer && (error = replayer_start(mount->session.replayer, mount->device)))
-        *cause = g_strdup_printf("cannot start a thread: %s", g_strerror(-error));
-    return error;
+    return start_replayer(mount);
+}
+
+static struct mount *mount_new(const struct config *config)
+{
+    return g_memdup2(
+        &(struct mount){.session = {.config = config, .requests_fd = -1}, .ended_fd = -1},
+        sizeof(struct mount));
 }
 
 static int check_fuse(char **cause)
@@ -136,12 +150,10 @@ int mount_start(const struct config *config, struct mount **result, char **cause
     if (error || (error = mount_point_prepare(config->mount_point, cause)))
         return error;
 
-    struct mount *mount = g_new0(struct mount, 1);
-    mount->session.config = config;
-    mount->ended_fd = -1;
-    guardian_start(&mount->guardian);
+    struct mount *mount = mount_new(config);
     if ((error = fs_new(config, &mount->session.fs, cause)) ||
-        (error = open_session(mount, cause)) || (error = start_serving(mount, cause))) {
+        (error = open_session(mount, cause)) ||
+        (error = explain(mount, start_serving(mount), cause))) {
         mount_free(mount);
         return error;
     }
@@ -149,14 +161,60 @@ int mount_start(const struct config *config, struct mount **result, char **cause
     return 0;
 }
 
+int mount_inherit(const struct config *config, struct fs *fs, struct mount_device device,
+                  const struct fs_legacy *legacy, struct mount **result, char **cause)
+{
+    struct mount *mount = *result = mount_new(config);
+
+    mount->session.fs = fs;
+    mount->session.requests_fd = device.requests_fd;
+    mount->device = device.number;
+    mount->is_inherited = true;
+    fs_set_device(fs, device.number);
+
+    int error = fs_take_over(fs, legacy, cause);
+    if (error)
+        return error;
+    if (!make_session(mount) || device_attach(&mount->session, device.fd))
+        return explain(mount, -ENODEV, cause);
+    device_inherit(&mount->session, legacy->ledger);
+    return 0;
+}
+
+int mount_resume(struct mount *mount, const struct fs_legacy *legacy, char **cause)
+{
+    /* After a crash the kernel sends those again too, or has failed them. */
+    g_autoptr(GPtrArray) parked =
+        legacy->is_orderly ? ledger_list(legacy->ledger, LEDGER_REQUEST) : NULL;
+
+    mount->mounted = true;
+    return explain(mount, start_loop(mount, parked) ?: start_replayer(mount), cause);
+}
+
+GArray *mount_hand_over(struct mount *mount)
+{
+    mount->session.is_pausing = true;
+    fs_pause(mount->session.fs);
+    loop_stop(g_steal_pointer(&mount->loop));
+    return fs_hand_over(mount->session.fs);
+}
+
+void mount_abandon(const char *mount_point, dev_t device)
+{
+    mount_point_detach(mount_point, device);
+}
+
 struct fs *mount_fs(struct mount *mount)
 {
     return mount->session.fs;
 }
 
-dev_t mount_device(const struct mount *mount)
+struct mount_device mount_device(const struct mount *mount)
 {
-    return mount->device;
+    int fd = fuse_session_fd(mount->session.fuse);
+
+    return (struct mount_device){
+        fd, mount->session.requests_fd == fd ? -1 : mount->session.requests_fd, mount->device};
 }
 
 int mount_ended_fd(const struct mount *mount)
@@ -171,14 +229,19 @@ static void unmount(struct mount *mount)
     fs_detach(mount->session.fs);
     replayer_stop(mount->session.replayer);
 
-    struct pollfd connection = {.fd = fuse_session_fd(mount->session.fuse)};
+    struct session *session = &mount->session;
+    struct pollfd connection = {.fd = fuse_session_fd(session->fuse)};
     bool ended = poll(&connection, 1, 0) > 0;
     loop_stop(g_steal_pointer(&mount->loop));
+    if (session->requests_fd >= 0 && session->requests_fd != connection.fd)
+        close(session->requests_fd);
     /* After `umount -l` another mount may have taken the place; closing our end is then enough. */
-    if (ended || !mount->device ||
-        mount_point_device(mount->session.config->mount_point) == mount->device)
-        fuse_session_unmount(mount->session.fuse);
-    fuse_session_destroy(g_steal_pointer(&mount->session.fuse));
+    if (!mount->is_inherited && (ended || !mount->device ||
+                                 mount_point_device(session->config->mount_point) == mount->device))
+        fuse_session_unmount(session->fuse);
+    fuse_session_destroy(g_steal_pointer(&session->fuse));
+    if (mount->is_inherited && !ended)
+        mount_point_detach(session->config->mount_point, mount->device);
     mount->mounted = false;
 }
 
@@ -196,7 +259,7 @@ void mount_free(struct mount *mount)
     if (mount->session.fs)
         fs_free(mount->session.fs);
     replayer_free(mount->session.replayer);
-    guardian_stop(&mount->guardian);
+
     if (mount->ended_fd >= 0)
         close(mount->ended_fd);
     g_free(mount);

@@ -51,3 +51,10 @@ dev_t mount_point_device(const char *path)
         return 0;
     return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
+
+void mount_point_detach(const char *path, dev_t device)
+{
+    /* After `umount -l` another mount may have taken the place. */
+    if (mount_point_device(path) == device)
+        detach(path);
+}

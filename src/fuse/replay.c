@@ -142,6 +142,7 @@ static void *run(void *argument)
 
     pthread_setname_np(pthread_self(), "replay");
     replayer->thread_id = gettid();
+    device_note_replayer(replayer->session);
     while (!fs_next_replay(replayer->session->fs, &change)) {
         pthread_mutex_lock(&replayer->lock);
         fs_replay_clear(&replayer->change);
@@ -159,7 +160,10 @@ struct replayer *replayer_new(struct session *session, struct fuse_lowlevel_ops 
 {
     struct replayer *replayer = g_new(struct replayer, 1);
 
-    *replayer = (struct replayer){.session = session, .plain = *operations, .ghost = FIRST_GHOST};
+    /* The kernel may still have the ghosts of a predecessor, which has made fewer than one a
+     * microsecond. */
+    *replayer = (struct replayer){
+        .session = session, .plain = *operations, .ghost = FIRST_GHOST + clock_now()};
     pthread_mutex_init(&replayer->lock, NULL);
     add_replay_operations(operations);
     return replayer;

@@ -19,6 +19,7 @@ void request_begin_quick(struct request *request, fuse_req_t fuse)
     if (request->session->hides_opens)
         loop_step_aside();
     fs_call_init(&request->call, pid ? pid : -1);
+    device_describe_request(&request->call);
     fuse_req_interrupt_func(fuse, on_interrupt, request);
 }
 

@@ -16,7 +16,7 @@ static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *f
     struct fs_entry entry = {0};
 
     request_begin_quick(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
 
     int error = file ? fs_check_read(request.fs, &request.call, ino) : 0;
     end_with_attr(&request, error ? error : fs_getattr(request.fs, &request.call, ino, &entry),
@@ -44,7 +44,7 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int f
     if (fields & FUSE_SET_ATTR_ATIME_NOW)
         clock_gettime(CLOCK_REALTIME, &change.atime);
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
     end_with_attr(&request, fs_setattr(request.fs, &request.call, ino, &change, &entry), &entry);
 }
 
@@ -61,7 +61,7 @@ static void on_statx(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int flags,
     struct fs_entry entry = {0};
 
     request_begin_quick(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
     if (!request_end(&request, fs_getattr(request.fs, &request.call, ino, &entry)))
         return;
 

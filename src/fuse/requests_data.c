@@ -7,7 +7,7 @@
 
 static void describe_open(const struct fs_opened *opened, struct fuse_file_info *file)
 {
-    file->fh = GPOINTER_TO_SIZE(opened->handle);
+    file->fh = opened->number;
     file->direct_io = opened->direct;
     file->keep_cache = opened->keep_pages;
     file->noflush = opened->closes_silently;
@@ -55,9 +55,10 @@ static void on_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode
 static void on_release(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_file_info *file)
 {
     struct session *session = fuse_req_userdata(fuse);
+    struct fs_handle *handle = handle_of(fuse, file);
 
-    if (file->fh)
-        fs_release(session->fs, handle_of(file));
+    if (handle)
+        fs_release(session->fs, handle);
     fuse_reply_err(fuse, 0);
 }
 
@@ -70,7 +71,7 @@ static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
     bool fills_pages = !(file->flags & O_DIRECT) && !file->lock_owner;
 
     request_begin_quick(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
 
     int error = fs_read(request.fs, &request.call, ino, offset, size, fills_pages, &data);
     if (!request_end(&request, error))
@@ -87,9 +88,10 @@ static void on_write(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, const char *
     int error = -EROFS;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
-    if (file->fh)
-        error = fs_write(request.fs, &request.call, handle_of(file), offset, bytes, size, append);
+    request.call.handle = handle_of(fuse, file);
+    if (request.call.handle)
+        error =
+            fs_write(request.fs, &request.call, request.call.handle, offset, bytes, size, append);
     if (request_end(&request, error))
         fuse_reply_write(fuse, size);
 }
@@ -99,11 +101,11 @@ static void on_flush(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_
     struct request request;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
     /* Without opens there is nothing to flush, and the kernel stops asking. */
     int error = request.session->hides_opens ? -ENOSYS : 0;
-    if (file->fh)
-        error = fs_flush(request.fs, &request.call, handle_of(file), file->lock_owner);
+    if (request.call.handle)
+        error = fs_flush(request.fs, &request.call, request.call.handle, file->lock_owner);
     request_end_plain(&request, error);
 }
 
@@ -113,8 +115,8 @@ static void on_fsync(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int data_onl
     struct request request;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
-    request_end_plain(&request, fs_fsync(request.fs, &request.call, ino, handle_of(file)));
+    request.call.handle = handle_of(fuse, file);
+    request_end_plain(&request, fs_fsync(request.fs, &request.call, ino, handle_of(fuse, file)));
 }
 
 static void on_copy_file_range(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, off_t offset,
@@ -127,10 +129,10 @@ static void on_copy_file_range(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, of
     int error = -EROFS;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(to);
-    if (from->fh && to->fh)
-        error = fs_copy(request.fs, &request.call, handle_of(from), offset, handle_of(to),
-                        to_offset, &length);
+    request.call.handle = handle_of(fuse, to);
+    if (handle_of(fuse, from) && request.call.handle)
+        error = fs_copy(request.fs, &request.call, handle_of(fuse, from), offset,
+                        handle_of(fuse, to), to_offset, &length);
     if (request_end(&request, error))
         fuse_reply_write(fuse, length);
 }
@@ -141,10 +143,11 @@ static void on_fallocate(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, int mode
     struct request request;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
-    request_end_plain(&request, file->fh ? fs_fallocate(request.fs, &request.call, handle_of(file),
-                                                        mode, offset, length)
-                                         : -EROFS);
+    request.call.handle = handle_of(fuse, file);
+    request_end_plain(&request, request.call.handle
+                                    ? fs_fallocate(request.fs, &request.call, request.call.handle,
+                                                   mode, offset, length)
+                                    : -EROFS);
 }
 
 static void on_lseek(fuse_req_t fuse, fuse_ino_t ino, off_t offset, int whence,

@@ -35,7 +35,7 @@ static void on_getlk(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *fil
     struct request request;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
     if (!request_end(&request, fs_test_lock(request.fs, &request.call, ino, &lock)))
         return;
 
@@ -54,7 +54,7 @@ static void set_lock(fuse_req_t fuse, fuse_ino_t ino, const struct fuse_file_inf
     struct request request;
 
     request_begin(&request, fuse);
-    request.call.handle = handle_of(file);
+    request.call.handle = handle_of(fuse, file);
     request_end_plain(&request, fs_set_lock(request.fs, &request.call, ino, lock, waits));
 }
 

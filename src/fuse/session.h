@@ -3,26 +3,36 @@
 
 #include <fuse_lowlevel.h>
 
-#include "cifscache/fs.h"
+#include "cifscache/fs_succession.h"
 
 struct session {
     const struct config *config;
     struct fs *fs;
     struct fuse_session *fuse;
     struct replayer *replayer; /* with `inotify` */
+    /*
+     * Requests come through a clone of the mount's device, so that closing it fails those that a
+     * dead daemon has taken. Without a clone it is the device itself.
+     */
+    int requests_fd;
+    struct session_record *record;
+    _Atomic bool is_pausing;
     /* Set before the first request but INIT. */
     bool hides_opens;
     bool hides_directory_opens;
     bool maps_direct_files;
-    _Atomic uint64_t init_request; /* its number, until it has been answered */
-    _Atomic bool backing_refused;  /* and the log has said so */
+
+    _Atomic bool backing_refused; /* and the log has said so */
 };
 
 /* loop.c */
 
-/* Serves until the session ends, and then writes to the eventfd. NULL if it gets no thread. */
-struct loop *loop_start(struct fuse_session *fuse, int ended_fd);
-/* Blocks until the requests that are being served have been answered. */
+/*
+ * Serves until the session ends, and then writes to the eventfd. `parked` has the records of the
+ * requests that a predecessor has left, or is NULL. Returns NULL if it gets no thread.
+ */
+struct loop *loop_start(struct session *session, const GPtrArray *parked, int ended_fd);
+/* Takes no further request, and blocks until those that are being served have ended. */
 void loop_stop(struct loop *loop);
 
 /* The calling thread may block, so if it serves requests another is to listen meanwhile. */
@@ -31,7 +41,25 @@ void loop_step_aside(void);
 /* device.c */
 
 /* Has libfuse read and write the mounted device through us. */
-int device_attach(struct session *session);
+int device_attach(struct session *session, int device_fd);
+/* Repeats a predecessor's negotiation with the kernel, which does not hear of it. */
+void device_inherit(struct session *session, const struct ledger *ledger);
+
+/* A request that has ended with a pause, in the ledger. */
+struct request_record {
+    uint64_t length;
+    uint8_t bytes[];
+};
+
+/* Has the calling thread serve it. */
+void device_serve(struct session *session, const struct fuse_buf *request, bool is_parked);
+/* Tells the call which request this thread is serving. */
+void device_describe_request(struct fs_call *call);
+
+/* The size of the largest write that the kernel has been told, which is `wanted` at first. */
+uint32_t device_settle_max_write(struct session *session, uint32_t wanted);
+/* The calling thread replays changes. No successor may take its requests for real ones. */
+void device_note_replayer(struct session *session);
 
 /* request.c */
 
@@ -47,9 +75,9 @@ void request_begin(struct request *request, fuse_req_t fuse);
 /* The same for a request that memory usually answers: others wait for it until it blocks. */
 void request_begin_quick(struct request *request, fuse_req_t fuse);
 
-static inline struct fs_handle *handle_of(const struct fuse_file_info *file)
+static inline struct fs_handle *handle_of(fuse_req_t fuse, const struct fuse_file_info *file)
 {
-    return file ? GSIZE_TO_POINTER(file->fh) : NULL;
+    return file ? fs_find_handle(((struct session *)fuse_req_userdata(fuse))->fs, file->fh) : NULL;
 }
 
 /* Replies with `error` if it is one. Returns whether the caller is still to reply. */
@@ -102,14 +130,5 @@ int mount_point_prepare(const char *path, char **cause);
 /* The st_dev of what is mounted there, found without a request. 0 on failure. */
 dev_t mount_point_device(const char *path);
 
-/* guardian.c */
-
-struct guardian {
-    pid_t pid;
-    int ipc;
-};
-
-/* Call it while the process has one thread. */
-void guardian_start(struct guardian *guardian);
-void guardian_watch(const struct guardian *guardian, dev_t device);
-void guardian_stop(struct guardian *guardian);
+/* Lazily, and only if what is mounted there has that st_dev. */
+void mount_point_detach(const char *path, dev_t device);

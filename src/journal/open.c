@@ -241,6 +241,11 @@ int journal_open(const struct config *config, struct journal **journal, char **c
     return 0;
 }
 
+const char *journal_folder(const struct journal *journal)
+{
+    return journal->unusable ? NULL : journal->directory;
+}
+
 void journal_replay(struct journal *journal, const struct journal_visitor *visitor)
 {
     for (unsigned i = 0; i < journal->found->len; i++) {

@@ -276,6 +276,8 @@ static bool drain(struct pool *pool, enum remote_priority priority, usec_t now)
 void dispatch(struct pool *pool, usec_t now)
 {
     ASSERT_REMOTE_LOCKED(pool->remote);
+    if (pool->remote->is_leaving)
+        return;
     advance_barriers(pool, now);
 
     bool has_backlog = drain(pool, PRIORITY_DEMAND, now);

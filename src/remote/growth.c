@@ -60,7 +60,7 @@ unsigned growth_wanted(const struct pool *pool, usec_t now)
     unsigned limit = pool->remote->config->connections;
     unsigned wanted = useful_logins(pool, &census, now) + needs_watch_worker(pool, &census, now);
 
-    if (!wanted)
+    if (!wanted || pool->remote->is_leaving)
         return 0;
     wanted = MIN(wanted, limit - MIN(limit, census.sessions));
     return MIN(wanted, logins_allowed(pool, &census, now));
@@ -99,7 +99,8 @@ void growth_grow(struct pool *pool, usec_t now)
     bool for_watch = needs_watch_worker(pool, &census, now);
 
     FOR_EACH_WORKER(worker, pool) {
-        if (worker->state == WORKER_READY && worker->capacity > 1 && watch_is_due(pool, now))
+        if (worker->state == WORKER_READY && worker->capacity > 1 && !worker->inherited_id &&
+            watch_is_due(pool, now))
             watch_arm(worker, now);
     }
     for (unsigned count = growth_wanted(pool, now); count; count--, for_watch = false) {
@@ -139,7 +140,7 @@ void growth_shrink(struct pool *pool, usec_t now)
             arena_trim(&worker->arena, worker->ipc.shared);
         if (!is_unused(worker) || worker == pool->watch.worker)
             continue;
-        if (worker->for_watch) {
+        if (worker->for_watch || worker->inherited_id) {
             worker_kill(worker, LOSS_RETIRED, now);
         } else if (!is_wanted || (census.ready > 1 && (idle >= RETIRE_AFTER || makes_way))) {
             worker_kill(worker, LOSS_RETIRED, now);

@@ -1,4 +1,7 @@
 /* Ending workers, and what becomes of a job whose worker is lost. */
+#include <sys/socket.h>
+
+#include "cifscache/channel.h"
 #include "pool.h"
 
 /* A job that crashes, stalls or disconnects this many workers is taken to be the cause. */
@@ -15,7 +18,11 @@ void worker_kill(struct worker *worker, enum loss loss, usec_t now)
     ASSERT_REMOTE_LOCKED(remote);
     if (worker->state == WORKER_DYING)
         return;
-    spawner_kill(&remote->spawner, worker->slot);
+    if (worker->inherited_id)
+        channel_send(worker->ipc.zygote, &(uint32_t){worker->ipc.slot}, sizeof(uint32_t), NULL, 0,
+                     MSG_DONTWAIT);
+    else
+        spawner_kill(&remote->spawner, worker->slot);
     worker->loss = loss;
     if (worker == pool->watch.worker)
         watch_ended(pool, now);

@@ -1,6 +1,7 @@
 remote_lib = static_library(
   'remote',
   'barrier.c',
+  'bequest.c',
   'compounds.c',
   'dispatch.c',
   'growth.c',

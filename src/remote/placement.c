@@ -85,7 +85,7 @@ struct placement job_place(const struct job *job, usec_t now)
     const struct worker *bound = lock_handle ? lock_handle->worker : tenure_worker(job);
 
     FOR_EACH_WORKER(worker, job->pool) {
-        if ((!bound || worker == bound) && worker_can_take(worker, job)) {
+        if ((bound ? worker == bound : !worker->inherited_id) && worker_can_take(worker, job)) {
             struct handle *handle = lock_handle ? lock_handle : find_handle(worker, job);
             unsigned cost = cost_of(worker, job, handle, is_first, now);
 
@@ -93,7 +93,7 @@ struct placement job_place(const struct job *job, usec_t now)
                 best = (struct placement){worker, handle};
             lowest_cost = MIN(lowest_cost, cost);
         }
-        is_first &= worker->state != WORKER_READY || worker->for_watch;
+        is_first &= worker->state != WORKER_READY || worker->for_watch || worker->inherited_id;
     }
     return best;
 }

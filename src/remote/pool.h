@@ -40,6 +40,7 @@
  *   dispatch.c      which job goes next, and when handles close
  *   growth.c        starting and retiring workers
  *   replies.c       what workers answer
+ *   bequest.c       workers with locks, passed on to the next daemon
  *   thread.c        the thread
  *   remote.c        the calls of the layer above
  */
@@ -147,8 +148,9 @@ struct worker {
     usec_t heard_at;
     usec_t worked_at; /* when it logged in, or last finished a job */
     struct ipc ipc;
-    enum backend backend; /* what it was told to use */
-    bool for_watch;       /* the library backend needs a connection for that alone */
+    enum backend backend;  /* what it was told to use */
+    bool for_watch;        /* the library backend needs a connection for that alone */
+    uint32_t inherited_id; /* unless 0, it is a predecessor's, whose last request this was */
     enum loss loss;
     unsigned capacity;
     bool clogged;            /* its socket takes no more for now */
@@ -168,7 +170,8 @@ struct worker {
     usec_t cpu_time_at;
 };
 
-/* Counts of a pool's workers. Only `sessions` and `logins` include one that is for the watch. */
+/* Counts of a pool's workers. Only `sessions` and `logins` include one that is for the watch,
+ * and none an inherited one, which only serves its locks. */
 struct census {
     unsigned sessions; /* logged in, or about to be */
     unsigned logins;   /* logging in */
@@ -300,6 +303,7 @@ struct remote {
     bool running;
     bool starting;
     bool stopping;
+    bool is_leaving; /* no job starts, and only the workers with locks stay */
     bool delivering;
     usec_t sleeps_until; /* 0 while the thread is awake, or about to be */
 
@@ -531,6 +535,11 @@ void routes_note_removal(const struct job *job);
 /* Asks again about links whose time is up, and ends the pools that nobody needs. */
 void routes_tend(struct remote *remote, usec_t now);
 
+/* The pool that a predecessor had for that link, made if need be. NULL if it leads elsewhere now.
+ */
+struct pool *routes_inherit(struct remote *remote, const char *link, const struct target *target,
+                            unsigned depth);
+
 /* placement.c */
 struct placement {
     struct worker *worker; /* NULL if the job has to wait for room */
@@ -556,7 +565,12 @@ void growth_shrink(struct pool *pool, usec_t now);
 /* replies.c: reads the messages that the worker has sent. Takes the lock itself. */
 void worker_receive(struct worker *worker);
 
+/* bequest.c: ends the workers without locks. True once they are gone, and the others idle. */
+bool bequest_settle(struct remote *remote, usec_t now);
+
 /* thread.c */
 int thread_start(struct remote *remote);
+/* Ends it once bequest_settle() allows. Takes the lock itself. */
+void thread_leave(struct remote *remote);
 /* Starts the jobs that can start, and wakes the thread if it has work before its next wakeup. */
 void pool_advance(struct remote *remote, struct pool *pool);

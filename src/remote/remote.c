@@ -141,7 +141,6 @@ static int open_root(struct remote *remote, struct attr *root, char **cause)
 
 int remote_start(struct remote *remote, struct attr *root, char **cause)
 {
-
     MAY_BLOCK();
     if (spawner_init(&remote->spawner, remote->config) ||
         identity_init(&remote->identity, remote->config) ||
@@ -285,6 +284,15 @@ bool remote_tenure_is_lost(struct remote *remote, uint64_t tenure)
     return lost;
 }
 
+uint64_t remote_tenure_of(struct remote *remote, uint64_t ino)
+{
+    remote_lock(remote);
+    const struct handle *handle = lock_handle_of(remote, ino);
+    uint64_t tenure = handle ? handle->tenure : 0;
+    remote_unlock(remote);
+    return tenure;
+}
+
 uint64_t remote_epoch(struct remote *remote)
 {
     return remote->epoch;
@@ -322,6 +330,8 @@ void remote_status(struct remote *remote, struct remote_status *status)
         struct census census = pool_census(pool);
 
         status->connections += census.sessions - census.logins;
+        FOR_EACH_WORKER(worker, pool)
+            status->connections += worker->inherited_id && worker->state == WORKER_READY;
         status->queued += jobs_queued(pool);
     }
     remote_unlock(remote);

@@ -262,6 +262,9 @@ static bool take_message(struct worker *worker, struct job *job, struct message 
         take_handle_news(worker, &message->reply, now);
         return true;
     }
+    /* The watch of a predecessor. */
+    if (worker->inherited_id && message->reply.id <= worker->inherited_id)
+        return true;
     if (!(message->reply.flags & REPLY_UNSENT)) {
         worker->heard_at = now;
         /* The traffic of a worker that serves no requests must not postpone an outage. */

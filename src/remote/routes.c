@@ -231,6 +231,24 @@ static int learn_link(struct job *job, usec_t now)
     return 0;
 }
 
+struct pool *routes_inherit(struct remote *remote, const char *link, const struct target *target,
+                            unsigned depth)
+{
+    struct pool *pool = find_pool(remote, link, depth + 1);
+
+    if (pool->route.depth == depth && name_equal_folded(pool->route.link, link))
+        return name_equal_folded(pool_target(pool)->folder, target->folder) ? pool : NULL;
+
+    GArray *targets = targets_new();
+    struct target copy = {g_strdup(target->server), g_strdup(target->share),
+                          g_strdup(target->folder)};
+    g_array_append_val(targets, copy);
+    pool = pool_new(remote, g_strdup(link), targets, depth);
+    pool->route.refresh_at = clock_now() + LIFETIME_MIN;
+    choose_home(remote);
+    return pool;
+}
+
 static void refresh_done(struct remote_request *request)
 {
     struct pool *pool = request->owner;

@@ -138,6 +138,10 @@ static void *run(void *argument)
         logins_check_source(remote, clock_now());
 
         usec_t now = clock_now();
+        if (remote->is_leaving && bequest_settle(remote, now)) {
+            remote_unlock(remote);
+            return NULL;
+        }
         routes_tend(remote, now);
         FOR_EACH_POOL(pool, remote) {
             health_check(pool, now);
@@ -210,6 +214,15 @@ int thread_start(struct remote *remote)
     if (!error)
         pthread_setname_np(remote->thread, "remote");
     return error;
+}
+
+void thread_leave(struct remote *remote)
+{
+    remote_lock(remote);
+    remote->is_leaving = true;
+    wake(remote);
+    remote_unlock(remote);
+    pthread_join(remote->thread, NULL);
 }
 
 void remote_stop(struct remote *remote)

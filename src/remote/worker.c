@@ -15,7 +15,7 @@ struct census pool_census(const struct pool *pool)
     FOR_EACH_WORKER(worker, pool) {
         bool is_ready = worker->state == WORKER_READY;
 
-        if (worker->state == WORKER_DYING)
+        if (worker->state == WORKER_DYING || worker->inherited_id)
             continue;
         census.sessions++;
         census.logins += !is_ready;

@@ -3,7 +3,7 @@
  * forks a worker for each command, which is ten times quicker than starting one afresh.
  *
  * It stays single-threaded, never touches the network, and holds a secret only while it forks.
- * It dies with the daemon, and the workers die with it.
+ * It ends, and its workers with it, when no daemon holds its socket any more.
  */
 #include <errno.h>
 #include <grp.h>
@@ -20,13 +20,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cifscache/channel.h"
 #include "worker.h"
 
 static struct wire_setup settings;
 static pid_t workers[WIRE_SLOTS]; /* Only this process reaps them, so a number is never stale. */
 static int setup_error;
 
-/* Call this after any change of user, because that clears the parent-death signal. */
 static void die_with(pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
@@ -119,24 +119,13 @@ static void spawn(struct wire_command *command, const int fds[WIRE_FD_COUNT], in
 /* False once the daemon has hung up. */
 static bool obey_command(int child_signals)
 {
-    int fds[WIRE_FD_COUNT] = {-1, -1, -1};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))];
+    int fds[WIRE_FD_COUNT];
     struct wire_command command;
-    struct iovec part = {&command, sizeof(command)};
-    struct msghdr message = {
-        .msg_iov = &part,
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof(control),
-    };
 
-    if (recvmsg(WIRE_CONTROL_FD, &message, 0) < (ssize_t)sizeof(command.slot) ||
+    if (channel_receive(WIRE_CONTROL_FD, &command, sizeof(command), fds, WIRE_FD_COUNT) <
+            (ssize_t)sizeof(command.slot) ||
         command.slot >= WIRE_SLOTS)
         return false;
-
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (header)
-        memcpy(fds, CMSG_DATA(header), MIN(header->cmsg_len - CMSG_LEN(0), sizeof(fds)));
     if (workers[command.slot])
         kill(workers[command.slot], SIGKILL);
     workers[command.slot] = 0;
@@ -144,10 +133,7 @@ static bool obey_command(int child_signals)
         spawn(&command, fds, child_signals);
 
     explicit_bzero(&command, sizeof(command));
-    for (int i = 0; i < WIRE_FD_COUNT; i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
-    }
+    descriptors_close(fds, WIRE_FD_COUNT);
     return true;
 }
 
@@ -185,7 +171,6 @@ static int take_signals(void)
 
 int main(void)
 {
-    pid_t daemon = getppid();
 
     closefrom(WIRE_CONTROL_FD + 1);
     if (recv(WIRE_CONTROL_FD, &settings, sizeof(settings), 0) != sizeof(settings) ||
@@ -195,7 +180,7 @@ int main(void)
     }
     int child_signals = take_signals();
     setup_error = child_signals < 0 ? -errno : prepare();
-    die_with(daemon);
+
     faults_prepare();
 
     struct pollfd fds[] = {{WIRE_CONTROL_FD, POLLIN, 0}, {child_signals, POLLIN, 0}};

@@ -88,7 +88,7 @@ class Script:
     def fault(self, kind, calls):
         at = self.generator.choice(["before", "middle", "after"])
         call, seed = self.generator.randint(1, calls), self.generator.randrange(1 << 30)
-        return f"{kind}={call},at={at},seed={seed}"
+        return f"{kind}={call},at={at},seed={seed},guardian"
 
     def check(self, mnt, acknowledged):
         """A last daemon, with or without writeback and the cache, must finish the job."""

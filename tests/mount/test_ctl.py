@@ -50,7 +50,8 @@ def test_status_and_metrics_count_what_was_read(share, mount):
     (mnt.remount() / "folder/file").read_bytes()
 
     status = json.loads(mnt.ctl("status", "--json", ".", cwd=mnt / "folder").stdout)
-    expected = {"mount_point": str(mnt), "source": share.unc, "pid": mnt.pid, "state": "online"}
+    expected = {"mount_point": str(mnt), "source": share.unc, "restarts": 0, "state": "online"}
+    assert mnt.daemon_pid in mnt.children()
     expected |= {"hit_ratio": 1, "pending_uploads": 0, "conflicts": 0, "refused": 0}
     assert expected.items() <= status.items()
     assert status["bytes_saved"] >= MB and status["connections"] >= 1
@@ -98,7 +99,7 @@ def test_mistakes_are_named(arguments, code, message):
 
 def socket_name(mnt):
     descriptors = set()
-    for link in Path(f"/proc/{mnt.pid}/fd").iterdir():
+    for link in Path(f"/proc/{mnt.daemon_pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             descriptors.add(os.readlink(link))
     rows = (line.split() for line in Path("/proc/net/unix").read_text().splitlines())

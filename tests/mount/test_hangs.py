@@ -217,15 +217,6 @@ def test_ending_the_mount_frees_those_who_wait(call_everything, how):
     wait_until(lambda: not mnt.is_mounted(), what="it is unmounted")
 
 
-def threads_waiting_for_a_page(pid):
-    return [
-        task
-        for task in Path(f"/proc/{pid}/task").iterdir()
-        if (system.process_fields(f"{pid}/task/{task.name}") or "?")[0] == "D"
-        and run("grep", "-qE", "folio|page", task / "wchan", check=False).returncode == 0
-    ]
-
-
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["SIGKILL", "SIGTERM"])
 def test_the_daemon_ends_while_an_invalidation_waits_on_a_read(share, relay, mount, spawn, number):
     share.write("file", 4 * MB)
@@ -237,7 +228,9 @@ def test_the_daemon_ends_while_an_invalidation_waits_on_a_read(share, relay, mou
     reader = spawn("dd", f"if={mnt / 'file'}", "bs=4k", "skip=768", "count=1")
     relay.wait_for_strike()
     share.put("file", 5 * MB)
-    wait_until(lambda: threads_waiting_for_a_page(mnt.pid), what="the invalidation waits")
+    wait_until(
+        lambda: system.threads_waiting_for_a_page(mnt.daemon_pid), what="the invalidation waits"
+    )
 
     children = mnt.children()
     mnt.process.send_signal(number)

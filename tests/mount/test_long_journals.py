@@ -16,7 +16,7 @@ START = LINE * 40_000
 
 def append_and_rename(mnt, rounds, reading):
     """The daemon's CPU time for that. The file is `log0` before and after."""
-    before = system.own_cpu_seconds(mnt.pid)
+    before = system.own_cpu_seconds(mnt.daemon_pid)
     for number in range(rounds):
         path = mnt / f"log{number % 2}"
         with opened(path, os.O_RDWR | os.O_APPEND) as fd:
@@ -25,7 +25,7 @@ def append_and_rename(mnt, rounds, reading):
                 os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
                 assert os.pread(fd, len(LINE), 0) == LINE
         path.rename(mnt / f"log{1 - number % 2}")
-    return system.own_cpu_seconds(mnt.pid) - before
+    return system.own_cpu_seconds(mnt.daemon_pid) - before
 
 
 @pytest.mark.plain

@@ -296,8 +296,9 @@ def test_a_command_that_waits_for_a_dying_daemon_says_that_it_died(mount):
         sockets = map(str.split, Path("/proc/net/unix").read_text(errors="replace").splitlines())
         return any(name in fields[-1] and fields[5] == "02" for fields in sockets)
 
-    os.kill(mnt.pid, signal.SIGSTOP)
-    os.waitid(os.P_PID, mnt.pid, os.WSTOPPED)
+    daemon = mnt.daemon_pid
+    os.kill(daemon, signal.SIGSTOP)
+    wait_until(lambda: system.is_stopped(daemon))
     status = system.Background(lambda: mnt.ctl("status", mnt, check=False))
     wait_until(is_waiting)
     mnt.kill(detach=False)

@@ -89,11 +89,11 @@ class Soak:
 
     def sample(self):
         assert self.mnt.cache_usage() <= CACHE_SIZE
-        resident = int(system.process_fields(self.mnt.pid)[21]) * os.sysconf("SC_PAGE_SIZE")
+        resident = int(system.process_fields(self.mnt.daemon_pid)[21]) * os.sysconf("SC_PAGE_SIZE")
         return {
             "daemon MB": resident / MB,
             "all MB": system.pss_bytes(self.mnt.pid) / MB,
-            "descriptors": len(os.listdir(f"/proc/{self.mnt.pid}/fd")),
+            "descriptors": len(os.listdir(f"/proc/{self.mnt.daemon_pid}/fd")),
         }
 
 

@@ -96,7 +96,7 @@ def interrupt_migration(site, folder, fault):
     """Starts with that fault, and is killed. Returns whether the fault has struck."""
     report, mnt = folder / "struck", site.mount
     report.unlink(missing_ok=True)
-    mnt.env = {"CIFSCACHE_DISK_FAULTS": f"{fault},report={report}"}
+    mnt.env = {"CIFSCACHE_DISK_FAULTS": f"{fault},guardian,report={report}"}
     with contextlib.suppress(MountError):
         mnt.start()
     struck = report.exists()

@@ -16,6 +16,7 @@ from .server import USERNAME
 from .system import run, wait_until
 
 _TROUBLE = re.compile(r"Sanitizer|runtime error:|-CRITICAL \*\*|assertion.* failed|INTERNAL ERROR")
+_DEATH = re.compile(r"a worker died|the daemon (died of SIG(?!KILL)|exited)")
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 
@@ -69,7 +70,21 @@ class Mount:
 
     @property
     def pid(self):
+        """That of the guardian, below which all other processes of the mount run."""
         return self.process.pid
+
+    @property
+    def daemon_pid(self):
+        return self.status()["pid"]
+
+    def restart(self, *options):
+        self.ctl("restart", self.path, *(["-o", ",".join(options)] if options else []))
+
+    def kill_daemon(self, number=signal.SIGKILL):
+        """Returns once the guardian has started another."""
+        before = self.status()
+        os.kill(before["pid"], number)
+        wait_until(lambda: (self._ask() or before)["restarts"] > before["restarts"], 60)
 
     def all_options(self):
         given = {item.partition("=")[0] for item in ",".join(self.options).split(",")}
@@ -156,10 +171,12 @@ class Mount:
         return self.start()
 
     def kill(self, detach=True):
-        """SIGKILL to the daemon. With detach=False the dead mount point stays, as in a crash."""
+        """SIGKILL to the guardian and so the daemon. With detach=False the dead mount stays."""
         if self.process:
+            doomed = self.children()
             self.process.kill()
             self._detach(detach)
+            wait_until(lambda: not any(map(system.is_running, doomed)), what="its processes end")
             self.wait_exit()
         else:
             self._detach(detach)
@@ -174,7 +191,7 @@ class Mount:
         """Ends the mount in whatever state it is, giving the daemon a chance to check for leaks."""
         try:
             if self.process and self.process.poll() is None:
-                self.process.send_signal(signal.SIGCONT)
+                system.send_signal([self.pid, *self.children()], signal.SIGCONT)
                 self._detach(True)
                 self.process.wait(30)
         except subprocess.TimeoutExpired:
@@ -186,7 +203,7 @@ class Mount:
         """Crashes and sanitizer reports of all the daemons and workers so far."""
         lines = self.log(everything=True).splitlines()
         reports = [line for line in lines if _TROUBLE.search(line)]
-        crashes = self._bad_exits + [line for line in lines if "a worker died" in line]
+        crashes = self._bad_exits + [line for line in lines if _DEATH.search(line)]
         return reports if self.crashes_expected else reports + crashes
 
     def log(self, everything=False):
@@ -202,7 +219,7 @@ class Mount:
         return self._ask() or json.loads(self.ctl("status", "--json", self.path).stdout)
 
     def children(self):
-        """The process ids of all that the daemon has started."""
+        """The process ids of all that the guardian has started."""
         return [pid for pid in system.descendants(self.pid) if system.is_running(pid)]
 
     def worker_processes(self):

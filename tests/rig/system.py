@@ -120,6 +120,15 @@ def is_stopped(pid):
     return not fields or fields[0] in "TZ"
 
 
+def threads_waiting_for_a_page(pid):
+    return [
+        task
+        for task in Path(f"/proc/{pid}/task").iterdir()
+        if (process_fields(f"{pid}/task/{task.name}") or "?")[0] == "D"
+        and run("grep", "-qE", "folio|page", task / "wchan", check=False).returncode == 0
+    ]
+
+
 def open_files(pid, writable=False):
     found = []
     with contextlib.suppress(OSError):

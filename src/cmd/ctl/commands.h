@@ -11,6 +11,8 @@ struct invocation {
     const char *destination;
     char **operands;
     const char *side; /* for resolve */
+    char *options;    /* for restart */
+    bool replaces;
     bool removes;
     bool checks;
     bool json;
@@ -28,6 +30,7 @@ bool run_check(struct invocation *invocation);
 bool run_export(struct invocation *invocation);
 bool run_conflicts(struct invocation *invocation);
 bool run_snapshots(struct invocation *invocation);
+bool run_restart(struct invocation *invocation);
 bool run_events(struct invocation *invocation);
 bool run_caches(struct invocation *invocation);
 

@@ -23,9 +23,13 @@ bool run_events(struct invocation *invocation)
     struct target *target = invocation->targets.list->pdata[0];
     g_autoptr(json_t) request = json_pack("{ss s[s]}", "command", "events", "paths", "");
 
-    target_send(target, request);
+    int error;
 
-    int error =
-        target_await(target, &(struct control_listener){.context = invocation, print_event}, NULL);
+    /* After a crash there may be a new daemon. */
+    do {
+        target_send(target, request);
+        error = target_await(target, &(struct control_listener){.context = invocation, print_event},
+                             NULL);
+    } while (error == -ECONNRESET);
     return error == -ESHUTDOWN || complain("%s: %s", target->point, error_text(error));
 }

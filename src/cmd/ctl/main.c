@@ -2,6 +2,7 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "cifscache/options.h"
 #include "cifscache/user_text.h"
 #include "commands.h"
 
@@ -30,10 +31,11 @@ static const struct command {
     {"refresh", "PATH...", 1, MANY, "F0", run_job, "distrust everything, and fetch again on use"},
     {"verify", "PATH...", 1, MANY, "F0", run_job, "check every checksum, and drop what fails"},
     {"sync", "[PATH]", 0, 1, "", run_job, "wait until the server has every change; retry refused"},
+    {"restart", "[PATH]", 0, 1, "oR", run_restart, "hand the mount, or each, to a new daemon"},
     {"export", "PATH DEST", 2, 2, "", run_export, "copy the refused and pending files to DEST"},
     {"discard", "PATH", 1, 1, "", run_job, "give up the changes that the server refuses"},
     {"conflicts", "[PATH]", 0, 1, "", run_conflicts, "list the files that both sides have changed"},
-    {"resolve", "PATH...", 1, MANY, "otb", run_job, "end conflicts: --ours, --theirs or --both"},
+    {"resolve", "PATH...", 1, MANY, "Otb", run_job, "end conflicts: --ours, --theirs or --both"},
     {"snapshots", "PATH", 1, 1, "", run_snapshots, "list the previous versions on the server"},
     {"events", "PATH", 1, 1, "", run_events, "follow a mount, one line for each event"},
     {"caches", "[NAME] [DIR]", 0, MANY, "er", run_caches,
@@ -46,9 +48,10 @@ static const struct option flags[] = {
     {"null", no_argument, NULL, '0'},        {"interval", required_argument, NULL, 'd'},
     {"count", required_argument, NULL, 'n'}, {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},     {"check", no_argument, NULL, 'c'},
-    {"ours", no_argument, NULL, 'o'},        {"theirs", no_argument, NULL, 't'},
+    {"ours", no_argument, NULL, 'O'},        {"theirs", no_argument, NULL, 't'},
     {"both", no_argument, NULL, 'b'},        {"export", required_argument, NULL, 'e'},
-    {"remove", no_argument, NULL, 'r'},      {0},
+    {"remove", no_argument, NULL, 'r'},      {"options", required_argument, NULL, 'o'},
+    {"replace", no_argument, NULL, 'R'},     {0},
 };
 
 struct arguments {
@@ -79,6 +82,8 @@ static int print_help(void)
           "      --both           resolve: both stay\n"
           "      --export DEST    caches: copy the pending files of NAME to DEST\n"
           "      --remove         caches: remove NAME, unless it holds an only copy\n"
+          "  -o, --options LIST   restart: mount options to add\n"
+          "      --replace        restart: those are the only ones\n"
           "  -h, --help           show this help\n"
           "  -V, --version        show the version\n"
           "\n"
@@ -99,7 +104,7 @@ static int read_flag(int flag, struct arguments *arguments)
     uint64_t count;
     char *end;
 
-    if (strchr("mF0dncotber", flag))
+    if (strchr("mF0dncOtberoR", flag))
         g_string_append_c(arguments->special_flags, (char)flag);
     switch (flag) {
     case 'j':
@@ -131,11 +136,20 @@ static int read_flag(int flag, struct arguments *arguments)
         invocation->checks = true;
         return GO_ON;
     case 'o':
+        if (invocation->options)
+            return usage_error("give all options in one list");
+        invocation->options = g_strdup(optarg);
+        options_scrub(optarg);
+        return GO_ON;
+    case 'R':
+        invocation->replaces = true;
+        return GO_ON;
+    case 'O':
     case 't':
     case 'b':
         if (invocation->side)
             return usage_error("only one of --ours, --theirs and --both can be given");
-        invocation->side = flag == 'o' ? "ours" : flag == 't' ? "theirs" : "both";
+        invocation->side = flag == 'O' ? "ours" : flag == 't' ? "theirs" : "both";
         return GO_ON;
     case 'e':
         invocation->destination = optarg;
@@ -176,8 +190,12 @@ static int check_usage(const struct command *command, const struct arguments *ar
         if (strchr(arguments->special_flags->str, flag->val) && !strchr(command->flags, flag->val))
             return usage_error(format("%s does not take --%s", command->name, flag->name));
     }
-    if (strchr(command->flags, 'o') && !arguments->invocation.side)
+    if (strchr(command->flags, 'O') && !arguments->invocation.side)
         return usage_error("resolve needs --ours, --theirs or --both");
+    if (arguments->invocation.replaces && !arguments->invocation.options)
+        return usage_error("--replace needs -o");
+    if (arguments->invocation.options && !count)
+        return usage_error("-o needs the path of a mount");
     if ((count < command->least && !arguments->lists->len) || count > command->most) {
         complain("usage: cifscachectl %s %s", command->name, command->operands);
         return EXIT_USAGE;
@@ -215,16 +233,22 @@ static bool run(const struct command *command, struct arguments *arguments, char
     return went_well;
 }
 
+static void forget_options(struct invocation **invocation)
+{
+    secret_free((*invocation)->options);
+}
+
 int main(int argc, char **argv)
 {
     g_autoptr(GString) special_flags = g_string_new(NULL);
     g_autoptr(GPtrArray) lists = g_ptr_array_new();
     struct arguments arguments = {{.interval = 1}, special_flags, lists, false};
+    __attribute__((cleanup(forget_options))) struct invocation *invocation = &arguments.invocation;
     int verdict = GO_ON;
 
     screen_init();
     for (int flag;
-         verdict == GO_ON && (flag = getopt_long(argc, argv, "jqmF:0d:n:hV", flags, NULL)) >= 0;)
+         verdict == GO_ON && (flag = getopt_long(argc, argv, "jqmF:0d:n:o:hV", flags, NULL)) >= 0;)
         verdict = read_flag(flag, &arguments);
     if (verdict != GO_ON)
         return verdict;
@@ -240,7 +264,7 @@ int main(int argc, char **argv)
 
     bool went_well = targets_init(&arguments.invocation.targets) &&
                      run(command, &arguments, argv + optind, argc - optind);
-    targets_clear(&arguments.invocation.targets);
+    targets_clear(&invocation->targets);
     if (fflush(stdout) != 0 || ferror(stdout))
         went_well = complain("cannot write the report");
     return went_well ? EXIT_SUCCESS : EXIT_FAILURE;

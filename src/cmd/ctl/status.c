@@ -126,6 +126,11 @@ static void print_reads(const json_t *status)
               format("%s down%s%s up%sin %s", size_text(number_at(status, "network.bytes_read")),
                      SEPARATOR, size_text(number_at(status, "network.bytes_written")), SEPARATOR,
                      duration_text(number_at(status, "uptime"))));
+    if (number_at(status, "restarts") > 0)
+        print_row("Daemon",
+                  format("pid %.0f%s%s, %.0f of them after a crash", number_at(status, "pid"),
+                         SEPARATOR, count_of(number_at(status, "restarts"), "restart"),
+                         number_at(status, "crashes")));
     if (damaged)
         print_row("Damage", styled(YELLOW, format("%s dropped from the cache",
                                                   count_of(damaged, "bad block"))));

@@ -15,6 +15,7 @@ static void target_free(void *pointer)
     control_client_free(target->client);
     g_free(target->point);
     json_decref(target->paths);
+    json_decref(target->request);
     g_free(target);
 }
 
@@ -110,8 +111,10 @@ const char *target_local_path(const struct target *target, const char *path)
 
 void target_send(struct target *target, const json_t *request)
 {
+    g_autoptr(json_t) former = target->request;
     int error = 0;
 
+    target->request = json_incref((json_t *)request);
     if (!target->client)
         error = target->mount ? control_connect(target->mount, &target->client) : -ESHUTDOWN;
     if (!error)
@@ -122,12 +125,16 @@ void target_send(struct target *target, const json_t *request)
 
 int target_await(struct target *target, const struct control_listener *listener, json_t **result)
 {
-    int error = target->send_error;
+    for (;;) {
+        int error = target->send_error;
 
-    if (!error)
-        error = control_await(target->client, listener, result);
-    g_clear_pointer(&target->client, control_client_free);
-    return error;
+        if (!error)
+            error = control_await(target->client, listener, result);
+        g_clear_pointer(&target->client, control_client_free);
+        if (error != -ERESTART)
+            return error;
+        target_send(target, target->request);
+    }
 }
 
 json_t *target_report(struct target *target, const char *command, const char *path)
@@ -156,6 +163,9 @@ const char *error_text(int error)
         return "its daemon is ending, or serves too many commands at once";
     case ECONNRESET:
         return "its daemon ended before the work was done";
+    case EALREADY:
+    case ERESTART:
+        return "it is being restarted already";
     case EPROTONOSUPPORT:
         return "its daemon is of another version; mount it again";
     case ESHUTDOWN:

@@ -7,6 +7,7 @@
 struct target {
     const struct mount_entry *mount; /* NULL for a daemon that still uploads after its unmount */
     struct control_client *client;   /* to such a daemon from the start, else during a request */
+    json_t *request;                 /* the latest, for a successor of the daemon */
     int send_error;
     char *point;
     json_t *paths;

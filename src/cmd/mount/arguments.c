@@ -3,21 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <mntent.h>
 #include <sched.h>
 #include <unistd.h>
 
-#include "cifscache/local_path.h"
+#include "cifscache/control_client.h"
 #include "cifscache/options.h"
 #include "cifscache/user_text.h"
+#include "remount.h"
 
 struct arguments {
     bool is_helper;
     bool flag_f;
-    bool sloppy;
     bool verbose;
     const char *namespace;
-    GPtrArray *option_lists; /* copies, with their passwords */
+    struct recipe *recipe;
+    const char *folder; /* the working directory */
     const char *source;
     const char *mount_point;
 };
@@ -54,18 +54,18 @@ static int read_flag(int flag, struct arguments *arguments)
 {
     switch (flag) {
     case 'o':
-        g_ptr_array_add(arguments->option_lists, g_strdup(optarg));
+        recipe_add_list(arguments->recipe, optarg, arguments->folder);
         options_scrub(optarg);
         return GO_ON;
     case 'r':
     case 'w':
-        g_ptr_array_add(arguments->option_lists, g_strdup(flag == 'r' ? "ro" : "rw"));
+        recipe_add_list(arguments->recipe, flag == 'r' ? "ro" : "rw", arguments->folder);
         return GO_ON;
     case 'f':
         arguments->flag_f = true;
         return GO_ON;
     case 's':
-        arguments->sloppy = true;
+        arguments->recipe->sloppy = true;
         return GO_ON;
     case 'v':
         arguments->verbose = true;
@@ -136,37 +136,19 @@ static int enter_namespace(const char *path, char **cause)
     return 0;
 }
 
-static bool is_in_fstab(const char *mount_point)
-{
-    FILE *fstab = setmntent("/etc/fstab", "re");
-    char *opaque[] = {(char *)mount_point, NULL};
-    bool found = false;
-
-    for (const struct mntent *line; fstab && !found && (line = getmntent(fstab));) {
-        g_autofree char *point = g_str_has_suffix(line->mnt_type, "cifscache")
-                                     ? local_path_resolve(line->mnt_dir, opaque)
-                                     : NULL;
-
-        found = g_strcmp0(point, mount_point) == 0;
-    }
-    if (fstab)
-        endmntent(fstab);
-    return found;
-}
-
 static int configure(const struct arguments *arguments, struct config *config, char **cause)
 {
     bool is_fake = arguments->is_helper && arguments->flag_f;
-    struct options options = {config, .sloppy = arguments->sloppy, .has_password = is_fake};
+    struct recipe *recipe = arguments->recipe;
+    struct options options = {config, .sloppy = recipe->sloppy, .has_password = is_fake};
     /* mount(8) drops a slash from //nas/media if this machine has a folder /nas/media. */
     g_autofree char *source = g_strconcat(
         arguments->is_helper && *arguments->source == '/' ? "/" : "", arguments->source, NULL);
-    int error = arguments->namespace ? enter_namespace(arguments->namespace, cause) : 0;
+    recipe->source = g_strdup(source + g_str_has_prefix(source, "///"));
 
-    if (!error)
-        error = options_set_source(&options, source + g_str_has_prefix(source, "///"), cause);
-    for (unsigned i = 0; !error && i < arguments->option_lists->len; i++)
-        error = options_parse(&options, arguments->option_lists->pdata[i], cause);
+    int error = options_set_source(&options, recipe->source, cause);
+    for (unsigned i = 0; !error && i < recipe->lists->len; i++)
+        error = options_parse(&options, recipe->lists->pdata[i], cause);
     if (!error)
         error = options_finish(&options, arguments->mount_point, cause);
     if (error)
@@ -174,7 +156,7 @@ static int configure(const struct arguments *arguments, struct config *config, c
 
     config->foreground = arguments->flag_f && !arguments->is_helper;
     log_set_level(config->log_level);
-    if (arguments->is_helper && !options.netdev && is_in_fstab(config->mount_point))
+    if (arguments->is_helper && !options.netdev && fstab_has(config->mount_point))
         log_warning("add _netdev to the fstab line of %s, or a boot can fail without the network",
                     config->mount_point);
     if (arguments->verbose)
@@ -183,22 +165,38 @@ static int configure(const struct arguments *arguments, struct config *config, c
     return 0;
 }
 
-int arguments_read(int argc, char **argv, struct config *config)
+static bool asks_for_remount(const struct recipe *recipe)
 {
-    g_autoptr(GPtrArray) option_lists = g_ptr_array_new_with_free_func((GDestroyNotify)secret_free);
+    for (unsigned i = 0; i < recipe->lists->len; i++) {
+        if (options_contain(recipe->lists->pdata[i], "remount"))
+            return true;
+    }
+    return false;
+}
+
+int arguments_read(int argc, char **argv, struct config *config, struct recipe *recipe)
+{
+    g_autofree char *folder = getcwd(NULL, 0);
     g_autofree char *cause = NULL;
     struct arguments arguments = {
         .is_helper = g_str_has_prefix(program_invocation_short_name, "mount."),
-        .option_lists = option_lists,
+        .recipe = recipe,
+        .folder = folder ? folder : "/",
     };
     int verdict = read_flags(argc, argv, &arguments);
 
     if (verdict != GO_ON)
         return verdict;
 
-    int error = configure(&arguments, config, &cause);
-    if (!error)
-        return arguments.is_helper && arguments.flag_f ? EXIT_SUCCESS : GO_ON;
+    bool is_fake = arguments.is_helper && arguments.flag_f;
+    int error = arguments.namespace ? enter_namespace(arguments.namespace, &cause) : 0;
+    /* Entering one leads to its root. */
+    for (unsigned i = 0; arguments.namespace && i < recipe->folders->len; i++)
+        g_strlcpy(recipe->folders->pdata[i], "/", 2);
+    if (!error && !is_fake && asks_for_remount(recipe))
+        return remount(recipe, arguments.mount_point);
+    if (!error && !(error = configure(&arguments, config, &cause)))
+        return is_fake ? EXIT_SUCCESS : GO_ON;
     log_error("%s", cause);
     if (error == -ENOKEY)
         return EXIT_MOUNT_FAILED;

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "cifscache/config.h"
+#include "recipe.h"
 
 /* As mount.cifs. */
 enum {
@@ -16,5 +16,5 @@ enum {
 
 #define GO_ON (-1)
 
-/* Fills `config` and returns GO_ON, or prints what there is to say and returns an exit code. */
-int arguments_read(int argc, char **argv, struct config *config);
+/* Fills both and returns GO_ON, or does what there is to do and returns an exit code. */
+int arguments_read(int argc, char **argv, struct config *config, struct recipe *recipe);

@@ -61,14 +61,16 @@ bool background_report(int code)
 {
     const char outcome[] = {'\0', (char)code};
 
-    /*
-     * No sooner: autofs lets only the automounter's process group past a mount point that is being
-     * mounted. Anyone else waits for the mount, and we would wait for ourselves.
-     */
     setsid();
 
     bool heard = write(STDERR_FILENO, outcome, sizeof(outcome)) == sizeof(outcome);
 
     silence(STDERR_FILENO);
     return heard;
+}
+
+void background_detach(void)
+{
+    setsid();
+    silence(STDERR_FILENO);
 }

@@ -12,25 +12,34 @@
 #endif
 
 #include "cifscache/fs_admin.h"
+#include "guardian.h"
 
 #define TICK_MS 1000
 #define EXTENSION (90 * SECOND)
 
 struct service {
+    int guardian;
     struct fs *fs;
     pthread_t thread;
     int stop_fd;
     _Atomic bool stopping;
 };
 
-static bool notify(const char *state)
+void service_notify(const char *state)
 {
 #ifdef HAVE_SYSTEMD
-    return sd_notify(0, state) > 0;
+    sd_notify(0, state);
 #else
     (void)state;
-    return false;
 #endif
+}
+
+static bool notify(int guardian, const char *state)
+{
+    if (guardian < 0)
+        service_notify(state);
+    return guardian >= 0 && getenv("NOTIFY_SOCKET") &&
+           !note_send_text(guardian, NOTE_NOTIFY, state);
 }
 
 void service_choose_log(void)
@@ -46,12 +55,12 @@ void service_choose_log(void)
         log_to_system(false);
 }
 
-void service_failed(const char *cause)
+void service_failed(int guardian, const char *cause)
 {
     g_autofree char *line = text_printable(cause);
     g_autofree char *state = g_strconcat("STATUS=", line, NULL);
 
-    notify(state);
+    notify(guardian, state);
 }
 
 static void append_status_line(GString *state, const struct fs_status *status)
@@ -87,17 +96,18 @@ static void *keep_reporting(void *argument)
         requests = status.remote.requests;
         append_status_line(state, &status);
         fs_status_clear(&status);
-        notify(state->str);
+        notify(service->guardian, state->str);
     } while (poll(&stop, 1, TICK_MS) <= 0);
     return NULL;
 }
 
-struct service *service_ready(struct fs *fs)
+struct service *service_ready(int guardian, struct fs *fs)
 {
-    if (!notify("READY=1"))
+    if (!notify(guardian, "READY=1"))
         return NULL;
 
     struct service *service = g_new0(struct service, 1);
+    service->guardian = guardian;
     service->fs = fs;
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (service->stop_fd < 0 || pthread_create(&service->thread, NULL, keep_reporting, service)) {
@@ -113,7 +123,7 @@ void service_stopping(struct service *service)
     if (!service)
         return;
     service->stopping = true;
-    notify("STOPPING=1");
+    notify(service->guardian, "STOPPING=1");
 }
 
 void service_free(struct service *service)

@@ -34,6 +34,8 @@ bool listing_is_newer_than(const struct node *node, usec_t time);
 bool listing_shows_writable(const struct node *node, usec_t since);
 /* Whether this run has known all its entries, so that a difference is news. */
 bool listing_was_seen(const struct node *node);
+/* By programs, under an earlier daemon. */
+void listing_note_seen(struct node *node);
 
 /* Makes the next use ask the server, in the kernel too. */
 void node_doubt(struct fs *fs, struct node *node);

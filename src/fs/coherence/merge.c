@@ -378,7 +378,7 @@ static void merge_new_entry(struct fs *fs, struct node *parent, const struct rem
             asked_at >= trust_of(node)->altered_at) {
             kernel_invalidate_name(fs, node, false);
             kernel_invalidate_listing(fs, parent);
-            node_move(node, parent, entry->name);
+            node_move(fs, node, parent, entry->name);
             node_mark(node, MARK_NAME_GUESS);
         }
         merge_entry(fs, node, &entry->attr, asked_at);

@@ -152,6 +152,11 @@ bool listing_was_seen(const struct node *node)
     return listing_of(node->directory)->was_seen;
 }
 
+void listing_note_seen(struct node *node)
+{
+    listing_of(node->directory)->was_seen = true;
+}
+
 void listing_assume_current(struct node *node)
 {
     listing_of(node->directory)->was_seen = true;

@@ -10,6 +10,7 @@ struct fs *core_new(const struct config *config, const struct fs_events *events)
 
     fs->config = config;
     fs->events = events;
+    fs->ledger = ledger_new();
     pthread_mutex_init(&fs->lock, NULL);
     fs->tasks = tasks_new("task", TASK_THREADS_MAX);
     fs->pushers = tasks_new("push", PUSHER_THREADS_MAX);
@@ -31,6 +32,7 @@ void core_free(struct fs *fs)
     for (size_t i = 0; i < EVENTS_KEPT; i++)
         g_free(fs->core->events[i].path);
     g_sequence_free(fs->core->timers);
+    ledger_free(fs->ledger);
     g_free(fs->core);
     g_free(fs);
 }
@@ -51,6 +53,12 @@ void core_set_state(struct fs *fs, enum remote_state state)
 void core_detach(struct fs *fs)
 {
     fs->detached = true;
+    wake_all(fs);
+}
+
+void core_pause(struct fs *fs, usec_t when)
+{
+    fs->core->pause_at = when;
     wake_all(fs);
 }
 

@@ -17,6 +17,7 @@
 #include "cifscache/check.h"
 #include "cifscache/fs.h"
 #include "cifscache/fs_admin.h"
+#include "cifscache/ledger.h"
 #include "cifscache/path.h"
 #include "cifscache/tasks.h"
 #include "events.h"
@@ -34,6 +35,7 @@ struct fs {
     struct remote *remote;
     struct cache *cache;
     struct journal *journal;
+    struct ledger *ledger;
     struct tasks *tasks;   /* for work that sleeps */
     struct tasks *pushers; /* and for changes that programs wait for */
     const struct fs_events *events;
@@ -125,9 +127,11 @@ void core_free(struct fs *fs);
 
 void core_set_kernel(struct fs *fs, const struct fs_kernel *kernel);
 
-/* These three wake every sleeper. */
+/* These wake every sleeper. */
 void core_set_state(struct fs *fs, enum remote_state state);
 void core_detach(struct fs *fs);
+/* Ends the calls that wait for a lock, and at `when` all that can be repeated. */
+void core_pause(struct fs *fs, usec_t when);
 void core_end(struct fs *fs);
 
 /* announce.c */

@@ -9,6 +9,7 @@ struct core {
     GSequence *timers;
     usec_t tick_at; /* when the housekeeper wakes next */
     usec_t rename_heard_at;
+    usec_t pause_at;                     /* or 0 */
     struct fs_event events[EVENTS_KEPT]; /* a ring */
     uint64_t announced;
 };

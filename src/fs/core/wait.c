@@ -26,9 +26,17 @@ void fs_interrupt(struct fs *fs, struct fs_call *call)
     pthread_cond_signal(&call->wake);
 }
 
+static bool is_paused(const struct fs *fs, const struct fs_call *call)
+{
+    if (!fs->core->pause_at || (call->is_committed && fs->state == REMOTE_ONLINE))
+        return false;
+    /* The successor would not hear of a signal that has been reported here. */
+    return call->is_impatient ? !call->interrupted : clock_now() >= fs->core->pause_at;
+}
+
 static int reason_to_end(struct fs *fs, const struct fs_call *call)
 {
-    if (fs->ending || (fs->detached && call->pid))
+    if (fs->ending || (call->pid && (fs->detached || is_paused(fs, call))))
         return -ESHUTDOWN;
     if (call->deadline && clock_now() >= call->deadline)
         return -ETIME;
@@ -52,6 +60,8 @@ int sleep_until(struct fs *fs, struct fs_call *call, const void *wait_key, usec_
         deadline = MIN(deadline, clock_now() + INTERRUPT_POLL);
     if (call->deadline)
         deadline = MIN(deadline, call->deadline);
+    if (fs->core->pause_at > clock_now())
+        deadline = MIN(deadline, fs->core->pause_at);
     announce_blocking(fs);
     call->wait_key = wait_key;
     g_queue_push_tail_link(&fs->core->sleepers, &call->link);

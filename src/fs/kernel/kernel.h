@@ -34,7 +34,7 @@ void kernel_withdraw(struct fs *fs, struct node *node);
 
 /* The kernel has dropped its entry, or turned that of `node` into one for `absence`. */
 void kernel_note_entry_dropped(struct node *node);
-void kernel_note_removal(const struct node *node, struct node *absence);
+void kernel_note_removal(struct fs *fs, const struct node *node, struct node *absence);
 
 /* The kernel no longer knows the inode. */
 void kernel_note_forget(struct node *node);
@@ -138,6 +138,10 @@ bool kernel_has_backing(const struct node *node);
 
 /* Decides how a file that is only read will be served. Sleeps on the disk. */
 int passthrough_open(struct fs *fs, struct open_file *file, uint64_t ino);
+
+/* The kernel has had the file open since before this daemon; with a `backing_id`, on that content.
+ */
+void passthrough_inherit(struct fs *fs, struct open_file *file, int backing_id, uint64_t content);
 
 /* 0 if the file is read through the page cache. */
 int passthrough_id(const struct open_file *file);

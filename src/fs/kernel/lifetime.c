@@ -18,9 +18,11 @@ usec_t kernel_grant_lifetime(struct fs *fs, struct node *node, usec_t until)
 {
     usec_t lifetime = kernel_lifetime(fs, until);
 
-    if (lifetime)
-        kernel_of(node)->granted_until =
-            MAX(kernel_of(node)->granted_until, clock_now() + lifetime + KERNEL_SLACK);
+    if (!lifetime)
+        return 0;
+    kernel_of(node)->granted_until =
+        MAX(kernel_of(node)->granted_until, clock_now() + lifetime + KERNEL_SLACK);
+    node_ensure_record(fs, node);
     return lifetime;
 }
 
@@ -45,8 +47,10 @@ void kernel_note_entry_dropped(struct node *node)
 }
 
 /* The negative entry keeps the lifetime that the other had. */
-void kernel_note_removal(const struct node *node, struct node *absence)
+void kernel_note_removal(struct fs *fs, const struct node *node, struct node *absence)
 {
+    if (node->record)
+        node_ensure_record(fs, absence);
     kernel_of(absence)->granted_until =
         MAX(kernel_of(absence)->granted_until, kernel_of(node)->granted_until);
 }

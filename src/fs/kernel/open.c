@@ -19,7 +19,8 @@ static void backing_free(void *argument)
 {
     struct backing *backing = argument;
 
-    cache_close_whole(backing->cache, backing->content, backing->fd);
+    if (backing->fd >= 0)
+        cache_close_whole(backing->cache, backing->content, backing->fd);
     g_hash_table_unref(backing->handles);
     g_free(backing);
 }
@@ -119,6 +120,34 @@ int passthrough_open(struct fs *fs, struct open_file *file, uint64_t ino)
     }
     g_hash_table_add(kernel_of(node)->backing->handles, file);
     return 0;
+}
+
+static struct backing *backing_inherit(struct fs *fs, struct node *node, int id, uint64_t content)
+{
+    struct backing backing = {fs->cache, content, node->attr, .id = id,
+                              .handles = g_hash_table_new(NULL, NULL)};
+
+    fs_unlock(fs);
+    backing.fd = cache_open_whole(fs->cache, content, backing.attr.size);
+    fs_lock(fs);
+    /* The kernel's file must not change. Once it is dropped from the cache, nothing reaches it. */
+    if (backing.fd < 0 && node->content == content)
+        node_drop_content(fs, node);
+    else if (backing.fd < 0)
+        cache_drop(fs->cache, content);
+    return g_memdup2(&backing, sizeof(backing));
+}
+
+void passthrough_inherit(struct fs *fs, struct open_file *file, int backing_id, uint64_t content)
+{
+    struct kernel_node *known = kernel_of(file->node);
+
+    file->cached = !backing_id;
+    known->cached_opens += file->cached;
+    if (backing_id && !known->backing)
+        known->backing = backing_inherit(fs, file->node, backing_id, content);
+    if (backing_id)
+        g_hash_table_add(known->backing->handles, file);
 }
 
 void kernel_open(struct open_file *file, struct node *node)

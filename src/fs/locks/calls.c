@@ -235,7 +235,7 @@ static bool has_room(const struct locked_file *file, const struct owner *owner,
 
     lock_ranges_set(after, range);
     FOR_EACH_OWNER(other, file)
-    count += other == owner ? 0 : other->ranges->len;
+        count += other == owner ? 0 : other->ranges->len;
     return count + after->len <= REMOTE_LOCKS_MAX || (owner && after->len <= owner->ranges->len);
 }
 
@@ -243,7 +243,9 @@ static bool has_room(const struct locked_file *file, const struct owner *owner,
 static int finish_gain(struct locked_file *file, struct fs_call *call, const struct owner *wish,
                        bool is_first)
 {
-    OWN_CALL(patient);
+    struct fs_call patient;
+    fs_call_init(&patient, call->pid);
+
     struct fs_call *waiter = is_first ? call : &patient;
     int error = await_release(file, waiter) ?: kernel_await_fence(file->fs, waiter, file->node);
     struct owner *owner = error ? owner_find(file, wish->id, wish->is_flock) : NULL;
@@ -275,7 +277,9 @@ static int set_lock(struct locked_file *file, struct fs_call *call, struct attem
         owner_set(file, unlocks ? owner : &attempt.wish, attempt.range);
     }
     keeper_release(file);
-    return await_release(file, call);
+    return await_release(file, call)
+               ?: call->is_repeat ? kernel_await_fence(fs, call, file->node)
+                                  : 0;
 }
 
 int locks_set(struct fs *fs, struct fs_call *call, struct node *node,
@@ -304,7 +308,7 @@ int locks_note_close(struct fs *fs, struct fs_call *call, struct node *node, uin
     if (!file)
         return 0;
     FOR_EACH_OWNER(each, file)
-    each->may_be_closed |= each->handle == call->handle;
+        each->may_be_closed |= each->handle == call->handle;
     return owner_find(file, owner, false) ? locks_set(fs, call, node, &all, false) : 0;
 }
 
@@ -314,8 +318,7 @@ void locks_note_release(struct fs *fs, struct node *node, const struct fs_handle
 
     if (!file)
         return;
-    FOR_EACH_OWNER(owner, file)
-    {
+    FOR_EACH_OWNER(owner, file) {
         if (owner->handle == handle)
             owner_remove(file, owner);
     }

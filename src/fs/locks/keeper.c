@@ -48,6 +48,7 @@ static void keep(void *argument)
         wake(fs, file);
     }
     file->keeper_runs = false;
+    wake(fs, file);
     locked_file_leave(file);
 }
 

@@ -50,6 +50,13 @@ void locks_note_release(struct fs *fs, struct node *node, const struct fs_handle
 /* Waits for the locks at or below the node that are being given up. Takes NULL. */
 int locks_await_releases(struct fs *fs, struct fs_call *call, const struct node *node);
 
+/* record.c */
+
+/* Sleeps until the server has what the owners hold, and adds that to the ledger. */
+void locks_hand_over(struct fs *fs, struct fs_call *call);
+/* `handles` maps the address that each handle had to the one that it has now. */
+void locks_inherit(struct fs *fs, const struct ledger *ledger, GHashTable *handles);
+
 /* keeper.c: what the pool reports. */
 
 void locks_note_lease(struct fs *fs, uint64_t ino, bool breaking);

@@ -33,6 +33,7 @@ struct owner {
     const struct fs_handle *handle; /* of its latest lock */
     bool may_be_closed;             /* the kernel may be about to report the end of that handle */
     struct descriptor holders[2];   /* where the kernel reports nothing: see closes.c */
+    struct lock_record *record;
 };
 
 /* What a call asks of the keeper. */
@@ -116,6 +117,9 @@ void keeper_release(struct locked_file *file);
 void server_release(struct locked_file *file);
 void server_push(struct locked_file *file);
 int server_attempt(struct locked_file *file, const struct attempt *attempt);
+
+/* record.c: brings the owner's record in the ledger up to date. */
+void owner_record(const struct locked_file *file, struct owner *owner);
 
 /* closes.c: for a kernel that hides opens. Both sleep. */
 

@@ -39,7 +39,7 @@ void locked_file_free(struct locked_file *file)
 {
     g_hash_table_remove(file->fs->locks->files, &file->ino);
     FOR_EACH_OWNER(owner, file)
-    owner_remove(file, owner);
+        owner_remove(file, owner);
     node_set_leased(file->node, false);
     node_unref(file->node);
     g_array_unref(file->on_server);
@@ -50,8 +50,7 @@ void locked_file_free(struct locked_file *file)
 
 struct owner *owner_find(const struct locked_file *file, uint64_t id, bool is_flock)
 {
-    FOR_EACH_OWNER(owner, file)
-    {
+    FOR_EACH_OWNER(owner, file) {
         if (owner->id == id && owner->is_flock == is_flock)
             return owner;
     }
@@ -61,8 +60,7 @@ struct owner *owner_find(const struct locked_file *file, uint64_t id, bool is_fl
 struct owner *owner_in_the_way(const struct locked_file *file, const struct owner *wish,
                                struct lock_range range)
 {
-    FOR_EACH_OWNER(owner, file)
-    {
+    FOR_EACH_OWNER(owner, file) {
         if (owner->id != wish->id && owner->standing != STANDING_LOST &&
             lock_ranges_conflict(owner->ranges, range))
             return owner;
@@ -74,6 +72,7 @@ void owner_set(struct locked_file *file, const struct owner *wish, struct lock_r
 {
     struct owner *owner = owner_find(file, wish->id, wish->is_flock);
     GArray *ranges = owner ? owner->ranges : lock_ranges_new();
+    struct lock_record *record = owner ? owner->record : NULL;
 
     if (!owner) {
         owner = g_new(struct owner, 1);
@@ -81,10 +80,13 @@ void owner_set(struct locked_file *file, const struct owner *wish, struct lock_r
     }
     *owner = *wish;
     owner->ranges = ranges;
+    owner->record = record;
     owner->serial = ++file->fs->locks->serial;
     lock_ranges_set(ranges, range);
     if (!ranges->len)
         owner_remove(file, owner);
+    else
+        owner_record(file, owner);
     wake(file->fs, file);
 }
 
@@ -92,6 +94,7 @@ void owner_remove(struct locked_file *file, struct owner *owner)
 {
     g_queue_remove(&file->owners, owner);
     g_array_unref(owner->ranges);
+    ledger_remove(file->fs->ledger, owner->record);
     g_free(owner);
     wake(file->fs, file);
 }
@@ -100,8 +103,7 @@ GArray *owners_union(const struct locked_file *file, enum standing standing)
 {
     GArray *ranges = lock_ranges_new();
 
-    FOR_EACH_OWNER(owner, file)
-    {
+    FOR_EACH_OWNER(owner, file) {
         if (owner->standing == standing)
             lock_ranges_raise(ranges, owner->ranges);
     }
@@ -110,8 +112,7 @@ GArray *owners_union(const struct locked_file *file, enum standing standing)
 
 bool owners_have(const struct locked_file *file, enum standing standing)
 {
-    FOR_EACH_OWNER(owner, file)
-    {
+    FOR_EACH_OWNER(owner, file) {
         if (owner->standing == standing)
             return true;
     }
@@ -129,10 +130,11 @@ void owners_change_standing(struct locked_file *file, enum standing from, enum s
                     file->node->gone ? file->node->name : path);
         kernel_drop_pages(fs, file->node);
     }
-    FOR_EACH_OWNER(owner, file)
-    {
-        if (owner->standing == from)
+    FOR_EACH_OWNER(owner, file) {
+        if (owner->standing == from) {
             owner->standing = to;
+            owner_record(file, owner);
+        }
     }
     wake(fs, file);
 }
@@ -189,8 +191,7 @@ static int find_tenure(struct locked_file *file, const struct fs_call *call, boo
                        uint64_t *tenure)
 {
     locked_file_check_tenure(file);
-    FOR_EACH_OWNER(owner, file)
-    {
+    FOR_EACH_OWNER(owner, file) {
         if ((!any_counts && !is_exclusive(owner)) || !is_callers(owner, call))
             continue;
         if (owner->standing == STANDING_LOST)

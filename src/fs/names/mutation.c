@@ -37,7 +37,7 @@ static struct node *leave_absence(struct fs *fs, struct node *node, int64_t time
     struct node *absence = node_absence(fs, node->parent, node->name);
 
     version_confirm_own_change(absence);
-    kernel_note_removal(node, absence);
+    kernel_note_removal(fs, node, absence);
     touch_directory(fs, node->parent, time);
     return absence;
 }
@@ -113,7 +113,7 @@ static void move(struct fs *fs, struct node *node, struct node *parent, const ch
 {
     if (silly_is_unlinked(name) && !node->hidden)
         node_hide(fs, node);
-    node_move(node, parent, name);
+    node_move(fs, node, parent, name);
     node_unmark(node, MARK_NAME_GUESS | MARK_UNLISTED);
     version_note_own_change(node);
 }

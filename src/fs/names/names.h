@@ -27,6 +27,7 @@ typedef struct mutation {
     int64_t atime;
     uint64_t tenure;                 /* of the locks on which it relies, or 0 */
     bool exclusive;                  /* O_EXCL, or a rename that must not replace anything */
+    bool was_made;                   /* by an earlier daemon, which did not live to say so */
     struct upload_creation creation; /* of a file that goes to the server directly */
 } Mutation;
 

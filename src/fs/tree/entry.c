@@ -14,6 +14,7 @@ void node_set_attr(struct node *node, const struct attr *attr)
 
     node->attr = *attr;
     node->attr.links = is_same ? known.links : 0;
+    node_update_record(node);
     if (!is_same) {
         node_set_xattrs(node, NULL);
         return;

@@ -4,14 +4,19 @@
  */
 #include "private.h"
 
-void node_leave_file(struct node *node)
+static void leave_file(struct node *node, struct node *file)
 {
-    struct node *before = node->file;
+    struct node *before = file;
 
     while (before->next_name != node)
         before = before->next_name;
     before->next_name = node->next_name;
     node->file = node->next_name = NULL;
+}
+
+void node_leave_file(struct node *node)
+{
+    leave_file(node, node->file);
 }
 
 static void enter_file(struct node *node, struct node *file)
@@ -26,7 +31,7 @@ static void hand_names_over(struct node *from, struct node *to)
     while (from->next_name) {
         struct node *name = from->next_name;
 
-        node_leave_file(name);
+        leave_file(name, from);
         enter_file(name, to);
     }
 }
@@ -48,6 +53,7 @@ void node_join(struct fs *fs, struct node *file, struct node *node)
     hand_names_over(node, file);
     enter_file(node, file);
     file->marks |= MARK_LINKED;
+    node_rewrite_record(fs, node);
 }
 
 void node_swap_numbers(struct fs *fs, struct node *one, struct node *other)
@@ -91,6 +97,9 @@ void node_trade_places(struct fs *fs, struct node *file, struct node *name)
     name->is_hearsay = was.is_hearsay;
     name->marks = was.marks & MARKS_OF_NAME;
     node_enter_parent(name, was.parent, spelling);
+    node_rewrite_record(fs, file);
+    node_ensure_record(fs, name);
+    node_rewrite_record(fs, name);
     file->ticket = name->ticket = MAX(was.ticket, other.ticket);
     file->moved_at = MAX(file->moved_at, clock_now());
     /* A change names the first further name, which so ties it to the change before. */
@@ -119,12 +128,13 @@ void node_split_names(struct fs *fs, struct node *file)
 
     if (!heir)
         return;
-    node_leave_file(heir);
+    leave_file(heir, file);
     hand_names_over(file, heir);
     heir->attr = file->attr;
     heir->attr.links = 0;
     heir->marks |= MARK_LINKED;
     heir->link = g_strdup(file->link);
+    node_rewrite_record(fs, heir);
     FOR_EACH_NAME(name, heir)
         node_save(fs, name);
 }

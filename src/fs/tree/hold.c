@@ -3,8 +3,13 @@
 
 void node_count_lookup(struct fs *fs, struct node *node)
 {
-    if (node->lookups++ == 0)
+    if (node->lookups++ == 0) {
         fs->tree->held_nodes++;
+        if (node->link)
+            node_rewrite_record(fs, node);
+    }
+    node_ensure_record(fs, node);
+    node_update_record(node);
 }
 
 bool node_forget(struct fs *fs, struct node *node, uint64_t count)
@@ -13,6 +18,7 @@ bool node_forget(struct fs *fs, struct node *node, uint64_t count)
         return false;
     node->lookups -= MIN(count, node->lookups);
     fs->tree->held_nodes -= !node->lookups;
+    node_update_record(node);
     return !node->lookups;
 }
 

@@ -163,18 +163,19 @@ struct node *node_after(GTree *tree, uint64_t position)
     return found ? g_tree_node_value(found) : NULL;
 }
 
-void node_move(struct node *node, struct node *parent, const char *name)
+void node_move(struct fs *fs, struct node *node, struct node *parent, const char *name)
 {
     node->is_hearsay = false;
     node_leave_parent(node);
     node_enter_parent(node, parent, name);
+    node_rewrite_record(fs, node);
 }
 
 void node_follow_move(struct fs *fs, struct node *node, struct node *parent, const char *name)
 {
     struct node *former_parent = node->parent;
 
-    node_move(node, parent, name);
+    node_move(fs, node, parent, name);
     node->moved_at = MAX(node->moved_at, clock_now());
     node_save_move(fs, node, former_parent);
 }
@@ -201,8 +202,10 @@ struct node *node_renumber(struct fs *fs, struct node *node, const struct attr *
     struct node *former = node_add(fs, NULL, node->name, old_ino, old_position, attr);
     former->gone = true;
     former->lookups = node->lookups;
+    node_ensure_record(fs, former);
     g_queue_push_tail(&fs->tree->loose, former);
     node->lookups = 0;
+    node_rewrite_record(fs, node);
     return former;
 }
 
@@ -245,6 +248,7 @@ static void make_gone(struct fs *fs, struct node *node)
     if (node->content && !node->opens && !node->pending &&
         !(fs->kernel.hides_opens && node->lookups))
         drop_last_content(fs, node);
+    node_update_record(node);
     wake(fs, node);
 }
 
@@ -257,6 +261,7 @@ void node_remove(struct fs *fs, struct node *node)
 void node_hide(struct fs *fs, struct node *node)
 {
     node->hidden = true;
+    node_update_record(node);
     node->parent->directory->removal_ticket = cache_remove_entry(fs->cache, node->position);
 }
 
@@ -271,6 +276,7 @@ void node_free(struct fs *fs, struct node *node)
         node_leave_file(node);
     node_set_holes(node, NULL);
     node_set_xattrs(node, NULL);
+    ledger_remove(fs->ledger, node->record);
     if (node->parent)
         node_leave_parent(node);
     if (node->ino)

@@ -103,7 +103,7 @@ static const char *tag_of(const char *name, enum silly kind)
 static char *own_tag(struct fs *fs)
 {
     return g_strdup_printf("%0*" PRIx64 "-%0*" PRIx32 "-", IDENTITY_DIGITS,
-                           journal_identity(fs->journal), RUN_DIGITS, fs->tree->run);
+                           journal_identity(fs->journal), RUN_DIGITS, fs->tree->record->run);
 }
 
 static bool is_own(struct fs *fs, const char *name, enum silly kind, bool of_this_run)
@@ -132,7 +132,7 @@ char *silly_name_new(struct fs *fs, enum silly kind, const char *name)
 {
     g_autofree char *tag = own_tag(fs);
 
-    return silly_name(kind, name, tag, ++fs->tree->hidden_names);
+    return silly_name(kind, name, tag, ++fs->tree->record->hidden_names);
 }
 
 char *stage_path(struct fs *fs, const char *path, uint64_t change_id)

@@ -7,7 +7,9 @@ void tree_start(struct fs *fs)
 
     tree->nodes = g_hash_table_new(g_int64_hash, g_int64_equal);
     tree->moves = moves_new();
-    tree->run = g_random_int();
+    tree->record = ledger_publish(fs->ledger, ledger_reserve(fs->ledger, sizeof(*tree->record)),
+                                  LEDGER_TREE, NULL);
+    tree->record->run = g_random_int();
     tree->inherited_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     tree->stand_in_times = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     fs->tree = tree;

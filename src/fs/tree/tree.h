@@ -11,6 +11,7 @@
  *   only points to it, and has no state, no data and no number that the kernel knows.
  * - misplaced <= changes <= pending.
  * - The index describes the server alone: a name that it lacks, or that is hidden, is not saved.
+ * - Whatever the kernel may remember has a record in the ledger, and so have its ancestors.
  * - A directory has no content, and only coherence and names change a node's attributes.
  */
 #pragma once
@@ -111,6 +112,7 @@ typedef struct node {
     TREE_OWNED bool is_hearsay; /* a hard link that only the index has told of */
     TREE_OWNED bool hidden;     /* unlinked, and kept on the server until its last close */
     struct directory *TREE_OWNED directory;
+    struct node_record *TREE_OWNED record; /* in the ledger, once the kernel has heard of it */
 
     ROOM_PART(kernel_part, 64);
     ROOM_PART(coherence_part, 120);
@@ -216,7 +218,7 @@ struct node *node_after(GTree *tree, uint64_t position);
         for (struct node * (child);                                                                \
              ((child) = node_after(tree, child##_at)) && (child##_at = (child)->position);)
 
-void node_move(struct node *node, struct node *parent, const char *name);
+void node_move(struct fs *fs, struct node *node, struct node *parent, const char *name);
 
 /* Another client has moved it. Answers that were asked for under the old path become void. */
 void node_follow_move(struct fs *fs, struct node *node, struct node *parent, const char *name);
@@ -346,6 +348,37 @@ struct node *node_load_path(struct fs *fs, const char *path);
 
 /* Saves everything again if the cache has lost it. */
 void tree_resave(struct fs *fs);
+
+/* record.c: the tree in the ledger. */
+
+enum record_flag {
+    RECORD_GONE = 1 << 0,
+    RECORD_HIDDEN = 1 << 1,
+    RECORD_UNSENT = 1 << 2, /* it has edits that only memory holds */
+    RECORD_FAILED = 1 << 3, /* some were lost, and a writer may not have heard of it */
+    RECORD_STALE_PAGES = 1 << 4,
+};
+
+/* The kernel is about to hear of the node, or of its absence. */
+void node_ensure_record(struct fs *fs, struct node *node);
+/* Does nothing to a node without a record. */
+void node_flag_record(struct node *node, enum record_flag flag, bool is_set);
+/* The tree shows that change of the journal, so the ledger does too. */
+void tree_note_change(struct fs *fs, uint64_t change_id);
+
+/* inheritance.c: the tree of a predecessor. */
+
+/* Before the replay. Returns the id of the last change that the predecessor's tree has shown. */
+uint64_t tree_prepare_inheritance(struct fs *fs, const struct ledger *ledger);
+
+struct heirloom {
+    struct node *node; /* referenced; absent for a name that is only to be dropped by the kernel */
+    struct attr version;
+    unsigned flags; /* enum record_flag */
+};
+
+/* After it: gives each node the number by which the kernel knows it. Sleeps on the disk. */
+GArray *tree_inherit(struct fs *fs, const struct ledger *ledger);
 
 /* remembered_traits.c: the part of the profile that the index keeps, with the root. */
 

@@ -93,6 +93,14 @@ const struct extents *upload_view(const struct node *node)
     return upload->view;
 }
 
+void upload_record_risk(struct node *node)
+{
+    const struct upload *upload = upload_of(node);
+
+    node_flag_record(node, RECORD_UNSENT, upload->edits > MAX(upload->finished, upload->opening));
+    node_flag_record(node, RECORD_FAILED, upload->errors && upload->writers);
+}
+
 void upload_override(struct node *node)
 {
     struct upload *upload = upload_ensure(node);

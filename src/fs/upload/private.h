@@ -67,6 +67,9 @@ static inline struct upload *upload_of(const struct node *node)
 
 struct upload *upload_ensure(struct node *node);
 
+/* Tells the ledger what a crash would lose now. */
+void upload_record_risk(struct node *node);
+
 /* Frees the node's state if nothing needs it. */
 void upload_tidy(struct fs *fs, struct node *node);
 

@@ -59,6 +59,7 @@ void push_check_for_loss(struct fs *fs, struct node *node, const struct attr *fo
     upload->unflushed_version.size = 0;
     upload->error = -EIO;
     upload->errors++;
+    upload_record_risk(node);
 }
 
 /* Programs on two machines may share a file, so their edits are merged, or the call fails. */
@@ -187,6 +188,7 @@ static void account(struct push *push, int error)
     if (covers_all && vouches && upload->edits > upload->vouched)
         g_queue_unlink(&fs->uploads->written, &upload->link);
     upload->finished = push->edits;
+    upload_record_risk(node);
     upload->burst_began = clock_now();
     upload->overrides = upload->edits > upload->finished;
     if (vouches) {

@@ -20,7 +20,9 @@ static void count_edit(struct fs *fs, struct node *node, uint64_t tenure)
     upload_part_of(node)->unflushed = true;
     if (upload->edits == upload->vouched)
         g_queue_push_tail_link(&fs->uploads->written, &upload->link);
-    if (upload->edits++ > upload->finished)
+    upload->edits++;
+    upload_record_risk(node);
+    if (upload->edits > upload->finished + 1)
         return;
     node_hold(node);
     upload->burst_began = clock_now();
@@ -34,6 +36,7 @@ void through_take_creation(struct fs *fs, struct node *node, const struct upload
     upload_take_creation(node, creation);
     upload_of(node)->mtime = creation->attr.mtime;
     upload_of(node)->opening = upload_of(node)->edits;
+    upload_record_risk(node);
     push_consider(fs, node);
 }
 
@@ -48,9 +51,17 @@ void writer_open(struct writer *writer, struct node *node)
 void writer_close(struct fs *fs, struct writer *writer)
 {
     upload_of(writer->node)->writers--;
+    upload_record_risk(writer->node);
     /* Pages of a shared mapping are written after the last close. */
     through_hurry(fs, writer->node);
     upload_tidy(fs, writer->node);
+}
+
+void writer_inherit(struct writer *writer, int failure)
+{
+    writer->failure = failure;
+    upload_part_of(writer->node)->unflushed = upload_part_of(writer->node)->has_unflushed_data =
+        true;
 }
 
 int through_check_writer(struct writer *writer)
@@ -245,6 +256,7 @@ int through_send_opening(struct fs *fs, struct fs_call *call, struct writer *wri
         return error;
     /* Only a close can set the mtime. */
     upload->opening = upload->owes_mtime ? 0 : edits;
+    upload_record_risk(writer->node);
     return 0;
 }
 

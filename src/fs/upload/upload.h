@@ -64,6 +64,8 @@ struct writer {
 };
 
 void writer_open(struct writer *writer, struct node *node);
+/* It was opened under an earlier daemon, which may have lost its writes with that error. */
+void writer_inherit(struct writer *writer, int failure);
 void writer_close(struct fs *fs, struct writer *writer);
 
 /* divert.c */

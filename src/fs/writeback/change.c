@@ -157,6 +157,7 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     g_queue_push_tail_link(&fs->changes->all, &change->link);
     g_hash_table_insert(fs->changes->by_id, &change->id, change);
     order_add(change);
+    tree_note_change(fs, id);
     if (record->kind == CHANGE_UNLINK && !(record->flags & CHANGE_KEEPS_FILE))
         supersede(change);
     if (record->kind == CHANGE_RENAME || record->kind == CHANGE_RMDIR ||
@@ -213,7 +214,7 @@ void change_relocate(struct fs *fs, struct node *node, struct node *parent, cons
     kernel_invalidate(fs, old_parent, INVALIDATE_DATA);
     kernel_invalidate(fs, parent, INVALIDATE_DATA);
     void_absences(fs, parent, name);
-    node_move(node, parent, name);
+    node_move(fs, node, parent, name);
     listing_void(fs, old_parent);
     name_doubt(fs, old_parent, old_name);
 }
@@ -359,6 +360,7 @@ void change_consider(struct change *change)
     struct fs *fs = change->fs;
 
     if (change->running || change->blockers || fs->ending || fs->changes->held ||
+        (fs->changes->is_held_back && !fs->changes->hurried) ||
         (fs->state != REMOTE_ONLINE && !change->cancelled))
         return;
 
@@ -379,6 +381,31 @@ void changes_consider_all(struct fs *fs)
 {
     for (GList *link = fs->changes->all.head; link; link = link->next)
         change_consider(link->data);
+}
+
+void changes_hold(struct fs *fs)
+{
+    fs->changes->held++;
+}
+
+void changes_hold_back(struct fs *fs)
+{
+    fs->changes->is_held_back = true;
+}
+
+void changes_release(struct fs *fs)
+{
+    fs->changes->held--;
+    changes_consider_all(fs);
+}
+
+int changes_await_rest(struct fs *fs, struct fs_call *call)
+{
+    int error = 0;
+
+    while (fs->changes->running && !error)
+        error = sleep_on(fs, call, fs->changes);
+    return error;
 }
 
 void changes_consider_node(struct node *node)

@@ -114,7 +114,7 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
 
     LOCKED(fs);
     /* Nothing starts, and what is running ends, so that the choice stays right. */
-    fs->changes->held++;
+    changes_hold(fs);
     while (fs->changes->running && !error)
         error = job_sleep_on(fs, job, fs->changes);
     if (!error && !(error = recording_begin(fs, &call))) {
@@ -131,8 +131,7 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path)
         order_rebuild(fs, false);
         recording_end(fs);
     }
-    fs->changes->held--;
-    changes_consider_all(fs);
+    changes_release(fs);
     kernel_await_invalidations(fs);
     if (!error)
         error = core_sync_journal(fs);

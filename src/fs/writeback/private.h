@@ -54,7 +54,8 @@ struct changes {
     bool claims_are_exact; /* and not folded */
     struct tasks *uploaders;
     bool recording;
-    unsigned held;    /* while not 0, no upload starts */
+    unsigned held; /* while not 0, no upload starts */
+    bool is_held_back;
     unsigned running; /* those waiting for a thread included */
     unsigned refused;
     unsigned hurried; /* callers who wait for uploads */

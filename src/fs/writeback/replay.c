@@ -5,6 +5,12 @@
 #include "private.h"
 #include "tree/symlink_format.h"
 
+struct replay {
+    struct fs *fs;
+    uint64_t last_shown;
+    GArray *withdrawn; /* ids */
+};
+
 static struct node *find_or_add(struct fs *fs, struct node *parent, const char *name,
                                 const struct attr *attr)
 {
@@ -144,7 +150,17 @@ static void forget_links(struct fs *fs, struct node *node)
 static void replay_change(void *context, uint64_t id, const struct change_record *record,
                           const struct change_progress *progress)
 {
-    struct fs *fs = context;
+    struct replay *replay = context;
+    struct fs *fs = replay->fs;
+
+    /* The daemon died before it had shown or answered this, so its request comes again, or fails.
+     */
+    if (id > replay->last_shown && record->kind != CHANGE_INTENT &&
+        progress->state == CHANGE_WAITING) {
+        g_array_append_val(replay->withdrawn, id);
+        return;
+    }
+
     g_auto(Mutation)
         mutation = {record->kind, record->flags, .time = record->time, .atime = record->atime};
     struct node *absence = NULL;
@@ -182,7 +198,7 @@ static void replay_change(void *context, uint64_t id, const struct change_record
 
 static void replay_edit(void *context, uint64_t id, const struct change_edit *edit)
 {
-    struct change *change = change_get(context, id);
+    struct change *change = change_get(((struct replay *)context)->fs, id);
 
     if (change && change->batch)
         change_apply_edit(change, edit);
@@ -196,15 +212,19 @@ static void restore_link(struct change *change)
         node_set_link(change->node, symlink_parse(bytes, sizeof(bytes)));
 }
 
-GPtrArray *replay_journal(struct fs *fs)
+GPtrArray *replay_journal(struct fs *fs, uint64_t last_shown)
 {
-    const struct journal_visitor visitor = {replay_change, replay_edit, fs};
+    g_autoptr(GArray) withdrawn = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    struct replay replay = {fs, last_shown, withdrawn};
+    const struct journal_visitor visitor = {replay_change, replay_edit, &replay};
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     GPtrArray *unlinked = g_ptr_array_new_with_free_func((GDestroyNotify)node_unref);
 
     /* No upload starts before the whole order is known. */
-    fs->changes->held++;
+    changes_hold(fs);
     journal_replay(fs->journal, &visitor);
+    for (unsigned i = 0; i < withdrawn->len; i++)
+        record_withdraw(fs, g_array_index(withdrawn, uint64_t, i));
     for (GList *link = fs->changes->all.head; link; link = link->next) {
         struct change *change = link->data;
         struct node *const nodes[] = {change->node, change->victim};
@@ -218,10 +238,10 @@ GPtrArray *replay_journal(struct fs *fs)
                 g_ptr_array_add(unlinked, node_ref(nodes[i]));
         }
     }
-    fs->changes->held--;
+
     if (fs->changes->all.length)
         log_info("%u changes from an earlier mount are still to be uploaded",
                  fs->changes->all.length);
-    changes_consider_all(fs);
+    changes_release(fs);
     return unlinked;
 }

@@ -9,7 +9,8 @@ static void hurry(struct fs *fs)
     struct changes *changes = fs->changes;
 
     /* A writer at a full journal comes here for every change, and there can be a million. */
-    if (changes->hurried++ == 0 && clock_now() - changes->hurried_at >= HURRY_INTERVAL) {
+    if (changes->hurried++ == 0 &&
+        (changes->is_held_back || clock_now() - changes->hurried_at >= HURRY_INTERVAL)) {
         changes_consider_all(fs);
         changes->hurried_at = clock_now();
     }

@@ -23,6 +23,13 @@ void changes_stop(struct fs *fs);
 void changes_free(struct fs *fs);
 
 unsigned changes_count(const struct fs *fs);
+/* Between these two no upload starts. They nest. */
+void changes_hold(struct fs *fs);
+void changes_release(struct fs *fs);
+/* From now on uploads start only while somebody waits for one. */
+void changes_hold_back(struct fs *fs);
+/* Sleeps until no upload runs. */
+int changes_await_rest(struct fs *fs, struct fs_call *call);
 /* Lays the pending changes of its extended attributes over those that the server has told. */
 void changes_apply_xattrs(struct node *node);
 
@@ -100,7 +107,7 @@ int changes_await_file(struct fs *fs, struct fs_call *call, const struct node *n
 /* replay.c */
 
 /*
- * Lays the journal's unfinished changes over the tree. Returns the files that were unlinked while
- * open, each with a reference. Sleeps on the disk.
+ * Lays the journal's unfinished changes over the tree, and withdraws those after `last_shown`.
+ * Returns the files that were unlinked while open, each with a reference. Sleeps on the disk.
  */
-GPtrArray *replay_journal(struct fs *fs);
+GPtrArray *replay_journal(struct fs *fs, uint64_t last_shown);

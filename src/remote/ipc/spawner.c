@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cifscache/channel.h"
 #include "identity.h"
 
 #define WORKER_NAME "cifscache-worker"
@@ -175,24 +176,8 @@ void spawner_stop(struct spawner *spawner)
 static int send_command(struct spawner *spawner, struct wire_command *command, size_t size,
                         const int *fds, size_t count)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(WIRE_FD_COUNT * sizeof(int))] = {0};
-    struct iovec part = {command, size};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    int error = channel_send(spawner->socket, command, size, fds, count, MSG_DONTWAIT);
 
-    if (count) {
-        struct cmsghdr *header = (struct cmsghdr *)control;
-
-        message.msg_control = control;
-        message.msg_controllen = CMSG_SPACE(count * sizeof(int));
-        header->cmsg_len = CMSG_LEN(count * sizeof(int));
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(header), fds, count * sizeof(int));
-    }
-    if (sendmsg(spawner->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
-        return 0;
-
-    int error = -errno;
     if (error == -EPIPE || error == -ECONNRESET)
         spawner_abandon(spawner);
     return error;
@@ -207,20 +192,16 @@ void spawner_kill(struct spawner *spawner, unsigned slot)
 }
 
 /* The size is fixed with memfd seals, since shrinking it would crash the daemon with SIGBUS. */
-static int make_shared(struct ipc *ipc, int *fd)
+static int make_shared(struct ipc *ipc)
 {
-    const size_t size = sizeof(*ipc->shared);
+    int *fd = &ipc->memory;
 
     *fd = memfd_create(WORKER_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (*fd < 0 || ftruncate(*fd, size) < 0 ||
+    if (*fd < 0 || ftruncate(*fd, sizeof(*ipc->shared)) < 0 ||
         fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return -errno;
 
-    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
-    if (shared == MAP_FAILED)
-        return -errno;
-    ipc->shared = shared;
-    return 0;
+    return ipc_map(ipc);
 }
 
 int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_login *login,
@@ -236,28 +217,37 @@ int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_logi
 
     struct wire_command command = {.slot = slot, .login = *login};
     int fds[WIRE_FD_COUNT] = {ends[1], -1, -1};
-    *ipc = (struct ipc){.socket = ends[0]};
+    *ipc = (struct ipc){.socket = ends[0], .zygote = -1};
     if (spawner->setup.copies_tickets)
         fds[WIRE_FD_TICKETS] = open(ticket_file(spawner->setup.ticket_cache),
                                     O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-    error = make_shared(ipc, &fds[WIRE_FD_SHARED]);
+    error = make_shared(ipc);
+    fds[WIRE_FD_SHARED] = ipc->memory;
     if (!error)
-        error = send_command(spawner, &command, sizeof(command), fds,
-                             fds[WIRE_FD_TICKETS] < 0 ? WIRE_FD_TICKETS : WIRE_FD_COUNT);
+        error = send_command(spawner, &command, sizeof(command), fds, WIRE_FD_COUNT);
 
     explicit_bzero(&command, sizeof(command));
-    for (int i = 0; i < WIRE_FD_COUNT; i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
-    }
+    fds[WIRE_FD_SHARED] = -1;
+    descriptors_close(fds, WIRE_FD_COUNT);
     if (error)
         ipc_close(ipc);
     return error;
 }
 
+int ipc_map(struct ipc *ipc)
+{
+    void *shared =
+        mmap(NULL, sizeof(*ipc->shared), PROT_READ | PROT_WRITE, MAP_SHARED, ipc->memory, 0);
+
+    if (shared == MAP_FAILED)
+        return -errno;
+    ipc->shared = shared;
+    return 0;
+}
+
 void ipc_close(struct ipc *ipc)
 {
-    close(ipc->socket);
+    descriptors_close((int[]){ipc->socket, ipc->memory, ipc->zygote}, 3);
     if (ipc->shared)
         munmap(ipc->shared, sizeof(*ipc->shared));
     *ipc = (struct ipc){.socket = -1};

@@ -17,14 +17,18 @@ struct spawner {
 /* The daemon's end of the IPC with one worker. */
 struct ipc {
     int socket;
+    int memory;
     struct wire_shared *shared;
+    /* Of an inherited worker: the socket of the zygote that made it, and its slot there. */
+    int zygote;
+    unsigned slot;
 };
 
 /* -ENAMETOOLONG if a name in `config` does not fit. It must be cleared in any case. */
 int spawner_init(struct spawner *spawner, const struct config *config);
 void spawner_clear(struct spawner *spawner);
 
-/* Starts the zygote if need be. The workers live no longer than the calling thread. */
+/* Starts the zygote if need be.  */
 int spawner_spawn(struct spawner *spawner, unsigned slot, const struct wire_login *login,
                   struct ipc *ipc);
 void spawner_kill(struct spawner *spawner, unsigned slot);
@@ -35,4 +39,5 @@ void spawner_abandon(struct spawner *spawner);
 /* Lets the zygote end and reap the workers. Blocks, for a second at most. */
 void spawner_stop(struct spawner *spawner);
 
+int ipc_map(struct ipc *ipc);
 void ipc_close(struct ipc *ipc);

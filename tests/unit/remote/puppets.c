@@ -60,6 +60,11 @@ void spawner_abandon(struct spawner *spawner G_GNUC_UNUSED)
     }
 }
 
+int ipc_map(struct ipc *ipc G_GNUC_UNUSED)
+{
+    return -ENOSYS;
+}
+
 void ipc_close(struct ipc *ipc)
 {
     for (struct puppet *puppet = puppets; puppet < puppets + puppets_started; puppet++) {

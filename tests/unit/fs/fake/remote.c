@@ -110,6 +110,21 @@ bool remote_tenure_is_lost(struct remote *remote G_GNUC_UNUSED, uint64_t tenure 
     return false;
 }
 
+uint64_t remote_tenure_of(struct remote *remote G_GNUC_UNUSED, uint64_t ino G_GNUC_UNUSED)
+{
+    return 0;
+}
+
+GArray *remote_bequeath(struct remote *remote G_GNUC_UNUSED)
+{
+    return g_array_new(FALSE, FALSE, sizeof(struct bequest));
+}
+
+void remote_inherit(struct remote *remote G_GNUC_UNUSED, struct bequest bequest G_GNUC_UNUSED)
+{
+    g_assert_not_reached();
+}
+
 uint64_t remote_epoch(struct remote *remote G_GNUC_UNUSED)
 {
     FAKE_LOCKED();

@@ -1,0 +1,474 @@
+"""A mount outlives its daemon: through `cifscachectl restart`, and after a crash."""
+
+import contextlib
+import errno
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import workload
+from operations import EXTRAS, OPERATIONS, QUIET, assert_done, look_around, perform, prepare
+from writing import (
+    assert_everywhere,
+    both_modes,
+    cases,
+    errors_of,
+    fails_with,
+    go_offline,
+    go_online,
+    opened,
+    uploaded,
+    wait_for_watch,
+)
+
+from rig import ALWAYS, KB, MB, MOUNT, WORKER, Background, random_bytes, run, system, wait_until
+from rig.locker import EXCLUSIVE, UNLOCKED
+
+DATA = random_bytes(300 * KB)
+SUCCESSIONS = {"restart": lambda mnt: mnt.restart(), "kill": lambda mnt: mnt.kill_daemon()}
+both_ways = pytest.mark.parametrize("succeed", SUCCESSIONS.values(), ids=SUCCESSIONS)
+
+
+@contextlib.contextmanager
+def programs(stop_file, *commands):
+    """Gives a list that holds, after the block, what each has reported."""
+    reports = []
+    with contextlib.ExitStack() as stack:
+        running = []
+        for name, folder, *rest in commands:
+            command = [sys.executable, "-EBS", workload.__file__, name, folder, stop_file, *rest]
+            running.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+            stack.callback(running[-1].kill)
+        assert {each.stdout.readline() for each in running} == {"started\n"}
+        yield reports
+        stop_file.touch()
+        outputs = [each.communicate(timeout=60)[0] for each in running]
+        assert [each.returncode for each in running] == [0] * len(running)
+        reports += map(json.loads, outputs)
+
+
+@pytest.mark.smb2
+@pytest.mark.concurrent
+@pytest.mark.parametrize("count", [5, pytest.param(100, marks=pytest.mark.full)])
+@pytest.mark.parametrize("way", SUCCESSIONS)
+@both_modes
+def test_programs_carry_on(share, relay, make_relay, mount, tmp_path, mode, way, count):
+    share.write("fixed", workload.fixed_content())
+    share.write("count", b"0" * 20)
+    for number in range(workload.LISTED):
+        share.write(f"listed/{number}", b"")
+    relay.set_link((0, 1))
+    mnt = mount(mode)
+    may_lose = ["may lose"] * (way == "kill" and not mode)
+    names = ("reader", "lister", "patcher", "appender", "namer")
+    commands = [(name, mnt, *may_lose) for name in names]
+    if way == "restart":
+        commands += [("counter", mnt), ("counter", mount(relay=make_relay(share.server)))]
+    pauses = random.Random(count)
+    with programs(tmp_path / "stop", *commands) as reports:
+        for _ in range(count):
+            time.sleep(pauses.uniform(0, 0.3))
+            SUCCESSIONS[way](mnt)
+    print(f"longest round {max(each['longest'] for each in reports):.2f} s;", end=" ")
+    print(f"{sum(each['losses'] for each in reports)} writes were reported lost")
+
+    files = {name: value for each in reports for name, value in each["files"].items()}
+    status = mnt.status()
+    assert (status["restarts"], status["crashes"]) == (count, count * (way == "kill"))
+    for top in (mnt.path, uploaded(mnt)):
+        assert sorted(os.listdir(top)) == ["count", "fixed", "listed", "log", "patched", "saved"]
+        assert (top / "log").read_text().split() == list(map(str, range(files["log"])))
+        for name in ("patched", "saved"):
+            assert (top / name).read_bytes() == b"".join(map(workload.block, files[name]))
+    counted = sum(each["files"].get("counted", 0) for each in reports)
+    assert int((share / "count").read_bytes()) == counted
+
+
+@both_ways
+@pytest.mark.library
+@pytest.mark.parametrize("options", ["rw", "ro", "writeback", "cache=none", "inotify"])
+def test_descriptors_folders_and_bind_mounts_live(
+    share, mount, program, tmp_path, succeed, options
+):
+    share.write("dir/sub/file", DATA)
+    mnt, bound = mount(options), tmp_path / "bound"
+    bound.mkdir()
+    run("mount", "--bind", mnt / "dir", bound)
+    program.chdir(mnt / "dir/sub")
+    fd = program.open("file", os.O_RDONLY)
+    before = program.fstat(fd).st_ino, mnt.daemon_pid
+    for _ in range(2):
+        succeed(mnt)
+        assert program.pread(fd, len(DATA), 0) == (bound / "sub/file").read_bytes() == DATA
+        assert program.listdir() == ["file"] and program.getcwd() == str(mnt / "dir/sub")
+        assert program.stat("file").st_ino == before[0] and mnt.daemon_pid != before[1]
+    assert "2 restarts" in mnt.ctl("status", mnt).stdout
+    program.end()
+    run("umount", bound)
+    mnt.unmount()
+
+
+@both_ways
+@both_modes
+def test_it_needs_no_cache(share, relay, mount, program, succeed, mode):
+    share.write("dir/old", DATA)
+    mnt = mount(mode)
+    old = program.open(mnt / "dir/old", os.O_RDWR)
+    (mnt / "dir/new").mkdir()
+    new = program.open(mnt / "dir/new/file", os.O_RDWR | os.O_CREAT)
+    (mnt / "dir").rename(mnt / "moved")
+    mnt.delete_cache()
+    succeed(mnt)
+    for fd in (old, new):
+        program.write(fd, b"edit")
+        program.close(fd)
+    files = {"moved/old": b"edit" + DATA[4:], "moved/new/file": b"edit"}
+    assert_everywhere(mnt, {"moved": None, "moved/new": None} | files)
+
+
+@both_ways
+@both_modes
+def test_a_file_that_was_removed_stays_until_its_close(share, mount, program, succeed, mode):
+    share.write("file", DATA)
+    mnt = mount(mode)
+    fd = program.open(mnt / "file", os.O_RDWR)
+    (mnt / "file").unlink()
+    succeed(mnt)
+    assert os.listdir(mnt) == []
+    program.pwrite(fd, b"edit", 0)
+    assert program.pread(fd, len(DATA), 0) == b"edit" + DATA[4:]
+    program.close(fd)
+    assert_everywhere(mnt, {})
+
+
+@both_ways
+def test_a_descriptor_stays_with_its_file(share, mount, program, succeed):
+    share.write("file", DATA)
+    mnt = mount("nowatch", "actimeo=600")
+    fd = program.open(mnt / "file", os.O_RDWR)
+    share.write("other", b"theirs")
+    (share / "other").rename(share / "file")
+    succeed(mnt)
+    assert errors_of((program.write, fd, b"ours"), (program.close, fd)) == {errno.ESTALE}
+    assert (mnt / "file").read_bytes() == (share / "file").read_bytes() == b"theirs"
+
+
+@both_ways
+def test_the_kernel_hears_of_later_changes(share, mount, succeed):
+    share.write("file", b"old")
+    mnt = mount("actimeo=600")
+    assert (mnt / "file").read_bytes() == b"old" and not (mnt / "new").exists()
+    assert os.listdir(mnt) == ["file"]
+    succeed(wait_for_watch(mnt))
+    wait_for_watch(mnt)
+    for name in ("file", "new"):
+        share.put(name, b"theirs")
+    wait_until(lambda: (mnt / "new").exists() and (mnt / "file").read_bytes() == b"theirs")
+    assert sorted(os.listdir(mnt)) == ["file", "new"]
+
+
+@both_ways
+def test_offline_work_goes_on(share, relay, mount, program, succeed):
+    mnt = mount("writeback", "timeout=3")
+    os.listdir(mnt)
+    go_offline(mnt, relay)
+    (mnt / "dir").mkdir()
+    program.chdir(mnt / "dir")
+    fd = program.open("file", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    for _ in range(2):
+        program.write(fd, b"line\n")
+        succeed(mnt)
+    program.rename("file", "moved")
+    program.write(fd, b"last\n")
+    program.close(fd)
+    go_online(mnt, relay)
+    assert_everywhere(mnt, {"dir": None, "dir/moved": b"line\nline\nlast\n"})
+
+
+@pytest.mark.passthrough
+@both_ways
+def test_passthrough_readers_keep_their_bytes(share, mount, program, succeed):
+    share.write("file", DATA)
+    mnt = mount("passthrough")
+    mnt.ctl("warm", mnt)
+    fd = program.open(mnt / "file", os.O_RDONLY)
+    succeed(mnt)
+    assert (mnt / "file").read_bytes() == DATA
+    with opened(mnt / "file") as writer:
+        os.write(writer, b"edit")
+    assert (mnt / "file").read_bytes() == b"edit" + DATA[4:]
+    is_real = "passthrough is unavailable" not in mnt.log()
+    assert program.pread(fd, 4, 0) == (DATA[:4] if is_real else b"edit")
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("options", ["", "nolease", "writeback", "connections=1", "ro"])
+def test_a_restart_lets_no_lock_go(share, make_relay, mount, lockers, options):
+    share.write("file", b"old")
+    mnt, other = mount(options), mount(relay=make_relay(share.server))
+    holder = lockers(mnt / "file", os.O_RDONLY if options == "ro" else os.O_RDWR)
+    neighbour = lockers(mnt / "file", os.O_RDONLY)
+    assert holder.flock(EXCLUSIVE)
+    mnt.restart()  # under a lease the server has not heard of the lock yet
+    rival = lockers(other / "file")
+    restarts = Background(lambda: [mnt.restart() for _ in range(3)])
+    while not restarts.done():
+        assert not rival.flock(EXCLUSIVE)
+    assert restarts.result() and not neighbour.flock(EXCLUSIVE)
+    if options != "ro":
+        holder.pwrite(b"new", 0)
+    assert holder.flock(UNLOCKED) and rival.flock(EXCLUSIVE)
+    assert rival.pread(3, 0) == (b"old" if options == "ro" else b"new")
+    holder.close()
+    wait_until(lambda: len(mnt.worker_processes()) == 2, what="the inherited worker ends")
+
+
+@pytest.mark.smb2
+def test_a_lock_behind_a_dfs_link_is_kept(server, share, mount, lockers, tmp_path):
+    share.write("file", b"old")
+    (tmp_path / "root").mkdir()
+    (tmp_path / "root/link").symlink_to(f"msdfs:127.0.0.1\\{share.name}")
+    root = server.add_share(tmp_path / "root", ["msdfs root = yes"])
+    mnt = mount(share=root)
+    holder, rival = lockers(mnt / "link/file"), lockers(mount() / "file")
+    assert holder.lock(EXCLUSIVE, 0, 10)
+    mnt.restart()
+    assert not rival.lock(EXCLUSIVE, 0, 1)
+    holder.pwrite(b"new", 0)
+    assert holder.lock(UNLOCKED, 0, 10) and rival.lock(EXCLUSIVE, 0, 1)
+    assert rival.pread(3, 0) == b"new"
+    server.remove_share(root)
+
+
+@pytest.mark.parametrize("env", [{}, {"CIFSCACHE_NO_RESEND": "1"}], ids=["resend", "old-kernel"])
+def test_calls_that_wait_go_on_after_a_restart(share, relay, mount, lockers, program, env):
+    share.write("file", 10)
+    share.write("slow", DATA)
+    mnt = mount(*QUIET, env=env)
+    holder, waiter = lockers(mnt / "file"), lockers(mnt / "file")
+    fd = program.open(mnt / "slow", os.O_RDONLY)
+    assert holder.lock(EXCLUSIVE, 0, 1)
+    relay.withhold("READ")
+    calls = Background(waiter.lock, EXCLUSIVE, 0, 1, True), Background(program.pread, fd, 9, 0)
+    relay.wait_for_strike()
+    mnt.restart()
+    assert not calls[0].done() and holder.lock(UNLOCKED, 0, 1)
+    assert [call.result() for call in calls] == [True, DATA[:9]]
+
+
+@pytest.mark.smb2
+def test_a_crash_loses_locks_and_unsent_writes_aloud(share, relay, mount, lockers):
+    for name in ("locked", "written", "synced"):
+        share.write(name, b"old")
+    mnt = mount()
+    locked, written, synced = (lockers(mnt / name) for name in ("locked", "written", "synced"))
+    assert locked.lock(EXCLUSIVE, 0, 10)
+    synced.write(b"new")
+    synced.fsync()
+    relay.stall("WRITE")
+    written.write(b"new")
+    os.kill(mnt.daemon_pid, signal.SIGKILL)
+    relay.reset()
+    relay.resume()
+    wait_until(lambda: mnt.status()["crashes"])
+    for call in (lambda: locked.pread(3, 0), lambda: written.pread(3, 0), written.fsync):
+        with fails_with(errno.EIO):
+            call()
+    assert written.pread(3, 0) == (share / "written").read_bytes()
+    synced.write(b"er")
+    synced.close()
+    assert (share / "synced").read_bytes() == b"newer"
+    assert locked.lock(UNLOCKED, 0, 10) and locked.lock(EXCLUSIVE, 0, 10)
+
+
+NAME_CHANGES = ["mkdir", "rmdir", "unlink", "rename", "replace", "link", "label"]
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("operation", NAME_CHANGES)
+def test_a_change_that_the_server_has_made_is_not_made_twice(share, relay, mount, operation):
+    prepare(share)
+    mnt = mount(*QUIET)
+    look_around(mnt)
+    inode = (mnt / "dir/file").stat().st_ino
+    relay.withhold("CREATE" if operation == "mkdir" else "SET_INFO")
+    change = Background(perform, mnt, operation)
+    relay.wait_for_strike()
+    mnt.kill_daemon()
+    change.result()
+    assert_done(mnt, operation)
+    assert operation != "rename" or (mnt / "dir/new").stat().st_ino == inode
+
+
+QUICK_DEATHS = [("append", "after"), ("create", "after"), ("replace", "after")]
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("operation", "at"),
+    cases(QUICK_DEATHS, sorted({*OPERATIONS, *EXTRAS} - {"read"}), ["before", "after"]),
+)
+def test_a_change_in_the_journal_is_not_made_twice(share, mount, tmp_path, operation, at):
+    for nth in range(1, 5):
+        prepare(share)
+        armed = tmp_path / f"armed{nth}"
+        fault = f"kill={nth},at={at},while={armed},disarm"
+        mnt = mount("writeback", *QUIET, env={"CIFSCACHE_DISK_FAULTS": fault})
+        look_around(mnt)
+        os.link(mnt / "dir/other", mnt / "dir/twin")  # which shows that the server has links
+        os.setxattr(mnt / "dir/other", "user.label", b"1")
+        (mnt / "dir/twin").unlink()
+        uploaded(mnt)
+        armed.touch()
+        (OPERATIONS | EXTRAS)[operation][0](mnt / "dir")
+        wait_until(lambda mnt=mnt: not mnt.ctl("sync", mnt, check=False).returncode)
+        armed.unlink(missing_ok=True)
+        assert_done(mnt, operation)
+        assert mnt.status()["crashes"] == 1 or nth > 1
+        mnt.unmount()
+
+
+@pytest.mark.parametrize("env", [{}, {"CIFSCACHE_NO_RESEND": "1"}], ids=["resend", "old-kernel"])
+def test_nothing_hangs_if_the_daemon_dies_in_an_invalidation(share, relay, mount, program, env):
+    share.write("file", 4 * MB)
+    mnt = wait_for_watch(mount("timeout=100", env=env))
+    fd = program.open(mnt / "file", os.O_RDONLY)
+    program.pread(fd, KB, 0)
+    relay.withhold("READ", count=ALWAYS)
+    read = Background(program.pread, fd, 4 * KB, 3 * MB)
+    relay.wait_for_strike()
+    new = share.put("file", 5 * MB)
+    wait_until(lambda: system.threads_waiting_for_a_page(mnt.daemon_pid))
+    dead = mnt.daemon_pid
+    mnt.kill_daemon()
+    relay.resume()
+    relay.reset()
+    assert read.exception() is None or env
+    assert (mnt / "file").read_bytes() == new
+    wait_until(lambda: not system.process_fields(dead), what="the dead daemon is reaped")
+
+
+def test_options_change_or_are_refused_by_name(share, mount, tmp_path):
+    share.write("file", DATA)
+    mnt = mount()
+    assert (mnt / "file").stat().st_uid == 0
+    mnt.restart("uid=1234", "cache_size=20M", "writeback")
+    wait_until(lambda: (mnt / "file").stat().st_uid == 1234)
+    pid = mnt.daemon_pid
+    for option, words in [
+        *((name, f"{name} cannot change") for name in ("ro", "nobrl", "inotify", "noexec")),
+        (f"cache_dir={tmp_path / 'other'}", "cache_dir cannot change"),
+        ("username=someone", "username and domain cannot change"),
+        ("cache_sise=1G", "did you mean 'cache_size'"),
+        ("password=wrong", "login refused"),
+    ]:
+        result = mnt.ctl("restart", mnt, "-o", option, check=False)
+        assert result.returncode == 1 and words in result.stderr, result.stderr
+        assert mnt.daemon_pid == pid
+    mnt.kill_daemon()
+    assert (mnt.status()["cache"]["limit"], mnt.status()["writeback"]) == (20 << 20, True)
+    mnt.ctl("restart", "--replace", "-o", mnt.all_options(), mnt)
+    assert not mnt.status()["writeback"] and (mnt / "file").read_bytes() == DATA
+
+
+def test_a_password_that_was_given_once_is_enough(share, mount):
+    share.write("file", DATA)
+    mnt = mount("username=tester", env={"PASSWD": share.server.password})
+    mnt.restart()
+    mnt.kill_daemon()
+    assert (mnt / "file").read_bytes() == DATA
+
+
+def test_mount_can_remount(share, mount, tmp_path):
+    mnt, helper = mount(), tmp_path / "mount.fuse.cifscache"
+    helper.symlink_to(MOUNT)
+    listed = run("findmnt", "-no", "OPTIONS", mnt).stdout.strip()
+    run(helper, share.unc, mnt, "-o", f"remount,{listed},cache_size=30M")
+    assert (mnt.status()["restarts"], mnt.status()["cache"]["limit"]) == (1, 30 << 20)
+    result = run(helper, share.unc, mnt, "-o", "remount,ro", check=False)
+    assert result.returncode == 32 and "ro cannot change" in result.stderr
+
+
+@pytest.fixture
+def installed(mount, tmp_path):
+    """A mount from a copy of the programs, and the path of that copy's cifscache-mount."""
+    for program, folder in ((MOUNT, "bin"), (WORKER, "worker")):
+        (tmp_path / folder).mkdir()
+        shutil.copy(program, tmp_path / folder)
+    path = tmp_path / "bin" / MOUNT.name
+    return mount(wrapper=["sh", "-c", f'shift; exec {path} "$@"', "sh"]), path
+
+
+def replace_program(path, script):
+    path.unlink()
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+def test_the_successor_is_the_installed_program(share, installed, tmp_path):
+    mnt, path = installed
+    pid = mnt.daemon_pid
+    replace_program(path, "exit 3")
+    assert "stays as it is" in mnt.ctl("restart", mnt, check=False).stderr
+    path.unlink()
+    path.touch(0o644)
+    assert "cannot run" in mnt.ctl("restart", mnt, check=False).stderr
+    assert mnt.daemon_pid == pid
+    replace_program(path, f'exec {MOUNT} "$@"')
+    mnt.restart()
+    assert os.readlink(f"/proc/{mnt.daemon_pid}/exe") == str(MOUNT.resolve())
+
+
+def test_a_daemon_that_keeps_failing_ends_the_mount(installed):
+    mnt, path = installed
+    mnt.crashes_expected = True
+    replace_program(path, "kill -SEGV $$")
+    os.kill(mnt.daemon_pid, signal.SIGKILL)
+    assert errors_of((os.statvfs, mnt)) <= {errno.ECONNABORTED, errno.ENOTCONN}
+    assert mnt.wait_exit() == 2 and not mnt.is_mounted()
+    assert "failed 5 times within a minute, and the last one died of SIGSEGV" in mnt.log()
+
+
+@pytest.mark.parametrize("how", ["umount", "guardian", "daemon"])
+@both_ways
+def test_the_mount_still_ends(share, mount, succeed, how):
+    mnt = mount("writeback")
+    succeed(mnt)
+    (mnt / "file").write_bytes(DATA)
+    processes = mnt.children()
+    if how == "umount":
+        run("umount", mnt)
+    else:
+        os.kill(mnt.pid if how == "guardian" else mnt.daemon_pid, signal.SIGTERM)
+    assert mnt.wait_exit() == 0 and not mnt.is_mounted()
+    assert (share / "file").read_bytes() == DATA
+    wait_until(lambda: not any(map(system.is_running, processes)))
+
+
+def test_a_command_goes_on_with_the_successor(share, relay, mount):
+    data = share.write("file", 2 * MB)
+    mnt = mount()
+    relay.withhold("READ")
+    warming = Background(mnt.ctl, "warm", mnt)
+    relay.wait_for_strike()
+    mnt.restart()
+    assert warming.result().returncode == 0
+    relay.clear()
+    assert (mnt / "file").read_bytes() == data and relay.counts().read_bytes == 0
+
+
+def test_an_ordinary_user_can_restart(share, mount, ordinary_user):
+    share.write("file", "content")
+    mnt = mount(user=ordinary_user)
+    mnt.restart()
+    os.kill(mnt.daemon_pid, signal.SIGKILL)
+    assert ordinary_user.run("cat", mnt / "file").stdout == "content"
+    assert mnt.status()["restarts"] == 2
+    os.kill(mnt.daemon_pid, signal.SIGTERM)
+    assert mnt.wait_exit() == 0 and not mnt.is_mounted()
