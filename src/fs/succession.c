@@ -24,6 +24,7 @@ static bool take_version(struct fs *fs, const struct heirloom *heirloom, bool is
 
     if (node->directory && node->directory->complete)
         listing_note_seen(node);
+    hard_links_note_id(fs, node);
     if (node->directory || !node_is_live(node) || node_is_ours(node))
         return is_damaged;
     /* The kernel's pages and the open files are of this version, whatever the index has. */

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import workload
@@ -253,13 +254,16 @@ def test_calls_that_wait_go_on_after_a_restart(share, relay, mount, lockers, pro
     mnt = mount(*QUIET, env=env)
     holder, waiter = lockers(mnt / "file"), lockers(mnt / "file")
     fd = program.open(mnt / "slow", os.O_RDONLY)
-    assert holder.lock(EXCLUSIVE, 0, 1)
     relay.withhold("READ")
-    calls = Background(waiter.lock, EXCLUSIVE, 0, 1, True), Background(program.pread, fd, 9, 0)
+    read = Background(program.pread, fd, 9, 0)
     relay.wait_for_strike()
     mnt.restart()
-    assert not calls[0].done() and holder.lock(UNLOCKED, 0, 1)
-    assert [call.result() for call in calls] == [True, DATA[:9]]
+    assert read.result() == DATA[:9] and holder.lock(EXCLUSIVE, 0, 1)
+    wchan = Path(f"/proc/{waiter.getpid()}/wchan")
+    wait = Background(waiter.lock, EXCLUSIVE, 0, 1, True)
+    wait_until(lambda: "request" in wchan.read_text() or "fuse" in wchan.read_text())
+    mnt.restart()
+    assert not wait.done() and holder.lock(UNLOCKED, 0, 1) and wait.result()
 
 
 @pytest.mark.smb2

@@ -142,10 +142,10 @@ def main(name, folder, stop_file, may_lose=False):
         if rounds == 1:
             print("started", flush=True)
         if os.path.exists(stop_file):
-            break
+            print(json.dumps({"files": files, "longest": longest, "losses": workload.losses}))
+            return
         time.sleep(0.005)
         last = time.monotonic()
-    print(json.dumps({"files": files, "longest": longest, "losses": workload.losses}))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@
 #define FAILURES_MAX 5
 #define FAILURES_WINDOW (60 * SECOND)
 #define FAILED_START_PAUSE (200 * MILLISECOND)
+/* Its descriptors close a moment before its end is reported. */
+#define REAPING_TIME (200 * MILLISECOND)
 #define NO_STATUS (-1)
 
 struct child {
@@ -192,7 +194,11 @@ static void await_end_of_daemon(struct guardian *guardian, int signals)
             signal_daemon(guardian);
         }
     }
-    reap(guardian);
+    usec_t deadline = clock_now() + REAPING_TIME;
+    for (reap(guardian); guardian->serving.status == NO_STATUS && !guardian->serving.is_leaving &&
+                         clock_now() < deadline;
+         reap(guardian))
+        g_usleep(MILLISECOND);
     descriptors_close(&guardian->serving.socket, 1);
 }
 
