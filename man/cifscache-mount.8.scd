@@ -28,6 +28,9 @@ It returns once the mount answers, or fails with the cause. *umount*,
 changes for as long as the server answers. *umount* does not wait for that, but
 *cifscachectl sync* and a new mount of the same share do.
 
+The process that is started stays as the mount's guardian, *cifscache-guard*. It runs
+the daemon, starts another after a crash, and passes SIGTERM on.
+
 Root and ordinary users can mount. A mount by root is open to all users as far
 as its modes allow, and is *nosuid* and *nodev* unless told otherwise.
 
@@ -315,6 +318,9 @@ A username, a password and a domain may each have 255 bytes.
 	Every fstab line needs it. Without it systemd takes the mount for a local
 	one, and a boot can fail.
 
+*remount*
+	Give the options to the running mount, as *cifscachectl restart -o* does.
+
 *sloppy*
 	Only warn about unknown options that follow. Otherwise they are refused.
 
@@ -332,7 +338,8 @@ A username, a password and a domain may each have 255 bytes.
 Accepted without effect, like *user* and *x-*\*:
 
 	acl, atime, auto, bg, bsize, closetimeo, comment, defaults, diratime,
-	echo_interval, esize, forcegid, forceuid, fsc, fsname, group, handlecache,
+	echo_interval, esize, forcegid, forceuid, fsc, fsname, group, group_id,
+	handlecache,
 	handletimeout, intr, iversion, lazytime, locallease, loud, mand,
 	max_cached_dirs, max_channels, max_credits, max_read, min_enc_offload,
 	multichannel, nativesocket, netbiosname, noacl, noauto, noautotune,
@@ -343,8 +350,8 @@ Accepted without effect, like *user* and *x-*\*:
 	nosetuids, nosfu, nosharesock, nostrictatime, notcpnodelay,
 	nounix, nouser, owner, path, posixpaths, rasize, relatime,
 	reparse, retrans, rootfs, rwpidforward, servern, silent, strictatime,
-	subtype, target, tcpnodelay, unc, unicode, upcall_target, users,
-	ver
+	subtype, target, tcpnodelay, unc, unicode, upcall_target, user_id,
+	users, ver
 
 Ignored with a warning, since programs could tell the difference:
 
@@ -355,7 +362,7 @@ Ignored with a warning, since programs could tell the difference:
 
 Refused, since they promise what this mount cannot give:
 
-	cifsacl, idsfromsid, modefromsid, modesid, multiuser, nosymfollow, remount,
+	cifsacl, idsfromsid, modefromsid, modesid, multiuser, nosymfollow,
 	setuidfromacl
 
 # CREDENTIALS FILE
@@ -407,7 +414,8 @@ changed password needs no new mount.
 	The command line, or the content of the credentials file, is wrong.
 
 *2*
-	A system error, such as a credentials file that cannot be read.
+	A system error, such as a credentials file that cannot be read. With *-f*, also a
+	daemon that keeps crashing.
 
 *32*
 	The mount failed, as for an unknown or unreachable host, a refused login, a

@@ -396,6 +396,45 @@ A signal that ends a program also ends its call. Any other signal gives *EINTR*
 only after the server has been silent for a second, since few programs expect
 that from a file.
 
+# RESTARTS
+
+A mount outlives its daemon. Descriptors, working directories, listings in progress,
+mappings and bind mounts all stay valid, and inode numbers stay the same.
+
+*cifscachectl restart*, *mount -o remount*, *systemctl reload* and an upgrade of the
+package start a new daemon from the installed program. It logs in while the old one
+still serves. Programs see a short pause and no error, and no lock on the server is let
+go. The pause grows if the server is slow to take writes that it has to have first:
+those without *writeback*, and those under a lock. The old daemon stays if the new one
+cannot start, if it cannot log in while the old one is online, or if such writes are
+waiting out an outage on a *hard* mount.
+
+These cannot change in a restart, and are refused by name:
+
+- what names the share and its cache: *prefixpath*, *port*, *sec*, *username*, *domain*,
+  *snapshot*, *cache_dir*, *state_dir* and *adopt*;
+- what the kernel is told once: *ro*, the generic flags, *noperm*, *nobrl*, *inotify*,
+  *cache*, *passthrough*, whether *actimeo* is 0, and on an *ro* mount whether there is
+  a *nocache*;
+- what gives files their names and identity: *mapposix*, *mapchars*, *mfsymlinks* and
+  *noserverino*;
+- a smaller *cache_size* with *passthrough*, and a smaller *journal_size* below 8M.
+
+After a crash or SIGKILL of the daemon, the guardian starts another. Calls in flight are
+answered, and none takes effect twice. What is lost is reported:
+
+- Locks are lost, as with a broken connection; see LOCKS.
+- Without *writeback*, data that the server did not have yet is lost. Each descriptor
+  that wrote it gets *EIO*, up to its next *fsync* or *close*. An *O_EXCL* create that was
+  in flight gets *EIO* too.
+- A *mkdir* or a removal that was in flight succeeds if it finds its work done, though
+  another client may have done it in that moment.
+- Before Linux 6.9, the calls in flight fail with *ECONNABORTED*.
+
+Five failures within a minute end the mount, and the log says why. SIGKILL of a daemon
+that was serving does not count. SIGKILL of the guardian ends the mount, and leaves it
+to be unmounted. *auto_unmount* works only until the first restart.
+
 # REFUSED LOGINS
 
 A verdict on the account is not an outage: calls fail with *EACCES*. What the

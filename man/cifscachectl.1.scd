@@ -78,6 +78,12 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	*umount* it still works on the former mount point, for as long as the daemon
 	uploads. Without _path_, for all daemons, mounted or not.
 
+*restart* [_path_]
+	Hand the mount to a new daemon, started from the installed program, while
+	programs go on using it. If that daemon cannot start, the old one stays, and
+	the command fails with the cause. Without _path_, all mounts. See RESTARTS in
+	*cifscache*(7).
+
 *check* _folder_
 	Try each thing that a mount relies on, and print a table of what works, with
 	the options to set. It makes and removes a folder *cifscache-check-*_TAG_ in
@@ -147,6 +153,13 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	The paths in _file_ end in NUL, as from *find -print0*, and are taken as
 	they are.
 
+*-o*, *--options* _options_
+	For *restart*: mount options on top of the present ones. Give paths in them as
+	absolute paths.
+
+*--replace*
+	For *restart*: the options of *-o* take the place of all present ones.
+
 *-d*, *--interval* _seconds_
 	For *top*: the time between screens. The default is 1.
 
@@ -177,7 +190,11 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 *status* gives an object, or without _path_ an array of them:
 
 *mount_point*, *source*, *pid*, *version*, *uptime*, *mounted*, *read_only*, *writeback*, *snapshot*
-	Which mount it is.
+	Which mount it is. *pid*, *version* and *uptime* are those of its present daemon.
+
+*restarts*, *crashes*
+	How often a daemon has taken the mount over, and how many of those followed a
+	crash. The other counters start again with each daemon.
 
 *state*
 	"online", "offline", or "refused" for a login.
@@ -240,7 +257,8 @@ a *result*: "works", "limited", "unsafe" or "skipped". The report holds no name 
 a server, user or file, so it can go into a bug report.
 
 *top* gives one object a line for each mount and interval, *metrics* an object
-of names and values, and *export* an array of the copies. The other commands
+of names and values, *export* an array of the copies, and *restart* an array with the
+status of each new daemon. The other commands
 give an array with an object for each mount: *mount_point*, *files*, their *bytes*,
 *seconds*, the count of *failures*, the paths that *failed*, and an *error* or
 null. A *sync* that succeeds adds the *problems*.

@@ -61,7 +61,9 @@ void fs_free(struct fs *fs);
 struct fs_call {
     struct fs_handle *handle; /* through which the program acts, if any */
     uint64_t request;         /* the kernel's number for it */
-    bool is_repeat;           /* an earlier daemon has read it, and may have carried it out */
+    bool is_repeat;           /* an earlier daemon has read it */
+    bool may_have_acted;      /* it may have changed a name or an attribute, here or there */
+    uint64_t *appends_at;     /* if set, gets an append's offset before the journal has the data */
     pid_t pid;                /* of the thread; 0 for the daemon's own work */
     uint64_t tenure;          /* of the locks on which its requests rely, or 0 */
     usec_t began;

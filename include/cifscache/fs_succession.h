@@ -30,8 +30,8 @@ int fs_take_over(struct fs *fs, const struct fs_legacy *legacy, char **cause);
 
 /* The predecessor, in this order */
 
-/* Sends what waits in memory, while programs go on. Returns whether the server answers. */
-bool fs_prepare_to_leave(struct fs *fs);
+/* Sends what waits in memory, while programs go on. -EHOSTDOWN if it waits out an outage. */
+int fs_prepare_to_leave(struct fs *fs, bool *is_online);
 /* Calls that wait for long now end with -ENOTCONN, and are for the successor to repeat. */
 void fs_pause(struct fs *fs);
 /*

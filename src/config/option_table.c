@@ -153,7 +153,7 @@ const struct option_row option_table[] = {
 
     HEADING("Generic"),
     FLAG("_netdev", "tells systemd that an fstab line needs the network", apply_netdev, 0),
-    FLAG("remount", "hand the mount to a new daemon, with these options added", apply_nothing, 0),
+    FLAG("remount", "add these options to the running mount", apply_nothing, 0),
     FLAG("sloppy", "only warn about unknown options", apply_sloppy, 0),
     FLAG("suid nosuid dev nodev exec noexec sync async dirsync noatime", "see mount(8)",
          apply_generic, 0),

@@ -190,9 +190,9 @@ int fs_setxattr(struct fs *fs, struct fs_call *call, uint64_t ino, const char *n
         mutation = {CHANGE_XATTR, .node = node_ref(node_get(fs, ino)), .xattr = g_strdup(name),
                     .value = value ? g_bytes_ref(value) : NULL};
     int error = load_xattrs(fs, call, mutation.node, false)
-                    ?: check_xattr(mutation.node, name, value, call->is_repeat ? 0 : flags);
+                    ?: check_xattr(mutation.node, name, value, call->may_have_acted ? 0 : flags);
 
     if (!error && (error = mutate(fs, call, &mutation)) == -ESTALE)
         node_doubt(fs, mutation.node);
-    return error == -ENODATA && call->is_repeat ? 0 : public_error(error);
+    return error == -ENODATA && call->may_have_acted ? 0 : public_error(error);
 }

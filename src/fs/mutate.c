@@ -6,10 +6,10 @@
 
 struct errand {
     struct fs *fs;
+    struct fs_call *call; /* NULL once that has given up */
     struct mutation mutation;
     int error;
     bool done;
-    bool abandoned;
 };
 
 struct leftover {
@@ -47,7 +47,8 @@ static int await_journal(struct fs *fs, const struct mutation *mutation)
     return error || !record.to ? error : changes_await_path(fs, &call, record.to, true);
 }
 
-static int mutate_now(struct fs *fs, struct mutation *mutation)
+/* `errand` is NULL for the daemon's own work. */
+static int mutate_now(struct fs *fs, struct mutation *mutation, const struct errand *errand)
 {
     struct unfinished_rename unfinished = {0};
     OWN_CALL(call);
@@ -58,6 +59,10 @@ static int mutate_now(struct fs *fs, struct mutation *mutation)
         error = locks_await_releases(fs, &call, mutation->victim);
     if (!error)
         error = await_journal(fs, mutation);
+    if (!error && errand && !errand->call)
+        error = -EINTR;
+    if (!error && errand)
+        errand->call->is_committed = true;
     if (!error)
         error = mutate_directly(fs, mutation, &unfinished);
     if (unfinished.id)
@@ -95,12 +100,12 @@ static void run_errand(void *argument)
     struct fs *fs = errand->fs;
 
     LOCKED(fs);
-    errand->error = mutate_now(fs, &errand->mutation);
+    errand->error = mutate_now(fs, &errand->mutation, errand);
     errand->done = true;
     end_errand(fs);
     if (errand->error)
         doubt_names(fs, &errand->mutation);
-    if (!errand->abandoned) {
+    if (errand->call) {
         wake(fs, errand);
         return;
     }
@@ -116,22 +121,23 @@ static void run_errand(void *argument)
 static int mutate_through(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     if (!call->pid)
-        return mutate_now(fs, mutation);
+        return mutate_now(fs, mutation, NULL);
 
     struct errand *errand = g_new0(struct errand, 1);
     int error = 0;
     errand->fs = fs;
+    errand->call = call;
     errand->mutation = *mutation;
     fs->top->errands++;
     tasks_add(fs->pushers, run_errand, errand);
-    call->is_committed = true;
     while (!errand->done && !error)
         error = sleep_on(fs, call, errand);
+    call->may_have_acted |= call->is_committed && !errand->done;
     call->is_committed = false;
     if (!errand->done) {
         /* The nodes and names are the errand's now. */
         *mutation = (struct mutation){0};
-        errand->abandoned = true;
+        errand->call = NULL;
         return error;
     }
     *mutation = errand->mutation;
@@ -151,15 +157,17 @@ static int bind_to_locks(struct fs *fs, struct fs_call *call, struct mutation *m
     return error;
 }
 
-/* The journal needs the version that edits on their way will leave. Their errors reach the writers.
- */
+int await_edits(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    int error = node ? through_flush(fs, call, node, NULL) : 0;
+
+    return error == -ESHUTDOWN || error == -EINTR ? error : 0;
+}
+
+/* The journal needs the version that edits on their way will leave. */
 static int mutate_later(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
-    if (mutation->node)
-        through_flush(fs, call, mutation->node, NULL);
-    if (mutation->victim)
-        through_flush(fs, call, mutation->victim, NULL);
-    return record_mutation(fs, call, mutation);
+    return await_edits(fs, call, mutation->node) ?: await_edits(fs, call, mutation->victim) ?: record_mutation(fs, call, mutation);
 }
 
 int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
@@ -184,6 +192,7 @@ int mutate(struct fs *fs, struct fs_call *call, struct mutation *mutation)
         error = mutate_through(fs, call, mutation);
     if (error)
         return error;
+    call->may_have_acted = true;
     if (is_followed)
         note_move(fs, from, to, mutation->node->directory);
     silly_release_closed(fs, mutation);

@@ -45,6 +45,8 @@ static int find_repeated(struct fs *fs, struct fs_call *call, struct mutation *m
         return mutation->exclusive ? -EIO : -EEXIST;
     if (mutation->flags & CHANGE_SYMLINK && node_view(name).size % SYMLINK_FILE_BYTES)
         return -EEXIST;
+    if (mutation->flags & CHANGE_SYMLINK && (error = symlink_resolve(fs, call, name)))
+        return error;
     mutation->node = node_ref(node_file(name));
     return 0;
 }
@@ -62,7 +64,7 @@ static int create_entry(struct fs *fs, struct fs_call *call, uint64_t parent, co
         return error;
     directory_load_name(fs, mutation->parent, name);
     error = mutate(fs, call, mutation);
-    return error == -EEXIST && call->is_repeat ? find_repeated(fs, call, mutation) : error;
+    return error == -EEXIST && call->may_have_acted ? find_repeated(fs, call, mutation) : error;
 }
 
 int fs_create(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name, mode_t mode,
@@ -120,6 +122,9 @@ int fs_symlink(struct fs *fs, struct fs_call *call, uint64_t parent, const char 
         return public_error(error);
 
     struct node *node = mutation.node;
+    if (node->link && !g_str_equal(node->link, target))
+        return -EEXIST;
+
     struct writer writer;
     writer_open(&writer, node);
     error = edit_file(fs, call, node, &edit, bytes, false);
@@ -223,9 +228,7 @@ static int take_place(struct fs *fs, struct fs_call *call, struct node *name,
     if (file == name)
         return 0;
     /* Edits on their way, and their handles, use the name that it has now. */
-    through_flush(fs, call, file, NULL);
-
-    int error = path_await_idle(fs, call, file);
+    int error = await_edits(fs, call, file) ?: path_await_idle(fs, call, file);
     if (error || name->file != file)
         return error ? error : -ESTALE;
     node_trade_places(fs, file, name);
@@ -264,7 +267,7 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     if (!error)
         error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
     if (error)
-        return error == -ENOENT && call->is_repeat ? 0 : public_error(error);
+        return error == -ENOENT && call->may_have_acted ? 0 : public_error(error);
 
     struct node *node = mutation.node;
     if (directory != !!node->directory)
@@ -351,12 +354,17 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = hold_directory(fs, to_parent, &mutation.parent);
     if (!error)
         error = check_new_name(fs, mutation.parent, to_name);
-    if (!error && call->is_repeat && follow_rename(fs, call, node_find(holder, name), &mutation))
+    if (!error && call->may_have_acted &&
+        follow_rename(fs, call, node_find(holder, name), &mutation))
         return 0;
     if (!error)
         error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
+    /* A predecessor has moved it, if the new name is there. */
+    if (error == -ENOENT && call->may_have_acted)
+        return public_error(
+            hold_entry(fs, call, mutation.parent, to_name, &mutation, &mutation.node));
     if (error)
-        return error == -ENOENT && call->is_repeat ? 0 : public_error(error);
+        return public_error(error);
 
     error = rename_entry(fs, call, &mutation);
     /* Another client has made a target that takes more than one step. If not, it was a refusal. */

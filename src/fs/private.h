@@ -142,3 +142,5 @@ void silly_release(struct fs *fs, struct node *node);
 
 /* Sleeps until some errand has ended. */
 int errands_await(struct fs *fs, struct fs_call *call);
+/* Sleeps, and fails only if the call has to end: errors of the edits reach their writers. */
+int await_edits(struct fs *fs, struct fs_call *call, struct node *node);

@@ -102,14 +102,15 @@ void succession_tell_kernel(struct fs *fs)
     }
 }
 
-bool fs_prepare_to_leave(struct fs *fs)
+int fs_prepare_to_leave(struct fs *fs, bool *is_online)
 {
     OWN_CALL(call);
 
     LOCKED(fs);
     call.deadline = clock_now() + FLUSH_AHEAD_MAX;
-    through_flush_all(fs, &call);
-    return fs->state == REMOTE_ONLINE;
+    int error = through_flush_all(fs, &call);
+    *is_online = fs->state == REMOTE_ONLINE;
+    return error == -ETIME && !*is_online ? -EHOSTDOWN : 0;
 }
 
 void fs_pause(struct fs *fs)

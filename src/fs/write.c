@@ -94,14 +94,15 @@ void write_release(struct fs *fs, struct writer *writer)
 }
 
 /* The kernel lets one append run at a time, so the size shows whether the journal has taken it. */
-static bool was_appended(struct fs_handle *handle, const struct fs_call *call, size_t length)
+static bool was_appended(struct fs_handle *handle, struct fs_call *call, size_t length)
 {
     struct handle_record *record = handle->record;
     uint64_t size = node_view(handle->file.node).size;
 
     if (call->is_repeat && record->append == call->request && size >= record->append_from + length)
         return true;
-    record->append_from = size;
+    record->append_from = INT64_MAX;
+    call->appends_at = &record->append_from;
     record->append = call->request;
     return false;
 }
@@ -222,13 +223,18 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
     return public_error(error);
 }
 
-static int flush_written(struct fs *fs, struct fs_call *call)
+static int flush_written(struct fs *fs, struct fs_call *call, struct fs_job *job)
 {
-    int error = through_flush_all(fs, call);
+    int error;
 
-    /* A file that was closed after its unlink is still being removed. */
-    while (!error && fs->top->errands)
-        error = errands_await(fs, call);
+    do {
+        call->deadline = job ? clock_now() + SECOND : 0;
+        error = through_flush_all(fs, call);
+        /* A file that was closed after its unlink is still being removed. */
+        while (!error && fs->top->errands)
+            error = errands_await(fs, call);
+    } while (error == -ETIME && job && !(error = job_report(fs, job)));
+    call->deadline = 0;
     return error;
 }
 
@@ -248,7 +254,7 @@ int fs_sync(struct fs *fs, struct fs_job *job)
     OWN_CALL(call);
 
     LOCKED(fs);
-    int error = flush_written(fs, &call);
+    int error = flush_written(fs, &call, job);
     if (!error)
         error = changes_await(fs, &call, job);
     if (error == -EREMOTEIO)

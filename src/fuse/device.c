@@ -35,6 +35,7 @@ struct session_record {
 static _Thread_local struct {
     const struct fuse_buf *request;
     bool is_parked;
+    bool may_have_acted;
 } serving;
 
 static const struct fuse_in_header *served_header(void)
@@ -61,6 +62,7 @@ static void park(const struct session *session, const struct fuse_buf *request)
     struct request_record *record = ledger_reserve(ledger, sizeof(*record) + request->size);
 
     record->length = request->size;
+    record->may_have_acted = serving.may_have_acted;
     memcpy(record->bytes, request->mem, request->size);
     ledger_publish(ledger, record, LEDGER_REQUEST, NULL);
 }
@@ -107,7 +109,8 @@ static void note_init(struct session *session, const struct fuse_buf *request)
                                  init->flags2 & FLAG2_MAPS_DIRECT_FILES;
 }
 
-void device_serve(struct session *session, const struct fuse_buf *request, bool is_parked)
+static void serve(struct session *session, const struct fuse_buf *request,
+                  const struct request_record *parked)
 {
     const struct fuse_in_header *head = request->mem;
 
@@ -120,13 +123,30 @@ void device_serve(struct session *session, const struct fuse_buf *request, bool 
     if (head->opcode == FUSE_INIT)
         note_init(session, request);
     serving.request = request;
-    serving.is_parked = is_parked;
+    serving.is_parked = parked;
+    serving.may_have_acted = parked ? parked->may_have_acted : head->unique & UNIQUE_RESENT;
     fuse_session_process_buf(session->fuse, request);
     serving.request = NULL;
 }
 
+void device_serve(struct session *session, const struct fuse_buf *request)
+{
+    serve(session, request, NULL);
+}
+
+void device_serve_parked(struct session *session, struct request_record *record)
+{
+    serve(session, &(struct fuse_buf){.size = record->length, .mem = record->bytes}, record);
+}
+
+void device_note_end(const struct fs_call *call)
+{
+    serving.may_have_acted = call->may_have_acted;
+}
+
 void device_describe_request(struct fs_call *call)
 {
+    call->may_have_acted = serving.may_have_acted;
     call->request = served_header()->unique & ~UNIQUE_RESENT;
     call->is_repeat = serving.is_parked || served_header()->unique & UNIQUE_RESENT;
 }
@@ -177,7 +197,8 @@ void device_inherit(struct session *session, const struct ledger *ledger)
         session->record->replayers[i].process = former->replayers[i - 1].process;
         session->record->replayers[i].thread = former->replayers[i - 1].thread;
     }
-    device_serve(session, &(struct fuse_buf){.size = sizeof(init), .mem = &init}, true);
+    serve(session, &(struct fuse_buf){.size = sizeof(init), .mem = &init},
+          &(struct request_record){0});
 }
 
 bool mount_resend_requests(int device_fd)

@@ -81,7 +81,7 @@ static void answer_requests(struct server *server)
             fuse_session_exit(loop->fuse);
             break;
         }
-        device_serve(loop->session, &(struct fuse_buf){.size = size, .mem = request.mem}, false);
+        device_serve(loop->session, &(struct fuse_buf){.size = size, .mem = request.mem});
         if (!server->listening) {
             quick_answers = 0;
             server->listening = count_listener(loop, 1, LISTENERS_MAX);
@@ -122,15 +122,15 @@ static void on_wake_signal(G_GNUC_UNUSED int number)
 
 struct parked {
     struct session *session;
-    struct fuse_buf request;
+    struct request_record *record;
 };
 
 static void serve_parked(void *argument)
 {
     g_autofree struct parked *parked = argument;
 
-    device_serve(parked->session, &parked->request, true);
-    g_free(parked->request.mem);
+    device_serve_parked(parked->session, parked->record);
+    g_free(parked->record);
 }
 
 struct loop *loop_start(struct session *session, const GPtrArray *parked, int ended_fd)
@@ -148,8 +148,7 @@ struct loop *loop_start(struct session *session, const GPtrArray *parked, int en
         loop_stop(g_steal_pointer(&loop));
     for (unsigned i = 0; loop && parked && i < parked->len; i++) {
         const struct request_record *record = parked->pdata[i];
-        const struct parked copy = {
-            session, {.size = record->length, .mem = g_memdup2(record->bytes, record->length)}};
+        const struct parked copy = {session, g_memdup2(record, sizeof(*record) + record->length)};
 
         tasks_add(loop->threads, serve_parked, g_memdup2(&copy, sizeof(copy)));
     }

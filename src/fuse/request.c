@@ -32,6 +32,7 @@ void request_begin(struct request *request, fuse_req_t fuse)
 bool request_end(struct request *request, int error)
 {
     fuse_req_interrupt_func(request->fuse, NULL, NULL);
+    device_note_end(&request->call);
     if (error)
         fuse_reply_err(request->fuse, -error);
     return !error;

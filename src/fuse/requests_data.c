@@ -103,7 +103,7 @@ static void on_flush(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_
     request_begin(&request, fuse);
     request.call.handle = handle_of(fuse, file);
     /* Without opens there is nothing to flush, and the kernel stops asking. */
-    int error = request.session->hides_opens ? -ENOSYS : 0;
+    int error = request.session->hides_opens ? -ENOSYS : file->fh ? -EIO : 0;
     if (request.call.handle)
         error = fs_flush(request.fs, &request.call, request.call.handle, file->lock_owner);
     request_end_plain(&request, error);

@@ -47,14 +47,17 @@ void device_inherit(struct session *session, const struct ledger *ledger);
 
 /* A request that has ended with a pause, in the ledger. */
 struct request_record {
-    uint64_t length;
+    uint32_t length;
+    uint32_t may_have_acted;
     uint8_t bytes[];
 };
 
 /* Has the calling thread serve it. */
-void device_serve(struct session *session, const struct fuse_buf *request, bool is_parked);
+void device_serve(struct session *session, const struct fuse_buf *request);
+void device_serve_parked(struct session *session, struct request_record *record);
 /* Tells the call which request this thread is serving. */
 void device_describe_request(struct fs_call *call);
+void device_note_end(const struct fs_call *call);
 
 /* The size of the largest write that the kernel has been told, which is `wanted` at first. */
 uint32_t device_settle_max_write(struct session *session, uint32_t wanted);

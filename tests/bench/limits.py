@@ -1,13 +1,15 @@
-"""Rows about what is fetched in vain, staleness, memory, and the size of the index."""
+"""Rows about what is fetched in vain, staleness, restarts, memory, and the size of the index."""
 
 import contextlib
 import itertools
 import os
 import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from rig import KB, system, wait_until
+from rig import KB, Mount, system, wait_until
 
 from .datasets import BIG, files_of
 from .harness import Row, Target, measured, seconds, shell, within
@@ -81,6 +83,34 @@ def change_delay(bench):
             yield result
 
 
+def pause(bench, name, succeed):
+    """The longest that an open and a read wait, on a mount whose kernel knows all of the data."""
+    data = bench.data(name)
+    path = files_of(data.path)[100]
+    content = path.read_bytes()
+
+    def keep_reading(stopped, waits):
+        while not stopped.wait(0.001):
+            start = time.perf_counter()
+            assert (mount / name / path.relative_to(data.path)).read_bytes() == content
+            waits.append(time.perf_counter() - start)
+
+    with bench.mount() as mount, ThreadPoolExecutor(1) as pool:
+        while True:
+            bench.relay.set_link("direct")
+            data.check(mount / name)
+            bench.relay.set_link("wan")
+            stopped, waits = threading.Event(), []
+            reader = pool.submit(keep_reading, stopped, waits)
+            try:
+                succeed(mount)
+                time.sleep(1)
+            finally:
+                stopped.set()
+            reader.result()
+            yield {"seconds": max(waits)}
+
+
 def index(bench, name, files):
     bench.data(name, load=False)
     while True:
@@ -121,6 +151,13 @@ def rows():
 
     delay = within(1)
     yield Row("watch", "see another client's write, wan", {"cifscache": change_delay}, [delay])
+
+    for name, how, targets in (
+        ("restart", Mount.restart, [delay]),
+        ("kill", Mount.kill_daemon, []),
+    ):
+        title = f"the pause of a {name}, with tree in use, wan"
+        yield Row(name, title, {"cifscache": partial(pause, name="tree", succeed=how)}, targets)
 
     idle = Target("MB idle", measured("idle_mb"), 25)
     fresh = Target("MB after mounting", measured("fresh_mb"), 25)

@@ -253,7 +253,7 @@ def tree_rows():
                 FEW_CONNECTIONS,
             ],
         )
-    yield twig("pgcache", targets=[NO_REQUEST, times("local", 3)], peers=["local"], slow=["rclone"])
+    yield twig("pgcache", targets=[NO_REQUEST, times("local", 2)], peers=["local"], slow=["rclone"])
     yield twig(
         "pgcache",
         targets=[NO_REQUEST, times("local", 1.3)],

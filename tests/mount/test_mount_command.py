@@ -262,7 +262,7 @@ def test_the_helper_takes_the_flags_of_mount(machine, share):
     assert "qqq" in machine.run(*command, machine.options("qqq", "noexec"), "-s").stderr
     assert "noexec" in machine.mounts()[point]["options"]
     remount = machine.run("mount", "-o", "remount,ro", point, check=False)
-    assert remount.returncode == 1 and "mount again" in remount.stderr
+    assert remount.returncode == 32 and "ro cannot change" in remount.stderr
     unmount(machine, point)
 
     namespace = f"/proc/{machine.user.pid}/ns/mnt"
@@ -278,7 +278,8 @@ def test_an_fstab_line_without_netdev_gets_a_warning(machine, share):
     assert "_netdev" in machine.run("mount", point).stderr
 
     pid = assert_mounted(machine, point)["pid"]
-    os.kill(pid, signal.SIGKILL)
+    guardian = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    os.kill(guardian, signal.SIGKILL)
     wait_until(lambda: not system.is_running(pid))
     assert "died" in machine.run(CTL, "status", point, check=False).stderr
     machine.run("mount", point)

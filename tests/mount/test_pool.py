@@ -127,7 +127,7 @@ def test_no_worker_outlives_a_killed_daemon(share, relay, mount):
     relay.wait_for_stall()
     children = mnt.worker_processes()
     # The oldest worker: one that has only just been forked must run to tie itself to its parent.
-    system.send_signal([zygote(mnt), workers(mnt)[0]], signal.SIGSTOP)
+    system.send_signal([workers(mnt)[0]], signal.SIGSTOP)
     mnt.kill()
     wait_until(lambda: not any(map(system.is_running, children)), 5)
 

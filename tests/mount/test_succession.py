@@ -476,3 +476,59 @@ def test_an_ordinary_user_can_restart(share, mount, ordinary_user):
     assert mnt.status()["restarts"] == 2
     os.kill(mnt.daemon_pid, signal.SIGTERM)
     assert mnt.wait_exit() == 0 and not mnt.is_mounted()
+
+
+def test_a_call_that_was_only_waiting_claims_no_success(share, relay, mount):
+    share.write("new/job", "work")
+    mnt = mount(*QUIET, "writeback")
+    os.stat(mnt / "new/job")
+    os.listdir(mnt.path)
+    (share / "new/job").rename(share / "theirs")
+    (share / "new").rmdir()
+    mnt.ctl("refresh", mnt.path)
+    relay.withhold("CREATE")
+    removal = Background(errors_of, (os.rmdir, mnt / "new"))
+    relay.wait_for_strike()
+    mnt.restart()
+    assert removal.result() == {errno.ENOENT}
+
+
+def test_writes_that_wait_for_the_server_forbid_a_restart(share, relay, mount, program):
+    share.write("file", "old")
+    mnt = mount("hard", "timeout=1")
+    fd = program.open(mnt / "file", os.O_WRONLY)
+    go_offline(mnt, relay)
+    program.pwrite(fd, b"new", 0)
+    result = mnt.ctl("restart", mnt.path, check=False)
+    assert result.returncode == 1 and "would be lost" in result.stderr
+    go_online(mnt, relay)
+    program.close(fd)
+    assert (share / "file").read_bytes() == b"new"
+
+
+@pytest.mark.parametrize("rotated", ["logs/log", "logs"])
+def test_a_rotated_file_survives_an_index_that_lags(share, relay, mount, program, rotated):
+    share.write("logs/log", "old")
+    mnt = mount("writeback")
+    os.stat(mnt / "logs/log")
+    mnt.remount()
+    stale = mnt.folder / "stale"
+    shutil.copytree(mnt.cache_dir, stale)
+    old = program.open(mnt / "logs/log", os.O_RDWR)
+    os.rename(mnt / rotated, mnt / f"{rotated}.1")
+    (mnt / "logs").mkdir(exist_ok=True)
+    new = program.open(mnt / "logs/log", os.O_RDWR | os.O_CREAT)
+    uploaded(mnt)
+    go_offline(mnt, relay)
+    program.pwrite(new, b"new", 0)
+    shutil.rmtree(mnt.cache_dir)
+    stale.rename(mnt.cache_dir)
+    mnt.kill_daemon()
+    go_online(mnt, relay)
+    program.pwrite(old, b"er", 3)
+    program.pwrite(new, b"er", 3)
+    program.close(old)
+    program.close(new)
+    moved = "logs/log".replace(rotated, f"{rotated}.1")
+    for top in (mnt.path, uploaded(mnt)):
+        assert [(top / name).read_text() for name in (moved, "logs/log")] == ["older", "newer"]

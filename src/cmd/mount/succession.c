@@ -45,10 +45,13 @@ int daemon_call_successor(void *context, const struct restart_order *order, char
     if (atomic_exchange(&daemon->is_restarting, true))
         return -EALREADY;
 
-    int error = channel_open(ends);
-    if (!error) {
-        int file = variant_to_descriptor(g_variant_new(ORDER_TYPE, order->options, order->folder,
-                                                       order->replaces, fs_prepare_to_leave(fs)));
+    bool is_online;
+    int error = fs_prepare_to_leave(fs, &is_online);
+    if (error)
+        fail_with(error, cause, "writes are waiting for the server, and would be lost");
+    if (!error && !(error = channel_open(ends))) {
+        int file = variant_to_descriptor(
+            g_variant_new(ORDER_TYPE, order->options, order->folder, order->replaces, is_online));
 
         note_send(ends[0], (struct note){.kind = NOTE_ORDER}, &file, 1);
         note_send(daemon->guardian, (struct note){.kind = NOTE_CALL_SUCCESSOR}, &ends[1], 1);

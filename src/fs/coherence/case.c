@@ -163,6 +163,9 @@ int case_resolve(struct fs *fs, struct fs_call *call, struct node *absence)
         for (int tries = 0; tries < PROBES_MAX && fs->state == REMOTE_ONLINE; tries++) {
             if (probe(fs, call, parent))
                 return 0;
+            /* The witnesses may still be on their way. */
+            if (!is_known(fs) && !parent->directory->complete && !parent->directory->unborn)
+                inquire(fs, call, parent, REMOTE_LIST);
         }
         return go_by_profile(fs, parent);
     }

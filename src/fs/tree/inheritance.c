@@ -97,7 +97,8 @@ static struct node *bring_to_place(struct fs *fs, struct node *parent,
     const struct attr version = version_of(record);
     struct node *node = node_get(fs, record->ino);
 
-    if (!node_is_live(node) || node->file || node_is_within(parent, node)) {
+    if (!node_is_live(node) || node->file || node_is_within(parent, node) ||
+        (node->directory && node_has_changes_within(node))) {
         free_number(fs, record->ino);
         node = node_add(fs, parent, record->text, record->ino, record->ino, &version);
     } else if (node->marks & MARK_LINKED) {
@@ -169,6 +170,18 @@ static struct node *inherit(struct inheritance *inheritance, uint64_t ino)
     return node;
 }
 
+static void inherit_all(struct inheritance *inheritance, GPtrArray *records, bool only_missing)
+{
+    for (unsigned i = 0; i < records->len; i++) {
+        struct node_record *record = records->pdata[i];
+
+        if (record->ino && !(only_missing && node_get(inheritance->fs, record->ino)))
+            g_hash_table_insert(inheritance->waiting, &record->ino, record);
+    }
+    for (unsigned i = 0; i < records->len; i++)
+        inherit(inheritance, ((struct node_record *)records->pdata[i])->ino);
+}
+
 static void heirloom_clear(void *heirloom)
 {
     node_unref(((struct heirloom *)heirloom)->node);
@@ -182,14 +195,9 @@ GArray *tree_inherit(struct fs *fs, const struct ledger *ledger)
                                       g_array_new(FALSE, FALSE, sizeof(struct heirloom))};
 
     g_array_set_clear_func(inheritance.heirlooms, heirloom_clear);
-    for (unsigned i = 0; i < records->len; i++) {
-        struct node_record *record = records->pdata[i];
-
-        if (record->ino)
-            g_hash_table_insert(waiting, &record->ino, record);
-    }
-    for (unsigned i = 0; i < records->len; i++)
-        inherit(&inheritance, ((struct node_record *)records->pdata[i])->ino);
+    inherit_all(&inheritance, records, false);
+    /* A change may have met a node that the index still had under its name, and kept it. */
+    inherit_all(&inheritance, records, true);
 
     /* Only now: a node that the kernel knows can neither be renumbered nor become a further name.
      */

@@ -41,6 +41,9 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
     fs_lock(fs);
 
     bool possible = !error && mutation_is_possible(mutation);
+    if (possible)
+        tree_note_change(fs, id);
+
     struct node *absence = possible ? mutation_apply(fs, mutation) : NULL;
     nodes_release(involved, G_N_ELEMENTS(involved));
     if (error)
@@ -70,8 +73,8 @@ int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutati
     }
 }
 
-static int append_edit(struct fs *fs, struct node *node, struct change_edit *edit,
-                       const void *bytes, bool append)
+static int append_edit(struct fs *fs, const struct fs_call *call, struct node *node,
+                       struct change_edit *edit, const void *bytes, bool append)
 {
     struct change *change = change_latest(node);
 
@@ -86,6 +89,8 @@ static int append_edit(struct fs *fs, struct node *node, struct change_edit *edi
     }
     if (append)
         edit->value = node_view(node).size;
+    if (call->appends_at)
+        *call->appends_at = edit->value;
     fs_unlock(fs);
     int error = journal_edit(fs->journal, change->id, edit, bytes);
     fs_lock(fs);
@@ -106,7 +111,7 @@ int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct c
 
         if (error)
             return error;
-        error = append_edit(fs, node, edit, bytes, append);
+        error = append_edit(fs, call, node, edit, bytes, append);
         recording_end(fs);
         if (error != -ENOSPC || (error = changes_await_room(fs, call)))
             return error;
