@@ -31,6 +31,7 @@ from writing import (
 from rig import ALWAYS, KB, MB, MOUNT, WORKER, Background, random_bytes, run, system, wait_until
 from rig.locker import EXCLUSIVE, UNLOCKED
 
+ACCESS_DENIED = 0xC0000022
 DATA = random_bytes(300 * KB)
 SUCCESSIONS = {"restart": lambda mnt: mnt.restart(), "kill": lambda mnt: mnt.kill_daemon()}
 both_ways = pytest.mark.parametrize("succeed", SUCCESSIONS.values(), ids=SUCCESSIONS)
@@ -509,7 +510,7 @@ def test_writes_that_wait_for_the_server_forbid_a_restart(share, relay, mount, p
 @pytest.mark.parametrize("rotated", ["logs/log", "logs"])
 def test_a_rotated_file_survives_an_index_that_lags(share, relay, mount, program, rotated):
     share.write("logs/log", "old")
-    mnt = mount("writeback")
+    mnt = mount("writeback", "timeout=1")
     os.stat(mnt / "logs/log")
     mnt.remount()
     stale = mnt.folder / "stale"
@@ -532,3 +533,17 @@ def test_a_rotated_file_survives_an_index_that_lags(share, relay, mount, program
     moved = "logs/log".replace(rotated, f"{rotated}.1")
     for top in (mnt.path, uploaded(mnt)):
         assert [(top / name).read_text() for name in (moved, "logs/log")] == ["older", "newer"]
+
+
+def test_a_name_that_is_still_to_be_moved_stays_away(share, relay, mount):
+    share.write("from/file", "data")
+    share.write("to/other", "data")
+    mnt = mount("writeback", "timeout=1")
+    assert os.listdir(mnt / "from") + os.listdir(mnt / "to") == ["file", "other"]
+    go_offline(mnt, relay)
+    os.rename(mnt / "from/file", mnt / "to/file")
+    relay.fail_with(ACCESS_DENIED, "SET_INFO", count=ALWAYS)
+    shutil.rmtree(mnt.cache_dir)
+    mnt.kill_daemon()
+    go_online(mnt, relay)
+    assert os.listdir(mnt / "from") == [] and os.listdir(share / "from") == ["file"]

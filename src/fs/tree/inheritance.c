@@ -90,6 +90,24 @@ static struct node *find_exactly(const struct node *parent, const char *name)
     return node;
 }
 
+/* Whether a change names it, or anything below it, if only a name that has been removed. */
+static bool is_placed_by_journal(const struct node *node)
+{
+    GHashTableIter names;
+    void *first;
+
+    if (node->changes || !node->directory)
+        return node->ino ? node_has_changes_within(node) : node->pending > 0;
+    g_hash_table_iter_init(&names, node->directory->names);
+    while (g_hash_table_iter_next(&names, NULL, &first)) {
+        for (const struct node *child = first; child; child = child->next_alike) {
+            if (is_placed_by_journal(child))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* The index has the node under another name, or not at all. */
 static struct node *bring_to_place(struct fs *fs, struct node *parent,
                                    const struct node_record *record)
@@ -98,7 +116,7 @@ static struct node *bring_to_place(struct fs *fs, struct node *parent,
     struct node *node = node_get(fs, record->ino);
 
     if (!node_is_live(node) || node->file || node_is_within(parent, node) ||
-        (node->directory && node_has_changes_within(node))) {
+        (node->directory && is_placed_by_journal(node))) {
         free_number(fs, record->ino);
         node = node_add(fs, parent, record->text, record->ino, record->ino, &version);
     } else if (node->marks & MARK_LINKED) {
@@ -126,12 +144,12 @@ static struct node *place(struct fs *fs, struct node *parent, const struct node_
     if (holder && ((there && node_file(there) == holder) || (holder->pending && !holder->file)))
         return holder;
     if (there && !there->directory == !(record->attr_flags & ATTR_DIRECTORY) &&
-        node_has_changes_within(there)) {
+        is_placed_by_journal(there)) {
         free_number(fs, record->ino);
         set_number(fs, node_file(there), record->ino);
         return node_file(there);
     }
-    if (there && node_has_changes_within(there))
+    if (there && is_placed_by_journal(there))
         return add_gone(fs, record);
     if (there)
         node_remove(fs, there);
