@@ -429,7 +429,8 @@ answered, and none takes effect twice. What is lost is reported:
   in flight gets *EIO* too.
 - A *mkdir* or a removal that was in flight succeeds if it finds its work done, though
   another client may have done it in that moment.
-- Before Linux 6.9, the calls in flight fail with *ECONNABORTED*.
+- Before Linux 6.9, the calls in flight fail with *ECONNABORTED*. On any kernel, a
+  call that is being handed to the daemon in the instant of its death can get *EIO*.
 
 Five failures within a minute end the mount, and the log says why. SIGKILL of a daemon
 that was serving does not count. SIGKILL of the guardian ends the mount, and leaves it

@@ -10,3 +10,6 @@ subdir('unit/disk')
 subdir('unit/fs')
 subdir('unit/journal')
 subdir('unit/remote')
+
+# The benchmark builds its own copy. This one is for the linters.
+shared_module('lock-probe', 'bench/lock_probe.c', build_by_default: false)

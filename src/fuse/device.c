@@ -17,6 +17,7 @@
 #define NOTIFY_RESEND 7
 #define UNIQUE_RESENT (UINT64_C(1) << 63)
 #define REPLAYERS_KEPT 8
+#define SMALLEST_PAGE 4096
 
 struct init_request {
     struct fuse_in_header head;
@@ -26,6 +27,7 @@ struct init_request {
 struct session_record {
     struct init_request init;
     uint32_t max_write;
+    _Atomic uint32_t largest_request;
     struct {
         _Atomic pid_t process;
         _Atomic pid_t thread;
@@ -36,6 +38,7 @@ static _Thread_local struct {
     const struct fuse_buf *request;
     bool is_parked;
     bool may_have_acted;
+    size_t resident; /* bytes of the buffer that need no touch */
 } serving;
 
 static const struct fuse_in_header *served_header(void)
@@ -43,9 +46,27 @@ static const struct fuse_in_header *served_header(void)
     return serving.request ? serving.request->mem : NULL;
 }
 
+void device_begin_reading(bool spares_memory)
+{
+    serving.resident = spares_memory ? SIZE_MAX : 0;
+}
+
+/*
+ * The kernel takes no page fault for a process that is being killed. It would fail the request that
+ * it is handing over, which then could not be sent again. So the pages are touched beforehand.
+ */
 static ssize_t read_request(G_GNUC_UNUSED int device, void *buffer, size_t size, void *context)
 {
-    return read(((struct session *)context)->requests_fd, buffer, size);
+    const struct session *session = context;
+    size_t wanted = MIN(size, session->record->largest_request + 3 * (size_t)SMALLEST_PAGE);
+
+    for (; serving.resident < wanted; serving.resident += SMALLEST_PAGE)
+        ((volatile char *)buffer)[serving.resident] = 0;
+
+    ssize_t length = read(session->requests_fd, buffer, size);
+    if (length > session->record->largest_request)
+        session->record->largest_request = length;
+    return length;
 }
 
 static void amend_init(const struct session *session, struct fuse_init_out *init)
@@ -193,6 +214,7 @@ void device_inherit(struct session *session, const struct ledger *ledger)
     struct init_request init = former->init;
 
     session->record->max_write = former->max_write;
+    session->record->largest_request = former->largest_request;
     for (size_t i = 1; i < REPLAYERS_KEPT; i++) {
         session->record->replayers[i].process = former->replayers[i - 1].process;
         session->record->replayers[i].thread = former->replayers[i - 1].thread;

@@ -17,6 +17,7 @@
 
 #define THREADS_MAX 4096
 #define LISTENERS_MAX 8
+#define THREADS_IN_A_CROWD 32
 #define QUICK_ANSWERS_BEFORE_LEAVING 8
 #define WAKE_SIGNAL SIGUSR2
 
@@ -103,6 +104,7 @@ static void serve(void *argument)
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
     pthread_mutex_lock(&loop->lock);
     g_queue_push_tail_link(&loop->servers, &server.link);
+    device_begin_reading(loop->servers.length > THREADS_IN_A_CROWD);
     pthread_mutex_unlock(&loop->lock);
 
     this_server = &server;

@@ -52,6 +52,8 @@ struct request_record {
     uint8_t bytes[];
 };
 
+/* The calling thread is about to read requests into a new buffer. */
+void device_begin_reading(bool spares_memory);
 /* Has the calling thread serve it. */
 void device_serve(struct session *session, const struct fuse_buf *request);
 void device_serve_parked(struct session *session, struct request_record *record);

@@ -3,8 +3,10 @@
 import contextlib
 import random
 import statistics
+import struct
 import time
 from functools import partial
+from pathlib import Path
 
 from rig import KB, MB, Background, Server, run, scenarios, system
 
@@ -32,6 +34,38 @@ def site_cache(bench, name):
             for client in clients:
                 data.check(client / name)
         yield result
+
+
+def readers(bench, hot):
+    """Sixteen readers share out a tree. The figures are those of the mutex that is held longest."""
+    data = bench.data("tree")
+    files = [str(path.relative_to(data.path)) for path in files_of(data.path)]
+    step = len(files) // NODES + 1
+
+    def read(start):
+        names = "\n".join(files[start : start + step])
+        shell('tar cf /dev/zero -C "$1" -T -', mount / "tree", input=names)
+
+    def figures():
+        return list(struct.iter_unpack("5Q", (folder / f"probe{daemon}").read_bytes()))
+
+    with bench.folder() as folder:
+        probe = folder / "probe.so"
+        source = Path(__file__).with_name("lock_probe.c")
+        run("cc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", probe, source)
+        with bench.mount(env={"LD_PRELOAD": probe, "LOCK_PROBE": folder / "probe"}) as mount:
+            data.check(mount / "tree")
+            while True:
+                if hot:
+                    bench.restart(mount, "lan")
+                daemon = mount.daemon_pid
+                before = figures()
+                with bench.stopwatch(mount, data) as result:
+                    scenarios.at_once(read, range(0, len(files), step))
+                gains = [(b[2] - a[2], b[3] - a[3]) for a, b in zip(before, figures(), strict=True)]
+                held, waited = (each / 1000 / len(files) for each in max(gains))
+                data.check(mount / "tree")
+                yield result | {"held_us": held, "waited_us": waited}
 
 
 def farm(bench, subject, hot):
@@ -185,6 +219,13 @@ def rows():
             [Target("connections", measured("connections"), 64)] + [NO_READ] * (state == "hot"),
             slow=["nocache=*"],
             details=("requests", "messages", "fetched_mb", "connections", "server_cpu"),
+        )
+    for state in ("hot", "pgcache"):
+        yield Row(
+            f"readers-{state}",
+            f"{NODES} readers of tree, {state.upper()}, with each mutex timed",
+            {"cifscache": partial(readers, hot=state == "hot")},
+            details=("held_us", "waited_us"),
         )
     extra = Target("s above 2 × local", lambda r: seconds(r) - 2 * seconds(r, "local"), 1)
     for program in ("python", "gcc"):

@@ -9,6 +9,9 @@ from .harness import OTHER, Target, measured
 
 PEERS = ("rclone", "smbclient", "nocache=*", "local")
 PEAK_MEMORY = Target("MB at the peak", measured("peak_mb"), 150)
+LEADING_ROWS = """big-cold-lan big-cold-longfat big-hot-lan twig-cold-wan twig-hot-wan
+    twig-pgcache-wan tree-cold-lan tree-hot-lan write-big-lan untar-wan
+    untar-wan-writeback-uploaded restart""".split()
 TRAFFIC = ("requests", "messages", "connections")
 DETAILS = {
     "requests": "requests",
@@ -17,6 +20,8 @@ DETAILS = {
     "connections": "connections",
     "server_cpu": "CPU s on the server",
     "requests_a_second": "requests/s",
+    "held_us": "µs a file with the lock held",
+    "waited_us": "µs a file waited for it",
     "index_mb": "MB on disk",
     "indexing_mb": "MB of memory after indexing",
 }
@@ -177,10 +182,13 @@ def markdown(results, wanted):
             traffic = [results.cell(row.name, "cifscache", name) for name in TRAFFIC]
             costs.append([row.title, *traffic, *ours, *rclone])
     units = ["CPU s/GB", "CPU ms/file", "peak MB"]
-    times = [time_line(results, row, subjects) for row in rows]
+    times = [
+        [time_line(results, row, subjects) for row in rows if (row.name in LEADING_ROWS) == leads]
+        for leads in (True, False)
+    ]
     return "\n".join(
         [
-            table(["Seconds", "runs", *subjects, "Targets"], times),
+            *(table(["Seconds", "runs", *subjects, "Targets"], lines) for lines in times if lines),
             table(["Cost", *TRAFFIC, *units, *(f"rclone {u}" for u in units)], costs),
             summary(results, rows, len(wanted) - len(rows)),
         ]
