@@ -54,9 +54,9 @@ the mount confirms a listing with one round trip:
 - when a name is missing, if the share is known to hide names or the name looks
   like a folder of snapshots, such as _.snapshot_, _~snapshot_ or _.zfs_.
 
-A walk would pay for that with every file. So a process group gets two files or
+A walk would pay for that with every file. So a process group gets its first two files or
 four missing names confirmed in a row, and then one a second (or one in 50 round
-trips, if that is longer); and none for three seconds after it has descended
+trips, if that is longer); and it waits for none for three seconds after it has descended
 into a directory. That leaves this open:
 
 - A walk can read a cached file as it was before another client began to write

@@ -52,9 +52,7 @@ static int open_on_server(struct fs *fs, struct fs_call *call, struct node *node
 
 int confirm_file(struct fs *fs, struct fs_call *call, struct node *node)
 {
-    bool asks = node_is_unconfirmed(fs, call, node) && walk_may_confirm(fs, call->pid, node);
-
-    return asks ? node_confirm(fs, call, node) : 0;
+    return walk_confirms_open(fs, call, node) ? node_confirm(fs, call, node) : 0;
 }
 
 /* Whether this open, or its first read, is going to get a handle on the server anyway. */

@@ -1,6 +1,7 @@
 """A listing may leave names out, lag behind a file, be refused, or hold a name that is no text."""
 
 import os
+import time
 
 import pytest
 from writing import both_modes, uploaded
@@ -133,3 +134,20 @@ def test_an_unpaired_surrogate_costs_no_other_name(share, relay, mount):
     mnt = mount()
     assert {name for name in os.listdir(mnt / "dir") if not name.endswith("dd")} == set(files)
     assert {name: (mnt / "dir" / name).read_bytes() for name in files} == files
+
+
+@pytest.mark.smb2
+def test_a_walk_that_is_repeated_asks_nothing(share, relay, mount):
+    for number in range(12):
+        share.write(f"top/{number % 3}/{number}", KB)
+    mnt = mount("actimeo=600", "nowatch")
+    walk = ("tar", "cf", "/dev/zero", "-C", mnt, "top")
+    run(*walk)
+    mnt.remount()
+    run(*walk)
+    relay.settle()
+    relay.clear()
+    start = time.monotonic()
+    run(*walk)
+    whole_seconds = int(time.monotonic() - start)
+    assert relay.settle().messages <= whole_seconds

@@ -10,6 +10,8 @@
 #include "private.h"
 
 #define UNUSED_MAX (UINT64_C(24) << 20)
+/* More walks than this share as many budgets. */
+#define FULL_BUDGETS 2U
 #define ALLOWANCE_PER_READ (UINT64_C(512) << 10)
 #define CHARGE_MIN (UINT64_C(8) << 10)
 #define LARGE_FILE_MAX (UINT64_C(12) << 20)
@@ -22,7 +24,8 @@
 
 static uint64_t allowance(const struct walk *walk)
 {
-    return MIN(UNUSED_MAX, ALLOWANCE_PER_READ * walk->files_read + 4 * walk->used);
+    return MIN(UNUSED_MAX * FULL_BUDGETS / MAX(walk->rivals, FULL_BUDGETS),
+               ALLOWANCE_PER_READ * walk->files_read + 4 * walk->used);
 }
 
 bool prefetch_is_hungry(const struct walk *walk)

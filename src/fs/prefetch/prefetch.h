@@ -33,6 +33,8 @@ void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading);
  * answered for. A few in a row may; a walk, or a search along a path, soon may not.
  */
 bool walk_may_confirm(struct fs *fs, pid_t pid, const struct node *node);
+/* The same for a file that is being opened, and false if it needs no stat. */
+bool walk_confirms_open(struct fs *fs, const struct fs_call *call, struct node *node);
 
 /* A read of the file needed the network, or reached the end of a large file. */
 void walk_note_miss(struct fs *fs, const struct node *node);

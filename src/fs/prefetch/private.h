@@ -13,6 +13,7 @@ struct walk {
     uint64_t position; /* the directory that the walk is in */
 
     usec_t descended_at;
+    unsigned files_opened;   /* of the first few */
     usec_t confirms_from[2]; /* when it may next have a listing confirmed: for a file, for a miss */
 
     unsigned visits;
@@ -32,6 +33,7 @@ struct walk {
     unsigned barren_directories;
     uint64_t unused; /* charged for files ahead of the walk */
     uint64_t used;
+    unsigned rivals;   /* the walks that are fed, this one included */
     uint64_t unmarked; /* the part of `unused` that no file's refund covers yet */
     unsigned unmarked_files;
 };

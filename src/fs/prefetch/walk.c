@@ -42,6 +42,16 @@ static bool is_active(const struct walk *walk)
     return walk->serial && clock_now() - walk->active_at < WALK_PAUSE;
 }
 
+static void share_budget(struct walks *walks)
+{
+    unsigned active = 0;
+
+    for (int i = 0; i < WALKS_MAX; i++)
+        active += is_active(&walks->all[i]) && walks->all[i].cursor;
+    for (int i = 0; i < WALKS_MAX; i++)
+        walks->all[i].rivals = active;
+}
+
 static void run_walks(void *argument)
 {
     struct fs *fs = argument;
@@ -50,6 +60,7 @@ static void run_walks(void *argument)
     LOCKED(fs);
     while (walks->due && !fs->ending && !fs->detached) {
         walks->due = false;
+        share_budget(walks);
         for (struct walk *walk = walks->all; walk < walks->all + WALKS_MAX; walk++) {
             if (!is_active(walk) || fs->state != REMOTE_ONLINE)
                 continue;
@@ -231,21 +242,55 @@ void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading)
     feed_walks(fs);
 }
 
+static bool take_turn_to_confirm(struct fs *fs, struct walk *walk, bool is_file)
+{
+    usec_t *from = &walk->confirms_from[!is_file];
+    usec_t now = clock_now();
+
+    if (*from > now)
+        return false;
+
+    usec_t interval = MAX(SECOND, TRIPS_PER_CONFIRMATION * remote_link(fs->remote).round_trip);
+    usec_t at_once = is_file ? FILES_CONFIRMED_AT_ONCE : MISSES_CONFIRMED_AT_ONCE;
+    *from = MAX(*from, now - (at_once - 1) * interval) + interval;
+    return true;
+}
+
+static bool is_descending(const struct walk *walk)
+{
+    return clock_now() - walk->descended_at < WALK_PAUSE;
+}
+
 bool walk_may_confirm(struct fs *fs, pid_t pid, const struct node *node)
 {
     if (node_is_suspect(fs, node))
         return true;
 
     struct walk *walk = walk_of(fs, pid);
-    usec_t *from = &walk->confirms_from[!node->ino];
-    usec_t now = clock_now();
-    if (*from > now || (node->ino && now - walk->descended_at < WALK_PAUSE))
-        return false;
+    return !(node->ino && is_descending(walk)) && take_turn_to_confirm(fs, walk, node->ino);
+}
 
-    usec_t interval = MAX(SECOND, TRIPS_PER_CONFIRMATION * remote_link(fs->remote).round_trip);
-    usec_t at_once = node->ino ? FILES_CONFIRMED_AT_ONCE : MISSES_CONFIRMED_AT_ONCE;
-    *from = MAX(*from, now - (at_once - 1) * interval) + interval;
-    return true;
+/*
+ * A walk that is repeated lists from the kernel's memory, so no descent shows. Its first files
+ * therefore use up their turns in any case, and the first time are confirmed in the background.
+ */
+bool walk_confirms_open(struct fs *fs, const struct fs_call *call, struct node *node)
+{
+    bool is_needed = node_is_unconfirmed(fs, call, node);
+
+    if (node->directory || node_is_suspect(fs, node))
+        return is_needed;
+
+    struct walk *walk = walk_of(fs, call->pid);
+    bool is_first = walk->files_opened < FILES_CONFIRMED_AT_ONCE;
+    walk->files_opened += is_first;
+    if (!is_first && (!is_needed || is_descending(walk)))
+        return false;
+    if (!take_turn_to_confirm(fs, walk, true) || !is_needed)
+        return false;
+    if (is_descending(walk))
+        node_confirm_soon(fs, node);
+    return !is_descending(walk);
 }
 
 void walk_note_miss(struct fs *fs, const struct node *node)
