@@ -5,9 +5,12 @@
  *
  * The kernel wakes a waiting thread for every request, even if one that is awake is about to ask
  * for it, and that costs more than the answer to an open. So in a run of quick answers all
- * listeners but one leave.
+ * listeners but one leave. If a program reads all from the kernel's memory, and so sends nothing
+ * but opens, that one stays awake between them.
  */
 #include <errno.h>
+#include <linux/fuse.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -19,6 +22,8 @@
 #define LISTENERS_MAX 8
 #define THREADS_IN_A_CROWD 32
 #define QUICK_ANSWERS_BEFORE_LEAVING 8
+#define OPENS_BEFORE_LINGERING 128
+#define LINGER 30 /* microseconds */
 #define WAKE_SIGNAL SIGUSR2
 
 struct loop {
@@ -67,13 +72,35 @@ void loop_step_aside(void)
         server->loop->listeners--;
 }
 
+static bool is_open_or_release(const struct fuse_in_header *request)
+{
+    return request->opcode == FUSE_OPEN || request->opcode == FUSE_RELEASE;
+}
+
+/* Returns whether a request has come. */
+static bool linger(const struct loop *loop)
+{
+    struct pollfd device = {loop->session->requests_fd, POLLIN, 0};
+    usec_t deadline = clock_now() + LINGER;
+
+    while (!poll(&device, 1, 0)) {
+        if (clock_now() > deadline)
+            return false;
+    }
+    return true;
+}
+
 static void answer_requests(struct server *server)
 {
     struct loop *loop = server->loop;
     struct fuse_buf request = {0};
     unsigned quick_answers = 0;
+    unsigned opens = 0;
 
     while (server->listening && !loop->is_stopping && !fuse_session_exited(loop->fuse)) {
+        if (opens >= OPENS_BEFORE_LINGERING && !linger(loop))
+            opens = 0;
+
         int size = fuse_session_receive_buf(loop->fuse, &request);
 
         if (size == -EINTR)
@@ -83,6 +110,7 @@ static void answer_requests(struct server *server)
             break;
         }
         device_serve(loop->session, &(struct fuse_buf){.size = size, .mem = request.mem});
+        opens = is_open_or_release(request.mem) && server->listening ? opens + 1 : 0;
         if (!server->listening) {
             quick_answers = 0;
             server->listening = count_listener(loop, 1, LISTENERS_MAX);

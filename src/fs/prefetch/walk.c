@@ -21,6 +21,9 @@
 struct walks {
     struct walk all[WALKS_MAX];
     uint32_t last_serial;
+    pid_t caller;
+    pid_t callers_group;
+    usec_t caller_until;
     bool due;
     bool running;
 };
@@ -103,10 +106,21 @@ static void restart(struct fs *fs, struct walk *walk, pid_t group)
     *walk = (struct walk){.group = group, .serial = ++fs->walks->last_serial};
 }
 
+/* A process may change its group or end, so the answer is kept only for a burst of calls. */
+static pid_t group_of(struct walks *walks, pid_t pid)
+{
+    if (pid != walks->caller || clock_now() > walks->caller_until) {
+        walks->caller = pid;
+        walks->callers_group = pid > 0 ? getpgid(pid) : 0;
+        walks->caller_until = clock_now() + MILLISECOND;
+    }
+    return walks->callers_group;
+}
+
 /* The group, since a pipeline or a pool of workers walks as one. */
 static struct walk *walk_of(struct fs *fs, pid_t pid)
 {
-    pid_t group = pid > 0 ? getpgid(pid) : 0;
+    pid_t group = group_of(fs->walks, pid);
     struct walk *found = fs->walks->all;
 
     for (struct walk *walk = found; walk < fs->walks->all + WALKS_MAX; walk++) {
