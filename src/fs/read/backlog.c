@@ -7,7 +7,7 @@
  */
 #include "private.h"
 
-#define BACKLOG_BYTES_MAX (UINT64_C(40) << 20)
+#define BACKLOG_BYTES_MAX (UINT64_C(28) << 20)
 /* A backlog that took longer than this to build up comes from a slow disk, not a fast link. */
 #define BURST (250 * MILLISECOND)
 #define PAUSE_MAX (1500 * MILLISECOND)
