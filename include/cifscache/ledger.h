@@ -26,7 +26,7 @@ struct ledger;
 /* Without shared memory it takes other memory, and then cannot be opened. */
 struct ledger *ledger_new(void);
 /* For reading. -EPROTO for another format, and -ENOSPC if its writer ran out of shared memory. */
-int ledger_open(int fd, struct ledger **ledger);
+int ledger_open(int fd, struct ledger **result);
 void ledger_free(struct ledger *ledger);
 int ledger_fd(const struct ledger *ledger);
 

@@ -35,5 +35,5 @@ int daemon_run_first(const struct config *config, struct recipe *recipe, int gua
 /* Takes a mount over, and serves it. Returns the exit code. */
 int daemon_run_successor(int guardian);
 /* For struct control_setup. */
-int daemon_call_successor(void *daemon, const struct restart_order *order, char **cause);
+int daemon_call_successor(void *context, const struct restart_order *order, char **cause);
 _Noreturn void daemon_hand_over(struct daemon *daemon);

@@ -38,7 +38,7 @@ bool holders_check(struct locked_file *file)
     bool any = false;
 
     FOR_EACH_OWNER(owner, file)
-    g_array_append_val(closed, *owner);
+        g_array_append_val(closed, *owner);
     fs_unlock(file->fs);
     for (unsigned i = closed->len; i--;) {
         const struct descriptor *holders = g_array_index(closed, struct owner, i).holders;
