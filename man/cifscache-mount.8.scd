@@ -239,8 +239,8 @@ A username, a password and a domain may each have 255 bytes.
 	The same as *actimeo=0*.
 
 *cache_dir=*_folder_
-	Each server, share, folder and login gets a private subfolder here, which
-	one mount can use at a time. The mount must not cover it.
+	Each server, share, folder, login and snapshot gets a private subfolder
+	here, which one mount can use at a time. The mount must not cover it.
 
 *cache_size=*_size_
 	The most that this mount's cache takes on disk, at least 1M. The default
@@ -287,9 +287,9 @@ A username, a password and a domain may each have 255 bytes.
 	the background. Writing works offline.
 
 *strictsync*, *nostrictsync*
-	*fsync* waits until the server has flushed the file to its disk (the
-	default), or only until the server has the data. Uploads from the journal
-	are always flushed.
+	Without *writeback*, *fsync* waits until the server has flushed the file to
+	its disk (the default), or only until the server has the data. Uploads from
+	the journal are always flushed.
 
 *adopt=*_name_
 	Use the subfolders of that name, from *cifscachectl caches*, and so send the
@@ -339,19 +339,17 @@ Accepted without effect, like *user* and *x-*\*:
 
 	acl, atime, auto, bg, bsize, closetimeo, comment, defaults, diratime,
 	echo_interval, esize, forcegid, forceuid, fsc, fsname, group, group_id,
-	handlecache,
-	handletimeout, intr, iversion, lazytime, locallease, loud, mand,
-	max_cached_dirs, max_channels, max_credits, max_read, min_enc_offload,
+	handlecache, handletimeout, intr, iversion, lazytime, locallease, loud,
+	mand, max_cached_dirs, max_channels, max_credits, max_read, min_enc_offload,
 	multichannel, nativesocket, netbiosname, noacl, noauto, noautotune,
 	noblocksend, nobootwait, nocifsacl, nodiratime, nodynperm, nofail,
 	noforcegid, noforceuid, nohandlecache, nointr, noiversion, nolazytime,
 	nolinux, nomand, nomultichannel, nonativesocket, nonempty,
 	nopersistenthandles, noposix, noposixpaths, norelatime, noresilienthandles,
-	nosetuids, nosfu, nosharesock, nostrictatime, notcpnodelay,
-	nounix, nouser, owner, path, posixpaths, rasize, relatime,
-	reparse, retrans, rootfs, rwpidforward, servern, silent, strictatime,
-	subtype, target, tcpnodelay, unc, unicode, upcall_target, user_id,
-	users, ver
+	nosetuids, nosfu, nosharesock, nostrictatime, notcpnodelay, nounix, nouser,
+	owner, path, posixpaths, rasize, relatime, reparse, retrans, rootfs,
+	rwpidforward, servern, silent, strictatime, subtype, target, tcpnodelay,
+	unc, unicode, upcall_target, user_id, users, ver
 
 Ignored with a warning, since programs could tell the difference:
 
@@ -420,6 +418,7 @@ changed password needs no new mount.
 *32*
 	The mount failed, as for an unknown or unreachable host, a refused login, a
 	missing share, folder or mount point, a cache in use, or a lack of FUSE.
+	Also a *remount* that failed.
 
 *77*
 	Login refused, in a unit of Type=notify only. It keeps systemd from

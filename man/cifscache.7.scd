@@ -30,8 +30,8 @@ speed only. *du* of the cache stays within *cache_size*, the index included.
 # STALENESS
 
 While the server is reachable, no data, attribute, listing or "no such file" is
-older than *actimeo*. That includes what the kernel keeps for the mount. The one
-exception is a file on which the mount holds a lease; see LEASES.
+older than *actimeo*. That includes what the kernel keeps for the mount. The
+exceptions are under LISTINGS, SNAPSHOTS and LEASES.
 
 The mount also keeps a *watch*, through which the server reports changes. With
 it, a change made through SMB normally shows within a second. Two kinds of
@@ -54,10 +54,11 @@ the mount confirms a listing with one round trip:
 - when a name is missing, if the share is known to hide names or the name looks
   like a folder of snapshots, such as _.snapshot_, _~snapshot_ or _.zfs_.
 
-A walk would pay for that with every file. So a process group gets its first two files or
-four missing names confirmed in a row, and then one a second (or one in 50 round
-trips, if that is longer); and it waits for none for three seconds after it has descended
-into a directory. That leaves this open:
+A walk would pay for that with every file. So a process group gets its first two
+files or four missing names confirmed in a row, and then one a second (or one in
+50 round trips, if that is longer); and for three seconds after it has descended
+into a directory, it waits for no file's confirmation. A name of snapshots is
+always confirmed. That leaves this open:
 
 - A walk can read a cached file as it was before another client began to write
   it, for as long as that client keeps it open.
@@ -70,8 +71,9 @@ into a directory. That leaves this open:
 
 # LINKS AND TIERED FILES
 
-A symlink of Windows is a symlink. One to a drive, to another share or to a place
-outside the mounted folder leads nowhere, unless it is relative. A junction is a directory, and a deduplicated file is a file.
+A symlink of Windows is a symlink. One to a drive, to another share or to a
+place outside the mounted folder leads nowhere, unless it is relative. A
+junction is a directory, and a deduplicated file is a file.
 
 A file that is marked offline is recalled only when a program reads it, or by
 *warm* and *pin*. Prefetch passes over it.
@@ -299,8 +301,8 @@ With *writeback*, a successful *close* means that the journal has the data, and
 it survives the death of the daemon. After *fsync* it also survives a power cut.
 Creating, renaming and removing are journalled in the same way, and reach the
 server in an order that gives the same result. What is left at an unmount or a
-crash is uploaded by the next mount, with or without *writeback*. A change leaves
-the journal only after the server has flushed it.
+crash is uploaded by the next daemon or mount, with or without *writeback*. A
+change leaves the journal only after the server has flushed it.
 
 Before a file on the server is written, replaced or removed, its version is
 compared with the one that this mount started from. If another client has
@@ -327,13 +329,14 @@ five minutes. Others can still see a part of an upload:
   among them, the upload is finished when it returns. A file that was not cached, and
   still has its old size and some old bytes, counts as a conflict; our copy is the whole one.
 
-While the server answers, what it is going to refuse fails in the call: a change in a
-folder that we may not write, opening a file that we may not write or that is held with
-deny-write, a rename over such a held file, and a name that is too long for its disk or
-that Windows keeps for a device. This costs a round trip for each file that is opened
-for writing or replaced, and one for a folder that has not been listed or made here in
-the last minute. An answer that takes over a second counts as consent. A full disk,
-a quota, a veto on a name, and the removal of a held file are refused only later.
+While the server answers, what it is going to refuse fails in the call: a change
+in a folder that we may not write, opening a file that we may not write or that
+is held with deny-write, a rename over such a held file, and a name that is too
+long for its disk or that Windows keeps for a device. This costs a round trip
+for each file that is opened for writing or replaced, and one for a folder that
+has not been listed or made here in the last minute. An answer that takes over a
+second and four round trips counts as consent. A full disk, a quota, a veto on a
+name, and the removal of a held file are refused only later.
 
 A *copy_file_range*(2) of 1 MiB or more to the end of a file is made and flushed by the
 server while it is online, and the call waits for that.
@@ -418,7 +421,8 @@ These cannot change in a restart, and are refused by name:
   a *nocache*;
 - what gives files their names and identity: *mapposix*, *mapchars*, *mfsymlinks* and
   *noserverino*;
-- a smaller *cache_size* with *passthrough*, and a smaller *journal_size* below 8M.
+- a smaller *cache_size* with *passthrough*, and with *writeback* a
+  *journal_size* that is below 8M and smaller than the one in use.
 
 After a crash or SIGKILL of the daemon, the guardian starts another. Calls in flight are
 answered, and none takes effect twice. What is lost is reported:
@@ -445,9 +449,9 @@ such as a domain controller that is away, is an outage.
 After the password has changed on the server, at most two logins try the old one
 before the mount rests for 15 minutes, or until its credentials file changes.
 There are two exceptions, in which each of *connections* can try it once: a
-change within two seconds of a successful login, and connections of the *library*
-backend that follow a DFS link for the first time. Where accounts lock quickly, unmount before the
-change, or keep *connections* below the threshold.
+change within two seconds of a successful login, and connections of the
+*library* backend that follow a DFS link for the first time. Where accounts lock
+quickly, unmount before the change, or keep *connections* below the threshold.
 
 # DFS
 
@@ -542,9 +546,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 - Each connection shares 32 MiB of sparse memory with the daemon, so a mount fails
   under a lower *ulimit -f*.
 - There are no device nodes, sockets or FIFOs, and new symlinks only with
-  *mfsymlinks*. *chown* succeeds without effect, and
-  *chmod* keeps only whether a file is writable. Times that are set keep whole
-  microseconds.
+  *mfsymlinks*. *chown* succeeds without effect, and *chmod* keeps only whether
+  a file is writable. Times that are set keep whole microseconds.
 
 # SEE ALSO
 

@@ -74,9 +74,9 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 *sync* [_path_]
 	Try refused changes again, and return once the server has every change made
 	so far. It fails if an outage or a refusal leaves some behind, and names the
-	conflicts, which are no failure. After
-	*umount* it still works on the former mount point, for as long as the daemon
-	uploads. Without _path_, for all daemons, mounted or not.
+	conflicts, which are no failure. After *umount* it still works on the former
+	mount point, for as long as the daemon uploads. Without _path_, for all
+	daemons, mounted or not.
 
 *restart* [_path_]
 	Hand the mount to a new daemon, started from the installed program, while
@@ -146,16 +146,16 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	For *warm*: fetch listings only.
 
 *-F*, *--from* _file_
-	For the commands that take several paths: read more from _file_, or from
-	stdin for *-*. See *LISTS*.
+	For *warm*, *pin*, *unpin*, *evict*, *refresh* and *verify*: read more paths
+	from _file_, or from stdin for *-*. See *LISTS*.
 
 *-0*, *--null*
 	The paths in _file_ end in NUL, as from *find -print0*, and are taken as
 	they are.
 
 *-o*, *--options* _options_
-	For *restart*: mount options on top of the present ones. Give paths in them as
-	absolute paths.
+	For *restart* with a _path_: mount options on top of the present ones. Give
+	paths in them as absolute paths.
 
 *--replace*
 	For *restart*: the options of *-o* take the place of all present ones.
@@ -231,7 +231,8 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 	*operation*, and the *copy* that holds our version or the server's *error*.
 
 *pins*, *busy_files*
-	Paths within the mount.
+	The pinned paths within the mount; and the busiest files, each with its
+	*path* and *bytes*.
 
 *pin_states*
 	For each pin its *path*, whether it is *complete* and *current*, the
