@@ -538,12 +538,11 @@ def test_a_rotated_file_survives_an_index_that_lags(share, relay, mount, program
 def test_a_name_that_is_still_to_be_moved_stays_away(share, relay, mount):
     share.write("from/file", "data")
     share.write("to/other", "data")
-    mnt = mount("writeback", "timeout=1")
+    mnt = mount("writeback")
     assert os.listdir(mnt / "from") + os.listdir(mnt / "to") == ["file", "other"]
-    go_offline(mnt, relay)
-    os.rename(mnt / "from/file", mnt / "to/file")
     relay.fail_with(ACCESS_DENIED, "SET_INFO", count=ALWAYS)
+    os.rename(mnt / "from/file", mnt / "to/file")
+    wait_until(lambda: mnt.status()["refused"])
     shutil.rmtree(mnt.cache_dir)
     mnt.kill_daemon()
-    go_online(mnt, relay)
     assert os.listdir(mnt / "from") == [] and os.listdir(share / "from") == ["file"]

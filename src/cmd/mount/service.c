@@ -75,8 +75,8 @@ static void append_status_line(GString *state, const struct fs_status *status)
         g_string_append_printf(state, "; %" PRIu64 " to upload", status->pending_changes);
     if (status->refused_changes)
         g_string_append_printf(state, "; %" PRIu64 " refused", status->refused_changes);
-    if (status->counters.conflicts)
-        g_string_append_printf(state, "; %" PRIu64 " in conflict", status->counters.conflicts);
+    if (status->open_conflicts)
+        g_string_append_printf(state, "; %" PRIu64 " in conflict", status->open_conflicts);
 }
 
 /* fs_status() takes the locks of every layer, so a deadlock in any stops the watchdog's pulse. */
