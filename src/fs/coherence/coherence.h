@@ -168,6 +168,9 @@ void node_drop_data(struct fs *fs, struct node *node);
 /* Takes on another version, without its data, even though the node is held. Saves the node. */
 void version_adopt(struct fs *fs, struct node *node, const struct attr *attr);
 
+/* The server is going to report a new attribute of this file, which leaves its data as it is. */
+void watch_expect_mark(struct node *node);
+
 /* This mount has changed the node, so older answers are void. The second also trusts the result. */
 void version_note_own_change(struct node *node);
 void version_confirm_own_change(struct node *node);

@@ -19,6 +19,7 @@ struct __attribute__((may_alias)) coherence_node {
     usec_t doubted_at;        /* when the watch last spoke of it */
     usec_t echoed_at;         /* the same, if that was probably about our own change */
     usec_t altered_at;        /* when this mount last changed it: older answers are void */
+    usec_t marked_at;         /* when it last had the server mark it as sparse, for a read */
     usec_t handle_until;      /* a worker may hold it open until then */
     uint64_t floor;           /* if has_floor */
     uint64_t disputed_id;     /* a stat has given the same version this other id */

@@ -51,9 +51,15 @@ static void recheck(struct fs *fs, struct node *node)
     node_verify_soon(fs, node);
 }
 
+void watch_expect_mark(struct node *node)
+{
+    trust_of(node)->marked_at = clock_now();
+}
+
 static bool is_recently_ours(const struct node *node)
 {
-    usec_t altered_at = trust_of(node_file(node))->altered_at;
+    const struct coherence_node *trust = trust_of(node_file(node));
+    usec_t altered_at = MAX(trust->altered_at, trust->marked_at);
 
     return node_is_ours(node) || (altered_at && clock_now() - altered_at < ECHO_WINDOW);
 }

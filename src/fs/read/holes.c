@@ -47,8 +47,10 @@ static int ask(struct fs *fs, struct fs_call *call, struct node *node)
     uint64_t content = node_content(fs, node);
     usec_t asked_at = clock_now();
 
-    if (!(node->attr.flags & ATTR_SPARSE) && fs->config->sparse && !fs->config->read_only)
+    if (!(node->attr.flags & ATTR_SPARSE) && fs->config->sparse && !fs->config->read_only) {
         request->flags = REMOTE_MARKS_SPARSE;
+        watch_expect_mark(node);
+    }
 
     int error = core_send_request(fs, call, &request);
     if (is_unanswered(error))
