@@ -117,6 +117,11 @@ static ticket_t add_range(struct cache *cache, enum job_kind kind, uint64_t cont
     return queue_add(&cache->queue, &job);
 }
 
+static GBytes *copy_bytes(GBytes *bytes)
+{
+    return bytes ? g_bytes_new(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)) : NULL;
+}
+
 ticket_t cache_save_entry(struct cache *cache, const struct cache_entry *entry)
 {
     size_t name_bytes = strlen(entry->name) + 1;
@@ -128,8 +133,8 @@ ticket_t cache_save_entry(struct cache *cache, const struct cache_entry *entry)
     job.entry->name = memcpy(job.entry + 1, entry->name, name_bytes);
     if (entry->link)
         job.entry->link = memcpy(job.entry->name + name_bytes, entry->link, link_bytes);
-    job.entry->holes = entry->holes ? g_bytes_ref(entry->holes) : NULL;
-    job.entry->xattrs = entry->xattrs ? g_bytes_ref(entry->xattrs) : NULL;
+    job.entry->holes = copy_bytes(entry->holes);
+    job.entry->xattrs = copy_bytes(entry->xattrs);
     job.weight += (entry->holes ? g_bytes_get_size(entry->holes) : 0) +
                   (entry->xattrs ? g_bytes_get_size(entry->xattrs) : 0);
     return queue_add(&cache->queue, &job);

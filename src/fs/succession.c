@@ -148,6 +148,7 @@ static void record_stale_pages(G_GNUC_UNUSED struct fs *fs, struct node *node)
 GArray *fs_hand_over(struct fs *fs)
 {
     finish_work(fs);
+    housekeeping_stop(fs);
 
     GArray *bequests = remote_bequeath(fs->remote);
     fs_lock(fs);

@@ -49,6 +49,16 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int f
 }
 
 #ifdef HAVE_STATX
+/* The kernel's fuse_statx_out. In a libfuse built on an old glibc, fuse_reply_statx() sends
+ * nothing. */
+struct statx_reply {
+    uint64_t valid_seconds;
+    uint32_t valid_nanoseconds;
+    uint32_t flags;
+    uint64_t spare[2];
+    struct statx status;
+};
+
 static struct statx_timestamp statx_time(struct timespec time)
 {
     return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
@@ -81,7 +91,10 @@ static void on_statx(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int flags,
         .stx_ctime = statx_time(stat->st_ctim),
         .stx_mtime = statx_time(stat->st_mtim),
     };
-    fuse_reply_statx(fuse, 0, &reply, lifetime_to_fuse(entry.attr_lifetime));
+    const struct statx_reply message = {entry.attr_lifetime / SECOND,
+                                        entry.attr_lifetime % SECOND * 1000, .status = reply};
+
+    fuse_reply_buf(fuse, (const char *)&message, sizeof(message));
 }
 #endif
 
