@@ -106,8 +106,8 @@ apart. A value cannot be empty, since SMB takes that for a removal. Both give
 allow less, as ext4 does with 4 KiB. A conflict copy has none.
 
 *user.cifs.creationtime* holds the time of birth: 8 bytes, in units of 100 ns since
-1601. It is not listed, and cannot be set. *statx*(2) shows that time with libfuse 3.18
-and Linux 6.6. An access time that is set is kept, until the server moves it for a read.
+1601. It is not listed, and cannot be set. *statx*(2) shows that time from
+Linux 6.6 on. An access time that is set is kept, until the server moves it for a read.
 
 # HOLES
 

@@ -16,6 +16,8 @@
 /* FUSE_NOTIFY_RESEND and FUSE_UNIQUE_RESEND, of Linux 6.9. */
 #define NOTIFY_RESEND 7
 #define UNIQUE_RESENT (UINT64_C(1) << 63)
+/* FUSE_STATX, of Linux 6.6. */
+#define OPCODE_STATX 52
 #define REPLAYERS_KEPT 8
 #define SMALLEST_PAGE 4096
 
@@ -37,6 +39,7 @@ struct session_record {
 static _Thread_local struct {
     const struct fuse_buf *request;
     bool is_parked;
+    bool is_statx;
     bool may_have_acted;
     size_t resident; /* bytes of the buffer that need no touch */
 } serving;
@@ -85,6 +88,8 @@ static void park(const struct session *session, const struct fuse_buf *request)
     record->length = request->size;
     record->may_have_acted = serving.may_have_acted;
     memcpy(record->bytes, request->mem, request->size);
+    if (serving.is_statx)
+        ((struct fuse_in_header *)record->bytes)->opcode = OPCODE_STATX;
     ledger_publish(ledger, record, LEDGER_REQUEST, NULL);
 }
 
@@ -133,7 +138,7 @@ static void note_init(struct session *session, const struct fuse_buf *request)
 static void serve(struct session *session, const struct fuse_buf *request,
                   const struct request_record *parked)
 {
-    const struct fuse_in_header *head = request->mem;
+    struct fuse_in_header *head = request->mem;
 
     if (is_of_former_replayer(session, (pid_t)head->pid)) {
         const struct fuse_out_header refusal = {sizeof(refusal), -EINTR, head->unique};
@@ -143,6 +148,10 @@ static void serve(struct session *session, const struct fuse_buf *request,
     }
     if (head->opcode == FUSE_INIT)
         note_init(session, request);
+    /* Some builds of libfuse never answer a statx. Its arguments begin as those of a getattr. */
+    serving.is_statx = head->opcode == OPCODE_STATX;
+    if (serving.is_statx)
+        head->opcode = FUSE_GETATTR;
     serving.request = request;
     serving.is_parked = parked;
     serving.may_have_acted = parked ? parked->may_have_acted : head->unique & UNIQUE_RESENT;
@@ -158,6 +167,11 @@ void device_serve(struct session *session, const struct fuse_buf *request)
 void device_serve_parked(struct session *session, struct request_record *record)
 {
     serve(session, &(struct fuse_buf){.size = record->length, .mem = record->bytes}, record);
+}
+
+bool device_serves_statx(void)
+{
+    return serving.is_statx;
 }
 
 void device_note_end(const struct fs_call *call)

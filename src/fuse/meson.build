@@ -6,10 +6,6 @@ if libfuse.version().version_compare('>=3.15')
   fuse_args += '-DHAVE_EXPIRE_ENTRY'
 endif
 
-if libfuse.version().version_compare('>=3.18')
-  fuse_args += '-DHAVE_STATX'
-endif
-
 fuse_lib = static_library(
   'fuse_layer',
   'device.c',

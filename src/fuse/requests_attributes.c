@@ -4,9 +4,51 @@
 #include "cifscache/attr.h"
 #include "session.h"
 
+/* The kernel's fuse_statx_out. */
+struct statx_reply {
+    uint64_t valid_seconds;
+    uint32_t valid_nanoseconds;
+    uint32_t flags;
+    uint64_t spare[2];
+    struct statx status;
+};
+
+static struct statx_timestamp statx_time(struct timespec time)
+{
+    return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
+}
+
+static void reply_statx(fuse_req_t fuse, const struct fs_entry *entry)
+{
+    const struct stat *stat = &entry->stat;
+    struct statx reply = {
+        .stx_mask = STATX_BASIC_STATS | (entry->born ? STATX_BTIME : 0),
+        .stx_blksize = stat->st_blksize,
+        .stx_nlink = stat->st_nlink,
+        .stx_uid = stat->st_uid,
+        .stx_gid = stat->st_gid,
+        .stx_mode = stat->st_mode,
+        .stx_ino = stat->st_ino,
+        .stx_size = stat->st_size,
+        .stx_blocks = stat->st_blocks,
+        .stx_atime = statx_time(stat->st_atim),
+        .stx_btime = statx_time(ticks_to_timespec(entry->born)),
+        .stx_ctime = statx_time(stat->st_ctim),
+        .stx_mtime = statx_time(stat->st_mtim),
+    };
+    const struct statx_reply message = {entry->attr_lifetime / SECOND,
+                                        entry->attr_lifetime % SECOND * 1000, .status = reply};
+
+    fuse_reply_buf(fuse, (const char *)&message, sizeof(message));
+}
+
 static void end_with_attr(struct request *request, int error, const struct fs_entry *entry)
 {
-    if (request_end(request, error))
+    if (!request_end(request, error))
+        return;
+    if (device_serves_statx())
+        reply_statx(request->fuse, entry);
+    else
         fuse_reply_attr(request->fuse, &entry->stat, lifetime_to_fuse(entry->attr_lifetime));
 }
 
@@ -47,56 +89,6 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int f
     request.call.handle = handle_of(fuse, file);
     end_with_attr(&request, fs_setattr(request.fs, &request.call, ino, &change, &entry), &entry);
 }
-
-#ifdef HAVE_STATX
-/* The kernel's fuse_statx_out. In a libfuse built on an old glibc, fuse_reply_statx() sends
- * nothing. */
-struct statx_reply {
-    uint64_t valid_seconds;
-    uint32_t valid_nanoseconds;
-    uint32_t flags;
-    uint64_t spare[2];
-    struct statx status;
-};
-
-static struct statx_timestamp statx_time(struct timespec time)
-{
-    return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
-}
-
-static void on_statx(fuse_req_t fuse, fuse_ino_t ino, G_GNUC_UNUSED int flags,
-                     G_GNUC_UNUSED int mask, struct fuse_file_info *file)
-{
-    struct request request;
-    struct fs_entry entry = {0};
-
-    request_begin_quick(&request, fuse);
-    request.call.handle = handle_of(fuse, file);
-    if (!request_end(&request, fs_getattr(request.fs, &request.call, ino, &entry)))
-        return;
-
-    const struct stat *stat = &entry.stat;
-    struct statx reply = {
-        .stx_mask = STATX_BASIC_STATS | (entry.born ? STATX_BTIME : 0),
-        .stx_blksize = stat->st_blksize,
-        .stx_nlink = stat->st_nlink,
-        .stx_uid = stat->st_uid,
-        .stx_gid = stat->st_gid,
-        .stx_mode = stat->st_mode,
-        .stx_ino = stat->st_ino,
-        .stx_size = stat->st_size,
-        .stx_blocks = stat->st_blocks,
-        .stx_atime = statx_time(stat->st_atim),
-        .stx_btime = statx_time(ticks_to_timespec(entry.born)),
-        .stx_ctime = statx_time(stat->st_ctim),
-        .stx_mtime = statx_time(stat->st_mtim),
-    };
-    const struct statx_reply message = {entry.attr_lifetime / SECOND,
-                                        entry.attr_lifetime % SECOND * 1000, .status = reply};
-
-    fuse_reply_buf(fuse, (const char *)&message, sizeof(message));
-}
-#endif
 
 /* With no `room`, the program asks how much it needs. */
 static void end_with_bytes(struct request *request, int error, GBytes *bytes, size_t room)
@@ -153,9 +145,6 @@ void add_attribute_operations(struct fuse_lowlevel_ops *operations)
 {
     operations->getattr = on_getattr;
     operations->setattr = on_setattr;
-#ifdef HAVE_STATX
-    operations->statx = on_statx;
-#endif
     operations->getxattr = on_getxattr;
     operations->listxattr = on_listxattr;
     operations->setxattr = on_setxattr;

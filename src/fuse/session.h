@@ -59,6 +59,8 @@ void device_serve(struct session *session, const struct fuse_buf *request);
 void device_serve_parked(struct session *session, struct request_record *record);
 /* Tells the call which request this thread is serving. */
 void device_describe_request(struct fs_call *call);
+/* Whether the getattr that this thread is serving stands for a statx. */
+bool device_serves_statx(void);
 void device_note_end(const struct fs_call *call);
 
 /* The size of the largest write that the kernel has been told, which is `wanted` at first. */

@@ -157,6 +157,7 @@ def test_an_access_time_that_is_set_is_kept(share, mount, mode, name):
         assert (found.st_atime, found.st_mtime) == (1_300_000_000, 1_200_000_000)
 
 
+@pytest.mark.smb2
 @pytest.mark.passthrough
 def test_the_time_of_birth(share, mount):
     share.put("file", 10)
@@ -165,12 +166,11 @@ def test_the_time_of_birth(share, mount):
     mnt = mount()
     (ticks,) = struct.unpack("=Q", os.getxattr(mnt / "file", "user.cifs.creationtime"))
     assert ticks == (born + SECONDS_BEFORE_1970) * 10**7
-    # Only libfuse 3.18 and later pass statx on; 0 stands for unknown.
+    # Only Linux 6.6 and later pass statx on; 0 stands for unknown.
     assert int(run("stat", "-c", "%W", mnt / "file").stdout) in (
         {born} if has_statx() else {0, born}
     )
 
 
 def has_statx():
-    libfuse = not run("pkg-config", "--atleast-version=3.18", "fuse3", check=False).returncode
-    return libfuse and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 6)
+    return tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 6)
