@@ -1,6 +1,7 @@
 #include "cifscache/channel.h"
 
 #include <errno.h>
+#include <glib/gstdio.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -65,7 +66,7 @@ void descriptors_close(int *fds, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (fds[i] >= 0)
-            close(fds[i]);
+            g_close(fds[i], NULL);
         fds[i] = -1;
     }
 }

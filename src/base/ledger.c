@@ -2,6 +2,7 @@
 #include "cifscache/ledger.h"
 
 #include <errno.h>
+#include <glib/gstdio.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -110,7 +111,7 @@ void ledger_free(struct ledger *ledger)
     if (!ledger)
         return;
     if (ledger->fd >= 0)
-        close(ledger->fd);
+        g_close(ledger->fd, NULL);
     g_ptr_array_unref(ledger->chunks);
     g_free(ledger);
 }

@@ -56,12 +56,13 @@ static void inherit(struct fs *fs, const struct fs_legacy *legacy, GPtrArray *un
             g_ptr_array_add(unlinked, node_ref(heirloom->node));
     }
 
+    fs->top->has_lost_invalidations = !legacy->is_orderly;
+
     g_autoptr(GHashTable) handles = handles_inherit(fs, legacy->ledger, damaged);
     for (unsigned i = 0; legacy->bequests && i < legacy->bequests->len; i++)
         remote_inherit(fs->remote, g_array_index(legacy->bequests, struct bequest, i));
     locks_inherit(fs, legacy->ledger, handles);
     fs->top->heirlooms = heirlooms;
-    fs->top->has_lost_invalidations = !legacy->is_orderly;
 }
 
 void succession_begin(struct fs *fs, const struct fs_legacy *legacy)
