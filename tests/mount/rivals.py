@@ -326,12 +326,19 @@ class Contest:
         # Where the old bytes were not cached, the copy has theirs, or a hole.
         edits = self.unsynced + self.later
         borrowed = (self.theirs or b"")[: len(self.synced)].ljust(len(self.synced), b"\0")
-        wanted = [stages(base, edits, self.appending) for base in (self.synced, borrowed)]
+        bases = [(self.synced, borrowed)]
+        if self.act in SAME_FILE and not self.unsynced:
+            # The mount may have seen their file before their close moved its mtime again.
+            bases += [(b"",), (self.theirs,)]
         counts = range(len(self.unsynced), len(edits) + 1) if self.errors else [len(edits)]
-        assert any(
-            len(copy) == len(wanted[0][count]) and is_blend(copy, [each[count] for each in wanted])
+        outcomes = (
+            [edited(each, edits[:count], self.appending) for each in base]
+            for base in bases
             for count in counts
-        ), f"the conflict copy: {difference(copy, ours)}"
+        )
+        assert any(len(copy) == len(each[0]) and is_blend(copy, each) for each in outcomes), (
+            f"the conflict copy: {difference(copy, ours)}"
+        )
         return "conflict"
 
     def judge(self):
