@@ -174,11 +174,7 @@ static struct fs_handle *inherit(struct fs *fs, struct node *node,
     handle->closes_silently = record->closes_silently;
     if (record->executes)
         kernel_note_execution(node);
-    /* An open handle on the server freezes the mtime, so the version may hide a lost cache write.
-     */
-    if (record->writable && fs->top->has_lost_invalidations && !fs->config->writeback &&
-        node_is_live(node) && !node_is_ours(node))
-        node_drop_content(fs, node);
+
     if (record->writable) {
         handle->record->failure = is_damaged ? -EIO : record->failure;
         handle->has_lost_edits = handle->record->failure;

@@ -36,7 +36,9 @@ struct handle_record {
     uint64_t append_from;
     uint64_t backing_content;
     int32_t backing_id;
-    int32_t failure; /* of writes, which it is still to report */
+    int32_t failure;      /* of writes, which it is still to report */
+    uint64_t reported_to; /* the latest request that has reported one, and which */
+    int32_t reported;
     bool writable;
     bool closes_silently;
     bool executes;

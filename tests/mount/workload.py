@@ -24,6 +24,12 @@ def block(number):
     return random.Random(number).randbytes(BLOCK)
 
 
+def read_block(fd, offset):
+    """A read that fails after its first page returns that page, and the next one the error."""
+    found = os.pread(fd, BLOCK, offset)
+    return found + os.pread(fd, BLOCK - len(found), offset + len(found))
+
+
 def fixed_content():
     return b"".join(block(-number) for number in range(BLOCKS))
 
@@ -77,7 +83,7 @@ class Workload:
                 os.pwrite(fd, block(number), place * BLOCK)
             place, number = self.random.choice(list((blocks | changes).items()))
             os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
-            assert os.pread(fd, BLOCK, place * BLOCK) == block(number)
+            assert read_block(fd, place * BLOCK) == block(number)
             os.fsync(fd)
 
         for number in itertools.count():

@@ -41,6 +41,7 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
     fs_lock(fs);
 
     bool possible = !error && mutation_is_possible(mutation);
+    /* The ledger must name the change before it shows its outcome. */
     if (possible)
         tree_note_change(fs, id);
 

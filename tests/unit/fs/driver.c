@@ -207,8 +207,15 @@ int try_ftruncate(Descriptor *file, uint64_t size)
 
 int try_fsync(Descriptor *file)
 {
+    return try_fsync_as(file, 0, false);
+}
+
+int try_fsync_as(Descriptor *file, uint64_t request, bool is_repeat)
+{
     CALL(call);
 
+    call.request = request;
+    call.is_repeat = is_repeat;
     return fs_fsync(fs, &call, file->ino, file->handle);
 }
 

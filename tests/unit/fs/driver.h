@@ -41,6 +41,8 @@ int try_pread(Descriptor *file, uint64_t offset, uint64_t length, GBytes **resul
 int try_ftruncate(Descriptor *file, uint64_t size);
 int try_fsetattr(Descriptor *file, struct fs_attr_change change);
 int try_fsync(Descriptor *file);
+/* As the kernel's request of that number, which it may be sending again after a crash. */
+int try_fsync_as(Descriptor *file, uint64_t request, bool is_repeat);
 int try_close(Descriptor *file);
 /* All that are open, without a flush. */
 void descriptors_release(void);

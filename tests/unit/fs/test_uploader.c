@@ -137,6 +137,18 @@ TEST(a_refused_write_is_reported)
     assert_reads("file", on_server("file"));
 }
 
+TEST(a_repeated_fsync_repeats_its_error)
+{
+    mount_and_browse();
+    Descriptor *file = open_file("file", O_WRONLY | O_CREAT);
+    TRAP(.match = DATA, .repeats = true, .error = -ENOSPC);
+    assert_ok(try_write(file, text("data")));
+    assert_fails(try_fsync_as(file, 2, false), ENOSPC);
+    assert_fails(try_fsync_as(file, 2, true), ENOSPC);
+    assert_ok(try_fsync_as(file, 4, true));
+    assert_ok(try_close(file));
+}
+
 TEST(close_fails_in_an_outage)
 {
     mount_and_browse();
@@ -512,6 +524,7 @@ int main(void)
         BOTH_MODES(a_small_edit_moves_only_its_own_bytes),
         BOTH_MODES(the_mtime_and_the_mode_arrive_with_the_data),
         DEFAULT(a_refused_write_is_reported),
+        DEFAULT(a_repeated_fsync_repeats_its_error),
         DEFAULT(close_fails_in_an_outage),
         DEFAULT(a_write_to_a_name_that_another_file_took_is_stale),
         DEFAULT(so_is_a_truncation),
