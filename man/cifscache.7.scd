@@ -433,6 +433,8 @@ answered, and none takes effect twice. What is lost is reported:
   in flight gets *EIO* too.
 - A *mkdir* or a removal that was in flight succeeds if it finds its work done, though
   another client may have done it in that moment.
+- Without *writeback*, a file that was being removed or replaced while it was open here
+  can give *ESTALE* to its descriptors.
 - Before Linux 6.9, the calls in flight fail with *ECONNABORTED*. On any kernel, a
   call that is being handed to the daemon in the instant of its death can get *EIO*.
 

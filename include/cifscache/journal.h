@@ -170,4 +170,4 @@ struct journal_slot {
 };
 
 /* The journals in a mount's state folder, as an array of struct journal_slot. Changes nothing. */
-GArray *journal_survey(const char *state_dir, bool counts_used_ones);
+GArray *journal_list_slots(const char *state_dir, bool counts_used_ones);

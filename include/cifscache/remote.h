@@ -62,11 +62,12 @@ enum remote_op {
     REMOTE_XATTRS,    /* -> attr, and in `data` what xattrs_from_bytes() takes */
     REMOTE_HOLES,     /* -> attr, and in `data` some or all of them, as struct byte_range */
     REMOTE_SNAPSHOTS, /* of the path, or else of the share -> in `data` their times */
-                      /*
-                       * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
-                       * the source has the id of `attr`, and the target that of intent.expected. The intent may
-                       * also have INTENT_RESIZE, to no less than the end of the copy, and `follows`.
-                       */
+
+    /*
+     * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
+     * the source has the id of `attr`, and the target that of intent.expected. The intent may
+     * also have INTENT_RESIZE, to no less than the end of the copy, and `follows`.
+     */
     REMOTE_COPY,
     /*
      * Makes `data`, an array of struct lock_range, all that this mount has locked of the file

@@ -66,7 +66,7 @@ void descriptors_close(int *fds, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (fds[i] >= 0)
-            g_close(fds[i], NULL);
+            g_close(fds[i], NULL); /* a worker has a close() of its own */
         fds[i] = -1;
     }
 }

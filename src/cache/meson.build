@@ -18,7 +18,7 @@ cache_sources = files(
   'storage/folder.c',
   'storage/index.c',
   'storage/index_vfs.c',
-  'storage/survey.c',
+  'storage/usage.c',
   'cache.c',
   'sweep.c',
   'trim.c',

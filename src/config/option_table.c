@@ -184,7 +184,7 @@ const struct option_row option_table[] = {
     INERT(OPTION_IGNORED, "symlinkroot", "a symlink to a drive of the server leads nowhere"),
     INERT(OPTION_IGNORED, "posix unix linux sfu setuids dynperm",
           "all files have the mount's owner and modes, and special files are not supported"),
-    INERT(OPTION_IGNORED, "forcemandatorylock forcemand", "locks never bind programs on this machine"),
+    INERT(OPTION_IGNORED, "forcemandatorylock forcemand", "locks never bind local programs"),
     INERT(OPTION_IGNORED, "directio forcedirectio strictcache", "use cache=none or cache=strict"),
     INERT(OPTION_IGNORED, "password2 pass2",
           "the credentials file is read again when a login is refused"),

@@ -12,7 +12,10 @@
 static int ask(const struct mount_entry *mount, const json_t *request, json_t **result)
 {
     struct control_client *client = NULL;
-    int error = control_connect(mount, &client) ?: control_send(client, request) ?: control_await(client, NULL, result);
+    int error = control_connect(mount, &client) ?: control_send(client, request);
+
+    if (!error)
+        error = control_await(client, NULL, result);
 
     control_client_free(client);
     return error;

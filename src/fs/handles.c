@@ -158,11 +158,20 @@ int handle_check_read(struct fs *fs, const struct fs_call *call, const struct no
     return locks_check(fs, call, node);
 }
 
-void handles_hand_over(struct fs *fs)
+void handles_flush_next(struct fs *fs)
 {
     FOR_EACH_HANDLE(handle, fs) {
         if (handle->writable)
-            handle->record->failure = through_check_writer(&handle->writer);
+            through_flush_next(fs, handle->file.node);
+    }
+}
+
+void handles_hand_over(struct fs *fs)
+{
+    FOR_EACH_HANDLE(handle, fs) {
+        int failure = handle->writable ? through_check_writer(&handle->writer) : 0;
+
+        handle->record->failure = failure == -ESHUTDOWN ? -EIO : failure;
     }
 }
 

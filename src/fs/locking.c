@@ -26,7 +26,7 @@ int fs_set_lock(struct fs *fs, struct fs_call *call, uint64_t ino, const struct 
     described.closes_silently = handle && handle->closes_silently;
 
     bool was_lost = locks_are_lost(fs, node);
-    bool had_locks = was_lost || locks_are_held(fs, node);
+    bool had_locks = was_lost || locks_are_held(fs, node) || call->is_repeat;
     int error = locks_set(fs, call, node, &described, waits);
     if (error || !had_locks || lock->range.type != LOCK_TYPE_NONE)
         return error;

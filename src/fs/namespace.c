@@ -28,8 +28,11 @@ static int hold_directory(struct fs *fs, uint64_t ino, struct node **node)
 static int find_repeated(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     struct node *found;
-    int error = name_verify(fs, call, mutation->parent, mutation->name, &found);
 
+    /* Its request may have reached the server after this call began. */
+    call->began = clock_now();
+
+    int error = name_verify(fs, call, mutation->parent, mutation->name, &found);
     if (error || !found->ino || found->hidden ||
         !found->directory != (mutation->kind != CHANGE_MKDIR))
         return error ? error : -EEXIST;
@@ -253,6 +256,23 @@ static int hold_entry(struct fs *fs, struct fs_call *call, struct node *parent, 
                                                             : 0;
 }
 
+static int remove_entry(struct fs *fs, struct fs_call *call, struct node *parent,
+                        struct mutation *mutation)
+{
+    struct node *node = mutation->node;
+    bool directory = mutation->kind == CHANGE_RMDIR;
+    int error = 0;
+
+    if (directory != !!node->directory)
+        return directory ? -ENOTDIR : -EISDIR;
+    /* Where no entry is known, the server's answer tells as much as a listing would. */
+    if (directory && (fs->config->writeback || node_after(node->directory->children, 0)))
+        error = vacate(fs, call, node);
+    else if (!directory && !node->next_name && node_stays_open(fs, call, node))
+        return hide(fs, call, node, parent);
+    return error ? error : mutate(fs, call, mutation);
+}
+
 int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               bool directory)
 {
@@ -263,21 +283,17 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     g_auto(Mutation) mutation = {.kind = directory ? CHANGE_RMDIR : CHANGE_UNLINK};
     g_autoptr(Node) holder = NULL;
     int error = hold_directory(fs, parent, &holder);
+    g_autoptr(Node) meant =
+        !error && call->may_have_acted ? node_ref(node_find(holder, name)) : NULL;
 
     if (!error)
         error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
-    if (error)
-        return error == -ENOENT && call->may_have_acted ? 0 : public_error(error);
-
-    struct node *node = mutation.node;
-    if (directory != !!node->directory)
-        return directory ? -ENOTDIR : -EISDIR;
-    /* Where no entry is known, the server's answer tells as much as a listing would. */
-    if (directory && (fs->config->writeback || node_after(node->directory->children, 0)))
-        error = vacate(fs, call, node);
-    else if (!directory && !node->next_name && node_stays_open(fs, call, node))
-        return public_error(hide(fs, call, node, holder));
-    return public_error(error ? error : mutate(fs, call, &mutation));
+    /* A predecessor has removed it, and what has the name now is another client's. */
+    if (!error && meant && meant->gone)
+        return 0;
+    if (!error)
+        error = remove_entry(fs, call, holder, &mutation);
+    return error == -ENOENT && call->may_have_acted ? 0 : public_error(error);
 }
 
 static int prepare_victim(struct fs *fs, struct fs_call *call, struct mutation *mutation)
@@ -327,17 +343,21 @@ static bool follow_rename(struct fs *fs, struct fs_call *call, struct node *sour
     g_autofree char *from = node_path(node);
     g_autofree char *to = node_child_path(mutation->parent, mutation->name);
     struct attr found;
+    int error = core_query_path(fs, call, REMOTE_STAT, 0, from, &found);
 
-    if (core_query_path(fs, call, REMOTE_STAT, 0, from, NULL) != -ENOENT ||
+    /* Another client may have put a new file under the old name. */
+    if ((error ? error != -ENOENT : found.id == node->attr.id) ||
         core_query_path(fs, call, REMOTE_STAT, 0, to, &found) || found.id != node->attr.id ||
         node->gone || mutation->parent->gone)
         return false;
 
     struct node *former_parent = node->parent;
+    g_autofree char *former_name = g_strdup(node->name);
     mutation->node = node_ref(node);
     mutation->time = clock_date();
     mutation_apply(fs, mutation);
     node_save_move(fs, node, former_parent);
+    name_doubt(fs, former_parent, former_name);
     return true;
 }
 
@@ -359,14 +379,17 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         return 0;
     if (!error)
         error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
+    if (!error)
+        error = rename_entry(fs, call, &mutation);
     /* A predecessor has moved it, if the new name is there. */
-    if (error == -ENOENT && call->may_have_acted)
-        return public_error(
-            hold_entry(fs, call, mutation.parent, to_name, &mutation, &mutation.node));
-    if (error)
-        return public_error(error);
+    if (error == -ENOENT && call->may_have_acted) {
+        g_auto(Mutation) moved = {0};
 
-    error = rename_entry(fs, call, &mutation);
+        call->began = clock_now();
+        return public_error(hold_entry(fs, call, mutation.parent, to_name, &moved, &moved.node));
+    }
+    if (!mutation.node)
+        return public_error(error);
     /* Another client has made a target that takes more than one step. If not, it was a refusal. */
     if (error == -EEXIST && may_replace && !mutation.victim)
         error = rename_entry(fs, call, &mutation);

@@ -103,15 +103,22 @@ void succession_tell_kernel(struct fs *fs)
     }
 }
 
+/* A successor could not repair what the server loses, so that must reach its disk. */
+static int flush_for_successor(struct fs *fs, struct fs_call *call, usec_t patience)
+{
+    handles_flush_next(fs);
+    call->deadline = clock_now() + patience;
+    return through_flush_all(fs, call);
+}
+
 int fs_prepare_to_leave(struct fs *fs, bool *is_online)
 {
     OWN_CALL(call);
 
     LOCKED(fs);
-    call.deadline = clock_now() + FLUSH_AHEAD_MAX;
-    int error = through_flush_all(fs, &call);
+    int error = flush_for_successor(fs, &call, FLUSH_AHEAD_MAX);
     *is_online = fs->state == REMOTE_ONLINE;
-    return error == -ETIME && !*is_online ? -EHOSTDOWN : 0;
+    return error && through_count_files(fs) && !*is_online ? -EHOSTDOWN : 0;
 }
 
 void fs_pause(struct fs *fs)
@@ -132,9 +139,9 @@ static void finish_work(struct fs *fs)
     call.deadline = clock_now() + fs->config->timeout;
     while (fs->top->errands && !changes_count(fs) && !errands_await(fs, &call))
         continue;
-    do
-        call.deadline = clock_now() + fs->config->timeout;
-    while (through_flush_all(fs, &call) == -ETIME && fs->state == REMOTE_ONLINE);
+    while (flush_for_successor(fs, &call, fs->config->timeout) && through_count_files(fs) &&
+           fs->state == REMOTE_ONLINE)
+        continue;
     locks_hand_over(fs, &call);
     tree_save_profile(fs);
     conflicts_save(fs);

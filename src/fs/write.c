@@ -141,7 +141,7 @@ static int record_outcome(struct fs_handle *handle, const struct fs_call *call, 
 {
     struct handle_record *record = handle->record;
 
-    if (error) {
+    if (error && error != -ESHUTDOWN) {
         record->reported = error;
         record->reported_to = call->request;
     }

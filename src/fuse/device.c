@@ -186,7 +186,7 @@ void device_describe_request(struct fs_call *call)
     call->is_repeat = serving.is_parked || served_header()->unique & UNIQUE_RESENT;
 }
 
-uint32_t device_settle_max_write(struct session *session, uint32_t wanted)
+uint32_t device_fix_max_write(struct session *session, uint32_t wanted)
 {
     if (!session->record->max_write)
         session->record->max_write = wanted;

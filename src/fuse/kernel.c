@@ -84,7 +84,7 @@ void kernel_negotiate(void *context, struct fuse_conn_info *connection)
     connection->max_background = BACKGROUND_REQUESTS_MAX;
     connection->congestion_threshold = BACKGROUND_REQUESTS_MAX;
     connection->max_write =
-        device_settle_max_write(session, MIN(EDIT_BYTES_MAX, config_largest_write(config)));
+        device_fix_max_write(session, MIN(EDIT_BYTES_MAX, config_largest_write(config)));
     connection->time_gran = 100;
     session->hides_opens = !needs_opens && connection->capable & FUSE_CAP_NO_OPEN_SUPPORT;
     session->hides_directory_opens =

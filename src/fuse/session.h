@@ -64,7 +64,7 @@ bool device_serves_statx(void);
 void device_note_end(const struct fs_call *call);
 
 /* The size of the largest write that the kernel has been told, which is `wanted` at first. */
-uint32_t device_settle_max_write(struct session *session, uint32_t wanted);
+uint32_t device_fix_max_write(struct session *session, uint32_t wanted);
 /* The calling thread replays changes. No successor may take its requests for real ones. */
 void device_note_replayer(struct session *session);
 

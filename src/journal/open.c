@@ -82,7 +82,7 @@ static void clear_slot(void *slot)
     g_free(((struct journal_slot *)slot)->directory);
 }
 
-GArray *journal_survey(const char *state_dir, bool counts_used_ones)
+GArray *journal_list_slots(const char *state_dir, bool counts_used_ones)
 {
     GArray *slots = g_array_new(false, false, sizeof(struct journal_slot));
     g_autoptr(GDir) listing = g_dir_open(state_dir, 0, NULL);

@@ -31,18 +31,18 @@ static bool holds_locks(const struct worker *worker)
     return false;
 }
 
-bool bequest_settle(struct remote *remote, usec_t now)
+bool bequest_drain(struct remote *remote, usec_t now)
 {
-    bool is_settled = true;
+    bool is_quiescent = true;
 
     FOR_EACH_POOL(pool, remote) {
         FOR_EACH_WORKER(worker, pool) {
             if (!holds_locks(worker))
                 worker_kill(worker, LOSS_RETIRED, now);
-            is_settled &= worker->state == WORKER_READY && !worker->jobs.length;
+            is_quiescent &= worker->state == WORKER_READY && !worker->jobs.length;
         }
     }
-    return is_settled;
+    return is_quiescent;
 }
 
 static struct bequest describe(const struct worker *worker)

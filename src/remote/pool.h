@@ -566,11 +566,11 @@ void growth_shrink(struct pool *pool, usec_t now);
 void worker_receive(struct worker *worker);
 
 /* bequest.c: ends the workers without locks. True once they are gone, and the others idle. */
-bool bequest_settle(struct remote *remote, usec_t now);
+bool bequest_drain(struct remote *remote, usec_t now);
 
 /* thread.c */
 int thread_start(struct remote *remote);
-/* Ends it once bequest_settle() allows. Takes the lock itself. */
+/* Ends it once bequest_drain() allows. Takes the lock itself. */
 void thread_leave(struct remote *remote);
 /* Starts the jobs that can start, and wakes the thread if it has work before its next wakeup. */
 void pool_advance(struct remote *remote, struct pool *pool);

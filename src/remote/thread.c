@@ -138,7 +138,7 @@ static void *run(void *argument)
         logins_check_source(remote, clock_now());
 
         usec_t now = clock_now();
-        if (remote->is_leaving && bequest_settle(remote, now)) {
+        if (remote->is_leaving && bequest_drain(remote, now)) {
             remote_unlock(remote);
             return NULL;
         }

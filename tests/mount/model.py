@@ -12,7 +12,7 @@ import stat
 from pathlib import Path
 
 from rig import KB, MB, random_bytes
-from rig.program import KEEP_SIZE, PUNCH_HOLE, fallocate
+from rig.program import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate
 
 NAMES = ["a", "b", "c", "d.txt", "e f", "ü"]
 FILES_WANTED = 12
@@ -248,7 +248,8 @@ class Model:
                 offset = self.random.choice([0, inside, inside, self.size()])
                 return name, handle, min(self.size(), 512 * KB), offset, self.random.randrange(MB)
             case "allocate":
-                mode = self.random.choice([0, KEEP_SIZE, PUNCH_HOLE, PUNCH_HOLE])
+                mode = self.random.choice([0, PUNCH_HOLE, ZERO_RANGE])
+                mode |= self.random.choice([0, KEEP_SIZE])
                 return name, handle, mode, inside, self.size() * self.random.choice([1, 1, 4])
             case "ftruncate":
                 return name, handle, self.random.choice([0, inside, self.size()])

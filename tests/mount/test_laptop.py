@@ -230,6 +230,9 @@ def test_events_tell_the_story_of_a_journey(share, relay, mount, tmp_path):
             missing.discard((event["event"], event["path"]))
 
     expect(("online", None))
+    for succeed in (mnt.restart, mnt.kill_daemon):
+        succeed()
+        expect(("online", None))
     go_offline(mnt, relay)
     expect(("offline", None))
     (mnt / "file").write_bytes(b"ours")

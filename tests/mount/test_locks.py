@@ -1,5 +1,6 @@
 """Locks hold between machines, with POSIX's rules."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -324,6 +325,19 @@ def test_many_files_can_be_locked_one_after_another(share, mount):
     for path in list((mount() / ".").glob("*/*")):
         with open(path, "r+b") as file:
             fcntl.lockf(file, fcntl.LOCK_EX)
+
+
+@pytest.mark.plain
+def test_the_handles_on_the_server_are_bounded(share, mount):
+    for number in range(600):
+        share.write(f"{number % 30}/{number}", b"")
+    *paths, last = sorted((mount() / ".").glob("*/*"))[:513]
+    with contextlib.ExitStack() as stack:
+        for path in paths:
+            fcntl.lockf(stack.enter_context(open(path, "r+b")), fcntl.LOCK_EX)
+        with open(last, "r+b") as file, fails_with(errno.ENOLCK):
+            fcntl.lockf(file, fcntl.LOCK_EX)
+    wait_until(lambda: not share.holds_open(), what="the handles close")
 
 
 def test_a_silent_link_is_noticed_under_an_idle_lock(share, relay, mount, lockers):

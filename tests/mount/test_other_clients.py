@@ -89,18 +89,23 @@ def test_a_target_that_they_hold_open_is_moved_aside(share, relay, mount, make_c
 @pytest.mark.full
 @both_modes
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_moving_aside_survives_a_broken_connection(share, relay, mount, make_client, mode, when):
+def test_moving_aside_survives_a_broken_connection(
+    share, relay, mount, make_client, program, mode, when
+):
     they = make_client()
     for nth in range(1, 100):
         share.write("cfg", OLD)
         share.write("draft", NEW)
         handle = they.open("cfg")
         mnt = mount(mode)
+        fd = program.open(mnt / "cfg", os.O_RDONLY)
         relay.clear()
         relay.break_connection(when, "SET_INFO", nth)
         (mnt / "draft").rename(mnt / "cfg")
         assert (uploaded(mnt) / "cfg").read_bytes() == NEW
         relay.resume()
+        assert program.read(fd, MB) == OLD
+        program.close(fd)
         they.ask(smb.close(handle))
         comes_to_hold(share, {"cfg": NEW})
         mnt.unmount()

@@ -58,10 +58,28 @@ def survive_kills(container):
     wait_until(lambda: container.show(UNIT, "ActiveState") == "active", 30, interval=0.2)
     assert container.show(UNIT, "MainPID") != first
 
-    pid = json.loads(container.run("cifscachectl", "status", "--json", "/mnt/fstab").stdout)["pid"]
-    container.run("sh", "-c", f"kill -KILL {pid}")
-    container.run("systemctl", "restart", "mnt-fstab.mount")
     assert_readable(container)
+
+
+def outlive_daemons(container):
+    """Each command runs while a shell holds the file open, and then reads it."""
+    guardian = container.show(UNIT, "MainPID")
+    for way, command in [
+        ("unit", "kill -KILL {pid}"),
+        ("fstab", "kill -KILL {pid}"),
+        ("unit", f"systemctl reload {UNIT}"),
+        ("fstab", "mount -o remount /mnt/fstab"),
+        ("unit", "/var/lib/dpkg/info/cifscache.postinst configure 0.2.0"),
+    ]:
+        status = ["cifscachectl", "status", "--json", f"/mnt/{way}"]
+        before = json.loads(container.run(*status).stdout)
+        script = f"exec 3</mnt/{way}/file; {command.format(**before)} >&2 && cat <&3"
+        assert container.run("sh", "-c", script).stdout == way
+        wait_until(
+            lambda s=status, b=before: b["pid"] != json.loads(container.run(*s).stdout)["pid"]
+        )
+        assert json.loads(container.run(*status).stdout)["restarts"] == before["restarts"] + 1
+    assert container.show(UNIT, "MainPID") == guardian
 
 
 def give_up_on_a_refused_login(container):
@@ -110,6 +128,7 @@ def boot_with_the_server_up(container, share, relay):
         assert container.show(UNIT, "StatusText").startswith("Online")
         assert "ordering cycle" not in container.run("journalctl", "-b").stdout
         survive_kills(container)
+        outlive_daemons(container)
         give_up_on_a_refused_login(container)
         ask_systemd_for_the_password(container, share, relay.port)
         run_the_user_unit(container)

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cifscache/cache_survey.h"
+#include "cifscache/cache_usage.h"
 #include "cifscache/fs.h"
 #include "cifscache/fs_admin.h"
 #include "cifscache/state_file.h"
@@ -42,9 +42,9 @@ static bool has_entry(const char *folder, const char *name)
     return g_file_test(scratch(g_build_filename(folder, name, NULL)), G_FILE_TEST_EXISTS);
 }
 
-static void survey_journals(struct store *store)
+static void list_journals(struct store *store)
 {
-    g_autoptr(GArray) slots = store->state_dir ? journal_survey(store->state_dir, true) : NULL;
+    g_autoptr(GArray) slots = store->state_dir ? journal_list_slots(store->state_dir, true) : NULL;
 
     store->changes = 0;
     for (unsigned i = 0; slots && i < slots->len; i++) {
@@ -162,8 +162,8 @@ static GPtrArray *find_stores(struct invocation *invocation, GPtrArray *names)
             g_ptr_array_remove_index(stores, i);
             continue;
         }
-        store->bytes = store->cache_dir ? cache_survey(store->cache_dir, &store->is_mounted) : 0;
-        survey_journals(store);
+        store->bytes = store->cache_dir ? cache_usage(store->cache_dir, &store->is_mounted) : 0;
+        list_journals(store);
     }
     g_ptr_array_sort(stores, compare_stores);
     return g_steal_pointer(&stores);
@@ -275,7 +275,7 @@ static char *cache_dir_of(const struct store *store)
 
 static bool export_store(const struct invocation *invocation, const struct store *store)
 {
-    g_autoptr(GArray) slots = store->state_dir ? journal_survey(store->state_dir, false) : NULL;
+    g_autoptr(GArray) slots = store->state_dir ? journal_list_slots(store->state_dir, false) : NULL;
     g_autoptr(json_t) made = json_array();
     g_autofree char *cache_dir = cache_dir_of(store);
     struct copies copies = {invocation->destination, made, true};
@@ -303,7 +303,7 @@ static bool may_go(void *context)
     const struct removal *removal = context;
     struct store *store = removal->store;
 
-    survey_journals(store);
+    list_journals(store);
     if (store->is_mounted)
         return complain("%s is mounted", store->name);
     if (store->has_salvage)
@@ -368,7 +368,7 @@ json_t *find_stranded(const json_t *status)
 
         if (subfolder_name_is_valid(name) &&
             state_is_of_share(state_dir, raw_text_at(status, "source")))
-            slots = journal_survey(state_dir, false);
+            slots = journal_list_slots(state_dir, false);
         for (unsigned i = 0; slots && i < slots->len; i++)
             changes += g_array_index(slots, struct journal_slot, i).changes;
         if (changes)

@@ -3,7 +3,7 @@
 #include "cifscache/channel.h"
 #include "cifscache/options.h"
 
-/* The source, the mount point, `sloppy`, the lists with their folders, and what is settled. */
+/* The source, the mount point, `sloppy`, the lists with their folders, and what is resolved. */
 #define RECIPE_TYPE "(ayaybaayaaya{sv})"
 #define RECIPE_FORMAT "(^ay^ayb^aay^aay@a{sv})"
 
@@ -22,7 +22,7 @@ void recipe_free(struct recipe *recipe)
     g_free(recipe->mount_point);
     g_ptr_array_unref(recipe->lists);
     g_ptr_array_unref(recipe->folders);
-    g_clear_pointer(&recipe->settled, g_variant_unref);
+    g_clear_pointer(&recipe->resolved, g_variant_unref);
     g_free(recipe);
 }
 
@@ -39,25 +39,25 @@ void recipe_add_list(struct recipe *recipe, const char *list, const char *folder
     g_ptr_array_add(recipe->folders, g_strdup(folder));
 }
 
-static void put_text(GVariantDict *settled, const char *key, const char *text)
+static void put_text(GVariantDict *resolved, const char *key, const char *text)
 {
     if (text)
-        g_variant_dict_insert(settled, key, "^ay", text);
+        g_variant_dict_insert(resolved, key, "^ay", text);
 }
 
 int recipe_save(struct recipe *recipe, const struct config *config, const char *journal_folder)
 {
-    g_auto(GVariantDict) settled = G_VARIANT_DICT_INIT(NULL);
+    g_auto(GVariantDict) resolved = G_VARIANT_DICT_INIT(NULL);
 
-    put_text(&settled, "username", config->login.username);
-    put_text(&settled, "password", config->login.password);
-    put_text(&settled, "domain", config->login.domain);
-    put_text(&settled, "credentials", config->credentials_file);
-    put_text(&settled, "tickets", config->ticket_cache);
-    put_text(&settled, "journal", journal_folder);
-    g_variant_dict_insert(&settled, "username_is_fixed", "b", config->username_is_fixed);
-    g_variant_dict_insert(&settled, "domain_is_fixed", "b", config->domain_is_fixed);
-    g_variant_dict_insert(&settled, "foreground", "b", config->foreground);
+    put_text(&resolved, "username", config->login.username);
+    put_text(&resolved, "password", config->login.password);
+    put_text(&resolved, "domain", config->login.domain);
+    put_text(&resolved, "credentials", config->credentials_file);
+    put_text(&resolved, "tickets", config->ticket_cache);
+    put_text(&resolved, "journal", journal_folder);
+    g_variant_dict_insert(&resolved, "username_is_fixed", "b", config->username_is_fixed);
+    g_variant_dict_insert(&resolved, "domain_is_fixed", "b", config->domain_is_fixed);
+    g_variant_dict_insert(&resolved, "foreground", "b", config->foreground);
 
     GVariant *parts[] = {
         g_variant_new_bytestring(recipe->source),
@@ -67,7 +67,7 @@ int recipe_save(struct recipe *recipe, const struct config *config, const char *
                                        recipe->lists->len),
         g_variant_new_bytestring_array((const char *const *)recipe->folders->pdata,
                                        recipe->folders->len),
-        g_variant_dict_end(&settled),
+        g_variant_dict_end(&resolved),
     };
     return variant_to_descriptor(g_variant_new_tuple(parts, G_N_ELEMENTS(parts)));
 }
@@ -81,7 +81,7 @@ struct recipe *recipe_load(int fd)
     gboolean sloppy;
 
     g_variant_get(saved, RECIPE_FORMAT, &recipe->source, &recipe->mount_point, &sloppy, &lists,
-                  &folders, &recipe->settled);
+                  &folders, &recipe->resolved);
     recipe->sloppy = sloppy;
     for (size_t i = 0; lists[i] && folders[i]; i++)
         recipe_add_list(recipe, lists[i], folders[i]);
@@ -90,23 +90,23 @@ struct recipe *recipe_load(int fd)
 
 static void take_text(const struct recipe *recipe, const char *key, char **text)
 {
-    char *settled;
+    char *resolved;
 
-    if (g_variant_lookup(recipe->settled, key, "^ay", &settled)) {
+    if (g_variant_lookup(recipe->resolved, key, "^ay", &resolved)) {
         secret_free(*text);
-        *text = settled;
+        *text = resolved;
     }
 }
 
-static bool is_settled(const struct recipe *recipe, const char *key)
+static bool resolved_flag(const struct recipe *recipe, const char *key)
 {
     gboolean value = false;
 
-    g_variant_lookup(recipe->settled, key, "b", &value);
+    g_variant_lookup(recipe->resolved, key, "b", &value);
     return value;
 }
 
-static void take_settled(const struct recipe *recipe, struct options *options)
+static void take_resolved(const struct recipe *recipe, struct options *options)
 {
     struct config *config = options->config;
     struct login current;
@@ -117,9 +117,9 @@ static void take_settled(const struct recipe *recipe, struct options *options)
     take_text(recipe, "credentials", &config->credentials_file);
     take_text(recipe, "tickets", &config->ticket_cache);
     take_text(recipe, "journal", &config->journal_dir);
-    config->username_is_fixed = is_settled(recipe, "username_is_fixed");
-    config->domain_is_fixed = is_settled(recipe, "domain_is_fixed");
-    config->foreground = is_settled(recipe, "foreground");
+    config->username_is_fixed = resolved_flag(recipe, "username_is_fixed");
+    config->domain_is_fixed = resolved_flag(recipe, "domain_is_fixed");
+    config->foreground = resolved_flag(recipe, "foreground");
     options->has_password = true;
 
     /* The password may have changed since the mount, and the old one could lock the account. */
@@ -146,7 +146,7 @@ int recipe_follow(struct recipe *recipe, const struct restart_order *order, stru
         options.folder = recipe->folders->pdata[i];
         error = options_parse(&options, recipe->lists->pdata[i], cause);
     }
-    take_settled(recipe, &options);
+    take_resolved(recipe, &options);
     if (!error && has_list) {
         options.folder = order->folder;
         options.has_login = false;

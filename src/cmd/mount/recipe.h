@@ -12,7 +12,7 @@ typedef struct recipe {
     bool sloppy;
     GPtrArray *lists;   /* of options, with their passwords */
     GPtrArray *folders; /* for each, where its relative paths start */
-    GVariant *settled;  /* what a daemon has made of them, or NULL */
+    GVariant *resolved; /* what a daemon has made of them, or NULL */
 } Recipe;
 
 struct recipe *recipe_new(void);

@@ -36,19 +36,24 @@ static int await_readiness(const struct daemon *daemon, int successor, char **ca
                      answer.kind ? answer.text : "the new daemon has ended while it was starting");
 }
 
+static int prepare_to_leave(const struct daemon *daemon, bool *is_online, char **cause)
+{
+    int error = fs_prepare_to_leave(mount_fs(daemon->mount), is_online);
+
+    return error ? fail_with(error, cause, "writes are waiting for the server, and would be lost")
+                 : 0;
+}
+
 int daemon_call_successor(void *context, const struct restart_order *order, char **cause)
 {
     struct daemon *daemon = context;
-    struct fs *fs = mount_fs(daemon->mount);
     int ends[2];
 
     if (atomic_exchange(&daemon->is_restarting, true))
         return -EALREADY;
 
     bool is_online;
-    int error = fs_prepare_to_leave(fs, &is_online);
-    if (error)
-        fail_with(error, cause, "writes are waiting for the server, and would be lost");
+    int error = prepare_to_leave(daemon, &is_online, cause);
     if (!error && !(error = channel_open(ends))) {
         int file = variant_to_descriptor(
             g_variant_new(ORDER_TYPE, order->options, order->folder, order->replaces, is_online));
@@ -56,7 +61,10 @@ int daemon_call_successor(void *context, const struct restart_order *order, char
         note_send(ends[0], (struct note){.kind = NOTE_ORDER}, &file, 1);
         note_send(daemon->guardian, (struct note){.kind = NOTE_CALL_SUCCESSOR}, &ends[1], 1);
         descriptors_close((int[]){file, ends[1]}, 2);
-        if ((error = await_readiness(daemon, ends[0], cause)))
+        /* A start can be slow, and programs go on writing meanwhile. */
+        error =
+            await_readiness(daemon, ends[0], cause) ?: prepare_to_leave(daemon, &is_online, cause);
+        if (error)
             close(ends[0]);
     }
     if (error) {

@@ -186,6 +186,7 @@ int pins_take_turn_for_command(struct fs *fs, struct fs_job *job)
 
 void pins_end_turn(struct fs *fs)
 {
+    INVARIANT(fs->pins->busy);
     fs->pins->busy = false;
     wake(fs, fs->pins);
 }

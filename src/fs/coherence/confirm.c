@@ -1,6 +1,6 @@
 /*
  * A listing is a hint. NTFS lists the old size and mtime of a file that is being written, and a
- * share may leave out what we cannot read, or its snapshots. A stat settles either in one round
+ * share may leave out what we cannot read, or its snapshots. A stat decides either in one round
  * trip; the caller decides when that is worth its time.
  */
 #include "private.h"

@@ -42,7 +42,7 @@ static bool needs_stat(const struct fs *fs, const struct node *node)
            (node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS));
 }
 
-static void settle_disputed_id(struct fs *fs, struct fs_call *call, struct node *node)
+static void resolve_disputed_id(struct fs *fs, struct fs_call *call, struct node *node)
 {
     struct attr found = node->attr;
 
@@ -58,7 +58,7 @@ static int refresh(struct fs *fs, struct fs_call *call, struct node *node)
     g_autoptr(Node) parent = node_ref(node->parent);
 
     if (trust_of(node)->disputed_id) {
-        settle_disputed_id(fs, call, node);
+        resolve_disputed_id(fs, call, node);
         return inquire(fs, call, node, REMOTE_STAT);
     }
     /* The watch may have told where the file has gone, which its old name would not. */

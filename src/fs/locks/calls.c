@@ -23,6 +23,7 @@ static struct owner wish_of(const struct fs_call *call, const struct fs_file_loc
         .pid = lock->pid,
         .group = lock->is_flock ? thread_group(call->pid) : 0,
         .handle = call->handle,
+        .request = call->request,
         .may_be_closed = lock->closes_silently,
     };
 }
@@ -265,8 +266,13 @@ static int set_lock(struct locked_file *file, struct fs_call *call, struct attem
     int error = fs->kernel.hides_opens && !unlocks ? holders_find(fs, file->ino, &attempt.wish) : 0;
     struct owner *owner = owner_find(file, attempt.wish.id, attempt.wish.is_flock);
 
+    ASSERT_LOCKED();
     if (error || !has_room(file, owner, attempt.range))
         return error ? error : -ENOLCK;
+    /* Its program has never heard of the lock, so it has lost nothing. */
+    if (owner && owner->standing == STANDING_LOST && call->is_repeat &&
+        owner->request == call->request)
+        owner_remove(file, g_steal_pointer(&owner));
     if (owner && !unlocks && owner->standing == STANDING_LOST)
         return -EIO;
     if (!unlocks && !(owner && lock_ranges_cover(owner->ranges, attempt.range)))

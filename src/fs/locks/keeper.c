@@ -30,6 +30,7 @@ static void keep(void *argument)
     struct fs *fs = file->fs;
 
     LOCKED(fs);
+    INVARIANT(file->keeper_runs && file->releases_done <= file->releases_asked);
     while (!fs->ending) {
         uint64_t releases = file->releases_asked;
 

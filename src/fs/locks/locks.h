@@ -7,7 +7,7 @@
  * - The server has all that an owner holds through it. It gives up nothing before it has the edits
  *   made so far.
  * - One task for each file, its keeper, talks to the server. A program only waits for it, so a
- * signal leaves nothing half done.
+ *   signal leaves nothing half done.
  * - When a call has gained a lock, nothing that was known of the file or of its directory's entries
  *   is still trusted, here or in the kernel, unless a lease shows that nobody else has been there.
  * - An owner that has lost its locks gains none, and does no I/O, until it has let go of them all.

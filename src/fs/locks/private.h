@@ -26,8 +26,9 @@ struct owner {
     uint64_t id;
     bool is_flock;
     enum standing standing;
-    GArray *ranges;  /* never empty */
-    uint64_t serial; /* of its latest change */
+    GArray *ranges;   /* never empty */
+    uint64_t serial;  /* of its latest change */
+    uint64_t request; /* that has given it its first lock */
     pid_t pid;
     pid_t group;                    /* for flock(), whose lock passes to children */
     const struct fs_handle *handle; /* of its latest lock */

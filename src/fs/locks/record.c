@@ -7,6 +7,7 @@ struct lock_record {
     uint64_t ino;
     uint64_t id;
     uint64_t handle; /* its address */
+    uint64_t request;
     int32_t pid;
     int32_t group;
     struct descriptor holders[2];
@@ -36,6 +37,7 @@ void owner_record(const struct locked_file *file, struct owner *owner)
     const struct lock_record head = {
         .id = owner->id,
         .handle = (uintptr_t)owner->handle,
+        .request = owner->request,
         .pid = owner->pid,
         .group = owner->group,
         .holders = {owner->holders[0], owner->holders[1]},
@@ -84,6 +86,7 @@ static void inherit(struct locked_file *file, const struct lock_record *record, 
         .id = record->id,
         .is_flock = record->is_flock,
         .standing = record->standing,
+        .request = record->request,
         .pid = record->pid,
         .group = record->group,
         .handle = g_hash_table_lookup(handles, GSIZE_TO_POINTER(record->handle)),

@@ -73,6 +73,7 @@ void owner_set(struct locked_file *file, const struct owner *wish, struct lock_r
     struct owner *owner = owner_find(file, wish->id, wish->is_flock);
     GArray *ranges = owner ? owner->ranges : lock_ranges_new();
     struct lock_record *record = owner ? owner->record : NULL;
+    uint64_t request = owner ? owner->request : wish->request;
 
     if (!owner) {
         owner = g_new(struct owner, 1);
@@ -81,6 +82,7 @@ void owner_set(struct locked_file *file, const struct owner *wish, struct lock_r
     *owner = *wish;
     owner->ranges = ranges;
     owner->record = record;
+    owner->request = request;
     owner->serial = ++file->fs->locks->serial;
     lock_ranges_set(ranges, range);
     if (!ranges->len)

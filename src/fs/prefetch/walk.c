@@ -61,6 +61,7 @@ static void run_walks(void *argument)
     struct walks *walks = fs->walks;
 
     LOCKED(fs);
+    INVARIANT(walks->running);
     while (walks->due && !fs->ending && !fs->detached) {
         walks->due = false;
         share_budget(walks);

@@ -302,7 +302,7 @@ int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct
 
         error = flush_end(fs, call, &flush);
     }
-    if (!writer || error == -EINTR)
+    if (!writer || error == -EINTR || error == -ESHUTDOWN)
         return error;
     if (through_check_writer(writer))
         error = writer->failure;
@@ -328,14 +328,25 @@ int through_close(struct fs *fs, struct fs_call *call, struct writer *writer)
     return through_flush(fs, call, writer->node, writer);
 }
 
-int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer)
+static void ask_for_flush(struct fs *fs, struct node *node, uint64_t tenure)
 {
     if (upload_part_of(node)->unflushed && fs->config->strict_sync &&
         remote_can_flush(fs->remote)) {
-        count_edit(fs, node, call->tenure);
+        count_edit(fs, node, tenure);
         upload_of(node)->wants_flush = true;
         upload_part_of(node)->unflushed = false;
     }
+}
+
+void through_flush_next(struct fs *fs, struct node *node)
+{
+    if (through_has_edits(node))
+        ask_for_flush(fs, node, 0);
+}
+
+int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer)
+{
+    ask_for_flush(fs, node, call->tenure);
 
     int error = through_flush(fs, call, node, writer);
     upload_part_of(node)->unflushed |= error != 0;

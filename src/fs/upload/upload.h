@@ -116,6 +116,8 @@ bool through_has_edits(const struct node *node);
 /* The same for a close, and for an fsync, which also waits for the server's disk. */
 int through_close(struct fs *fs, struct fs_call *call, struct writer *writer);
 int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
+/* The flush that vouches for its present edits will wait for the server's disk too. */
+void through_flush_next(struct fs *fs, struct node *node);
 
 /* Counts the files that no flush has vouched for. The second sleeps until one may be done. */
 unsigned through_count_files(const struct fs *fs);

@@ -17,7 +17,7 @@ enum upload_state {
     UPLOAD_CONFLICT, /* it is not what we expected: the policy decides */
     UPLOAD_DIVERT,   /* plans a copy under another name instead */
     UPLOAD_IDENTIFY, /* the first intent, alone: creates the file or checks its version */
-    UPLOAD_STAGE,    /* before that: sends the data to a file beside it */
+    UPLOAD_STAGE,    /* sends the data to a hidden file beside it, before IDENTIFY */
     UPLOAD_COPY,     /* has the server copy it from there */
     UPLOAD_WRITE,    /* the data, in parallel */
     UPLOAD_CLOSE,    /* sets the attributes, flushes, closes the handles, and learns the version */

@@ -148,6 +148,7 @@ static int take_batch(struct fs *fs, struct fs_call *call)
                             watchers->queue.length ? watchers->taken_at + BATCH_INTERVAL : NEVER);
     if (error)
         return error;
+    INVARIANT(!watchers->taken.length);
     watchers->taken = watchers->queue;
     watchers->taken_at = clock_now();
     g_queue_init(&watchers->queue);
@@ -212,6 +213,7 @@ static bool describe(struct fs *fs, struct fs_call *call, struct news *news,
         node_set_timer(fs, clock_now() + SECOND_LOOK, look_again, news->node);
         node_set_timer(fs, clock_now() + LAST_LOOK, look_again, news->node);
     }
+    INVARIANT(news->kind != CHANGED_REMOVED || !node_is_live(node_get(fs, replay->ino)));
     news->is_out = true;
     return true;
 }

@@ -1,7 +1,7 @@
 /* Notices the conflicts whose copy has left the server. */
 #include "private.h"
 
-static bool is_settled(struct fs *fs, const struct fs_problem *conflict)
+static bool is_quiescent(struct fs *fs, const struct fs_problem *conflict)
 {
     return !order_concerns(fs, conflict->path, false) && !order_concerns(fs, conflict->copy, false);
 }
@@ -14,10 +14,10 @@ void conflicts_review(struct fs *fs, struct fs_call *call)
     for (unsigned i = 0; i < conflicts->len && !is_unanswered(error); i++) {
         const struct fs_problem *conflict = &g_array_index(conflicts, struct fs_problem, i);
 
-        if (!conflict->copy || fs->state != REMOTE_ONLINE || !is_settled(fs, conflict))
+        if (!conflict->copy || fs->state != REMOTE_ONLINE || !is_quiescent(fs, conflict))
             continue;
         error = core_query_path(fs, call, REMOTE_STAT, 0, conflict->copy, NULL);
-        if (is_missing(error) && is_settled(fs, conflict))
+        if (is_missing(error) && is_quiescent(fs, conflict))
             conflict_forget(fs, conflict);
     }
     conflicts_save(fs);

@@ -5,10 +5,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "cifscache/cache_survey.h"
+#include "cifscache/cache_usage.h"
 #include "folder.h"
 
-uint64_t cache_survey(const char *cache_dir, bool *is_in_use)
+uint64_t cache_usage(const char *cache_dir, bool *is_in_use)
 {
     int fd = open(cache_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     uint64_t bytes = 0;
