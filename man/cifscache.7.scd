@@ -34,7 +34,7 @@ older than *actimeo*. That includes what the kernel keeps for the mount. The
 exceptions are under LISTINGS, SNAPSHOTS and LEASES.
 
 The mount also keeps a *watch*, through which the server reports changes. With
-it, a change made through SMB normally shows within a second. Two kinds of
+it, a change made through SMB normally shows within a second. Three kinds of
 change are not reported, and show within *actimeo*:
 
 - Samba does not report changes made on the server's own disk below the top
@@ -42,6 +42,8 @@ change are not reported, and show within *actimeo*:
 - Samba 4.17 does not report a write whose file is closed within two seconds, if
   the writer neither truncates the file nor sets its mtime. Opening a log to
   append one line is an example.
+- A busy Samba can drop the last reports of a burst if their client disconnects
+  at once.
 
 # LISTINGS
 

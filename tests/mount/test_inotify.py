@@ -138,8 +138,8 @@ def test_a_burst_is_heard_whole(share, mount, watcher):
     (share / "top").mkdir()
     mnt = wait_for_watch(mount("inotify"))
     watcher.watch(mnt / "top")
-    share.client(";".join(f"mkdir top/{number}" for number in range(300)))
-    watcher.expect(*(f"create {number}/" for number in range(300)))
+    with share.burst(f"mkdir top/{number}" for number in range(300)):
+        watcher.expect(*(f"create {number}/" for number in range(300)))
 
 
 @pytest.mark.parametrize("gap", ["outage", "nowatch"])

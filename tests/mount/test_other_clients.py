@@ -214,8 +214,8 @@ def test_a_burst_of_their_changes_does_not_overflow_the_watch(share, relay, moun
     assert read_tree(mnt / "tree") == tree
     assert os.listdir(mnt / "busy") == ["seed"]
     relay.set_link("wan")
-    share.client(";".join(f"put {share / 'busy/seed'} busy/document-{n}.txt" for n in range(120)))
-    wait_until(lambda: len(os.listdir(mnt / "busy")) == 121, interval=0.1)
+    with share.burst(f"put {share / 'busy/seed'} busy/document-{n}.txt" for n in range(120)):
+        wait_until(lambda: len(os.listdir(mnt / "busy")) == 121, interval=0.1)
     relay.settle()
     relay.clear()
     assert read_tree(mnt / "tree") == tree

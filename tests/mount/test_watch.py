@@ -125,9 +125,9 @@ def test_nothing_is_missed_when_events_overflow(share, relay, watching):
     assert read_tree(mnt) == read_tree(share)
     wait_until(lambda: not share.handles())
     relay.stall_connection(*relay.connections(watch=True))
-    share.client(";".join(f"rename dir{n}/file dir{n}/{'long' * 40}" for n in range(20)))
-    relay.resume()
-    shows(lambda: read_tree(mnt), read_tree(share))
+    with share.burst(f"rename dir{n}/file dir{n}/{'long' * 40}" for n in range(20)):
+        relay.resume()
+        shows(lambda: read_tree(mnt), read_tree(share))
     share.put("dir0/later", 10)
     shows(lambda: read_tree(mnt), read_tree(share))
 
@@ -171,9 +171,9 @@ def test_a_busy_share_causes_no_storm_of_listings(share, relay, watching):
     assert read_tree(mnt) == read_tree(share)
     relay.settle()
     relay.clear()
-    share.client(";".join(f"put {share / 'busy/seed'} busy/{n}" for n in range(300)))
-    assert relay.settle().listings <= 25, "nobody is looking, so there is nothing to list"
-    shows(lambda: len(os.listdir(mnt / "busy")), 301)
+    with share.burst(f"put {share / 'busy/seed'} busy/{n}" for n in range(300)):
+        assert relay.settle().listings <= 25, "nobody is looking, so there is nothing to list"
+        shows(lambda: len(os.listdir(mnt / "busy")), 301)
 
 
 @pytest.mark.concurrent

@@ -1,6 +1,7 @@
 """A throwaway smbd that listens on loopback only and keeps all its state in one folder."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -219,6 +220,24 @@ class Share:
         output = result.stdout + result.stderr
         assert not check or "NT_STATUS_" not in output, output
         return output
+
+    @contextlib.contextmanager
+    def burst(self, commands):
+        """Runs many smbclient commands, and keeps their session open during the block.
+
+        An smbd that exits drops the reports that Samba's notify daemon has had no room for.
+        """
+        with tempfile.TemporaryDirectory() as folder, open(f"{folder}/output", "w+") as output:
+            with subprocess.Popen(
+                self.client_command(), stdin=subprocess.PIPE, stdout=output, text=True
+            ) as client:
+                # It waits for more input even while it has lines in its buffer.
+                lines = [*commands, f"!touch {folder}/done", "\n" * io.DEFAULT_BUFFER_SIZE]
+                print(*lines, sep="\n", file=client.stdin, flush=True)
+                wait_until(Path(folder, "done").exists, 60, "smbclient has run its commands")
+                yield
+            output.seek(0)
+            assert "NT_STATUS_" not in output.read()
 
     def insist(self, command):
         """Repeats one smbclient command while a mount's idle handle is in its way."""
