@@ -18,6 +18,8 @@ struct gather {
     uint64_t wanted_start;
     uint64_t wanted_end;
     uint64_t network_bytes;
+    struct buffer *
+        *owner; /* of `bytes`; if set, a read buffer that has all of it may take its place */
 };
 
 /* Widens a range to what can be fetched and stored. */
@@ -53,14 +55,19 @@ static void copy_buffer(struct fs *fs, struct gather *gather, struct read_buffer
     uint64_t from = gather->position;
     uint64_t to = MIN(gather->end, buffer->offset + buffer->length);
     uint64_t served = wanted_within(gather, from, to);
-    bool large = to - from > BLOCK_BYTES;
+    uint8_t *source = buffer->data->bytes + (from - buffer->offset);
 
-    if (large)
+    if (gather->owner && from == gather->start && to == gather->end) {
+        buffer_unref(*gather->owner);
+        *gather->owner = buffer_ref(buffer->data);
+        gather->bytes = source;
+    } else if (to - from > BLOCK_BYTES) {
         fs_unlock(fs);
-    memcpy(gather->bytes + (from - gather->start), buffer->data->bytes + (from - buffer->offset),
-           to - from);
-    if (large)
+        memcpy(gather->bytes + (from - gather->start), source, to - from);
         fs_lock(fs);
+    } else {
+        memcpy(gather->bytes + (from - gather->start), source, to - from);
+    }
     gather->position = to;
     /* What has been served once stays in memory only until the cache has it. */
     if (!buffer->from_disk && buffer->served < buffer->length)
@@ -180,7 +187,8 @@ static int gather_all(struct fs *fs, struct fs_call *call, struct gather *gather
 }
 
 int read_version(struct fs *fs, struct fs_call *call, struct node *node, uint64_t start,
-                 uint64_t kept, uint64_t end, struct buffer **owner, uint8_t **bytes)
+                 uint64_t kept, uint64_t end, bool is_private, struct buffer **owner,
+                 uint8_t **bytes)
 {
     struct gather gather = {node, node->content,         node->attr.size,   start,
                             kept, .wanted_start = start, .wanted_end = kept};
@@ -189,6 +197,8 @@ int read_version(struct fs *fs, struct fs_call *call, struct node *node, uint64_
         align_range(node, &gather.start, &gather.end);
 
     g_autoptr(Buffer) buffer = gather_allocate(&gather, MAX(gather.end, end));
+    gather.owner = is_private || kept < end ? NULL : &buffer;
+
     int error = buffer ? gather_all(fs, call, &gather) : -ENOMEM;
     if (error)
         return error;

@@ -97,10 +97,11 @@ bool read_cached(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
 
 /*
  * Gives `start` to `end`, with the version's bytes up to `kept` and zeros after it. `*bytes` is the
- * data, for the caller to write on. -EAGAIN if the version changes meanwhile.
+ * data, which the caller may write on if it `is_private`. -EAGAIN if the version changes meanwhile.
  */
 int read_version(struct fs *fs, struct fs_call *call, struct node *node, uint64_t start,
-                 uint64_t kept, uint64_t end, struct buffer **owner, uint8_t **bytes);
+                 uint64_t kept, uint64_t end, bool is_private, struct buffer **owner,
+                 uint8_t **bytes);
 
 /* holes.c */
 

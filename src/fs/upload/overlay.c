@@ -51,7 +51,7 @@ static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uin
 
     g_autoptr(Buffer) buffer = NULL;
     uint8_t *bytes;
-    int error = read_version(fs, call, node, offset, kept, end, &buffer, &bytes);
+    int error = read_version(fs, call, node, offset, kept, end, overlay.view, &buffer, &bytes);
     if (!error && overlay.view)
         error = extents_read(overlay.view, node, offset, end, bytes);
     if (!error)
