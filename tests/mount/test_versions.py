@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from writing import assert_everywhere, opened
 
 from rig import KB, MB, Background, random_bytes, run, wait_until
 
@@ -137,3 +138,18 @@ def test_a_running_program_is_replaced(share, mount, access):
         assert run(mnt / "dir/program").stdout == "new\n"
         assert running.communicate("two\n")[0] == "old two\n"
     assert running.returncode == 0
+
+
+def test_our_edit_within_a_coarse_tick_outlives_a_crash(share, relay, mount, tmp_path):
+    relay.round_times(2_000_000_000)
+    armed = tmp_path / "armed"
+    mnt = mount("nowatch", env={"CIFSCACHE_DISK_FAULTS": f"slow=3000,while={armed}"})
+    time.sleep(2.05 - time.time() % 2)
+    (mnt / "file").write_bytes(b"first!")
+    time.sleep(0.4)  # for the cache's writer
+    armed.touch()
+    with opened(mnt / "file") as fd:
+        os.write(fd, b"second")
+    mnt.kill()
+    armed.unlink()
+    assert_everywhere(mnt.start(), {"file": b"second"})

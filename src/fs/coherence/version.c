@@ -4,6 +4,8 @@
 #define COARSEST_TIME_STEP (2 * TICKS_PER_SECOND)
 /* Kernels stamp files by a clock that moves this seldom. */
 #define CLOCK_TICK (TICKS_PER_SECOND / 50)
+/* An mtime may have been rounded up or down by a step. */
+#define FRESHNESS_MAX (5 * SECOND)
 
 /* Another client's mtime can look rounded by chance, so only one of ours reveals a coarse disk. */
 bool version_matches(struct fs *fs, const struct node *node, const struct attr *known,
@@ -92,6 +94,28 @@ void version_learn_writable(struct node *node)
     node_set_attr(node, &attr);
 }
 
+static void end_freshness(struct fs *fs, struct node *node)
+{
+    if (!(node->marks & MARK_FRESH) || node_is_ours(node) ||
+        version_is_racy(fs, &node->attr, clock_now()))
+        return;
+    node_unmark(node, MARK_FRESH);
+    node_save(fs, node);
+}
+
+/* If a crash kept our next edit from the cache, a coarse mtime would not show that. */
+static void check_freshness(struct fs *fs, struct node *node)
+{
+    bool may_be_coarse = profile_time_step(&fs->profile) ? profile_is_coarse(&fs->profile)
+                                                         : node->attr.mtime % TICKS_PER_SECOND == 0;
+
+    node_unmark(node, MARK_FRESH);
+    if (!may_be_coarse || !version_is_racy(fs, &node->attr, clock_now()))
+        return;
+    node_mark(node, MARK_FRESH);
+    node_set_timer(fs, clock_now() + FRESHNESS_MAX, end_freshness, node);
+}
+
 void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
 {
     INVARIANT(node_is_ours(node));
@@ -101,6 +125,7 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
     version_set(node, attr);
     node_unmark(node, MARK_RACY);
     node_mark(node, MARK_OWN_TIME);
+    check_freshness(fs, node);
     trust_of(node)->in_flux = false;
     trust_of(node)->firsthand = true;
     /* A handle follows its file, so the answer does not end a doubt about the name. */

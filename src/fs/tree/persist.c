@@ -12,6 +12,8 @@ static void save_name(struct fs *fs, struct node *name, bool speaks_for_links)
         file->holes ? g_bytes_new(file->holes->data, file->holes->len * sizeof(struct byte_range))
                     : NULL;
     g_autoptr(GBytes) xattrs = file->xattrs ? g_variant_get_data_as_bytes(file->xattrs) : NULL;
+    uint32_t marks =
+        file->marks & MARK_FRESH ? (file->marks & ~MARK_FRESH) | MARK_RACY : file->marks;
     struct cache_entry entry = {
         .ino = name->position,
         .parent = name->parent ? name->parent->ino : 0,
@@ -20,7 +22,7 @@ static void save_name(struct fs *fs, struct node *name, bool speaks_for_links)
         .content = file->content,
         .file = file->marks & MARK_LINKED ? file->ino : 0,
         .speaks_for_links = speaks_for_links,
-        .marks = (file->marks & ~MARKS_OF_NAME) | (name->marks & MARKS_OF_NAME),
+        .marks = (marks & ~MARKS_OF_NAME) | (name->marks & MARKS_OF_NAME),
         .children = file->directory ? file->directory->size_hint : 0,
         .used_at = file->directory ? file->directory->used_at : 0,
         .link = file->link,

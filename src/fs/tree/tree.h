@@ -73,6 +73,7 @@ enum node_mark {
     MARK_OWN_TIME = 1 << 6,   /* its mtime is from our own write, and the disk may yet round it */
     MARK_LINKED = 1 << 7,     /* it has had hard links, so the index may have further names */
     MARK_MAPPED = 1 << 8,     /* the server has nothing to add to its `holes` */
+    MARK_FRESH = 1 << 9,      /* our next edit could leave the same version; stored as MARK_RACY */
     /* The root has two more bits for each of the traits that are remembered, from here up. */
     MARK_FIRST_TRAIT = 1 << 16,
 };
