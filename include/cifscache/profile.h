@@ -19,7 +19,8 @@ enum trait {
     TRAIT_COMPLETE_LISTINGS, /* a name that a listing lacks cannot be opened */
     TRAIT_CURRENT_LISTINGS,  /* they show the size and the mtime of a file that is being written */
     TRAIT_LISTED_XATTRS,     /* listings tell which files have extended attributes */
-                             /* What the server, or the backend, can do. */
+
+    /* What the server, or the backend, can do. */
     TRAIT_WATCH,
     TRAIT_COMPOUNDS,
     TRAIT_LEASES,

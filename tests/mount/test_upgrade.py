@@ -15,7 +15,12 @@ RELEASES = sorted(path.name.removesuffix(".tar.xz") for path in ARCHIVES.glob("*
 assert RELEASES
 
 
-@pytest.fixture(params=RELEASES)
+def release(name):
+    """The journals of later releases have links and holes, which the library cannot make."""
+    return pytest.param(name, marks=[] if name == "287b2d2" else [pytest.mark.smb2])
+
+
+@pytest.fixture(params=map(release, RELEASES))
 def site(request, tmp_path):
     with contextlib.closing(Site(tmp_path)) as site:
         site.facts = restore(ARCHIVES / f"{request.param}.tar.xz", site, tmp_path)

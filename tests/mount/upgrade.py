@@ -28,7 +28,8 @@ from pathlib import Path
 from machine import own_network
 from writing import go_offline, opened, snapshot
 
-from rig import KB, Mount, Relay, Server, run, system, wait_until, write_file
+from rig import ALWAYS, KB, Mount, Relay, Server, run, system, wait_until, write_file
+from rig.program import PUNCH_HOLE, fallocate
 
 ARCHIVES = Path(__file__).with_name("upgrades")
 PORT = 4450
@@ -113,6 +114,8 @@ def change_offline(top):
     (top / "created").write_bytes(text("created", 200 * KB))
     with opened(top / "edited") as fd:
         os.pwrite(fd, b"across two blocks", 128 * KB - 5)
+        fallocate(fd, PUNCH_HOLE, 300 * KB, 200 * KB)
+    os.link(top / "created", top / "linked")
     with opened(top / "appended", os.O_WRONLY | os.O_APPEND) as fd:
         os.write(fd, b"appended")
     os.truncate(top / "truncated", 150 * KB + 1)
@@ -129,9 +132,9 @@ def change_offline(top):
 def cut_uploads_short(site, expected):
     """The server carries out the first writes of two uploads, and the mount never hears of it."""
     before = (site.share / "cut-edit").read_bytes()
-    site.relay.stall("WRITE")
+    site.relay.withhold("WRITE", count=ALWAYS)
     create_file(site.mount)
-    site.relay.wait_for_stall()
+    site.relay.wait_for_strike()
     scatter_edits(site.mount)
     wait_until(lambda: (site.share / "cut-edit").read_bytes() != before)
     go_offline(site.mount, site.relay)
