@@ -19,13 +19,13 @@ struct lock_record {
     struct lock_range ranges[];
 };
 
-static struct lock_record *record_new(const struct locked_file *file, struct lock_record head,
-                                      const GArray *ranges)
+static struct lock_record *record_new(const struct locked_file *file,
+                                      const struct lock_record *head, const GArray *ranges)
 {
     struct lock_record *record =
         ledger_reserve(file->fs->ledger, sizeof(*record) + ranges->len * sizeof(struct lock_range));
 
-    *record = head;
+    *record = *head;
     record->ino = file->ino;
     record->count = ranges->len;
     memcpy(record->ranges, ranges->data, ranges->len * sizeof(struct lock_range));
@@ -46,7 +46,7 @@ void owner_record(const struct locked_file *file, struct owner *owner)
         .may_be_closed = owner->may_be_closed,
     };
 
-    owner->record = ledger_publish(file->fs->ledger, record_new(file, head, owner->ranges),
+    owner->record = ledger_publish(file->fs->ledger, record_new(file, &head, owner->ranges),
                                    LEDGER_LOCK, owner->record);
 }
 
@@ -75,7 +75,7 @@ void locks_hand_over(struct fs *fs, struct fs_call *call)
         if (file->tenure && file->on_server->len)
             ledger_publish(
                 fs->ledger,
-                record_new(file, (struct lock_record){.is_of_server = true}, file->on_server),
+                record_new(file, &(struct lock_record){.is_of_server = true}, file->on_server),
                 LEDGER_LOCK, NULL);
     }
 }

@@ -149,13 +149,17 @@ static bool is_full(const struct fs *fs, struct upload *upload)
             g_tree_nnodes(batch->tree) >= BATCH_EXTENTS_MAX);
 }
 
-/* An append moves with the end of the server's file, so an edit that covers it must follow it. */
+/*
+ * An append moves with the end of the server's file, so an edit that covers it must follow it. So
+ * must a truncation, which spares it if another client has shortened the file.
+ */
 static bool covers_pending_append(struct upload *upload, const struct change_edit *edit)
 {
     const struct extents *batch = open_batch(upload);
 
     return batch && extents_appends(batch) && edit_changes_data(edit) &&
-           edit->value + edit->length + edit->span > batch->append_from;
+           (edit->value + edit->length + edit->span > batch->append_from ||
+            (edit->kind == EDIT_TRUNCATE && edit->value));
 }
 
 /* Sleeps until the newest batch can take the edit. */

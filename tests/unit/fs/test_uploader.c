@@ -245,6 +245,17 @@ TEST(appends_of_two_clients_take_turns)
     assert_reads("log", text(expected->str));
 }
 
+TEST(a_truncation_spares_an_append_to_a_file_that_they_have_cut)
+{
+    they_put("log", text("a long line"));
+    mount_and_browse();
+    Descriptor *file = open_file("log", O_WRONLY | O_APPEND);
+    they_rewrite("log", text("a"));
+    assert_ok(try_write(file, text("bcd")));
+    assert_ok(close_after(file, try_ftruncate(file, 3)));
+    assert_on_server("log", text("abc"));
+}
+
 TEST(an_append_goes_after_what_they_added_while_we_idled)
 {
     they_put("log", text(""));
@@ -533,6 +544,7 @@ int main(void)
         BOTH_MODES(an_open_file_follows_our_own_rename),
         DEFAULT(our_ranges_go_on_top_of_their_edit),
         DEFAULT(appends_of_two_clients_take_turns),
+        DEFAULT(a_truncation_spares_an_append_to_a_file_that_they_have_cut),
         DEFAULT(an_append_goes_after_what_they_added_while_we_idled),
         DEFAULT(a_broken_watch_sends_nothing_over_their_rewrite),
         DEFAULT(nor_does_a_broken_connection),
