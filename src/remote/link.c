@@ -30,7 +30,7 @@ static bool is_ramping(const struct flow *flow)
 
 static uint64_t window_of(const struct link *link, const struct flow *flow)
 {
-    usec_t span = link->round_trip * (is_ramping(flow) ? 5 : 3) / 2 + TURNAROUND;
+    usec_t span = link->round_trip * (is_ramping(flow) ? 10 : 5) / 4 + TURNAROUND;
     uint64_t window = (uint64_t)((double)rate_of(flow) * (double)span / SECOND);
 
     return CLAMP(window, flow->flat_samples ? WINDOW_MIN : WINDOW_FIRST, WINDOW_MAX);

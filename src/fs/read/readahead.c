@@ -11,6 +11,8 @@
 /* Enough to ride out a hiccup even where the link's window is tiny. */
 #define WINDOW_FLOOR (UINT64_C(4) << 20)
 #define WINDOWS_AHEAD 4
+/* Beyond what is in flight. More would only cycle through memory that no processor has cached. */
+#define RESERVE_MAX (UINT64_C(8) << 20)
 
 static bool continues(const struct stream *stream, uint64_t offset, uint64_t length)
 {
@@ -66,15 +68,17 @@ void readahead_follow(struct fs *fs, struct node *node, uint64_t offset, uint64_
         return;
 
     struct remote_link link = remote_link(fs->remote);
-    uint64_t window = MIN(4 * stream->run, MAX(WINDOW_FLOOR, WINDOWS_AHEAD * link.window));
+    uint64_t reserve = MIN((WINDOWS_AHEAD - 1) * link.window, RESERVE_MAX);
+    uint64_t window = MIN(4 * stream->run, MAX(WINDOW_FLOOR, link.window + reserve));
     uint64_t limit = version_kept_size(node);
     uint64_t from = MAX(stream->ahead, block_floor(offset));
     uint64_t to = block_floor(stream->next + MIN(window, fs->config->readahead));
 
+    /* Buffers that end where the kernel's reads do can answer them without a copy. */
     if (to >= limit)
         to = MIN(block_ceiling(limit), node->attr.size);
     else if (to > from)
-        to -= (to - from) %
+        to -= (to - block_floor(stream->next)) %
               MIN(link.request_size, MAX(block_floor(fs->config->readahead), BLOCK_BYTES));
     if (to <= from)
         return;
