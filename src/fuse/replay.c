@@ -42,23 +42,27 @@ static int open_below(int directory, const char *path, int flags)
     return (int)syscall(SYS_openat2, directory, *path ? path : ".", &how, sizeof(how));
 }
 
-/* The kernel has to ask again about the name, and is then told `ino`, or with 0 that it is free. */
-static void stage(struct replayer *replayer, size_t index, uint64_t ino)
+static void set_role(struct replayer *replayer, size_t index, struct role role)
 {
     const struct fs_replay_name *name = &replayer->change.names[index];
 
     pthread_mutex_lock(&replayer->lock);
-    replayer->roles[index] = (struct role){.is_staged = true, .ino = ino};
+    replayer->roles[index] = role;
     pthread_mutex_unlock(&replayer->lock);
     kernel_expire_entry(replayer->session, name->parent, name->name);
+}
+
+/* The kernel has to ask again about the name, and is then told `ino`, or with 0 that it is free. */
+static void stage(struct replayer *replayer, size_t index, uint64_t ino)
+{
+    set_role(replayer, index, (struct role){.is_staged = true, .ino = ino});
 }
 
 /* A program may have the real entry as its working directory, which a lookup ties in again. */
 static void restore(struct replayer *replayer, size_t index, int directory)
 {
-    stage(replayer, index, replayer->change.ino);
-    if (replayer->change.ino)
-        faccessat(directory, replayer->change.names[index].name, F_OK, AT_SYMLINK_NOFOLLOW);
+    set_role(replayer, index, (struct role){0});
+    faccessat(directory, replayer->change.names[index].name, F_OK, AT_SYMLINK_NOFOLLOW);
 }
 
 /* The file may be one that cannot be opened for writing, such as a running program. */
