@@ -8,8 +8,9 @@ import pytest
 from operations import OPERATIONS, QUIET, assert_done, look_around, perform, prepare
 from writing import MODES, cases, snapshot, uploaded
 
-from rig import KB, MB, Background, read_tree, wait_until, write_file
+from rig import ALWAYS, KB, MB, Background, read_tree, wait_until, write_file
 
+DATA_ERROR = 0xC000003E
 LIMITS = {
     "credits": ["smb2 max credits = 32"],
     "sizes": [f"smb2 max {kind} = 65536" for kind in ("read", "write", "trans")],
@@ -71,6 +72,20 @@ def test_changes_need_no_qfid(share, relay, mount, operation, mode):
     perform(mnt, operation)
     assert_done(mnt, operation)
     assert relay.counts().strikes
+
+
+@pytest.mark.smb2
+def test_an_open_that_cannot_be_identified_leaves_no_handle(share, relay, mount):
+    data = share.write("file", KB)
+    relay.ignore_qfid()
+    mnt = mount("nocompound", *QUIET)
+    assert os.listdir(mnt) == ["file"] and (mnt / "file").stat()
+    relay.fail_with(DATA_ERROR, "QUERY_INFO", count=ALWAYS)
+    with pytest.raises(OSError):
+        (mnt / "file").read_bytes()
+    relay.resume()
+    wait_until(lambda: not share.holds_open("file"))
+    assert (mnt / "file").read_bytes() == data
 
 
 @pytest.mark.smb2

@@ -158,11 +158,31 @@ static void end_call(struct chain *chain, int error)
     g_free(chain);
 }
 
+static int resume_ending(struct chain *chain)
+{
+    chain->file = chain->ending.file;
+    return chain->ending.outcome;
+}
+
+/* A step behind the CREATE may have failed in a round that had no CLOSE. */
+static int close_own_files(struct chain *chain, int outcome)
+{
+    struct file *open = chain->own[0].open ? &chain->own[0] : &chain->own[1];
+
+    if (!open->open)
+        return outcome;
+    chain->ending.outcome = outcome;
+    chain->ending.file = chain->file;
+    chain->file = open;
+    chain_close(chain);
+    return chain_send(chain, resume_ending);
+}
+
 static void run(struct chain *chain, continuation *then)
 {
     int outcome = then(chain);
 
-    if (outcome != CHAIN_SENT)
+    if (outcome != CHAIN_SENT && close_own_files(chain, outcome) != CHAIN_SENT)
         end_call(chain, outcome);
 }
 

@@ -126,6 +126,11 @@ struct chain {
     uint32_t suspect_status;
     bool suspect_was_last;
     GList waiting;
+    /* How the call is to end, once its own files are closed. */
+    struct {
+        int outcome;
+        struct file *file;
+    } ending;
 };
 
 /* chain.c */
