@@ -34,9 +34,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     size_t length = size - HEADER_BYTES;
     g_autofree char *payload = g_memdup2(data + HEADER_BYTES, length);
-    struct change_record record;
+    struct change_record record = {.kind = header.kind};
     if (paths_decode(payload, length, &record)) {
         g_autoptr(GString) again = paths_encode(&record);
+        /* Empty strings at the end need not be written. */
+        while (again->len < length)
+            g_string_append_c(again, '\0');
         if (again->len != length || memcmp(again->str, payload, length) != 0)
             abort();
     }

@@ -143,6 +143,9 @@ class Run(Model):
             self.model.rename(path, fresh)
         else:
             size = local.stat().st_size if kind == "rewrite" else self.size()
+            # Where times are coarse, an edit of the same size can keep the version.
+            if os.environ.get("CIFSCACHE_HABITS") == "nas" and local.exists():
+                size += size == local.stat().st_size
             local.write_bytes(NOISE[self.random.randrange(100 * KB) :][:size])
             command = f'put "{local}" "{path}"'
         self.history.append(command)
