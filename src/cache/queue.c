@@ -12,7 +12,7 @@
  */
 #define DATA_HURRY (UINT64_C(4) << 20)
 #define DATA_BEHIND (UINT64_C(20) << 20)
-#define DATA_MAX (UINT64_C(48) << 20)
+#define DATA_MAX (UINT64_C(40) << 20)
 #define JOBS_HURRY (UINT64_C(512) << 10)
 #define JOBS_BEHIND (UINT64_C(4) << 20)
 #define JOBS_MAX (UINT64_C(96) << 20)

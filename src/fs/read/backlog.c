@@ -7,9 +7,9 @@
  */
 #include "private.h"
 
-#define BACKLOG_BYTES_MAX (UINT64_C(28) << 20)
+#define BACKLOG_BYTES_MAX (UINT64_C(16) << 20)
 /* A backlog that took longer than this to build up comes from a slow disk, not a fast link. */
-#define BURST (170 * MILLISECOND)
+#define BURST (100 * MILLISECOND)
 #define PAUSE_MAX (1500 * MILLISECOND)
 #define PAUSE_PERIOD (60 * SECOND)
 #define POLL_INTERVAL (2 * MILLISECOND)
