@@ -13,6 +13,14 @@ typedef int64_t usec_t;
 /* Always above zero. It counts suspended time, so what was fresh before a sleep is stale after. */
 usec_t clock_now(void);
 
+/* Never negative. MAX() around clock_now() can be, since it reads the clock twice. */
+static inline usec_t clock_left_until(usec_t deadline)
+{
+    usec_t now = clock_now();
+
+    return deadline > now ? deadline - now : 0;
+}
+
 /* The date, in the ticks of struct attr. */
 int64_t clock_date(void);
 

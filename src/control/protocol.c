@@ -42,7 +42,7 @@ int wire_send(struct wire *wire, const json_t *message)
 static int receive_more(struct wire *wire, usec_t deadline)
 {
     struct pollfd readable = {wire->fd, POLLIN, 0};
-    int wait = deadline == NEVER ? -1 : (int)(MAX(deadline - clock_now(), 0) / MILLISECOND);
+    int wait = deadline == NEVER ? -1 : (int)(clock_left_until(deadline) / MILLISECOND);
     char bytes[16384];
 
     if (TEMP_FAILURE_RETRY(poll(&readable, 1, wait)) == 0)

@@ -110,7 +110,7 @@ static void wait_for_workers(struct remote *remote, usec_t now)
         }
     }
 
-    usec_t duration = MAX(until - clock_now(), 0);
+    usec_t duration = clock_left_until(until);
     remote->sleeps_until = until;
     remote_unlock(remote);
     poll(fds, count, (int)((duration + MILLISECOND - 1) / MILLISECOND));

@@ -24,7 +24,8 @@ void pauses_start(void)
 static void set_timer(void)
 {
     const struct chain *first = g_queue_peek_head(&paused);
-    usec_t left = first ? MAX(first->paused_until - clock_now(), 1) : 0;
+    /* A setting of 0 would stop the timer. */
+    usec_t left = first ? clock_left_until(first->paused_until) + 1 : 0;
     const struct itimerspec setting = {.it_value = {left / SECOND, left % SECOND * 1000}};
 
     timerfd_settime(timer, 0, &setting, NULL);
