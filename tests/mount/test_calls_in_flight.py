@@ -1,0 +1,124 @@
+"""A call that a crash or a restart overtakes takes effect once, and tells the truth."""
+
+import errno
+import os
+
+import pytest
+from operations import EXTRAS, OPERATIONS, QUIET, assert_done, look_around, perform, prepare
+from writing import (
+    assert_everywhere,
+    cases,
+    fails_with,
+    uploaded,
+)
+
+from rig import KB, Background, random_bytes, wait_until
+from rig.locker import EXCLUSIVE, UNLOCKED
+
+DATA = random_bytes(300 * KB)
+NAME_CHANGES = ["mkdir", "rmdir", "unlink", "rename", "replace", "link", "label"]
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("operation", NAME_CHANGES)
+def test_a_change_that_the_server_has_made_is_not_made_twice(share, relay, mount, operation):
+    prepare(share)
+    mnt = mount(*QUIET)
+    look_around(mnt)
+    inode = (mnt / "dir/file").stat().st_ino
+    relay.withhold("CREATE" if operation == "mkdir" else "SET_INFO")
+    change = Background(perform, mnt, operation)
+    relay.wait_for_strike()
+    mnt.kill_daemon()
+    change.result()
+    assert_done(mnt, operation)
+    assert operation != "rename" or (mnt / "dir/new").stat().st_ino == inode
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("operation", ["unlink", "rename"])
+def test_a_repeated_change_spares_the_file_that_took_the_name(share, relay, mount, operation):
+    share.write("log", b"old")
+    (share.path.parent / "keeper").hardlink_to(share / "log")  # or its id could be used again
+    mnt = mount(*QUIET)
+    assert os.listdir(mnt) == ["log"]
+    relay.withhold("SET_INFO")
+    paths = [mnt / "log", mnt / "log.1"][: 1 + (operation == "rename")]
+    change = Background(getattr(os, operation), *paths)
+    relay.wait_for_strike()
+    wait_until(lambda: not (share / "log").exists())
+    share.write("log", b"theirs")
+    mnt.kill_daemon()
+    change.result()
+    mnt.ctl("refresh", mnt)
+    assert_everywhere(mnt, {"log": b"theirs"} | ({"log.1": b"old"} if paths[1:] else {}))
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("call", ["fsync", "close"])
+def test_a_flush_that_a_restart_overtakes_succeeds(share, relay, mount, program, call):
+    mnt = mount(*QUIET)
+    fd = program.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
+    relay.set_link((0, 400))
+    restarts = Background(lambda: [mnt.restart() for _ in range(2)])
+    count = 0
+    while not restarts.done():
+        count += 1
+        program.write(fd, b"line")
+        if call == "fsync":
+            program.fsync(fd)
+        else:
+            program.close(program.dup(fd))
+    restarts.result()
+    assert (share / "file").read_bytes() == b"line" * count
+
+
+@pytest.mark.smb2
+def test_a_restart_flushes_what_its_successor_could_not_repair(share, relay, mount, program):
+    mnt = mount()
+    program.write(program.open(mnt / "file", os.O_WRONLY | os.O_CREAT), DATA)
+    mnt.restart()
+    assert relay.counts()["FLUSH"] == 1 and (share / "file").read_bytes() == DATA
+
+
+@pytest.mark.smb2
+def test_an_unlock_in_flight_reports_the_writes_that_a_crash_loses(share, relay, mount, lockers):
+    share.write("file", b"old")
+    mnt = mount("nolease")
+    holder = lockers(mnt / "file")
+    assert holder.lock(EXCLUSIVE, 0, 10)
+    relay.withhold("WRITE")
+    holder.write(b"new")
+    unlock = Background(holder.lock, UNLOCKED, 0, 10)
+    relay.wait_for_strike()
+    mnt.kill_daemon()
+    with fails_with(errno.EIO):
+        unlock.result()
+
+
+QUICK_DEATHS = [("append", "after"), ("create", "after"), ("replace", "after")]
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("operation", "at"),
+    cases(QUICK_DEATHS, sorted({*OPERATIONS, *EXTRAS} - {"read"}), ["before", "after"]),
+)
+def test_a_change_in_the_journal_is_not_made_twice(share, mount, tmp_path, operation, at):
+    for nth in range(1, 5):
+        prepare(share)
+        armed = tmp_path / f"armed{nth}"
+        fault = f"kill={nth},at={at},while={armed},disarm"
+        mnt = mount("writeback", *QUIET, env={"CIFSCACHE_DISK_FAULTS": fault})
+        look_around(mnt)
+        os.link(mnt / "dir/other", mnt / "dir/twin")  # which shows that the server has links
+        os.setxattr(mnt / "dir/other", "user.label", b"1")
+        (mnt / "dir/twin").unlink()
+        uploaded(mnt)
+        armed.touch()
+        (OPERATIONS | EXTRAS)[operation][0](mnt / "dir")
+        wait_until(lambda mnt=mnt: not mnt.ctl("sync", mnt, check=False).returncode)
+        armed.unlink(missing_ok=True)
+        assert_done(mnt, operation)
+        assert mnt.status()["crashes"] == 1 or nth > 1
+        mnt.unmount()
