@@ -128,10 +128,12 @@ bool profile_match_version(struct profile *profile, const struct attr *known,
     /* A time that the disk can keep as it is has not been rounded. */
     if (kept >= ROUNDING_MIN && known->mtime % kept == 0)
         return false;
+    /* One rounding shows only a least step: in an even second, two seconds look like one. */
+    bool may_be_coarser = kept < ROUNDING_MIN || profile->rounding_step;
     for (size_t i = G_N_ELEMENTS(time_steps); i--;) {
         int64_t step = time_steps[i];
 
-        if (step >= ROUNDING_MIN && (kept < ROUNDING_MIN || step <= kept) &&
+        if (step >= ROUNDING_MIN && (may_be_coarser || step <= kept) &&
             found->mtime == known->mtime - known->mtime % step) {
             profile->rounding_step = MAX(step, kept);
             return true;

@@ -27,6 +27,18 @@ def test_saving_twice_and_removing_is_no_conflict(relay, mount, step, mode, cach
     assert_everywhere(mnt, {})
 
 
+def test_a_rounding_that_looked_finer_is_no_conflict(relay, mount, step):
+    relay.round_times(step, late=True)
+    mnt = mount("writeback", "nowatch", "actimeo=600")
+    for mtime in (ODD_NS - 10**9, ODD_NS):
+        (mnt / "file").write_bytes(b"data")
+        os.utime(mnt / "file", ns=(mtime, mtime))
+        uploaded(mnt)
+        mnt.ctl("evict", mnt)
+    (mnt / "file").unlink()
+    assert_everywhere(mnt, {})
+
+
 @both_modes
 def test_a_time_that_we_set_costs_no_download(relay, mount, step, mode):
     relay.round_times(step, late=True)
