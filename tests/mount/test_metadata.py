@@ -8,6 +8,8 @@ import pytest
 
 from rig import random_bytes, read_tree, run
 
+OLD_TIME = 1_500_000_000
+
 
 def inode_numbers(top):
     return {str(path.relative_to(top)): path.stat().st_ino for path in top.rglob("*")}
@@ -109,3 +111,18 @@ def test_a_deep_path(share, mount):
     mnt = mount()
     assert (mnt / name).read_bytes() == data
     assert (mnt.remount() / name).read_bytes() == data
+
+
+def test_a_folder_does_not_get_its_old_time_back_while_its_changes_wait(share, mount, program):
+    """rsync would leave the time alone, and the upload would then move it."""
+    (share / "folder").mkdir()
+    mnt = mount("writeback", "actimeo=0")
+    os.utime(mnt / "folder", (0, OLD_TIME))
+    mnt.ctl("sync", mnt)
+    fd = program.open(mnt / "folder/new", os.O_WRONLY | os.O_CREAT)
+    assert os.listdir(mnt) == ["folder"]
+    assert (mnt / "folder").stat().st_mtime > OLD_TIME
+    program.close(fd)
+    mnt.ctl("sync", mnt)
+    os.utime(share / "folder", (0, OLD_TIME))
+    assert (mnt / "folder").stat().st_mtime == OLD_TIME

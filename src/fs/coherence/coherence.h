@@ -191,6 +191,12 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr);
 /* An atime of 0 leaves it. */
 void version_set_directory_times(struct node *node, int64_t mtime, int64_t atime);
 
+/* This mount has added or removed an entry at `time`. Older answers do not undo the new mtime. */
+void version_touch_directory(struct node *node, int64_t time);
+
+/* Nor does any answer, while the server has yet to get such a change. `step` is 1 or -1. */
+void version_count_unsent_change(struct node *node, int step);
+
 /* Unsent edits cut the version at `floor`, or nowhere if that is UINT64_MAX. */
 void version_set_floor(struct node *node, uint64_t floor);
 

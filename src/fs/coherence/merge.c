@@ -183,6 +183,9 @@ struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *att
     if (node->ino && (!parent || !is_replacement(fs, node, attr))) {
         const struct attr known = node_file(node)->attr;
 
+        /* rsync sets a directory's time again only if it sees that its own files have moved it. */
+        if (node->directory && version_of_directory_is_ahead(node, asked_at))
+            trusted.mtime = known.mtime;
         /* The answer about a further name vouches for that name alone. */
         if (!node->file) {
             update(fs, node, attr);

@@ -47,8 +47,10 @@ struct __attribute__((may_alias)) coherence_directory {
     struct inquiry *inquiry; /* a listing on its way */
     uint32_t stats;          /* single entries asked for since the last listing */
     bool was_seen;
-    bool is_writable; /* as far as the last listing has told */
-    usec_t fenced_at; /* no listing counts that was asked for before */
+    bool is_writable;  /* as far as the last listing has told */
+    usec_t fenced_at;  /* no listing counts that was asked for before */
+    usec_t changed_at; /* when this mount last added or removed an entry, here or on the server */
+    uint32_t unsent_changes; /* of its entries */
 };
 
 DEFINE_PART(trust_of, coherence_node, node, coherence_part)
@@ -65,6 +67,8 @@ bool detail_serves(const struct fs *fs, const struct fs_call *call, const struct
 
 /* version.c */
 
+/* Whether a change of ours to the entries is missing from an answer asked for at `asked_at`. */
+bool version_of_directory_is_ahead(const struct node *node, usec_t asked_at);
 /* Takes on what the server has reported. */
 void version_set(struct node *node, const struct attr *attr);
 /* Whether an edit could follow an answer that was asked for at `sent_at`, and keep the mtime. */

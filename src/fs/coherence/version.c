@@ -147,6 +147,25 @@ void version_set_directory_times(struct node *node, int64_t mtime, int64_t atime
     node_set_attr(node, &attr);
 }
 
+void version_touch_directory(struct node *node, int64_t time)
+{
+    version_set_directory_times(node, time, 0);
+    listing_of(node->directory)->changed_at = clock_now();
+}
+
+void version_count_unsent_change(struct node *node, int step)
+{
+    INVARIANT(step > 0 || listing_of(node->directory)->unsent_changes);
+    listing_of(node->directory)->unsent_changes += step;
+    listing_of(node->directory)->changed_at = clock_now();
+}
+
+bool version_of_directory_is_ahead(const struct node *node, usec_t asked_at)
+{
+    return listing_of(node->directory)->unsent_changes ||
+           asked_at < listing_of(node->directory)->changed_at;
+}
+
 void version_set_floor(struct node *node, uint64_t floor)
 {
     trust_of(node)->has_floor = floor != UINT64_MAX;

@@ -28,7 +28,7 @@ bool mutation_is_possible(const struct mutation *mutation)
 
 static void touch_directory(struct fs *fs, struct node *node, int64_t time)
 {
-    version_set_directory_times(node, time, 0);
+    version_touch_directory(node, time);
     directory_touch(fs, node);
 }
 

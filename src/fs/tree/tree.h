@@ -58,7 +58,7 @@ struct directory {
     TREE_OWNED int64_t used_at;    /* the date at which a program last needed a new listing */
 
     ROOM_PART(kernel_part, 8);
-    ROOM_PART(coherence_part, 40);
+    ROOM_PART(coherence_part, 56);
     ROOM_PART(prefetch_part, 24);
 };
 

@@ -91,6 +91,14 @@ static struct node *hold(struct change *change, struct node *node)
     return node_ref(node);
 }
 
+static void count_in_directories(const struct change *change, int step)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(change->directories); i++) {
+        if (change->directories[i])
+            version_count_unsent_change(change->directories[i], step);
+    }
+}
+
 /* Deleting a file also frees whatever is stuck behind its refused upload. */
 static void supersede(struct change *unlink)
 {
@@ -136,6 +144,9 @@ struct change *change_add(struct fs *fs, uint64_t id, const struct change_record
     change->node = hold(change, mutation->node);
     change->victim = hold(change, mutation->victim);
     change->absence = hold(change, absence);
+    change->directories[0] = node_ref(mutation->parent);
+    change->directories[1] = absence ? node_ref(absence->parent) : NULL;
+    count_in_directories(change, 1);
     change->mtime = record->time;
     change->began_at = clock_now();
     change->dependents = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -318,6 +329,9 @@ void change_remove(struct change *change)
     let_go(change, change->node);
     let_go(change, change->victim);
     let_go(change, change->absence);
+    count_in_directories(change, -1);
+    node_unref(change->directories[0]);
+    node_unref(change->directories[1]);
     for (unsigned i = 0; i < change->dependents->len; i++) {
         struct change *dependent = change_get(fs, g_array_index(change->dependents, uint64_t, i));
 

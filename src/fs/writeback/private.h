@@ -11,7 +11,8 @@ struct change {
     struct change_progress progress;
     struct node *node;
     struct node *victim;
-    struct node *absence; /* keeps a listing from bringing the old name back */
+    struct node *absence;        /* keeps a listing from bringing the old name back */
+    struct node *directories[2]; /* which gain an entry, and lose one */
 
     /* For a file. */
     struct extents *batch;
