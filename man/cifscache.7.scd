@@ -193,6 +193,9 @@ has had the chance to move it; then *close* fails with *ESTALE*. After a break,
   stay and there is no error.
 - The file holds bytes that are neither ours nor explained by a loss, or another
   client's append has left it unclear whether ours arrived.
+- The server keeps times in whole seconds or longer steps, and where ours
+  replaced old bytes there are other bytes. The mtime then cannot show whose
+  they are.
 - More than 4 MiB was written, and the cache no longer has it for comparison.
 - The data came from *copy_file_range*(2), whose bytes never came here.
 
@@ -511,9 +514,10 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   another client makes while this mount is writing that file.
 - A file that is removed and made again looks like an edit in place if the
   server gives it the same id and the watch does not report it. A descriptor
-  that has written to the file also checks its time of birth. A Samba that
-  stores no DOS attributes derives that time from the others, so there a file
-  that another client has both read and written can give *ESTALE*.
+  that has written to the file also checks its time of birth, which tells them
+  apart unless both were born within one step of the server's times. A Samba
+  that stores no DOS attributes derives that time from the others, so there a
+  file that another client has both read and written can give *ESTALE*.
 - Other kinds of client do not know the lock that mounts take for an append. One
   that appends at the same moment can overwrite ours, or we theirs.
 - Without *writeback*, a write at a fixed offset is repeated if the connection

@@ -1,19 +1,22 @@
 """A server that rounds times makes no conflict of our own changes, and hides none of theirs."""
 
+import errno
 import os
 
 import pytest
-from writing import assert_everywhere, both_modes, conflict_copies, uploaded
+from writing import assert_everywhere, both_modes, conflict_copies, errors_of, holds, uploaded
 
-from rig import KB, random_bytes
+from rig import KB, random_bytes, wait_until
 
-pytestmark = pytest.mark.parametrize("step", [10_000_000, 2_000_000_000], ids=["10ms", "2s"])
+FAT_STEP = 2_000_000_000
+both_steps = pytest.mark.parametrize("step", [10_000_000, FAT_STEP], ids=["10ms", "2s"])
 
 ODD_NS = 1_234_567_891_123_456_700
 
 
 @both_modes
 @pytest.mark.parametrize("cached", [True, False], ids=["cached", "evicted"])
+@both_steps
 def test_saving_twice_and_removing_is_no_conflict(relay, mount, step, mode, cached):
     relay.round_times(step, late=True)
     mnt = mount(mode, "nowatch", "actimeo=600")
@@ -27,6 +30,7 @@ def test_saving_twice_and_removing_is_no_conflict(relay, mount, step, mode, cach
     assert_everywhere(mnt, {})
 
 
+@both_steps
 def test_a_rounding_that_looked_finer_is_no_conflict(relay, mount, step):
     relay.round_times(step, late=True)
     mnt = mount("writeback", "nowatch", "actimeo=600")
@@ -40,6 +44,7 @@ def test_a_rounding_that_looked_finer_is_no_conflict(relay, mount, step):
 
 
 @both_modes
+@both_steps
 def test_a_time_that_we_set_costs_no_download(relay, mount, step, mode):
     relay.round_times(step, late=True)
     mnt = mount(mode)
@@ -52,6 +57,7 @@ def test_a_time_that_we_set_costs_no_download(relay, mount, step, mode):
     assert relay.counts().read_bytes == 0
 
 
+@both_steps
 def test_their_edit_one_step_later_is_a_conflict(share, relay, mount, step):
     relay.round_times(step, late=True)
     mnt = mount("writeback", "nowatch", "actimeo=600")
@@ -64,6 +70,7 @@ def test_their_edit_one_step_later_is_a_conflict(share, relay, mount, step):
     assert ((share / "file").read_bytes(), conflict_copies(share)) == (b"theirs", [b"second"])
 
 
+@both_steps
 def test_their_round_time_on_a_fine_disk_is_an_edit(share, mount, step):
     share.write("file", b"first!")
     os.utime(share / "file", ns=(ODD_NS, ODD_NS))
@@ -73,3 +80,20 @@ def test_their_round_time_on_a_fine_disk_is_an_edit(share, mount, step):
     (share / "file").write_bytes(b"second")
     os.utime(share / "file", ns=(ODD_NS - ODD_NS % step,) * 2)
     assert (mnt.start() / "file").read_bytes() == b"second"
+
+
+def test_a_repair_spares_their_edit_within_the_step(share, relay, mount, program):
+    relay.round_times(FAT_STEP)
+    share.write("file", b"old...")
+    mnt = mount("nowatch", "actimeo=600")
+    fd = program.open(mnt / "file", os.O_RDWR)
+    program.write(fd, b"ours..")
+    wait_until(lambda: holds(share / "file", b"ours..") and not share.handles())
+    mtime = (share / "file").stat().st_mtime_ns
+    share.write("file", b"theirs")
+    os.utime(share / "file", ns=(mtime, mtime))
+    before = set(relay.connections())
+    relay.reset()
+    wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
+    assert errors_of((program.close, fd)) == {errno.EIO}
+    assert (share / "file").read_bytes() == b"theirs"

@@ -103,14 +103,17 @@ static void end_freshness(struct fs *fs, struct node *node)
     node_save(fs, node);
 }
 
+bool version_may_be_coarse(const struct fs *fs, const struct attr *attr)
+{
+    return profile_time_step(&fs->profile) ? profile_is_coarse(&fs->profile)
+                                           : attr->mtime % TICKS_PER_SECOND == 0;
+}
+
 /* If a crash kept our next edit from the cache, a coarse mtime would not show that. */
 static void check_freshness(struct fs *fs, struct node *node)
 {
-    bool may_be_coarse = profile_time_step(&fs->profile) ? profile_is_coarse(&fs->profile)
-                                                         : node->attr.mtime % TICKS_PER_SECOND == 0;
-
     node_unmark(node, MARK_FRESH);
-    if (!may_be_coarse || !version_is_racy(fs, &node->attr, clock_now()))
+    if (!version_may_be_coarse(fs, &node->attr) || !version_is_racy(fs, &node->attr, clock_now()))
         return;
     node_mark(node, MARK_FRESH);
     node_set_timer(fs, clock_now() + FRESHNESS_MAX, end_freshness, node);

@@ -94,6 +94,10 @@ static enum verdict judge_sent(const struct run *run, const struct comparison *c
 
     if (comparison->has_foreign || found->size > largest || found->size < smallest)
         return nobody_wrote ? VERDICT_UNCLEAR : VERDICT_FOREIGN;
+    /* On a coarse disk they may have written within the step of our mtime. */
+    if (nobody_wrote && comparison->has_unknown && sent->closed && !sent->set_mtime &&
+        version_may_be_coarse(run->fs, &sent->version))
+        return VERDICT_UNCLEAR;
     if (nobody_wrote)
         return VERDICT_OURS;
     /* A request of this job may have moved the mtime. If not, they may have cut or zeroed it. */
