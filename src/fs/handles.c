@@ -158,14 +158,6 @@ int handle_check_read(struct fs *fs, const struct fs_call *call, const struct no
     return locks_check(fs, call, node);
 }
 
-void handles_flush_next(struct fs *fs)
-{
-    FOR_EACH_HANDLE(handle, fs) {
-        if (handle->writable)
-            through_flush_next(fs, handle->file.node);
-    }
-}
-
 void handles_hand_over(struct fs *fs)
 {
     FOR_EACH_HANDLE(handle, fs) {

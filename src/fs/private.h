@@ -103,8 +103,6 @@ void handle_release(struct fs *fs, struct fs_handle *handle);
 bool handle_release_unanswered(struct fs *fs, const struct fs_call *call);
 /* The kernel drops the releases that it has not sent when it is unmounted. */
 void handles_release_all(struct fs *fs);
-/* Calls through_flush_next() for each file that is open for writing. */
-void handles_flush_next(struct fs *fs);
 
 /* -EIO if the caller has lost writes or a lock that what it reads would rely on. */
 int handle_check_read(struct fs *fs, const struct fs_call *call, const struct node *node);

@@ -106,9 +106,8 @@ void succession_tell_kernel(struct fs *fs)
 /* A successor could not repair what the server loses, so that must reach its disk. */
 static int flush_for_successor(struct fs *fs, struct fs_call *call, usec_t patience)
 {
-    handles_flush_next(fs);
     call->deadline = clock_now() + patience;
-    return through_flush_all(fs, call);
+    return through_sync_all(fs, call);
 }
 
 int fs_prepare_to_leave(struct fs *fs, bool *is_online)

@@ -238,16 +238,11 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
 
 static int flush_written(struct fs *fs, struct fs_call *call, struct fs_job *job)
 {
-    int error;
+    int error = through_flush_all(fs, call, job);
 
-    do {
-        call->deadline = job ? clock_now() + SECOND : 0;
-        error = through_flush_all(fs, call);
-        /* A file that was closed after its unlink is still being removed. */
-        while (!error && fs->top->errands)
-            error = errands_await(fs, call);
-    } while (error == -ETIME && job && !(error = job_report(fs, job)));
-    call->deadline = 0;
+    /* A file that was closed after its unlink is still being removed. */
+    while (!error && fs->top->errands)
+        error = job ? job_sleep_on(fs, job, &fs->top->errands) : errands_await(fs, call);
     return error;
 }
 

@@ -27,9 +27,9 @@ def test_close_and_fsync_wait_for_the_server(share, relay, mount):
 
 
 def test_sync_tells_of_a_file_that_fails_while_it_waits_for_another(share, relay, mount):
+    share.write("lost", b"")
+    share.write("slow", b"")
     mnt = mount("nowatch", "actimeo=600", LONG)
-    (share / "lost").touch()
-    (share / "slow").touch()
 
     @contextlib.contextmanager
     def stalled_writer(name):
@@ -39,7 +39,7 @@ def test_sync_tells_of_a_file_that_fails_while_it_waits_for_another(share, relay
         with subprocess.Popen(["dd", "bs=4", f"of={mnt / name}"], stdin=subprocess.PIPE) as writer:
             try:
                 os.write(writer.stdin.fileno(), b"data")
-                relay.wait_for_strike()
+                relay.wait_for_trap()
                 yield writer
             finally:
                 relay.resume()
@@ -47,11 +47,12 @@ def test_sync_tells_of_a_file_that_fails_while_it_waits_for_another(share, relay
     with stalled_writer("slow"), stalled_writer("lost") as writer:
         (share / "lost").unlink()
         sync = Background(lambda: mnt.ctl("sync", mnt, check=False))
-        relay.settle(1)
+        relay.settle(1.5)
         relay.withhold("WRITE")
         relay.reset()
         writer.stdin.close()
         assert writer.wait(20) != 0
+        relay.settle(1.5)  # longer than sync takes to report its progress
     assert sync.result().returncode != 0
     assert (share / "slow").read_bytes() == b"data"
 
@@ -76,7 +77,7 @@ def test_a_directory_vanishes_during_a_creation_in_it(share, relay, mount):
     relay.settle(0.1)
     relay.withhold("CREATE")
     caller = Background((mnt / "dir/new").mkdir)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     wait_until((share / "dir/new").exists)
     (share / "dir").rename(share / "moved")
     mnt.ctl("refresh", mnt)

@@ -1,6 +1,7 @@
 /* The program's side of writing through: edits wait in memory, and a flush for them. */
 #include <fcntl.h>
 
+#include "core/job.h"
 #include "private.h"
 
 /* One batch fills while the one before it is sent; its size sets how rarely the pipeline drains. */
@@ -280,16 +281,23 @@ static struct flush flush_begin(struct fs *fs, struct node *node)
     return flush;
 }
 
-static int flush_end(struct fs *fs, struct fs_call *call, const struct flush *flush)
+static int flush_await(struct fs *fs, struct fs_call *call, struct fs_job *job,
+                       const struct flush *flush)
+{
+    int error = 0;
+
+    while (upload_of(flush->node)->vouched < flush->goal && !error)
+        error = job ? job_sleep_on(fs, job, flush->node) : sleep_on(fs, call, flush->node);
+    return error;
+}
+
+/* Returns the error that the file has met meanwhile. */
+static int flush_end(struct fs *fs, const struct flush *flush)
 {
     g_autoptr(Node) node = flush->node;
     struct upload *upload = upload_of(node);
-    int error = 0;
+    int error = upload->errors != flush->errors ? upload->error : 0;
 
-    while (upload->vouched < flush->goal && !error)
-        error = sleep_on(fs, call, node);
-    if (!error && upload->errors != flush->errors)
-        error = upload->error;
     /* The mtime is now the server's. */
     kernel_expire_attr_now(fs, node);
     upload->waiters--;
@@ -304,7 +312,10 @@ int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct
     if (through_has_edits(node)) {
         struct flush flush = flush_begin(fs, node);
 
-        error = flush_end(fs, call, &flush);
+        error = flush_await(fs, call, NULL, &flush);
+
+        int failure = flush_end(fs, &flush);
+        error = error ? error : failure;
     }
     if (!writer || error == -EINTR || error == -ESHUTDOWN)
         return error;
@@ -342,12 +353,6 @@ static void ask_for_flush(struct fs *fs, struct node *node, uint64_t tenure)
     }
 }
 
-void through_flush_next(struct fs *fs, struct node *node)
-{
-    if (through_has_edits(node))
-        ask_for_flush(fs, node, 0);
-}
-
 int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer)
 {
     ask_for_flush(fs, node, call->tenure);
@@ -358,10 +363,11 @@ int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct 
 }
 
 /* With a `directory`, only of its files that were edited under a lock. */
-static int flush_many(struct fs *fs, struct fs_call *call, const struct node *directory)
+static int flush_many(struct fs *fs, struct fs_call *call, struct fs_job *job,
+                      const struct node *directory)
 {
     g_autoptr(GArray) flushes = g_array_new(FALSE, FALSE, sizeof(struct flush));
-    int first_error = 0;
+    int error = 0;
 
     for (GList *link = fs->uploads->written.head; link; link = link->next) {
         struct node *node = link->data;
@@ -372,24 +378,32 @@ static int flush_many(struct fs *fs, struct fs_call *call, const struct node *di
         struct flush flush = flush_begin(fs, node);
         g_array_append_val(flushes, flush);
     }
+    for (unsigned i = 0; i < flushes->len && !error; i++)
+        error = flush_await(fs, call, job, &g_array_index(flushes, struct flush, i));
     for (unsigned i = 0; i < flushes->len; i++) {
-        int error = flush_end(fs, call, &g_array_index(flushes, struct flush, i));
+        int failure = flush_end(fs, &g_array_index(flushes, struct flush, i));
 
-        if (!first_error)
-            first_error = error;
+        error = error ? error : failure;
     }
-    return first_error;
+    return error;
 }
 
-int through_flush_all(struct fs *fs, struct fs_call *call)
+int through_flush_all(struct fs *fs, struct fs_call *call, struct fs_job *job)
 {
-    return flush_many(fs, call, NULL);
+    return flush_many(fs, call, job, NULL);
+}
+
+int through_sync_all(struct fs *fs, struct fs_call *call)
+{
+    for (GList *link = fs->uploads->written.head; link; link = link->next)
+        ask_for_flush(fs, link->data, 0);
+    return flush_many(fs, call, NULL, NULL);
 }
 
 void through_flush_bound(struct fs *fs, struct fs_call *call, const struct node *directory)
 {
     if (directory)
-        flush_many(fs, call, directory);
+        flush_many(fs, call, NULL, directory);
 }
 
 bool through_has_edits(const struct node *node)

@@ -108,7 +108,7 @@ bool through_close_follows(const struct node *node);
 
 /* Both wait until the server has every edit so far. `writer`, if given, reports its errors once. */
 int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
-int through_flush_all(struct fs *fs, struct fs_call *call);
+int through_flush_all(struct fs *fs, struct fs_call *call, struct fs_job *job);
 /* The same for the files of a directory that were edited under a lock. Takes NULL. */
 void through_flush_bound(struct fs *fs, struct fs_call *call, const struct node *directory);
 /* Whether it has edits that no flush has vouched for. */
@@ -116,8 +116,7 @@ bool through_has_edits(const struct node *node);
 /* The same for a close, and for an fsync, which also waits for the server's disk. */
 int through_close(struct fs *fs, struct fs_call *call, struct writer *writer);
 int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer);
-/* The flush that vouches for its present edits will wait for the server's disk too. */
-void through_flush_next(struct fs *fs, struct node *node);
+int through_sync_all(struct fs *fs, struct fs_call *call);
 
 /* Counts the files that no flush has vouched for. The second sleeps until one may be done. */
 unsigned through_count_files(const struct fs *fs);
