@@ -27,7 +27,7 @@ import traceback
 import pytest
 
 from rig import Client, Mount, OrdinaryUser, Program, Relay, Server, system
-from rig.habits import HABIT_SETS, NO_HABITS
+from rig.habits import HABIT_SETS, habits_of_the_run
 from rig.locker import Locker
 
 TIME_LIMIT = 120
@@ -45,7 +45,30 @@ LIBRARY_FILES = {
     "test_writeback.py",
 }
 # Their quick tests get the marker `habits`.
-HABITS_FILES = LIBRARY_FILES | {"test_model.py"}
+HABITS_FILES = LIBRARY_FILES | {
+    "test_case_sensitive.py",
+    "test_crash.py",
+    "test_early_refusals.py",
+    "test_hard_links.py",
+    "test_holes.py",
+    "test_laptop.py",
+    "test_locks.py",
+    "test_lost_writes.py",
+    "test_model.py",
+    "test_offline.py",
+    "test_pins.py",
+    "test_programs.py",
+    "test_replaced_files.py",
+    "test_snapshots.py",
+    "test_staleness.py",
+    "test_stumps.py",
+    "test_succession.py",
+    "test_undone_changes.py",
+    "test_versions.py",
+    "test_write_default.py",
+    "test_writeback_problems.py",
+    "test_xattrs.py",
+}
 # These files and tests get the marker `not_under`.
 WATCHES = pytest.mark.not_under("nas", reason="needs the watch")
 EXACT_TIMES = pytest.mark.not_under("nas", reason="needs exact times")
@@ -53,6 +76,10 @@ COUNTS = pytest.mark.not_under("windows", "cluster", reason="counts requests, wh
 NOT_UNDER = {
     "test_watch.py": WATCHES,
     "test_a_burst_of_their_changes_does_not_overflow_the_watch": WATCHES,
+    "test_a_mount_starts_from_its_cache_and_goes_online_by_itself": WATCHES,
+    "test_idle_pins_cost_nothing_under_a_watch": WATCHES,
+    "test_listing_and_writing_ask_for_no_attribute": WATCHES,
+    "test_nothing_hangs_if_the_daemon_dies_in_an_invalidation": WATCHES,
     "test_attributes_are_the_servers": EXACT_TIMES,
     "test_times_survive_close_and_upload": EXACT_TIMES,
     "test_a_cached_tree_costs_one_listing_for_each_folder": COUNTS,
@@ -147,10 +174,6 @@ def time_limit(request, tmp_path):
     yield
     finished.set()
     assert not stuck_at, f"the test overran its {seconds} s at:\n{''.join(stuck_at)}"
-
-
-def habits_of_the_run():
-    return HABIT_SETS.get(os.environ.get("CIFSCACHE_HABITS"), NO_HABITS)
 
 
 @pytest.fixture

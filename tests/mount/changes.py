@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 from rig import KB, random_bytes, write_file
+from rig.habits import habits_of_the_run
 
 FILES = {"small": 3000, "large": 300 * KB, "other": 3000, "sub/inner": 100}
 NAMES = [*FILES, "sub", "empty", "new", "new/inner", "sub/new", "small/inner"]
@@ -85,7 +86,8 @@ CHANGES = {
 
 def attributes(path):
     found = path.stat()
-    return "folder" if stat.S_ISDIR(found.st_mode) else (found.st_size, found.st_mtime_ns // 100)
+    steps = found.st_mtime_ns // habits_of_the_run().time_step_ns
+    return "folder" if stat.S_ISDIR(found.st_mode) else (found.st_size, steps)
 
 
 def listing(path):

@@ -12,6 +12,7 @@ from model import NOISE, difference
 from writing import holds, opened, uploaded
 
 from rig import KB, MB, wait_until, write_file
+from rig.habits import habits_of_the_run
 
 SAME_FILE = ["rewrite", "patch", "append"]
 OTHER_FILE = ["rename", "rotate", "replace", "recreate", "remove"]
@@ -216,7 +217,7 @@ class Contest:
             self.act = "rewrite"
         size = self.random.choice([self.size(), max(len(self.met), WRITE_MIN)])
         # Where times are coarse, an edit of the same size can keep the version.
-        if os.environ.get("CIFSCACHE_HABITS") == "nas" and self.act in SAME_FILE:
+        if habits_of_the_run().has_coarse_times and self.act in SAME_FILE:
             size = max(size, len(self.met) + 1)
             self.act = "append" if self.act == "patch" else self.act
         self.theirs = unlike(self.versions, self.random, size)

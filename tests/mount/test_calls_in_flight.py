@@ -28,7 +28,7 @@ def test_a_change_that_the_server_has_made_is_not_made_twice(share, relay, mount
     inode = (mnt / "dir/file").stat().st_ino
     relay.withhold("CREATE" if operation == "mkdir" else "SET_INFO")
     change = Background(perform, mnt, operation)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     mnt.kill_daemon()
     change.result()
     assert_done(mnt, operation)
@@ -45,7 +45,7 @@ def test_a_repeated_change_spares_the_file_that_took_the_name(share, relay, moun
     relay.withhold("SET_INFO")
     paths = [mnt / "log", mnt / "log.1"][: 1 + (operation == "rename")]
     change = Background(getattr(os, operation), *paths)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     wait_until(lambda: not (share / "log").exists())
     share.write("log", b"theirs")
     mnt.kill_daemon()
@@ -90,7 +90,7 @@ def test_an_unlock_in_flight_reports_the_writes_that_a_crash_loses(share, relay,
     relay.withhold("WRITE")
     holder.write(b"new")
     unlock = Background(holder.lock, UNLOCKED, 0, 10)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     mnt.kill_daemon()
     with fails_with(errno.EIO):
         unlock.result()

@@ -29,7 +29,7 @@ def sweep(share, relay, mount, operation, options, set_trap, loses_first_reply=F
             assert not errors
             assert_done(mnt, operation)
         mnt.unmount()
-        if not counts.strikes:
+        if not counts.trapped:
             return nth - 1
 
 
@@ -67,7 +67,7 @@ def test_what_came_before_the_stop_is_not_sent_again(share, relay, mount, mode, 
     perform(mnt, "copy")
     assert_done(mnt, "copy")
     counts = relay.counts()
-    assert (counts.strikes, counts["WRITE"]) == (1, 1)
+    assert (counts.trapped, counts["WRITE"]) == (1, 1)
 
 
 @pytest.mark.smb2
@@ -83,7 +83,7 @@ def test_a_server_that_always_stops_there_is_still_served(share, relay, mount, c
         perform(mnt, operation)
         assert_done(mnt, operation)
         mnt.unmount()
-    assert relay.counts().strikes
+    assert relay.counts().trapped
 
 
 BREAKS = [

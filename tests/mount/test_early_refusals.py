@@ -13,7 +13,6 @@ from rig import client, run
 @both_modes
 @pytest.mark.share_conf("force user = nobody")
 @pytest.mark.smb2
-@pytest.mark.habits
 def test_a_folder_that_we_may_not_write(share, mount, tmp_path, mode):
     share.write("closed/file", b"theirs")
     (share / "open").mkdir()

@@ -226,7 +226,7 @@ def test_the_daemon_ends_while_an_invalidation_waits_on_a_read(share, relay, mou
         os.pread(fd, KB, 0)
     relay.withhold("READ", count=ALWAYS)
     reader = spawn("dd", f"if={mnt / 'file'}", "bs=4k", "skip=768", "count=1")
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     share.put("file", 5 * MB)
     wait_until(
         lambda: system.threads_waiting_for_a_page(mnt.daemon_pid), what="the invalidation waits"

@@ -20,6 +20,11 @@ from writing import (
 
 from rig import CTL, KB, MB, ROOT, MountError, random_bytes, run, wait_until
 
+BY_US_OR_THEM = [
+    "us",
+    pytest.param("them", marks=pytest.mark.not_under("nas", reason="needs the watch")),
+]
+
 
 def report(mnt, *arguments):
     return json.loads(mnt.ctl("--json", *arguments, check=False).stdout)
@@ -63,7 +68,6 @@ def test_a_conflict_outlasts_a_kill_and_a_rename(share, conflicted):
     ("side", "kept", "copies"),
     [("ours", b"ours", []), ("theirs", b"theirs", []), ("both", b"theirs", [b"ours"])],
 )
-@pytest.mark.habits
 def test_a_conflict_is_resolved(share, conflicted, side, kept, copies):
     mnt = conflicted
     snapshot(mnt)
@@ -89,7 +93,7 @@ def test_ours_comes_back_where_they_have_deleted_the_file(share, conflicted):
     assert snapshot(conflicted) == snapshot(share) == {"folder": None, "folder/plan.txt": b"ours"}
 
 
-@pytest.mark.parametrize("by", ["us", "them"])
+@pytest.mark.parametrize("by", BY_US_OR_THEM)
 def test_deleting_the_copy_ends_a_conflict(share, conflicted, by):
     (conflict,) = report(conflicted, "conflicts", conflicted)
     if by == "us":
@@ -123,7 +127,6 @@ def test_a_newer_format_is_refused_and_left_alone(conflicted, name):
     assert path.read_text() == text
 
 
-@pytest.mark.habits
 def test_a_pin_can_be_browsed_to_offline(share, relay, mount):
     data = share.write("clients/acme/proj/file", 200 * KB)
     share.write("clients/other/file", b"")
@@ -146,7 +149,7 @@ def test_a_pin_can_be_browsed_to_offline(share, relay, mount):
     assert not is_ready(mnt.start())
 
 
-@pytest.mark.parametrize("by", ["us", "them"])
+@pytest.mark.parametrize("by", BY_US_OR_THEM)
 def test_a_pin_follows_a_rename(share, mount, by):
     share.write("top/draft/file", b"data")
     mnt = wait_for_watch(mount("writeback"))
@@ -317,7 +320,6 @@ def test_an_export_without_the_cache_keeps_the_edits_and_says_what_is_missing(st
 
 
 @pytest.mark.concurrent
-@pytest.mark.habits
 def test_a_journey(share, relay, mount):
     expected = {name: share.write(name, 400 * KB) for name in ("scene", "notes", "old")}
     mnt = mount("writeback")

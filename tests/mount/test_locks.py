@@ -34,7 +34,6 @@ leases_or_not = pytest.mark.parametrize("leases", ["", "nolease"])
 
 @both_modes
 @pytest.mark.parametrize("exists", [True, False], ids=["old", "new"])
-@pytest.mark.habits
 def test_flock_excludes_another_mount(share, mount, lockers, mode, exists):
     if exists:
         share.write("lock", b"")
@@ -81,7 +80,6 @@ def test_a_windows_program_s_lock_keeps_us_out(share, mount, lockers, make_clien
 @both_modes
 @leases_or_not
 @pytest.mark.parametrize("kind", [SHARED, EXCLUSIVE], ids=["shared", "exclusive"])
-@pytest.mark.habits
 def test_our_own_locks_hinder_none_of_our_io(share, mount, lockers, mode, leases, kind):
     data = bytearray(share.write("file", 2 * MB))
     mnt = mount(mode, leases)
@@ -98,7 +96,6 @@ def test_our_own_locks_hinder_none_of_our_io(share, mount, lockers, mode, leases
 
 @both_modes
 @leases_or_not
-@pytest.mark.habits
 def test_a_lock_shows_an_edit_that_kept_the_size_and_the_mtime(share, mount, lockers, mode, leases):
     share.write("file", b"old bytes")
     reader = lockers(mount(mode, leases, SLOW) / "file")
@@ -110,7 +107,6 @@ def test_a_lock_shows_an_edit_that_kept_the_size_and_the_mtime(share, mount, loc
 
 @both_modes
 @pytest.mark.concurrent
-@pytest.mark.habits
 def test_a_lock_file_guards_the_files_beside_it(share, mount, mode):
     share.write("folder/count", b"0\n")
     script = """cd "$1"; for _ in {1..15}; do
@@ -189,7 +185,6 @@ def test_an_upgrade_lets_no_other_machine_in(share, mount, lockers, leases):
 @pytest.mark.parametrize(
     ("seed", "steps"), [(1, 300), pytest.param(2, 5000, marks=pytest.mark.full)]
 )
-@pytest.mark.habits
 def test_random_locks_agree_with_a_local_file(share, mount, lockers, tmp_path, leases, seed, steps):
     share.write("file", b"")
     (tmp_path / "local").touch()
@@ -418,7 +413,6 @@ for number in range(count):
     ("mode", "resets", "commits"),
     cases([("", True, 10), ("writeback", False, 10)], MODES, [False, True], [10, 1000]),
 )
-@pytest.mark.habits
 def test_four_mounts_share_a_database(share, relay, mount, mode, resets, commits):
     table = "create table rows (name, number, filler, primary key (name, number))"
     run("sqlite3", share / "db", table)

@@ -87,7 +87,7 @@ def test_an_upload_survives_a_server_that_loses_its_start(
     ),
 )
 def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
-    server, share, mount, program, loss, then, options
+    server, share, mount, program, habits, loss, then, options
 ):
     old, new = OLD[: 2 * MB], NEW[: 2 * MB]
     if loss == "overwrite":
@@ -103,6 +103,10 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
     server.start()
     more = b"more" if then == "write" else b""
     errors = errors_of((program.write, fd, more), (program.close, fd))
+    if loss == "overwrite" and habits.has_coarse_times:
+        # The old bytes cannot be told from those of a client that wrote within the same step.
+        assert errors == {errno.EIO} and (share / "file").read_bytes().startswith(old)
+        return
     # A file that has gone cannot be told from one that another client has moved.
     assert errors == ({errno.ESTALE} if loss == "file" else set())
     assert_everywhere(mnt, {} if loss == "file" else {"file": new + more})
@@ -111,8 +115,9 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
 def reset(mnt, relay, which):
     """Returns once the mount has noticed."""
     before = set(relay.connections())
-    relay.reset(relay.connections(watch=True)[0] if which == "watch" else 0)
-    if "nowatch" in mnt.options:
+    watches = mnt.status()["watch"]
+    relay.reset(relay.connections(watch=True)[0] if which == "watch" and watches else 0)
+    if not watches:
         wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
     else:
         wait_until(lambda: set(relay.connections(watch=True)) - before)
@@ -136,7 +141,7 @@ def reset(mnt, relay, which):
     ),
 )
 def test_a_reset_does_not_undo_another_clients_rewrite(
-    share, relay, mount, program, mode, ours, broken, theirs
+    share, relay, mount, program, habits, mode, ours, broken, theirs
 ):
     old = b"" if ours == "create" else share.write("file", b"o" * 100)
     mnt = wait_for_watch(mount(mode, LONG, "nowatch" * (broken == "nowatch")))
@@ -150,8 +155,8 @@ def test_a_reset_does_not_undo_another_clients_rewrite(
     reset(mnt, relay, broken)
     errors = errors_of((program.close, fd))
     assert snapshot(uploaded(mnt)) == {"file": rewritten}
-    # Where we wrote over old bytes, theirs may be what a loss has left.
-    assert errors <= ({errno.EIO} if ours == "overwrite" else set())
+    # Theirs may be what a loss has left, if we wrote over old bytes or the mtime has not moved.
+    assert errors <= ({errno.EIO} if ours == "overwrite" or habits.has_coarse_times else set())
     mnt.ctl("refresh", mnt)
     assert (mnt / "file").read_bytes() == rewritten
 

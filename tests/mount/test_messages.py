@@ -119,7 +119,7 @@ def test_fsync_waits_for_the_flush(relay, ready, program):
     program.write(fd, NEW)
     relay.withhold("FLUSH")
     syncing = Background(program.fsync, fd)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     relay.settle(0.2)
     assert not syncing.done()
     relay.resume()
@@ -133,7 +133,7 @@ def test_a_record_stays_in_the_journal_until_the_flush(relay, ready, options):
     mnt = ready("writeback", options)
     relay.withhold("FLUSH")
     write(mnt / "dir/file", os.O_APPEND)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     relay.settle(0.2)
     assert mnt.status()["pending_uploads"] > 0
     relay.resume()

@@ -19,6 +19,7 @@ from rivals import Contest, MountClient, SmbClient
 from writing import both_modes, go_offline, go_online, uploaded
 
 from rig import KB, wait_until
+from rig.habits import habits_of_the_run
 
 FIRST_SEED = int(os.environ.get("CIFSCACHE_MODEL_SEED", 1))
 RUNS = int(os.environ.get("CIFSCACHE_MODEL_RUNS", 1))
@@ -144,7 +145,7 @@ class Run(Model):
         else:
             size = local.stat().st_size if kind == "rewrite" else self.size()
             # Where times are coarse, an edit of the same size can keep the version.
-            if os.environ.get("CIFSCACHE_HABITS") == "nas" and local.exists():
+            if habits_of_the_run().has_coarse_times and local.exists():
                 size += size == local.stat().st_size
             local.write_bytes(NOISE[self.random.randrange(100 * KB) :][:size])
             command = f'put "{local}" "{path}"'

@@ -109,7 +109,7 @@ def test_moving_aside_survives_a_broken_connection(
         they.ask(smb.close(handle))
         comes_to_hold(share, {"cfg": NEW})
         mnt.unmount()
-        if not relay.counts().strikes:
+        if not relay.counts().trapped:
             break
     assert nth > 3
 

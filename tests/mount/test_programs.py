@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ def tree(tmp_path):
     write_file(tmp_path / "tree/large", 700 * KB)
     write_file(tmp_path / "tree/empty", b"")
     for path in (tmp_path / "tree").rglob("*"):
-        os.utime(path, (0, 1_500_000_000 + len(str(path))))
+        os.utime(path, (0, 1_500_000_000 + 2 * len(str(path))))
     return tmp_path / "tree"
 
 
@@ -72,11 +73,12 @@ def test_sqlite(mount, mode, journal_mode):
     assert run("sqlite3", uploaded(mnt) / "db", check).stdout.split() == ["ok", "400"]
 
 
-def test_make(share, mount, mode):
+def test_make(share, mount, mode, habits):
     share.write("Makefile", "main: main.o lib.a\nlib.a: answer.o\n\t$(AR) rcs $@ $^\n")
     share.write("main.c", "int answer(void); int main(void) { return answer(); }\n")
     mnt = mount(mode)
     for answer in (41, 42):
+        time.sleep(habits.time_step_ns / 1e9)  # make cannot see an edit within one step
         (mnt / "answer.c").write_text(f"int answer(void) {{ return {answer}; }}\n")
         run("make", "-j2", "-C", mnt)
         assert run(mnt / "main", check=False).returncode == answer

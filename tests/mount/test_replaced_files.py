@@ -55,7 +55,7 @@ def take_the_name(share, how, content):
     ),
 )
 def test_a_writer_spares_the_file_that_took_the_name(
-    share, mount, program, mode, origin, how, call, options
+    share, mount, program, habits, mode, origin, how, call, options
 ):
     if origin == "found":
         share.write("log", b"")
@@ -66,6 +66,8 @@ def test_a_writer_spares_the_file_that_took_the_name(
     program.write(fd, FIRST)
     program.fsync(fd)
     uploaded(mnt)
+    if how == "recreate":
+        time.sleep(habits.time_step_ns / 1e9)  # for another time of birth
     take_the_name(share, how, THEIRS)
     if mode:
         # What the mount learns of their file must not become the version that our edit is based on.

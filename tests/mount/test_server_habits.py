@@ -94,7 +94,7 @@ def test_an_unanswered_request_holds_up_no_other(share, relay, mount):
     mnt = mount("connections=1", "noprefetch", "actimeo=600", "timeout=100")
     relay.withhold("READ")
     reader = Background((mnt / "stuck").read_bytes)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     assert Background((mnt / "other").read_bytes).result(20) == other
     assert "new" not in os.listdir(mnt)
     share.put("new", 10)
@@ -110,7 +110,7 @@ def test_an_unanswered_request_ends_though_its_connection_is_busy(share, relay, 
     mnt = mount("connections=1", "noprefetch", "actimeo=0", "timeout=3")
     relay.withhold("READ")
     reader = Background((mnt / "stuck").read_bytes)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
 
     def has_ended():
         with contextlib.suppress(OSError):

@@ -141,7 +141,7 @@ def test_cache_strict_asks_at_every_open(share, relay, mount, access):
     share.write("dir/file", 200 * KB)
     mnt = mount(access, "cache=strict", "actimeo=3600", "nowatch")
     for seed, size in enumerate([200 * KB, 200 * KB, 10, 300 * KB]):
-        data = share.write("dir/file", random_bytes(size, seed))
+        data = share.write("dir/file", random_bytes(size, seed), age=1000 - 10 * seed)
         assert (mnt / "dir/file").read_bytes() == data
     for _ in range(3):
         relay.clear()

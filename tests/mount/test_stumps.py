@@ -9,8 +9,6 @@ from writing import cases, conflict_copies, go_offline, go_online, opened, uploa
 
 from rig import KB, MB, random_bytes, run, wait_until
 
-pytestmark = pytest.mark.habits
-
 
 def stages(share):
     return list(share.path.glob("*.cifscache-part-*"))
@@ -78,8 +76,8 @@ def test_an_upload_is_stopped_at_each_step(share, relay, mount, how, when, size)
             os.write(fd, new)
             relay.clear()
             relay.break_connection(when, nth=step)
-        wait_until(lambda: relay.counts().strikes or not mnt.status()["pending_uploads"])
-        if not relay.counts().strikes:
+        wait_until(lambda: relay.counts().trapped or not mnt.status()["pending_uploads"])
+        if not relay.counts().trapped:
             break
         if how == "kill":
             mnt.kill()

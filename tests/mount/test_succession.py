@@ -256,7 +256,7 @@ def test_calls_that_wait_go_on_after_a_restart(share, relay, mount, lockers, pro
     fd = program.open(mnt / "slow", os.O_RDONLY)
     relay.withhold("READ")
     read = Background(program.pread, fd, 9, 0)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     mnt.restart()
     assert read.result() == DATA[:9] and holder.lock(EXCLUSIVE, 0, 1)
     wchan = Path(f"/proc/{waiter.getpid()}/wchan")
@@ -299,7 +299,7 @@ def test_nothing_hangs_if_the_daemon_dies_in_an_invalidation(share, relay, mount
     program.pread(fd, KB, 0)
     relay.withhold("READ", count=ALWAYS)
     read = Background(program.pread, fd, 4 * KB, 3 * MB)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     new = share.put("file", 5 * MB)
     wait_until(lambda: system.threads_waiting_for_a_page(mnt.daemon_pid))
     dead = mnt.daemon_pid
@@ -413,7 +413,7 @@ def test_a_command_goes_on_with_the_successor(share, relay, mount):
     mnt = mount()
     relay.withhold("READ")
     warming = Background(mnt.ctl, "warm", mnt)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     mnt.restart()
     assert warming.result().returncode == 0
     relay.clear()
@@ -441,7 +441,7 @@ def test_a_call_that_was_only_waiting_claims_no_success(share, relay, mount):
     mnt.ctl("refresh", mnt.path)
     relay.withhold("CREATE")
     removal = Background(errors_of, (os.rmdir, mnt / "new"))
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     mnt.restart()
     assert removal.result() == {errno.ENOENT}
 

@@ -185,7 +185,7 @@ def test_a_stalled_read_holds_up_no_other_invalidation(share, relay, watching, a
     (mnt / "dir/other").read_bytes()
     relay.withhold("READ")
     reader = Background((mnt / "dir/stuck").read_bytes)
-    relay.wait_for_strike()
+    relay.wait_for_trap()
     stuck = share.put("dir/stuck", random_bytes(MB, "new"))
     other = share.put("dir/other", 6000)
     shows((mnt / "dir/other").read_bytes, other)

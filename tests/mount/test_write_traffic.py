@@ -80,7 +80,7 @@ def test_a_large_write_has_several_requests_in_flight(relay, mount, mode):
         if mode:
             os.fsync(fd)
         os.write(fd, data[2 * MB : 4 * MB])
-        wait_until(lambda: relay.counts().strikes >= 2)
+        wait_until(lambda: relay.counts().trapped >= 2)
         relay.resume()
         os.write(fd, data[4 * MB :])
     assert (uploaded(mnt) / "big").read_bytes() == data

@@ -108,7 +108,7 @@ def test_independent_files_are_uploaded_in_parallel(relay, mount):
     files = {f"file{number}": b"data" for number in range(20)}
     for name, data in files.items():
         (mnt / name).write_bytes(data)
-    wait_until(lambda: relay.counts().strikes >= 2)
+    wait_until(lambda: relay.counts().trapped >= 2)
     relay.resume()
     assert_everywhere(mnt, files)
 

@@ -134,7 +134,7 @@ def cut_uploads_short(site, expected):
     before = (site.share / "cut-edit").read_bytes()
     site.relay.withhold("WRITE", count=ALWAYS)
     create_file(site.mount)
-    site.relay.wait_for_strike()
+    site.relay.wait_for_trap()
     scatter_edits(site.mount)
     wait_until(lambda: (site.share / "cut-edit").read_bytes() != before)
     go_offline(site.mount, site.relay)

@@ -57,8 +57,12 @@ def holds(path, content):
 
 
 def wait_for_watch(mnt):
+    def is_settled():
+        status = mnt.status()
+        return status["watch"] or status["profile"]["watch"] is False
+
     if "nowatch" not in ",".join(mnt.options):
-        wait_until(lambda: mnt.status()["watch"], what="the watch is live")
+        wait_until(is_settled, what="the watch is live, or has been refused")
     return mnt
 
 

@@ -94,6 +94,7 @@ static bool springs_trap(struct habits *habits, const uint8_t *message)
     }
     habits->trap.left--;
     habits->strikes++;
+    habits->trapped++;
     return true;
 }
 

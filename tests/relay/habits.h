@@ -49,6 +49,7 @@ struct habits {
     unsigned corrupt_one_in; /* or 0 */
     GRand *random;
     unsigned strikes; /* how often any of these has changed something */
+    unsigned trapped; /* how often that was the trap */
 };
 
 /* One direction of a connection. */

@@ -465,11 +465,11 @@ void relay_describe(const struct relay *relay, GString *json)
                            ",\"bytes_up\":%" PRIu64 ",\"bytes_down\":%" PRIu64
                            ",\"connections\":%u,\"peak_connections\":%u,\"total_connections\":%u"
                            ",\"refused_connections\":%u,\"cuts\":%u,\"strikes\":%u"
-                           ",\"peak_in_flight\":%u,\"open\":[",
+                           ",\"trapped\":%u,\"peak_in_flight\":%u,\"open\":[",
                            relay->lanes[CLIENT].bytes, relay->lanes[SERVER].bytes, relay->sessions,
                            relay->peak_sessions, relay->total_connections,
                            relay->refused_connections, relay->cuts, relay->habits.strikes,
-                           relay->peak_in_flight);
+                           relay->habits.trapped, relay->peak_in_flight);
     for (GList *link = relay->connections.head; link; link = link->next) {
         const struct connection *connection = link->data;
 

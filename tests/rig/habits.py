@@ -1,5 +1,6 @@
 """Named sets of habits, with which Samba and the relay imitate other servers."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,14 @@ from typing import NamedTuple
 class Habits(NamedTuple):
     teach: Callable  # takes a Relay
     conf: tuple = ()  # lines for [global]
+    time_step_ns: int = 100
+
+    @property
+    def has_coarse_times(self):
+        return self.time_step_ns >= 10**9
+
+
+_FAT_STEP_NS = 2 * 10**9
 
 
 def _windows(relay):
@@ -25,7 +34,7 @@ def _cluster(relay):
 
 
 def _nas(relay):
-    relay.round_times(2_000_000_000)
+    relay.round_times(_FAT_STEP_NS)
     relay.refuse_watch()
 
 
@@ -40,5 +49,9 @@ HABIT_SETS = {
     "windows": Habits(_windows),
     "desktop": Habits(_desktop),
     "cluster": Habits(_cluster),
-    "nas": Habits(_nas, _SMALL_LIMITS),
+    "nas": Habits(_nas, _SMALL_LIMITS, _FAT_STEP_NS),
 }
+
+
+def habits_of_the_run():
+    return HABIT_SETS.get(os.environ.get("CIFSCACHE_HABITS"), NO_HABITS)

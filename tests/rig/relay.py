@@ -59,6 +59,7 @@ class Counts:
     refused_connections: int
     cuts: int
     strikes: int  # how often a habit or a trap has changed the traffic
+    trapped: int  # how often that was the trap
     connections: int  # from here on, the present state and not a sum
     peak_connections: int
     peak_in_flight: int  # the most unanswered requests about files on one connection
@@ -220,8 +221,8 @@ class Relay:
         self._ask("status", status)
         self._ask("trap", "fail", command, nth - 1, count)
 
-    def wait_for_strike(self):
-        wait_until(lambda: self.counts().strikes, what="the relay strikes")
+    def wait_for_trap(self):
+        wait_until(lambda: self.counts().trapped, what="the trap springs")
 
     def refuse_replacing(self):
         """As Windows does while the target is open, refuses each rename that may replace."""
