@@ -5,8 +5,8 @@
  *
  * The kernel wakes a waiting thread for every request, even if one that is awake is about to ask
  * for it, and that costs more than the answer to an open. So in a run of quick answers all
- * listeners but one leave. If a program reads all from the kernel's memory, and so sends nothing
- * but opens, that one stays awake between them.
+ * listeners but one leave. While a program sends one small request after another, that one
+ * stays awake between them.
  */
 #include <errno.h>
 #include <linux/fuse.h>
@@ -22,8 +22,12 @@
 #define LISTENERS_MAX 8
 #define THREADS_IN_A_CROWD 32
 #define QUICK_ANSWERS_BEFORE_LEAVING 8
-#define OPENS_BEFORE_LINGERING 128
-#define LINGER 30 /* microseconds */
+#define LINGER 60 /* microseconds */
+#define SMALL_READ_MAX 65536
+/* Each small request earns a point. Lingering in vain costs some, and so does any other request. */
+#define POINTS_TO_LINGER 128U
+#define POINTS_MAX 256U
+#define POINTS_LOST 16U
 #define WAKE_SIGNAL SIGUSR2
 
 struct loop {
@@ -72,9 +76,10 @@ void loop_step_aside(void)
         server->loop->listeners--;
 }
 
-static bool is_open_or_release(const struct fuse_in_header *request)
+static bool is_small(const struct fuse_in_header *request)
 {
-    return request->opcode == FUSE_OPEN || request->opcode == FUSE_RELEASE;
+    return request->opcode != FUSE_READ ||
+           ((const struct fuse_read_in *)(request + 1))->size <= SMALL_READ_MAX;
 }
 
 /* Returns whether a request has come. */
@@ -95,11 +100,11 @@ static void answer_requests(struct server *server)
     struct loop *loop = server->loop;
     struct fuse_buf request = {0};
     unsigned quick_answers = 0;
-    unsigned opens = 0;
+    unsigned points = 0;
 
     while (server->listening && !loop->is_stopping && !fuse_session_exited(loop->fuse)) {
-        if (opens >= OPENS_BEFORE_LINGERING && !linger(loop))
-            opens = 0;
+        if (points >= POINTS_TO_LINGER && !linger(loop))
+            points -= POINTS_LOST;
 
         int size = fuse_session_receive_buf(loop->fuse, &request);
 
@@ -110,7 +115,8 @@ static void answer_requests(struct server *server)
             break;
         }
         device_serve(loop->session, &(struct fuse_buf){.size = size, .mem = request.mem});
-        opens = is_open_or_release(request.mem) && server->listening ? opens + 1 : 0;
+        points = is_small(request.mem) && server->listening ? MIN(points + 1, POINTS_MAX)
+                                                            : points - MIN(points, POINTS_LOST);
         if (!server->listening) {
             quick_answers = 0;
             server->listening = count_listener(loop, 1, LISTENERS_MAX);
