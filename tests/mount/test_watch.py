@@ -193,3 +193,15 @@ def test_a_stalled_read_holds_up_no_other_invalidation(share, relay, watching, a
     relay.resume()
     reader.exception()
     shows((mnt / "dir/stuck").read_bytes, stuck)
+
+
+@pytest.mark.smb2
+def test_a_busy_share_reports_in_batches(share, relay, watching):
+    mnt = watching()
+    assert os.listdir(mnt) == []
+    relay.clear()
+    start = time.monotonic()
+    with share.burst(f"mkdir {number}" for number in range(500)):
+        wait_until(lambda: len(os.listdir(mnt)) == 500, interval=0.1)
+    requests = relay.counts()["CHANGE_NOTIFY"]
+    assert requests <= 2 * (1 + (time.monotonic() - start) / 0.01), "two watches, each 10 ms"

@@ -149,7 +149,9 @@ void chain_identify(struct chain *chain);
 struct step *chain_set(struct chain *chain, uint8_t class, struct bytes value);
 /* Returns CHAIN_SENT. */
 int chain_send(struct chain *chain, continuation *then);
-/* Returns CHAIN_SENT, and runs `then` after a pause that grows with the time already `waited`. */
+/* Returns CHAIN_SENT, and runs `then` after a pause. */
+int chain_pause(struct chain *chain, continuation *then, usec_t duration);
+/* The same, for a pause that grows with the time already `waited`. */
 int chain_retry(struct chain *chain, continuation *then, usec_t waited);
 /* The errno of the first step that failed, or 0. */
 int chain_error(const struct chain *chain);

@@ -9,9 +9,12 @@
 /* Several thousand changes. The server keeps what happens between two requests up to this size. */
 #define CONTENTS_ROOM (UINT32_C(512) << 10)
 #define ATTRIBUTES_ROOM (UINT32_C(64) << 10)
+/* A busy share then sends its changes in batches, and not one reply each to every mount. */
+#define REQUEST_INTERVAL (10 * MILLISECOND)
 
 struct watching {
     uint32_t filter;
+    usec_t asked_at;
     int error;
 };
 
@@ -62,10 +65,12 @@ static int take_changes(struct chain *chain);
 
 static int ask_for_changes(struct chain *chain)
 {
-    uint32_t filter = ((struct watching *)chain->state)->filter;
+    struct watching *watching = chain->state;
+    uint32_t filter = watching->filter;
 
-    if (chain->status && chain->status != STATUS_NOTIFY_ENUM_DIR)
+    if (chain->status)
         return end_watch(chain);
+    watching->asked_at = clock_now();
     chain_add(chain,
               (struct step){.command = SMB2_CHANGE_NOTIFY,
                             .class = filter,
@@ -87,7 +92,9 @@ static int take_changes(struct chain *chain)
     ipc_flush_records();
     if (!complete && is_reported_armed)
         call_report(watch, WIRE_ARMED);
-    return ask_for_changes(chain);
+
+    usec_t asked_at = ((struct watching *)chain->state)->asked_at;
+    return chain_pause(chain, ask_for_changes, clock_left_until(asked_at + REQUEST_INTERVAL));
 }
 
 static int open_directory(struct chain *chain, uint32_t filter)
