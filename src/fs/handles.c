@@ -158,6 +158,18 @@ int handle_check_read(struct fs *fs, const struct fs_call *call, const struct no
     return locks_check(fs, call, node);
 }
 
+int handle_record_outcome(struct fs_handle *handle, const struct fs_call *call, int error)
+{
+    struct handle_record *record = handle->record;
+
+    if (error && error != -ESHUTDOWN) {
+        record->reported = error;
+        record->reported_to = call->request;
+    }
+    record->failure = through_check_writer(&handle->writer);
+    return call->is_repeat && record->reported_to == call->request ? record->reported : error;
+}
+
 void handles_hand_over(struct fs *fs)
 {
     FOR_EACH_HANDLE(handle, fs) {

@@ -33,7 +33,9 @@ int fs_set_lock(struct fs *fs, struct fs_call *call, uint64_t ino, const struct 
     /* Writes that were lost with the lock are reported now, so that the next starts afresh. */
     if (was_lost)
         through_flush_bound(fs, call, node->parent);
-    if (!handle || !handle->writable || !(was_lost || through_check_writer(&handle->writer)))
+    if (!handle || !handle->writable)
         return 0;
-    return public_error(through_flush(fs, call, node, &handle->writer));
+    if (was_lost || through_check_writer(&handle->writer))
+        error = through_flush(fs, call, node, &handle->writer);
+    return public_error(handle_record_outcome(handle, call, error));
 }

@@ -104,6 +104,8 @@ bool handle_release_unanswered(struct fs *fs, const struct fs_call *call);
 /* The kernel drops the releases that it has not sent when it is unmounted. */
 void handles_release_all(struct fs *fs);
 
+/* A loss is reported once, so a request whose answer died with a daemon must report it again. */
+int handle_record_outcome(struct fs_handle *handle, const struct fs_call *call, int error);
 /* -EIO if the caller has lost writes or a lock that what it reads would rely on. */
 int handle_check_read(struct fs *fs, const struct fs_call *call, const struct node *node);
 

@@ -136,19 +136,6 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     return 0;
 }
 
-/* A loss is reported once, so a request whose answer died with a daemon must report it again. */
-static int record_outcome(struct fs_handle *handle, const struct fs_call *call, int error)
-{
-    struct handle_record *record = handle->record;
-
-    if (error && error != -ESHUTDOWN) {
-        record->reported = error;
-        record->reported_to = call->request;
-    }
-    record->failure = through_check_writer(&handle->writer);
-    return call->is_repeat && record->reported_to == call->request ? record->reported : error;
-}
-
 int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t lock_owner)
 {
     LOCKED(fs);
@@ -157,7 +144,7 @@ int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     int unlock_error = locks_note_close(fs, call, node, lock_owner);
 
     if (handle->writable)
-        error = record_outcome(handle, call, error);
+        error = handle_record_outcome(handle, call, error);
 
     return error ? public_error(error) : unlock_error;
 }
@@ -172,7 +159,7 @@ int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle
     if (!error && node)
         error = (fs->config->writeback ? through_flush : through_sync)(fs, call, node, writer);
     if (writer)
-        error = record_outcome(handle, call, error);
+        error = handle_record_outcome(handle, call, error);
     if (!error && fs->config->writeback)
         error = core_sync_journal(fs);
     return public_error(error);

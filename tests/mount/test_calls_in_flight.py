@@ -122,3 +122,19 @@ def test_a_change_in_the_journal_is_not_made_twice(share, mount, tmp_path, opera
         assert_done(mnt, operation)
         assert mnt.status()["crashes"] == 1 or nth > 1
         mnt.unmount()
+
+
+@pytest.mark.smb2
+def test_a_lock_that_a_crash_overtakes_is_gained_and_holds(share, relay, mount, lockers):
+    share.write("file", b"data")
+    mnt, other = mount("nolease"), mount("nolease")
+    holder = lockers(mnt / "file")
+    relay.withhold("LOCK")
+    lock = Background(holder.lock, EXCLUSIVE, 0, 10, True)
+    relay.wait_for_trap()
+    mnt.kill_daemon()
+    assert lock.result()
+    assert not lockers(other / "file").lock(EXCLUSIVE, 0, 10)
+    holder.write(b"new")
+    assert holder.lock(UNLOCKED, 0, 10)
+    wait_until(lambda: (share / "file").read_bytes().startswith(b"new"))
