@@ -89,3 +89,16 @@ def test_resets_are_not_taken_for_a_limit(share, relay, mount, command):
     relay.clear()
     wait_until(lambda: read_at_once().peak_connections > 1, what="the pool grows again")
     assert "accepts no more" not in mnt.log()
+
+
+@pytest.mark.smb2
+def test_a_connection_keeps_few_handles_however_many_files_are_read(share, mount):
+    files = {str(number): share.write(str(number), 200 * KB) for number in range(400)}
+    mnt = mount("connections=1", "noprefetch")
+    most = 0
+    for number, (name, data) in enumerate(files.items()):
+        with open(mnt / name, "rb", buffering=0) as file:
+            assert file.read(4 * KB) == data[: 4 * KB]
+        if number % 20 == 19:
+            most = max(most, len(share.open_files()))
+    assert 0 < most <= 256

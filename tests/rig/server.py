@@ -194,10 +194,13 @@ class Share:
             for _ in file["opens"]
         )
 
-    def holds_open(self, name="."):
-        """Whether that file, or one below that folder, is open. Much cheaper than handles()."""
+    def open_files(self, name="."):
+        """That file, or those below that folder, if they are open. Much cheaper than handles()."""
         paths = (path for pid in descendants(self.server.pid) for path in open_files(pid))
-        return any(path.is_relative_to(self / name) and path.is_file() for path in paths)
+        return {path for path in paths if path.is_relative_to(self / name) and path.is_file()}
+
+    def holds_open(self, name="."):
+        return bool(self.open_files(name))
 
     def writers(self):
         """The smbd processes that have each file open for writing. They may be stopped."""

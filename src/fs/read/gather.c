@@ -18,8 +18,8 @@ struct gather {
     uint64_t wanted_start;
     uint64_t wanted_end;
     uint64_t network_bytes;
-    struct buffer *
-        *owner; /* of `bytes`; if set, a read buffer that has all of it may take its place */
+    /* Holds `bytes`. If it is set, a read buffer that has the whole range may take its place. */
+    struct buffer **owner;
 };
 
 /* Widens a range to what can be fetched and stored. */

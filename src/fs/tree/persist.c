@@ -9,8 +9,9 @@ static void save_name(struct fs *fs, struct node *name, bool speaks_for_links)
 {
     struct node *file = node_file(name);
     g_autoptr(GBytes) holes =
-        file->holes ? g_bytes_new(file->holes->data, file->holes->len * sizeof(struct byte_range))
-                    : NULL;
+        file->holes
+            ? g_bytes_new_static(file->holes->data, file->holes->len * sizeof(struct byte_range))
+            : NULL;
     g_autoptr(GBytes) xattrs = file->xattrs ? g_variant_get_data_as_bytes(file->xattrs) : NULL;
     uint32_t marks =
         file->marks & MARK_FRESH ? (file->marks & ~MARK_FRESH) | MARK_RACY : file->marks;
