@@ -13,6 +13,8 @@
 
 /* After so many, a server that keeps closing the file half way gets an error. */
 #define REDONE_MAX 3
+#define RETRY_PAUSE_MIN MILLISECOND
+#define RETRY_PAUSE_MAX (20 * MILLISECOND)
 
 static GQueue waiting;      /* chains that are ready for their next round */
 static unsigned in_flight;  /* steps whose answers are going to bring credits */
@@ -221,6 +223,14 @@ int chain_pause(struct chain *chain, continuation *then, usec_t duration)
     chain->then = then;
     pause_for(chain, duration);
     return CHAIN_SENT;
+}
+
+/* Rivals pause for different times, so that they do not meet again. */
+int chain_retry(struct chain *chain, continuation *then, usec_t waited)
+{
+    usec_t longest = CLAMP(waited / 2, RETRY_PAUSE_MIN, RETRY_PAUSE_MAX);
+
+    return chain_pause(chain, then, g_random_int_range(0, (int)longest));
 }
 
 /* Keeps `length` bytes in a transfer, and puts the rest into a step behind it. */

@@ -5,8 +5,6 @@
 
 #define PAUSE_MIN (10 * MILLISECOND)
 #define PAUSE_MAX (500 * MILLISECOND)
-#define RETRY_PAUSE_MIN MILLISECOND
-#define RETRY_PAUSE_MAX (20 * MILLISECOND)
 /* A server that stays unavailable may have moved to another address, which a new login finds. */
 #define UNAVAILABLE_SHARE_OF_TIMEOUT 3
 
@@ -55,14 +53,6 @@ static int compare_ends(const void *a, const void *b, void *context G_GNUC_UNUSE
 void pause_begin(struct chain *chain)
 {
     pause_for(chain, CLAMP((clock_now() - chain->declined_since) / 2, PAUSE_MIN, PAUSE_MAX));
-}
-
-/* Rivals pause for different times, so that they do not meet again. */
-int chain_retry(struct chain *chain, continuation *then, usec_t waited)
-{
-    usec_t longest = CLAMP(waited / 2, RETRY_PAUSE_MIN, RETRY_PAUSE_MAX);
-
-    return chain_pause(chain, then, g_random_int_range(0, (int)longest));
 }
 
 void pause_for(struct chain *chain, usec_t duration)
