@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rig import random_bytes, read_tree, run
+from rig import random_bytes, read_tree, run, wait_until
 
 OLD_TIME = 1_500_000_000
 
@@ -126,3 +126,16 @@ def test_a_folder_does_not_get_its_old_time_back_while_its_changes_wait(share, m
     mnt.ctl("sync", mnt)
     os.utime(share / "folder", (0, OLD_TIME))
     assert (mnt / "folder").stat().st_mtime == OLD_TIME
+
+
+@pytest.mark.smb2
+def test_their_change_moves_the_time_of_a_folder_whose_changes_wait(share, relay, mount):
+    (share / "folder").mkdir()
+    mnt = mount("writeback", "actimeo=0")
+    relay.withhold("WRITE")
+    (mnt / "folder/new").write_bytes(b"data")
+    relay.wait_for_trap()
+    wait_until((share / "folder/new").exists)
+    later = int(time.time()) // 2 * 2 + 100
+    os.utime(share / "folder", (0, later))
+    assert (mnt / "folder").stat().st_mtime == later

@@ -185,7 +185,7 @@ struct node *merge_attr(struct fs *fs, struct node *node, const struct attr *att
 
         /* rsync sets a directory's time again only if it sees that its own files have moved it. */
         if (node->directory && version_of_directory_is_ahead(node, asked_at))
-            trusted.mtime = known.mtime;
+            trusted.mtime = MAX(trusted.mtime, known.mtime);
         /* The answer about a further name vouches for that name alone. */
         if (!node->file) {
             update(fs, node, attr);
