@@ -100,6 +100,8 @@ void push_check_for_loss(struct fs *fs, struct node *node, const struct attr *fo
 
 /* Starts sending if it is time to. */
 void push_consider(struct fs *fs, struct node *node);
+/* Logs an error, unless a writer is left to get it. */
+void push_log_unheard(const struct node *node, int error);
 
 /* Has everything so far sent and vouched for. */
 void through_hurry(struct fs *fs, struct node *node);

@@ -162,6 +162,15 @@ static int push_round(struct push *push, struct fs_call *call)
     return error;
 }
 
+void push_log_unheard(const struct node *node, int error)
+{
+    if (node->gone || upload_has_writers(node))
+        return;
+
+    g_autofree char *path = node_path(node);
+    log_warning("could not write %s: %s", path, g_strerror(-error));
+}
+
 static void account(struct push *push, int error)
 {
     struct fs *fs = push->fs;
@@ -169,10 +178,8 @@ static void account(struct push *push, int error)
     struct upload *upload = upload_of(node);
 
     if (error) {
-        g_autofree char *path = node_path(node);
-
-        if (!upload->waiters && !upload->writers && !node->gone)
-            log_warning("could not write %s: %s", path, g_strerror(-error));
+        if (!upload->waiters)
+            push_log_unheard(node, error);
         discard_batches(fs, node);
         upload->error = error;
         upload->errors++;

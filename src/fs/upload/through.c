@@ -381,8 +381,13 @@ static int flush_many(struct fs *fs, struct fs_call *call, struct fs_job *job,
     for (unsigned i = 0; i < flushes->len && !error; i++)
         error = flush_await(fs, call, job, &g_array_index(flushes, struct flush, i));
     for (unsigned i = 0; i < flushes->len; i++) {
-        int failure = flush_end(fs, &g_array_index(flushes, struct flush, i));
+        const struct flush *flush = &g_array_index(flushes, struct flush, i);
+        g_autoptr(Node) node = node_ref(flush->node);
+        int failure = flush_end(fs, flush);
 
+        /* The caller hears of one error only, and names no file. */
+        if (failure)
+            push_log_unheard(node, failure);
         error = error ? error : failure;
     }
     return error;
