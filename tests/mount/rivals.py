@@ -347,6 +347,9 @@ class Contest:
         run = self.run
         server = uploaded(run.mnt)
         wait_until(lambda: not any(server.rglob("*.cifscache-*")), what="hidden files go")
+        if self.act == "remove":
+            # A deleted file keeps its name until the mount's idle handle has closed.
+            wait_until(lambda: not self.share.holds_open(self.path), interval=0.05)
         found, moved = (
             Path(server, path).read_bytes() if path and Path(server, path).exists() else None
             for path in (self.path, self.moved)
