@@ -193,9 +193,9 @@ has had the chance to move it; then *close* fails with *ESTALE*. After a break,
   stay and there is no error.
 - The file holds bytes that are neither ours nor explained by a loss, or another
   client's append has left it unclear whether ours arrived.
-- The server keeps times in whole seconds or longer steps, and where ours
-  replaced old bytes there are other bytes. The mtime then cannot show whose
-  they are.
+- The server keeps times in whole seconds, and the repair would overwrite or cut
+  bytes that may be old ones, or another client's from within the same step.
+  Zeros and a missing end are still repaired there.
 - More than 4 MiB was written, and the cache no longer has it for comparison.
 - The data came from *copy_file_range*(2), whose bytes never came here.
 

@@ -4,7 +4,7 @@ import errno
 import os
 
 import pytest
-from writing import assert_everywhere, both_modes, conflict_copies, errors_of, holds, uploaded
+from writing import assert_everywhere, both_modes, conflict_copies, errors_of, uploaded
 
 from rig import KB, random_bytes, wait_until
 
@@ -82,18 +82,32 @@ def test_their_round_time_on_a_fine_disk_is_an_edit(share, mount, step):
     assert (mnt.start() / "file").read_bytes() == b"second"
 
 
-def test_a_repair_spares_their_edit_within_the_step(share, relay, mount, program):
-    relay.round_times(FAT_STEP)
+@pytest.mark.parametrize(
+    ("flags", "touches", "late", "theirs"),
+    [
+        (0, False, False, b"theirs"),
+        (0, False, True, b"theirs"),
+        (0, True, False, b"theirs"),
+        (os.O_TRUNC, False, False, b"ours+"),
+    ],
+    ids=["overwrite", "late rounding", "a time that we set", "their append"],
+)
+def test_a_repair_spares_their_edit_within_the_step(
+    share, relay, mount, program, flags, touches, late, theirs
+):
+    relay.round_times(FAT_STEP, late=late)
     share.write("file", b"old...")
     mnt = mount("nowatch", "actimeo=600")
-    fd = program.open(mnt / "file", os.O_RDWR)
-    program.write(fd, b"ours..")
-    wait_until(lambda: holds(share / "file", b"ours..") and not share.handles())
+    fd = program.open(mnt / "file", os.O_RDWR | flags)
+    program.write(fd, b"ours")
+    if touches:
+        program.utime(fd)
+    wait_until(lambda: (share / "file").read_bytes()[:4] == b"ours" and not share.handles())
     mtime = (share / "file").stat().st_mtime_ns
-    share.write("file", b"theirs")
+    share.write("file", theirs)
     os.utime(share / "file", ns=(mtime, mtime))
     before = set(relay.connections())
     relay.reset()
     wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
     assert errors_of((program.close, fd)) == {errno.EIO}
-    assert (share / "file").read_bytes() == b"theirs"
+    assert (share / "file").read_bytes() == theirs

@@ -188,8 +188,8 @@ void version_learn_writable(struct node *node);
 /* Our edits are over, and the server calls the result `attr`. Ends the flux. */
 void version_commit(struct fs *fs, struct node *node, const struct attr *attr);
 
-/* Whether the server's disk may keep times in steps so long that an edit leaves this mtime. */
-bool version_may_be_coarse(const struct fs *fs, const struct attr *attr);
+/* Whether a disk that keeps only seconds may have given this mtime to an edit after `date`. */
+bool version_may_hide_edit(const struct attr *attr, int64_t date);
 
 /* An atime of 0 leaves it. */
 void version_set_directory_times(struct node *node, int64_t mtime, int64_t atime);

@@ -103,17 +103,14 @@ static void end_freshness(struct fs *fs, struct node *node)
     node_save(fs, node);
 }
 
-bool version_may_be_coarse(const struct fs *fs, const struct attr *attr)
-{
-    return profile_time_step(&fs->profile) ? profile_is_coarse(&fs->profile)
-                                           : attr->mtime % TICKS_PER_SECOND == 0;
-}
-
 /* If a crash kept our next edit from the cache, a coarse mtime would not show that. */
 static void check_freshness(struct fs *fs, struct node *node)
 {
+    bool may_be_coarse = profile_time_step(&fs->profile) ? profile_is_coarse(&fs->profile)
+                                                         : node->attr.mtime % TICKS_PER_SECOND == 0;
+
     node_unmark(node, MARK_FRESH);
-    if (!version_may_be_coarse(fs, &node->attr) || !version_is_racy(fs, &node->attr, clock_now()))
+    if (!may_be_coarse || !version_is_racy(fs, &node->attr, clock_now()))
         return;
     node_mark(node, MARK_FRESH);
     node_set_timer(fs, clock_now() + FRESHNESS_MAX, end_freshness, node);
@@ -193,6 +190,12 @@ void version_note_mismatch(struct fs *fs, struct node *node)
         return;
     trust_of(node)->firsthand = true;
     node_doubt(fs, node);
+}
+
+bool version_may_hide_edit(const struct attr *attr, int64_t date)
+{
+    return attr->mtime % TICKS_PER_SECOND == 0 &&
+           ABS(attr->mtime - date) < COARSEST_TIME_STEP + CLOCK_TICK;
 }
 
 bool version_is_racy(const struct fs *fs, const struct attr *attr, usec_t sent_at)

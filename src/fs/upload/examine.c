@@ -94,9 +94,9 @@ static enum verdict judge_sent(const struct run *run, const struct comparison *c
 
     if (comparison->has_foreign || found->size > largest || found->size < smallest)
         return nobody_wrote ? VERDICT_UNCLEAR : VERDICT_FOREIGN;
-    /* On a coarse disk they may have written within the step of our mtime. */
-    if (nobody_wrote && comparison->has_unknown && sent->closed && !sent->set_mtime &&
-        version_may_be_coarse(run->fs, &sent->version))
+    /* No byte is overwritten or cut that they may have written within the step of our mtime. */
+    if (nobody_wrote && (comparison->has_unknown || lost_cut) && sent->closed &&
+        version_may_hide_edit(found, sent->closed_on))
         return VERDICT_UNCLEAR;
     if (nobody_wrote)
         return VERDICT_OURS;

@@ -104,6 +104,7 @@ void sent_note_commit(struct sent *sent, const struct node *node, bool closed, b
     sent->largest = MAX(sent->largest, node->attr.size);
     sent->version = node->attr;
     sent->closed = closed;
+    sent->closed_on = set_mtime ? clock_date() : node->attr.mtime;
     sent->released |= closed;
     sent->set_mtime |= closed && set_mtime;
 }

@@ -23,6 +23,7 @@ struct sent {
     uint64_t overwritten; /* below here, the server may have earlier bytes of ours */
 
     struct attr version; /* what the edits led to; the mtime counts only if `closed` */
+    int64_t closed_on;   /* the date, by the clock that gave that mtime */
     bool closed;
     bool released;  /* the handles have been closed at least once */
     bool set_mtime; /* that mtime was a program's choice */
