@@ -379,6 +379,7 @@ def test_the_profile_has_what_the_server_has_shown(share, mount, mode):
         "compounds": {True},
         "leases": {True, None},
         "server_copy": {True, None},
-        "time_step_ns": {10_000_000 if exfat else 100},
+        # A few fine times can all look rounder by chance.
+        "time_step_ns": {10_000_000} if exfat else {100, 1000, 1_000_000},
     }
     assert {key: profile[key] for key in allowed if profile[key] not in allowed[key]} == {}
