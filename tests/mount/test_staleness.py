@@ -95,6 +95,23 @@ def test_two_rewrites_of_one_size_in_one_second(share, mount, size, whole_second
     assert (mnt / "dir/file").read_bytes() == data
 
 
+def test_our_write_does_not_vouch_for_bytes_that_were_fetched_too_early(share, mount):
+    share.write("file", b"first")
+    mnt = mount(f"actimeo={BOUND}", "nowatch", start=False)
+    second = (int(time.time()) + 2) // 2 * 2
+    os.utime(share / "file", (second, second))
+    mnt.start()
+    with open(mnt / "file", "r+b", buffering=0) as file:
+        assert file.read() == b"first"
+        is_in_time = time.time() < second + 2
+        (share / "file").write_bytes(b"other")
+        os.utime(share / "file", (second, second))
+        os.pwrite(file.fileno(), b"O", 0)
+    time.sleep(PAST_THE_BOUND)
+    assert (share / "file").read_bytes() == b"Other"
+    assert (mnt / "file").read_bytes() == b"Other" or not is_in_time
+
+
 @pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_RDWR], ids=["reader", "writer"])
 def test_a_file_that_has_shrunk_never_reads_as_zeros(share, mount, flags):
     old = {f"file{number}": share.write(f"file{number}", 300 * KB) for number in range(20)}

@@ -123,7 +123,6 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
     if (attr->size != node->attr.size)
         node_drop_data(fs, node);
     version_set(node, attr);
-    node_unmark(node, MARK_RACY);
     node_mark(node, MARK_OWN_TIME);
     check_freshness(fs, node);
     trust_of(node)->in_flux = false;
