@@ -175,6 +175,8 @@ class Mount:
         if self.process:
             doomed = self.children()
             self.process.kill()
+            # Until then the daemon lives, and would tidy up if it were detached.
+            wait_until(lambda: not system.is_running(self.process.pid), what="the guardian ends")
             self._detach(detach)
             wait_until(lambda: not any(map(system.is_running, doomed)), what="its processes end")
             self.wait_exit()
