@@ -38,6 +38,9 @@ static bool take_version(struct fs *fs, const struct heirloom *heirloom, bool is
         node_drop_content(fs, node);
         kernel_note_shrink(node);
     }
+    /* The crash may have kept an edit from the cache, and an open writer builds on it unchecked. */
+    if (!is_orderly && node->marks & MARK_RACY)
+        node_drop_content(fs, node);
     node_doubt(fs, node);
     return is_damaged;
 }
