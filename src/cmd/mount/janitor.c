@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -47,6 +48,10 @@ static enum remains process_remains(int threads)
 {
     _Alignas(struct dirent64) char entries[4096];
     enum remains most = REMAINS_NONE;
+    struct stat status;
+    /* Its count of links is that of the threads, and of "." and "..". */
+    nlink_t expected = fstat(threads, &status) == 0 && status.st_nlink > 2 ? status.st_nlink : 0;
+    nlink_t seen = 0;
 
     lseek(threads, 0, SEEK_SET);
     for (ssize_t size; (size = getdents64(threads, entries, sizeof(entries))) > 0;) {
@@ -55,9 +60,11 @@ static enum remains process_remains(int threads)
             enum remains each = *id == '.' ? REMAINS_NONE : thread_remains(threads, id);
 
             most = MAX(most, each);
+            seen++;
         }
     }
-    return most;
+    /* The listing skips threads while others are ending. */
+    return seen < expected ? REMAINS_ACTIVE : most;
 }
 
 static void close_all_but(int first, int last)
