@@ -91,6 +91,14 @@ def test_programs_carry_on(share, relay, make_relay, mount, tmp_path, mode, way,
     assert int((share / "count").read_bytes()) == counted
 
 
+@pytest.mark.smb2
+@pytest.mark.full
+@pytest.mark.parametrize("habits", ["nas"], indirect=True)
+def test_programs_carry_on_where_times_are_coarse(share, relay, make_relay, mount, tmp_path):
+    """There the version does not show that a crash has kept a write from the cache."""
+    test_programs_carry_on(share, relay, make_relay, mount, tmp_path, "", "kill", 100)
+
+
 @both_ways
 @pytest.mark.library
 @pytest.mark.parametrize("options", ["rw", "ro", "writeback", "cache=none", "inotify"])
