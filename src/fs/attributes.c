@@ -79,6 +79,8 @@ int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
     error = node->directory ? set_directory_times(fs, call, node, change)
                             : set_file_attributes(fs, call, node, change);
     kernel_end_edit(node);
+    if (!error && change->has_size)
+        kernel_note_size_agrees(node);
     if (!error)
         entry_describe(fs, node, entry);
     return public_error(error);

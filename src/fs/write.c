@@ -131,6 +131,8 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     }
     if (edit.value != offset)
         kernel_invalidate(fs, node, INVALIDATE_DATA);
+    if (append && offset + length <= node_view(node).size)
+        kernel_note_size_agrees(node);
     fs->counters.written_bytes += length;
     count_traffic(fs, node, length);
     return 0;

@@ -111,3 +111,18 @@ def test_a_repair_spares_their_edit_within_the_step(
     wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
     assert errors_of((program.close, fd)) == {errno.EIO}
     assert (share / "file").read_bytes() == theirs
+
+
+def test_a_log_that_they_have_cut_can_be_read_right_after_an_append(share, relay, mount):
+    """An unmoved mtime leaves the kernel a page whose read it would not repeat after an error."""
+    relay.round_times(FAT_STEP)
+    share.write("log", 10 * KB)
+    mnt = mount("nowatch", "actimeo=600")
+    with open(mnt / "log", "a+b", buffering=0) as log:
+        share.write("log", b"short", age=100)
+        mnt.ctl("refresh", mnt)
+        for _ in range(3):
+            os.fstat(log.fileno())
+            log.write(b" line")
+            os.fsync(log.fileno())
+        assert os.pread(log.fileno(), KB, 0) == b"short" + b" line" * 3

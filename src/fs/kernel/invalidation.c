@@ -172,6 +172,11 @@ void kernel_note_shrink(struct node *node)
     kernel_of(node)->shrunk = node->lookups;
 }
 
+void kernel_note_size_agrees(struct node *node)
+{
+    kernel_of(node)->shrunk = false;
+}
+
 /*
  * The kernel takes a short read for the end of the file only if no invalidation came while the read
  * was under way. Otherwise it keeps its old size, and gives the program zeros for the rest. But it

@@ -65,6 +65,8 @@ void kernel_expire_attr_now(struct fs *fs, struct node *node);
 
 /* Another client has made the file shorter. */
 void kernel_note_shrink(struct node *node);
+/* A truncation or an append has shown that the kernel's size is no larger than ours. */
+void kernel_note_size_agrees(struct node *node);
 /* 0 if a read that fills pages, and that came at `began`, may be answered short. May sleep. */
 int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node, usec_t began);
 /* Raises the event data_wanted, in order with the invalidations of that inode. */
