@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 
 import pytest
 from writing import assert_everywhere, both_modes, conflict_copies, errors_of, uploaded
@@ -100,9 +101,12 @@ def test_a_repair_spares_their_edit_within_the_step(
     mnt = mount("nowatch", "actimeo=600")
     fd = program.open(mnt / "file", os.O_RDWR | flags)
     program.write(fd, b"ours")
+    next_step = (int(time.time() + 0.5) // 2 + 1) * 2
     if touches:
-        program.utime(fd)
+        program.utime(fd, (next_step, next_step))
     wait_until(lambda: (share / "file").read_bytes()[:4] == b"ours" and not share.handles())
+    if touches and time.time() > next_step + 1.5:
+        pytest.skip("the machine was too slow to stay within the step")
     mtime = (share / "file").stat().st_mtime_ns
     share.write("file", theirs)
     os.utime(share / "file", ns=(mtime, mtime))
