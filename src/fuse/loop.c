@@ -6,7 +6,7 @@
  * The kernel wakes a waiting thread for every request, even if one that is awake is about to ask
  * for it, and that costs more than the answer to an open. So in a run of quick answers all
  * listeners but one leave. While a program sends one small request after another, that one
- * stays awake between them.
+ * stays awake between them, unless others need its core.
  */
 #include <errno.h>
 #include <linux/fuse.h>
@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include "cifscache/tasks.h"
 #include "session.h"
@@ -24,7 +25,7 @@
 #define QUICK_ANSWERS_BEFORE_LEAVING 8
 #define LINGER 60 /* microseconds */
 #define SMALL_READ_MAX 65536
-/* Each small request earns a point. Lingering in vain costs some, and so does any other request. */
+/* Each small request earns a point. Any other costs some, as do a preemption and a vain wait. */
 #define POINTS_TO_LINGER 128U
 #define POINTS_MAX 256U
 #define POINTS_LOST 16U
@@ -82,6 +83,17 @@ static bool is_small(const struct fuse_in_header *request)
            ((const struct fuse_read_in *)(request + 1))->size <= SMALL_READ_MAX;
 }
 
+/* Whether another thread has needed this one's core since `count` was taken. */
+static bool was_preempted(long *count)
+{
+    struct rusage usage = {0};
+    long before = *count;
+
+    getrusage(RUSAGE_THREAD, &usage);
+    *count = usage.ru_nivcsw;
+    return *count != before;
+}
+
 /* Returns whether a request has come. */
 static bool linger(const struct loop *loop)
 {
@@ -101,9 +113,10 @@ static void answer_requests(struct server *server)
     struct fuse_buf request = {0};
     unsigned quick_answers = 0;
     unsigned points = 0;
+    long preemptions = 0;
 
     while (server->listening && !loop->is_stopping && !fuse_session_exited(loop->fuse)) {
-        if (points >= POINTS_TO_LINGER && !linger(loop))
+        if (points >= POINTS_TO_LINGER && (was_preempted(&preemptions) || !linger(loop)))
             points -= POINTS_LOST;
 
         int size = fuse_session_receive_buf(loop->fuse, &request);
