@@ -23,6 +23,8 @@ static inline usec_t clock_left_until(usec_t deadline)
 
 /* The date, in the ticks of struct attr. */
 int64_t clock_date(void);
+/* The same for a moment of clock_now(). */
+int64_t clock_date_at(usec_t time);
 
 /* Waits for a signal or until clock_now() reaches `deadline`, which may be NEVER. */
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, usec_t deadline);

@@ -22,6 +22,11 @@ int64_t clock_date(void)
     return read_clock(CLOCK_REALTIME) * (TICKS_PER_SECOND / SECOND);
 }
 
+int64_t clock_date_at(usec_t time)
+{
+    return clock_date() - (clock_now() - time) * (TICKS_PER_SECOND / SECOND);
+}
+
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, usec_t deadline)
 {
     if (deadline == NEVER) {

@@ -95,7 +95,8 @@ def test_two_rewrites_of_one_size_in_one_second(share, mount, size, whole_second
     assert (mnt / "dir/file").read_bytes() == data
 
 
-def test_our_write_does_not_vouch_for_bytes_that_were_fetched_too_early(share, mount):
+@pytest.mark.parametrize("goes_on", [False, True], ids=["one write", "steady writes"])
+def test_our_write_does_not_vouch_for_bytes_that_were_fetched_too_early(share, mount, goes_on):
     share.write("file", b"first")
     mnt = mount(f"actimeo={BOUND}", "nowatch", start=False)
     second = (int(time.time()) + 2) // 2 * 2
@@ -107,7 +108,11 @@ def test_our_write_does_not_vouch_for_bytes_that_were_fetched_too_early(share, m
         (share / "file").write_bytes(b"other")
         os.utime(share / "file", (second, second))
         os.pwrite(file.fileno(), b"O", 0)
-    time.sleep(PAST_THE_BOUND)
+        for _ in range(5):
+            os.fsync(file.fileno())
+            time.sleep(PAST_THE_BOUND / 5)
+            if goes_on:
+                os.pwrite(file.fileno(), b"O", 0)
     assert (share / "file").read_bytes() == b"Other"
     assert (mnt / "file").read_bytes() == b"Other" or not is_in_time
 

@@ -103,9 +103,9 @@ bool node_is_leased(const struct node *node)
 /* On a coarse disk, the lock's last holder may have written within the tick of our own write. */
 static bool may_hide_an_edit(const struct fs *fs, const struct node *node)
 {
-    return node->content && node->attr.mtime % TICKS_PER_SECOND == 0 && !node_is_ours(node) &&
-           !node_is_leased(node) && trust_of(node)->altered_at &&
-           version_is_racy(fs, &node->attr, trust_of(node)->altered_at);
+    return node->content && !node_is_ours(node) && !node_is_leased(node) &&
+           trust_of(node)->altered_at &&
+           version_may_hide_edit(fs, &node->attr, clock_date_at(trust_of(node)->altered_at));
 }
 
 void directory_fence(struct fs *fs, struct node *node)

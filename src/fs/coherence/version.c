@@ -127,8 +127,8 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
     check_freshness(fs, node);
     trust_of(node)->in_flux = false;
     trust_of(node)->firsthand = true;
-    /* A handle follows its file, so the answer does not end a doubt about the name. */
-    if (trust_of(node)->doubted_at < trust_of(node)->verified_at)
+    /* A handle follows its file, so the answer ends no doubt about the name, nor about old data. */
+    if (trust_of(node)->doubted_at < trust_of(node)->verified_at && !(node->marks & MARK_RACY))
         version_confirm_own_change(node);
     else
         version_note_own_change(node);
@@ -191,24 +191,23 @@ void version_note_mismatch(struct fs *fs, struct node *node)
     node_doubt(fs, node);
 }
 
-bool version_may_hide_edit(const struct attr *attr, int64_t date)
+static bool is_within_tick(const struct fs *fs, const struct attr *attr, int64_t date)
 {
-    return attr->mtime % TICKS_PER_SECOND == 0 &&
-           ABS(attr->mtime - date) < COARSEST_TIME_STEP + CLOCK_TICK;
+    /* Behind a DFS link there may be a coarser disk than the profile has seen. */
+    int64_t step =
+        attr->mtime % TICKS_PER_SECOND ? profile_time_step(&fs->profile) : COARSEST_TIME_STEP;
+
+    return ABS(attr->mtime - date) < step + CLOCK_TICK;
+}
+
+bool version_may_hide_edit(const struct fs *fs, const struct attr *attr, int64_t date)
+{
+    return attr->mtime % TICKS_PER_SECOND == 0 && is_within_tick(fs, attr, date);
 }
 
 bool version_is_racy(const struct fs *fs, const struct attr *attr, usec_t sent_at)
 {
-    int64_t step = profile_time_step(&fs->profile);
-
-    /* Behind a DFS link there may be a coarser disk than the profile has seen. */
-    if (attr->mtime % TICKS_PER_SECOND == 0)
-        step = COARSEST_TIME_STEP;
-
-    int64_t tick = step + CLOCK_TICK;
-    int64_t sent_on = clock_date() - (clock_now() - sent_at) * (TICKS_PER_SECOND / SECOND);
-
-    return attr->mtime > sent_on - tick && attr->mtime < sent_on + tick;
+    return is_within_tick(fs, attr, clock_date_at(sent_at));
 }
 
 void version_check_racy(struct fs *fs, struct node *node, usec_t sent_at)
