@@ -93,8 +93,7 @@ static void park(const struct session *session, const struct fuse_buf *request)
     ledger_publish(ledger, record, LEDGER_REQUEST, NULL);
 }
 
-/* A notification goes to the device itself, since a thread that is blocked in one keeps that open.
- */
+/* A notification goes to the device itself, since a thread blocked in one keeps that open. */
 static ssize_t write_reply(int device, struct iovec *parts, int count, void *context)
 {
     const struct session *session = context;

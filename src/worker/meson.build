@@ -35,6 +35,7 @@ worker_sources = files(
   'samba/overrides.c',
   'samba/session.c',
   'samba/transport.c',
+  'smb2/answer.c',
   'smb2/backend.c',
   'smb2/chain.c',
   'smb2/copy.c',

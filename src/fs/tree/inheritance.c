@@ -217,8 +217,7 @@ GArray *tree_inherit(struct fs *fs, const struct ledger *ledger)
     /* A change may have met a node that the index still had under its name, and kept it. */
     inherit_all(&inheritance, records, true);
 
-    /* Only now: a node that the kernel knows can neither be renumbered nor become a further name.
-     */
+    /* Only now, since a node with lookups can neither be renumbered nor become a further name. */
     for (unsigned i = 0; i < records->len; i++) {
         const struct node_record *record = records->pdata[i];
         struct node *node = node_get(fs, record->ino);

@@ -243,8 +243,7 @@ static void make_gone(struct fs *fs, struct node *node)
     if (!node->ino)
         return;
     g_queue_push_tail(&fs->tree->loose, node);
-    /* Whoever has it open may go on reading the old bytes, and a pending change may compare them.
-     */
+    /* Whoever has it open may still read the old bytes, and a pending change may compare them. */
     if (node->content && !node->opens && !node->pending &&
         !(fs->kernel.hides_opens && node->lookups))
         drop_last_content(fs, node);

@@ -270,25 +270,17 @@ struct flush {
     struct node *node;
     uint64_t goal;
     uint64_t errors;
+    bool is_anonymous; /* its caller hears of one error only, and names no file */
 };
 
-static struct flush flush_begin(struct fs *fs, struct node *node)
+static struct flush flush_begin(struct fs *fs, struct node *node, bool is_anonymous)
 {
-    struct flush flush = {node_ref(node), upload_of(node)->edits, upload_of(node)->errors};
+    struct flush flush = {node_ref(node), upload_of(node)->edits, upload_of(node)->errors,
+                          is_anonymous};
 
     upload_of(node)->waiters++;
     through_hurry(fs, node);
     return flush;
-}
-
-static int flush_await(struct fs *fs, struct fs_call *call, struct fs_job *job,
-                       const struct flush *flush)
-{
-    int error = 0;
-
-    while (upload_of(flush->node)->vouched < flush->goal && !error)
-        error = job ? job_sleep_on(fs, job, flush->node) : sleep_on(fs, call, flush->node);
-    return error;
 }
 
 /* Returns the error that the file has met meanwhile. */
@@ -298,10 +290,32 @@ static int flush_end(struct fs *fs, const struct flush *flush)
     struct upload *upload = upload_of(node);
     int error = upload->errors != flush->errors ? upload->error : 0;
 
+    if (error && flush->is_anonymous)
+        push_log_unheard(node, error);
     /* The mtime is now the server's. */
     kernel_expire_attr_now(fs, node);
     upload->waiters--;
     upload_tidy(fs, node);
+    return error;
+}
+
+/* Ends all of them, even if the wait is cut short. Returns the first error. */
+static int flush_await(struct fs *fs, struct fs_call *call, struct fs_job *job,
+                       const struct flush *flushes, unsigned count)
+{
+    int error = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        struct node *node = flushes[i].node;
+
+        while (upload_of(node)->vouched < flushes[i].goal && !error)
+            error = job ? job_sleep_on(fs, job, node) : sleep_on(fs, call, node);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        int failure = flush_end(fs, &flushes[i]);
+
+        error = error ? error : failure;
+    }
     return error;
 }
 
@@ -310,12 +324,9 @@ int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct
     int error = 0;
 
     if (through_has_edits(node)) {
-        struct flush flush = flush_begin(fs, node);
+        const struct flush flush = flush_begin(fs, node, false);
 
-        error = flush_await(fs, call, NULL, &flush);
-
-        int failure = flush_end(fs, &flush);
-        error = error ? error : failure;
+        error = flush_await(fs, call, NULL, &flush, 1);
     }
     if (!writer || error == -EINTR || error == -ESHUTDOWN)
         return error;
@@ -367,7 +378,6 @@ static int flush_many(struct fs *fs, struct fs_call *call, struct fs_job *job,
                       const struct node *directory)
 {
     g_autoptr(GArray) flushes = g_array_new(FALSE, FALSE, sizeof(struct flush));
-    int error = 0;
 
     for (GList *link = fs->uploads->written.head; link; link = link->next) {
         struct node *node = link->data;
@@ -375,22 +385,10 @@ static int flush_many(struct fs *fs, struct fs_call *call, struct fs_job *job,
         if (directory && (node->parent != directory || !upload_of(node)->tenure))
             continue;
 
-        struct flush flush = flush_begin(fs, node);
+        struct flush flush = flush_begin(fs, node, true);
         g_array_append_val(flushes, flush);
     }
-    for (unsigned i = 0; i < flushes->len && !error; i++)
-        error = flush_await(fs, call, job, &g_array_index(flushes, struct flush, i));
-    for (unsigned i = 0; i < flushes->len; i++) {
-        const struct flush *flush = &g_array_index(flushes, struct flush, i);
-        g_autoptr(Node) node = node_ref(flush->node);
-        int failure = flush_end(fs, flush);
-
-        /* The caller hears of one error only, and names no file. */
-        if (failure)
-            push_log_unheard(node, failure);
-        error = error ? error : failure;
-    }
-    return error;
+    return flush_await(fs, call, job, (void *)flushes->data, flushes->len);
 }
 
 int through_flush_all(struct fs *fs, struct fs_call *call, struct fs_job *job)

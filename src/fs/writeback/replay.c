@@ -153,8 +153,7 @@ static void replay_change(void *context, uint64_t id, const struct change_record
     struct replay *replay = context;
     struct fs *fs = replay->fs;
 
-    /* The daemon died before it had shown or answered this, so its request comes again, or fails.
-     */
+    /* The daemon died before it showed or answered this, so its request comes again, or fails. */
     if (id > replay->last_shown && record->kind != CHANGE_INTENT &&
         progress->state == CHANGE_WAITING) {
         g_array_append_val(replay->withdrawn, id);

@@ -87,8 +87,7 @@ static void adopt(int fd)
     const struct linger discard = {.l_onoff = 1};
 
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &discard, sizeof(discard));
-    /* An idle connection sends nothing, so only TCP keepalives can detect that its server is gone.
-     */
+    /* An idle connection sends nothing, so only TCP keepalives can tell that its server is gone. */
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 30);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);

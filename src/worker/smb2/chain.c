@@ -8,7 +8,6 @@
  */
 #include "chain.h"
 
-#include <string.h>
 #include <sys/random.h>
 
 /* After so many, a server that keeps closing the file half way gets an error. */
@@ -16,9 +15,8 @@
 #define RETRY_PAUSE_MIN MILLISECOND
 #define RETRY_PAUSE_MAX (20 * MILLISECOND)
 
-static GQueue waiting;      /* chains that are ready for their next round */
-static unsigned in_flight;  /* steps whose answers are going to bring credits */
-static bool lacks_file_ids; /* the server does not tell them in its reply to a CREATE */
+static GQueue waiting;     /* chains that are ready for their next round */
+static unsigned in_flight; /* steps whose answers are going to bring credits */
 
 static void step_free(struct step *step)
 {
@@ -85,7 +83,7 @@ static void insert_open(struct chain *chain, struct step *before)
         return;
     }
     insert(chain, before, step);
-    if (lacks_file_ids)
+    if (server_lacks_file_ids())
         insert(chain, before, IDENTIFY);
 }
 
@@ -233,8 +231,7 @@ int chain_retry(struct chain *chain, continuation *then, usec_t waited)
     return chain_pause(chain, then, g_random_int_range(0, (int)longest));
 }
 
-/* Keeps `length` bytes in a transfer, and puts the rest into a step behind it. */
-static void split(struct step *step, uint32_t length)
+void step_split(struct step *step, uint32_t length)
 {
     insert(step->chain, step_next(step),
            (struct step){.command = step->command,
@@ -242,151 +239,6 @@ static void split(struct step *step, uint32_t length)
                          .length = step->length - length,
                          .data = step->data + length});
     step->length = length;
-}
-
-static void fail(struct step *step, uint32_t status)
-{
-    struct chain *chain = step->chain;
-
-    step->status = status;
-    if (step->optional || chain->status)
-        return;
-    chain->status = status;
-    chain->failed = step->command;
-}
-
-static void take_facts(struct step *step, struct file_facts facts)
-{
-    struct file *file = step->chain->file;
-
-    if (!step->chain->reopens)
-        file->facts = facts;
-    else if (!attr_same_file(&facts.attr, &file->facts.attr))
-        fail(step, STATUS_FILE_INVALID);
-}
-
-static void take_open(struct step *step)
-{
-    struct chain *chain = step->chain;
-    struct file *file = chain->file;
-    struct opened opened;
-    usec_t now = clock_now();
-
-    /* Only the end of the connection can close a handle whose id is unknown. */
-    if (!parse_create_reply(&step->packet.answer, &opened))
-        ipc_report_loss();
-    file->open = true;
-    file->id = opened.file;
-    file->rights = opened.rights;
-    file->written = chain->reopens ? file->written : chain->opening.creates;
-    file->has_old_facts = false;
-    file->lease = opened.lease & chain->opening.lease;
-    /* A program on the server itself breaks no lease, so it counts for one round trip only. */
-    file->exclusive_until =
-        file->lease & LEASE_WRITE && !file->is_broken ? now + (now - chain->sent_at) : 0;
-    lacks_file_ids |= !opened.tells_id;
-    take_facts(step, opened.facts);
-}
-
-static void take_close(struct step *step)
-{
-    struct chain *chain = step->chain;
-
-    /* Only the end of the connection can close a handle that the server will not. */
-    if (status_is_transient(step->status))
-        ipc_report_loss();
-    chain->file->open = false;
-    if (!step->status)
-        chain->closed_with_facts = parse_close_reply(&step->packet.answer, &chain->closed);
-    if (!step->status || !chain->file->written)
-        return;
-    if (chain->call->request.op != REMOTE_MKDIR)
-        chain->call->reply.flags |= REPLY_CLOSE_FAILED;
-    fail(step, step->status);
-}
-
-static bool is_identification(const struct step *step)
-{
-    return step->command == SMB2_QUERY_INFO && step->type == IDENTIFY.type &&
-           step->class == IDENTIFY.class;
-}
-
-/* False if the reply makes no sense. */
-static bool take_output(struct step *step)
-{
-    const struct answer *answer = &step->packet.answer;
-    struct file_facts facts;
-    uint32_t taken;
-
-    if (step->command == SMB2_WRITE) {
-        if (!parse_write_reply(answer, step->length, &taken))
-            return false;
-        if (taken < step->length)
-            split(step, taken);
-        return true;
-    }
-    if (!step->packet.room)
-        return true;
-    if (!parse_output(step->command, answer, &step->output) ||
-        step->output.length > step->packet.room)
-        return false;
-    if (step->command == SMB2_READ) {
-        step->length = step->output.length;
-        if (step->length)
-            memcpy(step->data, step->output.start, step->length);
-    } else if (is_identification(step)) {
-        if (!parse_file_information(step->output, &facts))
-            return false;
-        take_facts(step, facts);
-    }
-    return true;
-}
-
-/* Whether the status only says that there is nothing more. */
-static bool is_end(const struct step *step)
-{
-    if (step->command == SMB2_QUERY_DIRECTORY)
-        return step->status == STATUS_NO_MORE_FILES || step->status == STATUS_NO_SUCH_FILE;
-    if (step->command == SMB2_QUERY_INFO)
-        return step->status == STATUS_NO_EAS_ON_FILE || step->status == STATUS_NO_MORE_EAS;
-    return step->command == SMB2_READ && step->status == STATUS_END_OF_FILE;
-}
-
-static void note_ability(const struct step *step, enum trait trait)
-{
-    if (!step->status || status_errno(step->status) == EOPNOTSUPP)
-        reply_note_trait(&step->chain->call->reply, trait, !step->status);
-}
-
-static void take_answer(struct step *step)
-{
-    bool zeroes = step->command == SMB2_IOCTL && step->class == FSCTL_SET_ZERO_DATA;
-    bool sets = step->command == SMB2_SET_INFO;
-    /* The name at the end of FileAllInformation may not fit, and is not needed. */
-    if (is_identification(step) && step->status == STATUS_BUFFER_OVERFLOW)
-        step->status = 0;
-    step->done = true;
-    if (step->command == SMB2_WRITE || zeroes ||
-        (sets && step->class == FILE_END_OF_FILE_INFORMATION))
-        step->chain->file->written = step->chain->file->has_old_facts = true;
-    if (step->command == SMB2_FLUSH && !attr_is_directory(&step->chain->file->facts.attr))
-        note_ability(step, TRAIT_FLUSH);
-    if (zeroes)
-        note_ability(step, TRAIT_ZEROING);
-    if (sets && step->class == FILE_LINK_INFORMATION)
-        note_ability(step, TRAIT_HARD_LINKS);
-    if (sets && step->class == FILE_FULL_EA_INFORMATION)
-        note_ability(step, TRAIT_XATTRS);
-    if (step->command == SMB2_CLOSE)
-        take_close(step);
-    else if (is_end(step))
-        step->length = 0;
-    else if (step->status)
-        fail(step, step->status);
-    else if (step->command == SMB2_CREATE)
-        take_open(step);
-    else if (!take_output(step))
-        fail(step, STATUS_INTERNAL_ERROR);
 }
 
 static bool is_followed_by_success(const struct step *step)
@@ -404,7 +256,7 @@ static bool was_not_served(const struct step *step, uint32_t earlier)
 {
     uint32_t status = step->status;
 
-    if (!step->in_compound || !status || is_end(step))
+    if (!step->in_compound || !status || step_is_end(step))
         return false;
     if (status == STATUS_INTERNAL_ERROR || status == STATUS_FILE_CLOSED || status == earlier)
         return true;
@@ -450,11 +302,11 @@ static void plan_to_redo(struct chain *chain, struct step *first)
     if (has_file)
         return;
     if (++chain->redone > REDONE_MAX) {
-        fail(first, STATUS_INTERNAL_ERROR);
+        step_fail(first, STATUS_INTERNAL_ERROR);
         return;
     }
     if (chain->is_bound_to_handle && is_before_first_write(chain)) {
-        fail(first, STATUS_FILE_INVALID);
+        step_fail(first, STATUS_FILE_INVALID);
         return;
     }
     chain->reopens = true;
@@ -490,7 +342,7 @@ static bool take_round(struct chain *chain)
             redo = redo ? redo : step;
         } else if (!redo || step->command == SMB2_CLOSE) {
             learn_from(step);
-            take_answer(step);
+            step_take_answer(step);
         }
         earlier = step->status ? step->status : earlier;
     }
@@ -545,7 +397,7 @@ static unsigned send_message(struct step *first)
         uint32_t fitting = step_fit(step);
 
         if (step_is_transfer(step) && fitting < step->length)
-            split(step, fitting);
+            step_split(step, fitting);
     }
 
     unsigned count = message_send(first, !in_flight, step_answered);

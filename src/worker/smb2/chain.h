@@ -54,7 +54,7 @@ struct step {
     uint32_t status;
     struct bytes output;
 
-    /* The rest belongs to chain.c and message.c. */
+    /* The rest belongs to chain.c, answer.c and message.c. */
     struct chain *chain;
     GList link;
     bool in_compound;
@@ -98,8 +98,7 @@ struct chain {
     /* Runs if a CHANGE_NOTIFY has been accepted, and has nothing to report yet. */
     void (*on_pending)(struct chain *chain);
 
-    /* A WRITE relies on a lock or a lease, so it fails with STATUS_FILE_INVALID rather than reopen.
-     */
+    /* A WRITE relies on a lock or a lease. It gets STATUS_FILE_INVALID in place of a reopening. */
     bool is_bound_to_handle;
 
     /* The results. */
@@ -108,7 +107,7 @@ struct chain {
     bool closed_with_facts;
     struct file_facts closed; /* without the id */
 
-    /* The rest belongs to chain.c and message.c. */
+    /* The rest belongs to chain.c, answer.c and message.c. */
     struct file *handle;
     void (*on_end)(struct file *handle);
     GQueue steps;
@@ -159,8 +158,20 @@ int chain_error(const struct chain *chain);
 uint32_t chain_bytes_read(const struct chain *chain);
 /* The Nth step of that kind, or NULL. */
 const struct step *chain_find(const struct chain *chain, enum smb2_command command, unsigned n);
+/* Keeps `length` bytes in a transfer, and puts the rest into a step behind it. */
+void step_split(struct step *step, uint32_t length);
 /* Sends what the credits allow. Call it after every event. */
 void chains_pump(void);
+
+/* answer.c */
+/* For a step that the server has served, well or not. */
+void step_take_answer(struct step *step);
+/* Fails the chain too, unless the step is optional. */
+void step_fail(struct step *step, uint32_t status);
+/* Whether its status only says that there is nothing more. */
+bool step_is_end(const struct step *step);
+/* Whether a reply to a CREATE has come without the file's id. */
+bool server_lacks_file_ids(void);
 
 /* pause.c: chains that the server has told to try again. */
 void pauses_start(void);

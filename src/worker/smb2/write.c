@@ -120,8 +120,7 @@ static void add_changes(struct chain *chain)
         add_finish(chain, changes_data(request) || file->has_old_facts);
     if (request->flags & REMOTE_FLUSH && !writing->flushes_directory)
         chain_add(chain, (struct step){.command = SMB2_FLUSH, .optional = true});
-    /* A file that is read-only could not be opened again for a step that the server has declined.
-     */
+    /* A read-only file could not be opened again for a step that the server has declined. */
     if (call_closes_file(chain->call))
         chain_close(chain)->waits = intent->steps & INTENT_SET_READONLY && intent->readonly &&
                                     (changes_data(request) || request->flags & REMOTE_FLUSH);
