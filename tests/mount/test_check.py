@@ -5,7 +5,7 @@ import json
 import pytest
 from writing import wait_for_watch
 
-from rig import PASSWORD, USERNAME, read_tree
+from rig import FAT_STEP, PASSWORD, USERNAME, read_tree
 
 
 def check(mnt, folder=""):
@@ -57,12 +57,12 @@ def test_nocase_on_a_case_sensitive_share_is_unsafe(mount):
 
 @pytest.mark.smb2
 def test_coarse_times_and_lagging_listings_are_found(relay, mount):
-    relay.round_times(2_000_000_000)
+    relay.round_times(FAT_STEP)
     relay.lag_listings()
     report, results = check(mount())
     assert report["safe"]
     assert (results["times"], results["current_listings"]) == ("limited", "limited")
-    assert report["profile"]["time_step_ns"] == 2_000_000_000
+    assert report["profile"]["time_step_ns"] == FAT_STEP
 
 
 def test_a_file_is_refused(share, mount):

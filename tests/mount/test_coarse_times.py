@@ -5,11 +5,17 @@ import os
 import time
 
 import pytest
-from writing import assert_everywhere, both_modes, conflict_copies, errors_of, uploaded
+from writing import (
+    assert_everywhere,
+    both_modes,
+    break_connection,
+    conflict_copies,
+    errors_of,
+    uploaded,
+)
 
-from rig import KB, random_bytes, wait_until
+from rig import FAT_STEP, KB, random_bytes, wait_until
 
-FAT_STEP = 2_000_000_000
 both_steps = pytest.mark.parametrize("step", [10_000_000, FAT_STEP], ids=["10ms", "2s"])
 
 ODD_NS = 1_234_567_891_123_456_700
@@ -110,9 +116,7 @@ def test_a_repair_spares_their_edit_within_the_step(
     mtime = (share / "file").stat().st_mtime_ns
     share.write("file", theirs)
     os.utime(share / "file", ns=(mtime, mtime))
-    before = set(relay.connections())
-    relay.reset()
-    wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
+    break_connection(mnt, relay)
     assert errors_of((program.close, fd)) == {errno.EIO}
     assert (share / "file").read_bytes() == theirs
 

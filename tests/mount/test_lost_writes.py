@@ -11,6 +11,7 @@ from writing import (
     MODES,
     assert_everywhere,
     both_modes,
+    break_connection,
     cases,
     conflict_copies,
     errors_of,
@@ -112,17 +113,6 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
     assert_everywhere(mnt, {} if loss == "file" else {"file": new + more})
 
 
-def reset(mnt, relay, which):
-    """Returns once the mount has noticed."""
-    before = set(relay.connections())
-    watches = mnt.status()["watch"]
-    relay.reset(relay.connections(watch=True)[0] if which == "watch" and watches else 0)
-    if not watches:
-        wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
-    else:
-        wait_until(lambda: set(relay.connections(watch=True)) - before)
-
-
 @pytest.mark.parametrize(
     ("mode", "ours", "broken", "theirs"),
     cases(
@@ -152,7 +142,7 @@ def test_a_reset_does_not_undo_another_clients_rewrite(
     wait_until(lambda: holds(uploaded(mnt) / "file", written) and not share.handles())
     size = len(written) + {"shorter": -30, "same": 0, "longer": 30}[theirs]
     rewritten = share.put("file", b"t" * size)
-    reset(mnt, relay, broken)
+    break_connection(mnt, relay, broken)
     errors = errors_of((program.close, fd))
     assert snapshot(uploaded(mnt)) == {"file": rewritten}
     # Theirs may be what a loss has left, if we wrote over old bytes or the mtime has not moved.
@@ -169,7 +159,7 @@ def test_a_reset_sends_nothing_that_the_server_has(share, relay, mount, program,
     program.write(fd, data)
     wait_until(lambda: holds(share / "file", data) and not share.handles())
     relay.clear()
-    reset(mnt, relay, broken)
+    break_connection(mnt, relay, broken)
     program.close(fd)
     assert relay.counts().written_bytes == 0
     assert snapshot(share) == {"file": data}

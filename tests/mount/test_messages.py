@@ -6,7 +6,7 @@ import pytest
 from operations import NEW, OLD, QUIET, assert_done, look_around, perform, prepare, write
 from writing import both_modes, uploaded
 
-from rig import ABOUT_FILES, ALWAYS, Background
+from rig import ABOUT_FILES, ALWAYS, KB, Background, random_bytes, wait_until
 
 pytestmark = pytest.mark.smb2
 DISK_FULL = 0xC000007F
@@ -48,6 +48,24 @@ def test_each_question_is_one_message(share, relay, mount):
     assert sent(relay) == one_message(READ=1)
 
 
+def test_a_lookup_does_not_wait_for_a_long_listing(share, relay, mount):
+    tree = {f"dir/{number}": b"x" * number for number in range(600)}
+    for name, data in tree.items():
+        share.write(name, data)
+    mnt = mount(*QUIET)
+    assert len(os.listdir(mnt / "dir")) == len(tree)
+    mnt.remount()
+    assert (mnt / "dir").is_dir()
+    sent(relay)
+    relay.withhold("QUERY_DIRECTORY")
+    assert (mnt / "dir/7").stat().st_size == 7
+    wait_until(lambda: relay.counts().strikes, what="the listing is withheld")
+    relay.resume()
+    assert sent(relay)[0] == 2
+    assert all((mnt / name).stat().st_size == len(data) for name, data in tree.items())
+    assert sent(relay)[0] == 0
+
+
 def test_a_server_without_qfid_is_asked_for_the_id(share, relay, mount):
     prepare(share)
     mnt = mount(*QUIET)
@@ -78,6 +96,14 @@ def test_a_small_new_file_is_two_messages(relay, ready, operation):
     assert (messages, requests["WRITE"]) == (2, 1)
     assert "FLUSH" not in requests
     assert_done(mnt, operation)
+
+
+def test_so_is_a_file_that_fits_the_window(share, relay, ready):
+    mnt = ready()
+    data = random_bytes(400 * KB)
+    (mnt / "dir/new").write_bytes(data)
+    assert sent(relay)[0] == 2
+    assert (share / "dir/new").read_bytes() == data
 
 
 @pytest.mark.parametrize("options", ["", "nostrictsync", "sign"])

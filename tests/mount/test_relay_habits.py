@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 import statuses
 
-from rig import USERNAME, run, wait_until
+from rig import FAT_STEP, USERNAME, run, wait_until
 from rig import client as smb
 from rig.relay import DEDUPLICATED, JUNCTION, SYMLINK, UNIX_EPOCH
 
@@ -135,7 +135,7 @@ def test_ids_change_everywhere_or_on_one_side(share, relay, client):
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["at-once", "late"])
-@pytest.mark.parametrize("step", [10_000_000, 2_000_000_000])
+@pytest.mark.parametrize("step", [10_000_000, FAT_STEP])
 def test_times_are_rounded_down(share, relay, client, step, late):
     share.write("file", 1)
     relay.round_times(step, late)
@@ -309,7 +309,7 @@ def test_a_cluster_fails_over_in_spells(share, relay, client):
 @under("nas")
 def test_a_nas_has_small_limits_coarse_times_and_no_watch(server, share, client):
     share.write("file", 1)
-    assert listing(client)["file"].mtime_ns % 2_000_000_000 == 0
+    assert listing(client)["file"].mtime_ns % FAT_STEP == 0
     assert statuses_of(client.ask(smb.notify(client.open("")))) == [statuses.NOT_SUPPORTED]
     settings = run("testparm", "-s", server.conf_path).stdout
     assert "smb2 max credits = 32" in settings and "smb2 max read = 65536" in settings

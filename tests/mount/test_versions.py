@@ -9,7 +9,7 @@ import time
 import pytest
 from writing import assert_everywhere, opened
 
-from rig import KB, MB, Background, random_bytes, run, wait_until
+from rig import FAT_STEP, KB, MB, Background, random_bytes, run, wait_until
 
 PAST_THE_BOUND = 1.05
 
@@ -141,7 +141,7 @@ def test_a_running_program_is_replaced(share, mount, access):
 
 
 def test_our_edit_within_a_coarse_tick_outlives_a_crash(share, relay, mount, tmp_path):
-    relay.round_times(2_000_000_000)
+    relay.round_times(FAT_STEP)
     armed = tmp_path / "armed"
     mnt = mount("nowatch", env={"CIFSCACHE_DISK_FAULTS": f"slow=3000,while={armed}"})
     time.sleep(2.05 - time.time() % 2)

@@ -105,6 +105,17 @@ def fails_with(*numbers):
     assert caught.value.errno in numbers, caught.value
 
 
+def break_connection(mnt, relay, which="all"):
+    """Returns once the mount has noticed."""
+    before = set(relay.connections())
+    watches = mnt.status()["watch"]
+    relay.reset(relay.connections(watch=True)[0] if which == "watch" and watches else 0)
+    if not watches:
+        wait_until(lambda: os.statvfs(mnt) and set(relay.connections()) - before, interval=0.1)
+    else:
+        wait_until(lambda: set(relay.connections(watch=True)) - before)
+
+
 def go_offline(mnt, relay):
     """For a mount with a short timeout=."""
     relay.refuse()

@@ -8,7 +8,7 @@ from .data import KB, MB, make_tree, random_bytes, read_tree, write_file
 from .mount import Mount, MountError
 from .paths import BUILD, CTL, MOUNT, ROOT, WORKER
 from .program import Program
-from .relay import ABOUT_FILES, ALWAYS, LINKS, Counts, Link, Relay
+from .relay import ABOUT_FILES, ALWAYS, FAT_STEP, LINKS, Counts, Link, Relay
 from .server import PASSWORD, USERNAME, Server, Share
 from .system import Background, OrdinaryUser, run, wait_until
 
@@ -17,6 +17,7 @@ __all__ = [
     "ALWAYS",
     "BUILD",
     "CTL",
+    "FAT_STEP",
     "KB",
     "LINKS",
     "MB",

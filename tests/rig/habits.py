@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .relay import FAT_STEP
+
 
 class Habits(NamedTuple):
     teach: Callable  # takes a Relay
@@ -13,9 +15,6 @@ class Habits(NamedTuple):
     @property
     def has_coarse_times(self):
         return self.time_step_ns >= 10**9
-
-
-_FAT_STEP_NS = 2 * 10**9
 
 
 def _windows(relay):
@@ -34,7 +33,7 @@ def _cluster(relay):
 
 
 def _nas(relay):
-    relay.round_times(_FAT_STEP_NS)
+    relay.round_times(FAT_STEP)
     relay.refuse_watch()
 
 
@@ -49,7 +48,7 @@ HABIT_SETS = {
     "windows": Habits(_windows),
     "desktop": Habits(_desktop),
     "cluster": Habits(_cluster),
-    "nas": Habits(_nas, _SMALL_LIMITS, _FAT_STEP_NS),
+    "nas": Habits(_nas, _SMALL_LIMITS, FAT_STEP),
 }
 
 

@@ -6,6 +6,8 @@
 
 #define STATS_BEFORE_FIRST_LISTING 2
 #define ENTRIES_PER_STAT 2000
+/* A longer listing takes a server many times as long as a stat, so no lookup waits for it. */
+#define AWAITED_LISTING_MAX 500
 /* Each lock can fence a directory anew, so only a small one is listed again for that. */
 #define FENCED_LISTING_MAX 100
 #define FENCES_CEASE_AFTER (5 * SECOND)
@@ -22,8 +24,11 @@ static bool listing_is_cheap(const struct directory *directory)
     return directory->size_hint && directory->size_hint <= SMALL_DIRECTORY_MAX;
 }
 
-static bool listing_has_become_cheap(const struct directory *directory)
+/* Whether it costs no more than the stats that it would end. */
+static bool listing_is_worthwhile(const struct directory *directory)
 {
+    if (listing_is_cheap(directory))
+        return true;
     if (!directory->size_hint)
         return listing_of(directory)->stats >= STATS_BEFORE_FIRST_LISTING;
     return listing_of(directory)->stats >= directory->size_hint / ENTRIES_PER_STAT;
@@ -72,13 +77,16 @@ static int refresh(struct fs *fs, struct fs_call *call, struct node *node)
         (!node->ino && fs->config->cache == CACHE_STRICT))
         return inquire(fs, call, node, REMOTE_STAT);
 
-    if (listing_is_cheap(parent->directory)) {
+    if (listing_is_cheap(parent->directory) &&
+        parent->directory->size_hint <= AWAITED_LISTING_MAX) {
         int error = inquire(fs, call, parent, REMOTE_LIST);
         return is_unanswered(error) ? error : 0;
     }
-    /* Nobody waits for a listing that may be huge. */
-    if (listing_has_become_cheap(parent->directory) && fs->state == REMOTE_ONLINE) {
+    if (listing_is_worthwhile(parent->directory) && fs->state == REMOTE_ONLINE) {
         directory_load(fs, parent);
+        /* First, since a server may answer in order. */
+        if (!node->gone)
+            stat_start(fs, node, PRIORITY_DEMAND);
         listing_start(fs, parent, PRIORITY_STREAM);
     }
     return inquire(fs, call, node, REMOTE_STAT);

@@ -233,6 +233,16 @@ static uint64_t request_end(const struct run *run, uint64_t start)
     return extents_run_end(run->plan, start, start + most);
 }
 
+/* A program that waits for the close is spared a round trip if one request takes a whole window. */
+static uint64_t first_request_end(const struct run *run, uint64_t start)
+{
+    uint64_t window = MIN(remote_link(run->fs->remote).window, REMOTE_IO_MAX);
+
+    if (run->job->closes && run->job->call->priority == PRIORITY_DEMAND)
+        return extents_run_end(run->plan, start, start + MAX(window, SMALL_FILE_MAX));
+    return request_end(run, start);
+}
+
 static bool has_work(const struct run *run)
 {
     const struct upload_job *job = run->job;
@@ -301,7 +311,7 @@ int step_identify(struct run *run)
 
     g_autoptr(Request) request = run_intent(run);
     const struct extent *first = extents_find_after(run->plan, 0);
-    uint64_t end = first ? request_end(run, first->offset) : 0;
+    uint64_t end = first ? first_request_end(run, first->offset) : 0;
     const struct byte_range *hole = ranges_find_after(run->plan->zeroed, 0);
     bool carries_all = !extents_find_after(run->plan, end) &&
                        (!hole || (run->plan->zeroed->len == 1 &&
