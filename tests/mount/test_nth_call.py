@@ -18,7 +18,7 @@ BEFORE = {
         **{"target": KB, "doomed": KB},
     }.items()
 }
-NEW = random_bytes(150 * KB)
+NEW = random_bytes(1100 * KB)  # more than one request carries
 PATCHED = BEFORE["cached/large"][:5000] + b"patch" + BEFORE["cached/large"][5005:]
 AFTER = BEFORE | {"cached": None, "made": None, "cached/large": PATCHED, "target": NEW}
 del AFTER["doomed"]

@@ -66,7 +66,7 @@ static const struct edit edits[EDIT_KINDS] = {
     [PATCH_UNCACHED] = {"uncached patches", OLD_BYTES,
                         .steps = {PUT(70 * KIB, 10), PUT(300 * KIB, 10)}},
     [APPEND] = {"an append", OLD_BYTES, .flags = O_APPEND, .steps = {PUT(OLD_BYTES, 10)}},
-    [REWRITE] = {"a rewrite", CACHED_FILE, .flags = O_TRUNC, .steps = {PUT(0, 300 * KIB)}},
+    [REWRITE] = {"a rewrite", CACHED_FILE, .flags = O_TRUNC, .steps = {PUT(0, 600 * KIB)}},
     [CUT_AND_EXTEND] = {"a cut", CACHED_FILE, .steps = {RESIZE(100 * KIB), PUT(200 * KIB, 10)}},
 };
 

@@ -2,7 +2,7 @@
 #include "cifscache/path.h"
 #include "private.h"
 
-#define LINK_WINDOW (UINT64_C(1) << 20)
+#define LINK_WINDOW (UINT64_C(512) << 10)
 #define LINK_REQUEST_SIZE (UINT32_C(256) << 10)
 #define LINK_REQUESTS 24
 
