@@ -8,12 +8,14 @@
 
 #define RETIRE_AFTER (6 * SECOND)
 #define TRIM_AFTER SECOND
-/* Work that is over sooner would not repay a login. */
-#define LASTING (100 * MILLISECOND)
+/* A login takes some 50 ms of processor time, which work that is over sooner would not repay. */
+#define LASTING (500 * MILLISECOND)
+/* The newest connection has this long to show that it is not enough. */
+#define TRIAL (100 * MILLISECOND)
 
 static bool has_lasted(usec_t since, const struct worker *newest, usec_t now)
 {
-    return since && now - MAX(since, newest->since) >= LASTING;
+    return since && now - since >= LASTING && now - newest->since >= TRIAL;
 }
 
 /* One connection takes any number of jobs, until a processor at either end limits it. */

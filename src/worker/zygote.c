@@ -171,7 +171,6 @@ static int take_signals(void)
 
 int main(void)
 {
-
     closefrom(WIRE_CONTROL_FD + 1);
     if (recv(WIRE_CONTROL_FD, &settings, sizeof(settings), 0) != sizeof(settings) ||
         strncmp(settings.version, CIFSCACHE_VERSION, sizeof(settings.version)) != 0) {

@@ -16,12 +16,12 @@ pytestmark = pytest.mark.concurrent
 def test_a_busy_mount_holds_four_connections_and_an_idle_one_one(share, relay, mount):
     tree = share.make_tree(folders=4, files=20)
     tree |= {f"large{n}": share.write(f"tree/large{n}", 4 * MB) for n in range(6)}
-    relay.set_link((0, 20))
+    relay.set_link("wan")
     mnt = mount("actimeo=600")
     readers = {name: Background((mnt / "tree" / name).read_bytes) for name in tree}
     assert {name: reader.result() for name, reader in readers.items()} == tree
     wait_until(lambda: relay.counts().connections == 1, 40, interval=0.1)
-    assert relay.counts().peak_connections <= 4
+    assert 2 <= relay.counts().peak_connections <= 4
     assert relay.connections(watch=True) == relay.connections()
     assert "new" not in os.listdir(mnt)
     share.put("new", 10)
@@ -70,7 +70,7 @@ def test_a_server_that_hangs_up_on_every_request_is_an_outage(share, relay, moun
 @pytest.mark.parametrize("command", ["NEGOTIATE", "SESSION_SETUP", "READ"])
 def test_resets_are_not_taken_for_a_limit(share, relay, mount, command):
     mnt = mount("nowatch", "actimeo=0")
-    relay.set_link((200, 10))
+    relay.set_link((50, 10))
     numbers = itertools.count()
 
     def read_at_once():

@@ -50,7 +50,7 @@ def test_the_library_backend_grows_for_work_and_shrinks_after_it(share, relay, m
 @pytest.mark.parametrize("how", ["login", "reset"])
 def test_a_server_with_one_session_to_spare_is_enough(share, relay, mount, backend, how):
     tree = {f"large{n}": share.write(f"tree/large{n}", 3 * MB) for n in range(4)}
-    relay.set_link((200, 10))
+    relay.set_link((50, 10))
     relay.limit_sessions(1, how)
     mnt = mount(f"backend={backend}")
     assert read_at_once(mnt, tree) == tree
@@ -64,7 +64,7 @@ def test_a_server_with_one_session_to_spare_is_enough(share, relay, mount, backe
 @pytest.mark.share_conf("max connections = 1")
 def test_the_limit_of_a_samba_share_is_respected_too(share, relay, mount):
     tree = {f"large{n}": share.write(f"tree/large{n}", 3 * MB) for n in range(4)}
-    relay.set_link((200, 10))
+    relay.set_link((50, 10))
     mnt = mount()
     assert read_at_once(mnt, tree) == tree
     assert 2 <= relay.counts().total_connections <= 3

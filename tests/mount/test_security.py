@@ -101,7 +101,7 @@ def test_a_login_refused_in_mid_life_waits_for_new_credentials(server, share, re
 
 def test_sessions_that_stand_outlast_a_change_of_password(server, share, relay, mount):
     tree = {f"large{n}": share.write(f"tree/large{n}", 4 * MB) for n in range(3)}
-    relay.set_link((200, 5))
+    relay.set_link((50, 5))
     mnt = mount("connections=4")
     server.set_password("changed")
     assert {name: (mnt / "tree" / name).read_bytes() for name in tree} == tree

@@ -51,7 +51,7 @@ TEST(only_lasting_background_work_gets_a_second_connection)
 {
     start_pool();
     submit_listings(1, PRIORITY_BULK);
-    let_pass(60 * MILLISECOND);
+    let_pass(300 * MILLISECOND);
     answer(sent(REMOTE_LIST, NULL), 0);
     let_pass(SECOND);
     assert_int_equal(puppets_started, 1);
