@@ -91,6 +91,31 @@ def test_a_file_that_has_outgrown_its_entry_reads_whole(share, relay, mount, siz
     assert cat(mnt / "dir/log") == data
 
 
+@pytest.mark.parametrize("is_indexed", [False, True], ids=["new", "indexed"])
+def test_a_listing_that_lags_does_not_undo_a_stat(share, relay, mount, is_indexed):
+    share.write("dir/log", 0, age=120)
+    relay.freeze_entry("dir/log", (share / "dir/log").stat())
+    data = share.write("dir/log", 20 * KB, age=60)
+    mnt = mount("actimeo=600", "noprefetch")
+    if is_indexed:
+        assert (mnt / "dir/log").stat().st_size == len(data)
+        mnt.remount()
+    assert (mnt / "dir/log").stat().st_size == len(data)
+    assert ls(mnt / "dir") == ["log"]
+    assert cat(mnt / "dir/log") == data
+
+
+def test_a_listing_that_is_newer_than_a_stat_may_still_lag(share, relay, mount):
+    share.write("dir/log", KB, age=180)
+    mnt = mount("actimeo=600", "nowatch")
+    assert (mnt / "dir/log").stat().st_size == KB
+    share.write("dir/log", 0, age=120)
+    relay.freeze_entry("dir/log", (share / "dir/log").stat())
+    data = share.write("dir/log", 20 * KB, age=60)
+    assert ls(mnt / "dir") == ["log"]
+    assert cat(mnt / "dir/log") == data
+
+
 @pytest.mark.parametrize("size", [0, 5 * KB])
 def test_a_cached_file_grows_behind_its_entry(share, relay, mount, make_client, size):
     """NTFS tells the watch nothing either, until the writer closes."""

@@ -241,7 +241,6 @@ void merge_stat(struct fs *fs, struct node *node, const struct attr *attr, usec_
     if (is_overtaken(node, asked_at))
         return;
 
-    bool differs = node->ino && !attr_same_version(&node->attr, attr);
     if (node->parent && !trust_of(node)->id_is_examined && is_twin(fs, node, attr)) {
         trust_of(node)->disputed_id = attr->id;
         trust_of(node)->verified_at = 0;
@@ -252,7 +251,7 @@ void merge_stat(struct fs *fs, struct node *node, const struct attr *attr, usec_
     profile_note_time(&fs->profile, attr->mtime);
     weigh_listing_against(fs, node, attr);
     node = merge_attr(fs, node, attr, asked_at);
-    trust_of(node)->firsthand |= differs;
+    trust_of(node)->firsthand = true;
     node_take_as_confirmed(node, asked_at);
 }
 
@@ -309,13 +308,16 @@ static bool entry_counts(struct fs *fs, struct node *node, const struct attr *at
         return false;
     if (same_version && node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS))
         return false;
-    /* A listing can lag behind what a handle has reported. */
+    /* A listing can lag behind what a handle or a stat has reported. */
     if (!same_version && trust->firsthand && attr->mtime <= node->attr.mtime) {
         trust->contradicted = attr->size < node->attr.size && !is_overtaken(node, asked_at);
         node_doubt(fs, node);
         return false;
     }
     trust->firsthand = false;
+    /* What a stat has confirmed was another version. */
+    if (!same_version && !is_overtaken(node, asked_at))
+        trust->confirmed_at = 0;
     return true;
 }
 

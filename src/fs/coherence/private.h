@@ -32,7 +32,7 @@ struct __attribute__((may_alias)) coherence_node {
     bool has_old_xattrs;
     bool has_floor;
     bool in_flux;
-    bool firsthand;      /* a handle or a stat corrected what a listing said */
+    bool firsthand;      /* a handle or a stat has told the version, and no listing since */
     bool contradicted;   /* and a later listing has said the old thing again */
     bool id_is_examined; /* so that the next stat counts, whatever id it gives */
     bool awaits_reason;  /* MARK_RACY stands for an event that a new attribute would explain */
