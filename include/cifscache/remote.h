@@ -329,7 +329,8 @@ struct remote_link {
     uint32_t request_size; /* the size for a request of a stream: a multiple of 64 KiB */
     unsigned requests;     /* how many small ones keep the link full */
     usec_t round_trip;
-    bool is_long; /* a round trip takes much longer than a server needs for a request */
+    bool is_long;           /* a round trip takes much longer than a server needs for a request */
+    uint64_t upload_window; /* `window` follows the latest stream, which may go the other way */
 };
 
 struct remote_link remote_link(struct remote *remote);

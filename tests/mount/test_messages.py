@@ -52,7 +52,7 @@ def test_a_lookup_does_not_wait_for_a_long_listing(share, relay, mount):
     tree = {f"dir/{number}": b"x" * number for number in range(600)}
     for name, data in tree.items():
         share.write(name, data)
-    mnt = mount(*QUIET)
+    mnt = mount(*QUIET, "connections=1")
     assert len(os.listdir(mnt / "dir")) == len(tree)
     mnt.remount()
     assert (mnt / "dir").is_dir()

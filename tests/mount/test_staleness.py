@@ -117,6 +117,22 @@ def test_our_write_does_not_vouch_for_bytes_that_were_fetched_too_early(share, m
     assert (mnt / "file").read_bytes() == b"Other" or not is_in_time
 
 
+def test_a_rewrite_ends_the_doubt_about_bytes_that_were_fetched_too_early(share, relay, mount):
+    share.write("file", b"first")
+    mnt = mount("actimeo=600", "nowatch")
+    second = (int(time.time()) + 2) // 2 * 2
+    os.utime(share / "file", (second, second))
+    with open(mnt / "file", "r+b", buffering=0) as file:
+        assert file.read() == b"first"
+        file.truncate(0)
+        os.pwrite(file.fileno(), b"second", 0)
+    os.utime(mnt / "file", (second - 100, second - 100))
+    mnt.remount()
+    relay.clear()
+    assert (mnt / "file").read_bytes() == b"second"
+    assert relay.counts().read_bytes == 0
+
+
 @pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_RDWR], ids=["reader", "writer"])
 def test_a_file_that_has_shrunk_never_reads_as_zeros(share, mount, flags):
     old = {f"file{number}": share.write(f"file{number}", 300 * KB) for number in range(20)}

@@ -161,7 +161,8 @@ static void install(struct commit *commit)
     if (!usable && commit->content)
         cache_drop(fs->cache, commit->content);
     node_replace_content(fs, node, usable ? commit->content : 0, usable ? commit->ticket : 0);
-    node_unmark(node, MARK_MAPPED);
+    /* With no old byte left, no doubt about one is left either. */
+    node_unmark(node, MARK_MAPPED | (commit->limit ? 0 : MARK_RACY));
     node_mark(node, usable && is_mapped ? MARK_MAPPED : 0);
     node_set_holes(node, g_steal_pointer(&commit->holes));
     if (!usable)

@@ -236,11 +236,13 @@ static uint64_t request_end(const struct run *run, uint64_t start)
 /* A program that waits for the close is spared a round trip if one request takes a whole window. */
 static uint64_t first_request_end(const struct run *run, uint64_t start)
 {
-    uint64_t window = MIN(remote_link(run->fs->remote).window, REMOTE_IO_MAX);
+    uint64_t window = MIN(remote_link(run->fs->remote).upload_window, REMOTE_IO_MAX);
+    uint64_t room = window - MIN(window, run->fs->uploads->bytes_in_transfer);
+    uint64_t end = request_end(run, start);
 
-    if (run->job->closes && run->job->call->priority == PRIORITY_DEMAND)
-        return extents_run_end(run->plan, start, start + MAX(window, SMALL_FILE_MAX));
-    return request_end(run, start);
+    if (!run->job->closes || run->job->call->priority != PRIORITY_DEMAND)
+        return end;
+    return MAX(end, extents_run_end(run->plan, start, start + room));
 }
 
 static bool has_work(const struct run *run)

@@ -141,7 +141,8 @@ bool remote_connection_survived(struct remote *remote G_GNUC_UNUSED, uint64_t co
 
 struct remote_link remote_link(struct remote *remote G_GNUC_UNUSED)
 {
-    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, 0, false};
+    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, 0,
+                                false,       LINK_WINDOW};
 }
 
 void remote_status(struct remote *remote, struct remote_status *status)
