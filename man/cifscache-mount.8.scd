@@ -129,9 +129,10 @@ A username, a password and a domain may each have 255 bytes.
 
 *connections=*_n_
 	The most connections at once, from 1 to 256. The default is 4. Each carries
-	hundreds of requests, so one is enough unless signing or encryption keeps a
-	processor busy. An idle mount holds one. The target of each DFS link that
-	is in use has connections of its own, up to the same number.
+	hundreds of requests, so one is enough for most work. A second keeps long
+	background work out of programs' way, and more help only where a processor
+	limits one, here or on the server. An idle mount holds one. The target of
+	each DFS link that is in use has connections of its own, up to the same number.
 
 *backend=auto*|*smb2*|*library*
 	*smb2* sends many requests at once on each connection. *library* makes one
@@ -170,7 +171,8 @@ A username, a password and a domain may each have 255 bytes.
 
 *noperm*, *perm*
 	Let every user of the mount do what the server allows, or check the modes
-	too (the default).
+	too (the default). A user's mount that admits no other user checks them only
+	with *default_permissions*.
 
 *ro*, *rw*
 	Read only, or read and write (the default).

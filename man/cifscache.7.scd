@@ -56,7 +56,8 @@ the mount confirms a listing with one round trip:
 - when a name is missing, if the share is known to hide names or the name looks
   like a folder of snapshots, such as _.snapshot_, _~snapshot_ or _.zfs_.
 
-A walk would pay for that with every file. So a process group gets its first two
+A program that walks a tree, such as *tar*, would pay for that with every file.
+So a process group gets its first two
 files or four missing names confirmed in a row, and then one a second (or one in
 50 round trips, if that is longer); and for three seconds after it has descended
 into a directory, it waits for no file's confirmation. A name of snapshots is
@@ -380,9 +381,9 @@ used again within ten seconds, as when an editor saves.
 A pin is *complete* if the cache has every file and listing that is known below it,
 and *current* if the mount is also online and has no change left to look at.
 
-With a watch, idle pins cost one listing for each folder in every 20 × *actimeo*, at
-most ten minutes. That finds what the watch cannot report. Without a watch it is every
-*actimeo*, at least five seconds apart and for at most a tenth of the time.
+Idle pins cost one listing for each folder in every *actimeo*. With a watch it is every
+20 × *actimeo*, to find what the watch cannot report. The pause is at least five seconds
+and ten times the last pass, but at most ten minutes.
 
 # OUTAGES
 
@@ -422,7 +423,7 @@ These cannot change in a restart, and are refused by name:
 - what names the share and its cache: *prefixpath*, *port*, *sec*, *username*, *domain*,
   *snapshot*, *cache_dir*, *state_dir* and *adopt*;
 - what the kernel is told once: *ro*, the generic flags, *noperm*, *nobrl*, *inotify*,
-  *cache*, *passthrough*, whether *actimeo* is 0, and on an *ro* mount whether there is
+  *cache*, *passthrough*, whether *acdirmax* (or *actimeo*) is 0, and on an *ro* mount whether there is
   a *nocache*;
 - what gives files their names and identity: *mapposix*, *mapchars*, *mfsymlinks* and
   *noserverino*;
