@@ -36,7 +36,9 @@ def make_folder(mnt):
 
 def create(mnt):
     with opened(mnt / "made/new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as fd:
-        assert os.write(fd, NEW) == len(NEW)
+        # The kernel splits a write at 1 MiB, and a failure of the rest only makes it short.
+        for part in (NEW[: 600 * KB], NEW[600 * KB :]):
+            assert os.write(fd, part) == len(part)
         os.fsync(fd)
 
 
