@@ -324,16 +324,21 @@ uint64_t remote_epoch(struct remote *remote);
  */
 bool remote_connection_survived(struct remote *remote, uint64_t connection);
 
+enum direction {
+    DOWNLOAD,
+    UPLOAD,
+    DIRECTION_COUNT,
+};
+
 struct remote_link {
     uint64_t window;       /* bytes in flight that keep the link full */
     uint32_t request_size; /* the size for a request of a stream: a multiple of 64 KiB */
     unsigned requests;     /* how many small ones keep the link full */
     usec_t round_trip;
-    bool is_long;           /* a round trip takes much longer than a server needs for a request */
-    uint64_t upload_window; /* `window` follows the latest stream, which may go the other way */
+    bool is_long; /* a round trip takes much longer than a server needs for a request */
 };
 
-struct remote_link remote_link(struct remote *remote);
+struct remote_link remote_link(struct remote *remote, enum direction direction);
 
 struct remote_status {
     enum remote_state state;

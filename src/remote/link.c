@@ -45,7 +45,6 @@ struct remote_link link_advice(const struct link *link, enum direction direction
         .window = window,
         .request_size = CLAMP(request_size, REQUEST_SIZE_MIN, REMOTE_IO_MAX),
         .is_long = link_is_long(link),
-        .upload_window = window_of(link, &link->flows[UPLOAD]),
     };
 }
 

@@ -7,12 +7,6 @@
 
 #include "cifscache/remote.h"
 
-enum direction {
-    DOWNLOAD,
-    UPLOAD,
-    DIRECTION_COUNT,
-};
-
 /* What has been delivered since the rate was last measured. */
 struct rate_sample {
     uint64_t delivered;

@@ -310,8 +310,7 @@ struct remote {
     GPtrArray *pools;       /* the first is that of the mount's own share */
     struct pool *home;      /* serves the mounted folder; its state and its watch are the mount's */
     struct pool *streaming; /* of the latest background transfer */
-    enum direction stream_direction;
-    enum backend backend; /* what workers are told to use */
+    enum backend backend;   /* what workers are told to use */
     bool smb2_is_proven;
     usec_t bulk_after; /* bwlimit lets no bulk transfer start before this */
     GQueue finished;

@@ -184,10 +184,8 @@ void remote_submit(struct remote *remote, struct remote_request *request)
         job_finish(remote, job, error);
     else
         job_route(remote, job);
-    if (job->pool && request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA) {
+    if (job->pool && request->priority != PRIORITY_DEMAND && job_lane(job) != LANE_METADATA)
         remote->streaming = job->pool;
-        remote->stream_direction = (enum direction)job_lane(job);
-    }
     pool_advance(remote, job->pool);
     remote_unlock(remote);
 }
@@ -306,10 +304,10 @@ bool remote_connection_survived(struct remote *remote, uint64_t connection)
     return survived;
 }
 
-struct remote_link remote_link(struct remote *remote)
+struct remote_link remote_link(struct remote *remote, enum direction direction)
 {
     remote_lock(remote);
-    struct remote_link advice = link_advice(&remote->streaming->link, remote->stream_direction);
+    struct remote_link advice = link_advice(&remote->streaming->link, direction);
     advice.requests = pool_depth(remote->streaming);
     advice.round_trip = remote->home->link.round_trip;
     remote_unlock(remote);

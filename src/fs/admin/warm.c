@@ -189,7 +189,7 @@ static void collect(struct warming *warming)
 static bool has_room(struct warming *warming)
 {
     struct fs *fs = warming->traversal.fs;
-    struct remote_link link = remote_link(fs->remote);
+    struct remote_link link = remote_link(fs->remote, DOWNLOAD);
 
     return warming->flight.length < LINKFULS_IN_FLIGHT * link.requests &&
            warming->bytes_in_flight < MAX(SLICE_BYTES, WINDOWS_IN_FLIGHT * link.window) &&

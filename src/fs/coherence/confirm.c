@@ -49,7 +49,7 @@ bool node_is_suspect(const struct fs *fs, const struct node *node)
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node)
 {
     g_autoptr(Node) held = node_ref(node);
-    usec_t patience = PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote).round_trip;
+    usec_t patience = PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote, DOWNLOAD).round_trip;
     bool is_hit = node->ino && !node_is_suspect(fs, node);
     int error = inquire_until(fs, call, held, REMOTE_STAT, is_hit ? clock_now() + patience : NEVER);
 

@@ -211,7 +211,7 @@ static void load(struct fs *fs, GPtrArray *nodes, bool may_fetch)
 static bool has_room(struct fs *fs, const struct walk *walk)
 {
     return walk->cursor && walk->unused < allowance(walk) && read_buffers_have_room(fs) &&
-           fetch_count_ahead(fs) < LINKFULS_AHEAD * remote_link(fs->remote).requests;
+           fetch_count_ahead(fs) < LINKFULS_AHEAD * remote_link(fs->remote, DOWNLOAD).requests;
 }
 
 bool prefetch_files(struct fs *fs, struct walk *walk)

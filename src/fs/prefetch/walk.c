@@ -265,7 +265,8 @@ static bool take_turn_to_confirm(struct fs *fs, struct walk *walk, bool is_file)
     if (*from > now)
         return false;
 
-    usec_t interval = MAX(SECOND, TRIPS_PER_CONFIRMATION * remote_link(fs->remote).round_trip);
+    usec_t interval =
+        MAX(SECOND, TRIPS_PER_CONFIRMATION * remote_link(fs->remote, DOWNLOAD).round_trip);
     usec_t at_once = is_file ? FILES_CONFIRMED_AT_ONCE : MISSES_CONFIRMED_AT_ONCE;
     *from = MAX(*from, now - (at_once - 1) * interval) + interval;
     return true;

@@ -149,8 +149,9 @@ void fetch_range(struct fs *fs, struct node *node, uint64_t start, uint64_t end,
 {
     /* A file that fits one request needs one handle, not one for each buffer. */
     bool small = node->attr.size <= SMALL_FILE_MAX;
-    uint64_t step =
-        small || priority == PRIORITY_DEMAND ? REMOTE_IO_MAX : remote_link(fs->remote).request_size;
+    uint64_t step = small || priority == PRIORITY_DEMAND
+                        ? REMOTE_IO_MAX
+                        : remote_link(fs->remote, DOWNLOAD).request_size;
 
     while (start < end && !node->gone && !fs->ending) {
         const struct byte_range *hole = ranges_find_after(node->holes, start);

@@ -67,7 +67,7 @@ void readahead_follow(struct fs *fs, struct node *node, uint64_t offset, uint64_
         !read_buffers_have_room(fs) || node->gone || node_moved_since(fs, node, NEVER))
         return;
 
-    struct remote_link link = remote_link(fs->remote);
+    struct remote_link link = remote_link(fs->remote, DOWNLOAD);
     uint64_t reserve = MIN((WINDOWS_AHEAD - 1) * link.window, RESERVE_MAX);
     uint64_t window = MIN(4 * stream->run, MAX(WINDOW_FLOOR, link.window + reserve));
     uint64_t limit = version_kept_size(node);

@@ -226,23 +226,18 @@ static int unprotect(struct run *run)
     return error;
 }
 
-static uint64_t request_end(const struct run *run, uint64_t start)
+static uint64_t request_end(const struct run *run, uint64_t start, bool is_first)
 {
-    uint64_t most = MAX(remote_link(run->fs->remote).request_size, SMALL_FILE_MAX);
+    struct remote_link link = remote_link(run->fs->remote, UPLOAD);
+    uint64_t most = MAX(link.request_size, SMALL_FILE_MAX);
 
+    /* A program that waits for the close is spared a round trip if one request fills the window. */
+    if (is_first && run->job->closes && run->job->call->priority == PRIORITY_DEMAND) {
+        uint64_t window = MIN(link.window, REMOTE_IO_MAX);
+
+        most = MAX(most, window - MIN(window, run->fs->uploads->bytes_in_transfer));
+    }
     return extents_run_end(run->plan, start, start + most);
-}
-
-/* A program that waits for the close is spared a round trip if one request takes a whole window. */
-static uint64_t first_request_end(const struct run *run, uint64_t start)
-{
-    uint64_t window = MIN(remote_link(run->fs->remote).upload_window, REMOTE_IO_MAX);
-    uint64_t room = window - MIN(window, run->fs->uploads->bytes_in_transfer);
-    uint64_t end = request_end(run, start);
-
-    if (!run->job->closes || run->job->call->priority != PRIORITY_DEMAND)
-        return end;
-    return MAX(end, extents_run_end(run->plan, start, start + room));
 }
 
 static bool has_work(const struct run *run)
@@ -313,7 +308,7 @@ int step_identify(struct run *run)
 
     g_autoptr(Request) request = run_intent(run);
     const struct extent *first = extents_find_after(run->plan, 0);
-    uint64_t end = first ? first_request_end(run, first->offset) : 0;
+    uint64_t end = first ? request_end(run, first->offset, true) : 0;
     const struct byte_range *hole = ranges_find_after(run->plan->zeroed, 0);
     bool carries_all = !extents_find_after(run->plan, end) &&
                        (!hole || (run->plan->zeroed->len == 1 &&
@@ -390,7 +385,7 @@ static int submit_write(struct run *run, struct flight *flight, struct byte_rang
 
 static bool has_room(struct fs *fs, const struct flight *flight)
 {
-    struct remote_link link = remote_link(fs->remote);
+    struct remote_link link = remote_link(fs->remote, UPLOAD);
 
     return !flight->requests || (!flight->answered.length && flight->requests < 2 * link.requests &&
                                  fs->uploads->bytes_in_transfer < WINDOWS_IN_FLIGHT * link.window);
@@ -408,7 +403,7 @@ static bool next_range(const struct run *run, bool of_holes, bool has_data, uint
         return false;
     range->start = MAX(position, hole ? hole->start : extent->offset);
     range->end = hole ? MIN(hole->end, has_data ? range->start + REMOTE_IO_MAX : UINT64_MAX)
-                      : request_end(run, range->start);
+                      : request_end(run, range->start, false);
     return true;
 }
 

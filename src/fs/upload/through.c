@@ -89,7 +89,7 @@ static int check_on_server(struct fs *fs, struct fs_call *call, struct node *nod
     struct attr attr;
 
     /* An open handle is in other clients' way, so it stays only where that saves a long wait. */
-    if (open_flags & O_APPEND && remote_link(fs->remote).is_long)
+    if (open_flags & O_APPEND && remote_link(fs->remote, UPLOAD).is_long)
         flags |= REMOTE_APPEND_FOLLOWS;
     else if (!(open_flags & O_TRUNC))
         flags |= REMOTE_ONCE;

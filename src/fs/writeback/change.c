@@ -383,7 +383,8 @@ void change_consider(struct change *change)
         change->running = true;
         fs->changes->running++;
         /* Some of them wait for the journal, and not for the server. */
-        tasks_set_limit(fs->changes->uploaders, remote_link(fs->remote).requests * 5 / 4 + 1);
+        tasks_set_limit(fs->changes->uploaders,
+                        remote_link(fs->remote, UPLOAD).requests * 5 / 4 + 1);
         tasks_add(fs->changes->uploaders, change_run, change);
     } else if (when != NEVER && (!change->timer_at || when < change->timer_at)) {
         change->timer_at = when;

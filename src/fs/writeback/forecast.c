@@ -17,7 +17,8 @@
 /* Sleeps. */
 static int ask_briefly(struct fs *fs, struct fs_call *call, struct remote_request **request)
 {
-    call->deadline = clock_now() + PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote).round_trip;
+    call->deadline =
+        clock_now() + PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote, UPLOAD).round_trip;
 
     int error = core_send_request(fs, call, request);
     call->deadline = 0;

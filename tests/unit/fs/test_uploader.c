@@ -376,7 +376,7 @@ static void prepare_big_upload(void (*accident)(void))
     mount_and_browse();
     fake_go_offline();
     save_file("file", pattern(1, 12 * MIB));
-    TRAP(.match = DATA, .skip = 4 * MIB / remote_link(NULL).request_size, .after = true,
+    TRAP(.match = DATA, .skip = 4 * MIB / remote_link(NULL, UPLOAD).request_size, .after = true,
          .run = accident);
 }
 

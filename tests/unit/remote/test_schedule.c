@@ -39,7 +39,7 @@ TEST(demand_does_not_wait_for_a_backlog_of_background_work)
     start_smb2(1);
     for (int i = 0; i < 100; i++)
         submit_bulk_listing("dir");
-    assert_int_equal(unanswered.length, remote_link(remote).requests);
+    assert_int_equal(unanswered.length, remote_link(remote, DOWNLOAD).requests);
     assert_int_equal(status().queued, 100 - unanswered.length);
     submit(REMOTE_STAT, "file", 0);
     assert_non_null(sent(REMOTE_STAT, "file"));
@@ -48,12 +48,12 @@ TEST(demand_does_not_wait_for_a_backlog_of_background_work)
 TEST(a_longer_link_takes_more_requests_up_to_a_limit)
 {
     start_smb2(1);
-    unsigned on_short_link = remote_link(remote).requests;
+    unsigned on_short_link = remote_link(remote, DOWNLOAD).requests;
 
     submit(REMOTE_STAT, "file", 0);
     let_pass(200 * MILLISECOND);
     answer_with(sent(REMOTE_STAT, "file"), (struct wire_reply){.trips = 1});
-    assert_true(remote_link(remote).is_long);
+    assert_true(remote_link(remote, DOWNLOAD).is_long);
     assert_true(on_short_link < REMOTE_DEPTH_MAX);
     for (int i = 0; i < 2 * REMOTE_DEPTH_MAX; i++)
         submit_bulk_listing("dir");

@@ -139,10 +139,10 @@ bool remote_connection_survived(struct remote *remote G_GNUC_UNUSED, uint64_t co
     return found && found->answered_epoch == network.epoch;
 }
 
-struct remote_link remote_link(struct remote *remote G_GNUC_UNUSED)
+struct remote_link remote_link(struct remote *remote G_GNUC_UNUSED,
+                               enum direction direction G_GNUC_UNUSED)
 {
-    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, 0,
-                                false,       LINK_WINDOW};
+    return (struct remote_link){LINK_WINDOW, LINK_REQUEST_SIZE, LINK_REQUESTS, 0, false};
 }
 
 void remote_status(struct remote *remote, struct remote_status *status)
