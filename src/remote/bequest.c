@@ -4,7 +4,7 @@
  */
 #include <unistd.h>
 
-#include "cifscache/channel.h"
+#include "cifscache/seqpacket.h"
 #include "pool.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Ending workers, and what becomes of a job whose worker is lost. */
 #include <sys/socket.h>
 
-#include "cifscache/channel.h"
+#include "cifscache/seqpacket.h"
 #include "pool.h"
 
 /* A job that crashes, stalls or disconnects this many workers is taken to be the cause. */
@@ -19,8 +19,8 @@ void worker_kill(struct worker *worker, enum loss loss, usec_t now)
     if (worker->state == WORKER_DYING)
         return;
     if (worker->inherited_id)
-        channel_send(worker->ipc.zygote, &(uint32_t){worker->ipc.slot}, sizeof(uint32_t), NULL, 0,
-                     MSG_DONTWAIT);
+        seqpacket_send(worker->ipc.zygote, &(uint32_t){worker->ipc.slot}, sizeof(uint32_t), NULL, 0,
+                       MSG_DONTWAIT);
     else
         spawner_kill(&remote->spawner, worker->slot);
     worker->loss = loss;

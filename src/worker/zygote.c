@@ -20,7 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cifscache/channel.h"
+#include "cifscache/seqpacket.h"
 #include "worker.h"
 
 static struct wire_setup settings;
@@ -122,7 +122,7 @@ static bool obey_command(int child_signals)
     int fds[WIRE_FD_COUNT];
     struct wire_command command;
 
-    if (channel_receive(WIRE_CONTROL_FD, &command, sizeof(command), fds, WIRE_FD_COUNT) <
+    if (seqpacket_receive(WIRE_CONTROL_FD, &command, sizeof(command), fds, WIRE_FD_COUNT) <
             (ssize_t)sizeof(command.slot) ||
         command.slot >= WIRE_SLOTS)
         return false;

@@ -13,8 +13,8 @@
 
 #include "arguments.h"
 #include "background.h"
-#include "cifscache/channel.h"
 #include "cifscache/mount.h"
+#include "cifscache/seqpacket.h"
 #include "service.h"
 
 #define GUARDIAN_FD 3
@@ -52,7 +52,7 @@ static const struct child no_child = {.socket = -1, .status = NO_STATUS};
 
 int note_send(int socket, struct note note, const int *fds, size_t count)
 {
-    return channel_send(socket, &note, sizeof(note), fds, count, 0);
+    return seqpacket_send(socket, &note, sizeof(note), fds, count, 0);
 }
 
 int note_send_text(int socket, enum note_kind kind, const char *text)
@@ -67,7 +67,7 @@ struct note note_receive(int socket, int *fds, size_t count)
 {
     struct note note = {0};
 
-    channel_receive(socket, &note, sizeof(note) - 1, fds, count);
+    seqpacket_receive(socket, &note, sizeof(note) - 1, fds, count);
     return note;
 }
 
@@ -83,7 +83,7 @@ static int start_successor(struct guardian *guardian, int predecessor)
     posix_spawn_file_actions_t files;
     int ends[2];
     pid_t pid;
-    int error = channel_open(ends);
+    int error = seqpacket_open(ends);
 
     if (error)
         return error;
@@ -314,7 +314,7 @@ int guardian_run(const char *source, const char *mount_point, bool foreground, i
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    pid_t pid = channel_open(ends) ? -1 : fork();
+    pid_t pid = seqpacket_open(ends) ? -1 : fork();
     if (pid == 0) {
         close(ends[0]);
         *socket = ends[1];

@@ -16,7 +16,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "cifscache/channel.h"
+#include "cifscache/seqpacket.h"
 
 #define KERNEL_MINOR_BITS 20
 #define LOOK_INTERVAL_US 1000

@@ -1,7 +1,7 @@
 #include "recipe.h"
 
-#include "cifscache/channel.h"
 #include "cifscache/options.h"
+#include "cifscache/seqpacket.h"
 
 /* The source, the mount point, `sloppy`, the lists with their folders, and what is resolved. */
 #define RECIPE_TYPE "(ayaybaayaaya{sv})"

@@ -10,8 +10,9 @@
 #include <unistd.h>
 
 #include "arguments.h"
-#include "cifscache/channel.h"
+#include "cifscache/journal.h"
 #include "cifscache/remote.h"
+#include "cifscache/seqpacket.h"
 #include "cifscache/user_text.h"
 #include "daemon.h"
 #include "service.h"
@@ -54,7 +55,7 @@ int daemon_call_successor(void *context, const struct restart_order *order, char
 
     bool is_online;
     int error = prepare_to_leave(daemon, &is_online, cause);
-    if (!error && !(error = channel_open(ends))) {
+    if (!error && !(error = seqpacket_open(ends))) {
         int file = variant_to_descriptor(
             g_variant_new(ORDER_TYPE, order->options, order->folder, order->replaces, is_online));
 

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cifscache/channel.h"
+#include "cifscache/seqpacket.h"
 #include "identity.h"
 
 #define WORKER_NAME "cifscache-worker"
@@ -176,7 +176,7 @@ void spawner_stop(struct spawner *spawner)
 static int send_command(struct spawner *spawner, struct wire_command *command, size_t size,
                         const int *fds, size_t count)
 {
-    int error = channel_send(spawner->socket, command, size, fds, count, MSG_DONTWAIT);
+    int error = seqpacket_send(spawner->socket, command, size, fds, count, MSG_DONTWAIT);
 
     if (error == -EPIPE || error == -ECONNRESET)
         spawner_abandon(spawner);

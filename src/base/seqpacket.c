@@ -1,4 +1,4 @@
-#include "cifscache/channel.h"
+#include "cifscache/seqpacket.h"
 
 #include <errno.h>
 #include <glib/gstdio.h>
@@ -8,15 +8,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define CONTROL_BYTES CMSG_SPACE(CHANNEL_FDS_MAX * sizeof(int))
+#define CONTROL_BYTES CMSG_SPACE(SEQPACKET_FDS_MAX * sizeof(int))
 
-int channel_open(int ends[2])
+int seqpacket_open(int ends[2])
 {
     return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
 }
 
-int channel_send(int socket, const void *bytes, size_t length, const int *fds, size_t count,
-                 int flags)
+int seqpacket_send(int socket, const void *bytes, size_t length, const int *fds, size_t count,
+                   int flags)
 {
     _Alignas(struct cmsghdr) char control[CONTROL_BYTES] = {0};
     struct iovec part = {(void *)bytes, length};
@@ -38,7 +38,7 @@ int channel_send(int socket, const void *bytes, size_t length, const int *fds, s
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, flags | MSG_NOSIGNAL)) < 0 ? -errno : 0;
 }
 
-ssize_t channel_receive(int socket, void *bytes, size_t room, int *fds, size_t count)
+ssize_t seqpacket_receive(int socket, void *bytes, size_t room, int *fds, size_t count)
 {
     _Alignas(struct cmsghdr) char control[CONTROL_BYTES];
     struct iovec part = {bytes, room};

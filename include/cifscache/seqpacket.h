@@ -4,16 +4,16 @@
 #include <glib.h>
 #include <sys/types.h>
 
-#define CHANNEL_FDS_MAX 8
+#define SEQPACKET_FDS_MAX 8
 
 /* Two connected ends. */
-int channel_open(int ends[2]);
+int seqpacket_open(int ends[2]);
 
 /* The descriptors end at the first that is negative. `flags` are those of send(2). */
-int channel_send(int socket, const void *bytes, size_t length, const int *fds, size_t count,
-                 int flags);
+int seqpacket_send(int socket, const void *bytes, size_t length, const int *fds, size_t count,
+                   int flags);
 /* Returns the length, which is 0 once the peer is gone. Descriptors that did not come are -1. */
-ssize_t channel_receive(int socket, void *bytes, size_t room, int *fds, size_t count);
+ssize_t seqpacket_receive(int socket, void *bytes, size_t room, int *fds, size_t count);
 
 /* Closes those that are not negative, and sets them to -1. */
 void descriptors_close(int *fds, size_t count);
