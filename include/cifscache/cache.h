@@ -42,7 +42,7 @@ void cache_announce_exit(struct cache *cache);
 /* Applies what is queued. */
 void cache_close(struct cache *cache);
 /* Leaves the disk as that does, but frees nothing: for a process that is about to exit. */
-void cache_seal(struct cache *cache);
+void cache_freeze(struct cache *cache);
 
 /* A number for an inode or a content: above ROOT_INO, rising, and used by nothing stored. */
 uint64_t cache_new_number(struct cache *cache);

@@ -313,7 +313,7 @@ int writer_start(struct cache *cache)
     return 0;
 }
 
-void cache_seal(struct cache *cache)
+void cache_freeze(struct cache *cache)
 {
     queue_close(&cache->queue);
     pthread_join(cache->writer->thread, NULL);
@@ -321,6 +321,6 @@ void cache_seal(struct cache *cache)
 
 void writer_stop(struct cache *cache)
 {
-    cache_seal(cache);
+    cache_freeze(cache);
     free_writer(cache->writer);
 }

@@ -9,7 +9,7 @@
 #define SUCCESSION_TIME_MAX (300 * SECOND)
 #define POLL_INTERVAL (5 * MILLISECOND)
 
-static int ask(const struct mount_entry *mount, const json_t *request, json_t **result)
+static int call_daemon(const struct mount_entry *mount, const json_t *request, json_t **result)
 {
     struct control_client *client = NULL;
     int error = control_connect(mount, &client) ?: control_send(client, request);
@@ -33,7 +33,7 @@ static int await_successor(const struct mount_entry *mount, const json_t *before
 
     while (clock_now() < deadline) {
         g_autoptr(json_t) now = NULL;
-        int error = ask(mount, request, &now);
+        int error = call_daemon(mount, request, &now);
 
         if (error == -ESRCH)
             return error;
@@ -58,7 +58,7 @@ int control_restart(const struct mount_entry *mount, const char *options, bool r
     if (!request)
         return fail_with(-EINVAL, cause, "the options are not UTF-8");
 
-    int error = ask(mount, request, &before);
+    int error = call_daemon(mount, request, &before);
     const char *refusal = json_string_value(json_object_get(before, "refusal"));
     if (error == -EOPNOTSUPP)
         return fail_with(error, cause,

@@ -110,8 +110,8 @@ static int load_xattrs(struct fs *fs, struct fs_call *call, struct node *node, b
 
     int error = node_verify(fs, call, node) ?: xattrs_verify(fs, call, node, for_list);
     if (!error)
-        changes_apply_xattrs(
-            node); /* A file that is gone and still open has those that are known. */
+        changes_apply_xattrs(node);
+    /* A file that is gone and still open has those that are known. */
     return error == -ESTALE && node->gone && node->opens ? 0 : public_error(error);
 }
 

@@ -164,6 +164,6 @@ GArray *fs_hand_over(struct fs *fs)
     fs_lock(fs);
     handles_hand_over(fs);
     tree_visit(fs, record_stale_pages);
-    cache_seal(fs->cache);
+    cache_freeze(fs->cache);
     return bequests;
 }

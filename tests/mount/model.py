@@ -175,9 +175,9 @@ class Model:
         self.steps = 0
         self.extras = {}
         self.history = collections.deque(maxlen=200)
-        self.survey()
+        self.list_paths()
 
-    def survey(self):
+    def list_paths(self):
         self.files, self.folders = [], ["."]
         for folder in self.folders:
             for name, is_folder in self.model.list(folder):
@@ -274,7 +274,7 @@ class Model:
         if found != expected:
             raise AssertionError(f"{name}{arguments}: {difference(found, expected)}")
         if name in ("open", "mkdir", "rmdir", "unlink", "rename", "link") and found is None:
-            self.survey()
+            self.list_paths()
 
     def on_every_handle(self, name):
         for handle in list(self.model.fds):

@@ -74,7 +74,7 @@ class Run(Model):
             (self.model.top / path).unlink(missing_ok=True)
             if (self.mnt.share / path).exists():
                 shutil.copyfile(self.mnt.share / path, self.model.top / path)
-        self.survey()
+        self.list_paths()
 
     def catch_up(self, mnt):
         """Waits until a mount shows the server's tree, so that its next edit is no conflict."""
@@ -152,7 +152,7 @@ class Run(Model):
         self.history.append(command)
         # The mount's idle handles are in the way for a moment.
         wait_until(lambda: "NT_STATUS" not in self.mnt.share.client(command, check=False))
-        self.survey()
+        self.list_paths()
         self.expect(self.mnt, STALENESS_BOUND + 10, also=[path, fresh])
         # The writer's close moves the mtime once more. To replace the file before the mount has
         # heard of that is rightly a conflict.

@@ -110,9 +110,7 @@ bool ids_explain_mismatch(struct fs *fs, struct fs_call *call, struct node *node
 
 /* hard_links.c */
 
-/* Whether the name may be a hard link that is not recognised, or its count may be out of date. */
-bool hard_links_are_in_doubt(struct fs *fs, const struct fs_call *call, struct node *node);
-/* Asks the server about such a name, or about all in a directory. Both sleep. */
+/* Where it is in doubt, asks if a name is a hard link; or each in a directory. Both sleep. */
 int hard_links_verify(struct fs *fs, struct fs_call *call, struct node *node);
 int hard_links_verify_all(struct fs *fs, struct fs_call *call, struct node *directory);
 /* Enters a node that has just appeared, so that its other names find it. */

@@ -59,7 +59,8 @@ void hard_links_forget(struct fs *fs, const struct node *node)
         g_hash_table_remove(fs->coherence->by_id, id);
 }
 
-bool hard_links_are_in_doubt(struct fs *fs, const struct fs_call *call, struct node *node)
+/* Whether the name may be a hard link that is not recognised, or its count may be out of date. */
+static bool hard_links_are_in_doubt(struct fs *fs, const struct fs_call *call, struct node *node)
 {
     struct node *file = node_file(node);
 
@@ -121,7 +122,7 @@ struct census {
     usec_t asked_at;
 };
 
-static void ask(struct fs *fs, struct census *census, struct node *file)
+static void census_request_stat(struct fs *fs, struct census *census, struct node *file)
 {
     if (!node_is_live(file) || file->file || g_hash_table_contains(census->answers, file))
         return;
@@ -172,8 +173,8 @@ static int take_census(struct fs *fs, struct fs_call *call, const GPtrArray *fil
     struct census census = {flight, answers, clock_now()};
 
     for (unsigned i = 0; i < files->len; i++) {
-        ask(fs, &census, files->pdata[i]);
-        ask(fs, &census, find_candidate(fs, files->pdata[i]));
+        census_request_stat(fs, &census, files->pdata[i]);
+        census_request_stat(fs, &census, find_candidate(fs, files->pdata[i]));
     }
 
     int error = flight_await(flight, call);

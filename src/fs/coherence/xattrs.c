@@ -34,7 +34,7 @@ static bool are_current(const struct fs *fs, const struct fs_call *call, const s
            (node_is_ours(node) || detail_serves(fs, call, node, known_at));
 }
 
-static void ask(struct fs *fs, struct flight *flight, const struct node *node)
+static void xattrs_request(struct fs *fs, struct flight *flight, const struct node *node)
 {
     g_autofree char *path = server_path(fs, node);
     struct remote_request *request = remote_request_new(REMOTE_XATTRS, path);
@@ -100,12 +100,12 @@ static int fetch(struct fs *fs, struct fs_call *call, struct node *node, bool wi
     usec_t asked_at = clock_now();
     const struct node *next = with_neighbours && node->parent ? node : NULL;
 
-    ask(fs, flight, node);
+    xattrs_request(fs, flight, node);
     for (int i = 0; next && i < NEIGHBOURS_MAX; i++) {
         next = node_after(node->parent->directory->children, next->position);
         if (next && !next->file && !next->link && !node_is_ours(next) &&
             !are_current(fs, call, next))
-            ask(fs, flight, next);
+            xattrs_request(fs, flight, next);
     }
     return land(fs, call, flight, node, asked_at);
 }
@@ -134,7 +134,7 @@ int xattrs_fetch_all(struct fs *fs, struct fs_call *call, struct node *directory
 
         if (fs->config->user_xattr && file->attr.has_xattrs == KNOWN_TRUE && !file->xattrs &&
             !node_is_ours(file))
-            ask(fs, flight, file);
+            xattrs_request(fs, flight, file);
     }
     return land(fs, call, flight, NULL, asked_at);
 }

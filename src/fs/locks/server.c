@@ -195,7 +195,7 @@ void server_push(struct locked_file *file)
 }
 
 /* Returns the standing that the lock is to have, or an error. */
-static int ask(struct locked_file *file, const struct attempt *attempt)
+static int server_lock_range(struct locked_file *file, const struct attempt *attempt)
 {
     struct fs *fs = file->fs;
     const struct owner *owner = owner_find(file, attempt->wish.id, attempt->wish.is_flock);
@@ -228,7 +228,7 @@ static int ask(struct locked_file *file, const struct attempt *attempt)
 int server_attempt(struct locked_file *file, const struct attempt *attempt)
 {
     struct owner granted = attempt->wish;
-    int standing = ask(file, attempt);
+    int standing = server_lock_range(file, attempt);
     const struct owner *owner = owner_find(file, granted.id, granted.is_flock);
 
     if (owner && owner->standing == STANDING_LOST)

@@ -40,7 +40,7 @@ static GArray *aligned_holes(const struct buffer *data, uint64_t size)
     return holes;
 }
 
-static int ask(struct fs *fs, struct fs_call *call, struct node *node)
+static int holes_fetch(struct fs *fs, struct fs_call *call, struct node *node)
 {
     g_autofree char *path = server_path(fs, node);
     g_autoptr(Request) request = remote_request_new(REMOTE_HOLES, path);
@@ -82,7 +82,7 @@ int holes_verify(struct fs *fs, struct fs_call *call, struct node *node)
     if (error || !holes_are_unknown(fs, node))
         return error;
     g_queue_push_tail(mapping, node);
-    error = ask(fs, call, node);
+    error = holes_fetch(fs, call, node);
     g_queue_remove(mapping, node);
     wake(fs, mapping);
     return error;

@@ -307,7 +307,8 @@ void change_remove(struct change *change)
     if (!changes->all.length && change->carried_out)
         core_announce(fs, FS_EVENT_UPLOADED, NULL, 0);
     if (change->record.kind == CHANGE_XATTR)
-        xattrs_note_upload(change->node); /* It may have moved or removed a conflict copy. */
+        xattrs_note_upload(change->node);
+    /* It may have moved or removed a conflict copy. */
     if (change->progress.subject.diverted_at > 0)
         conflicts_review_soon(fs, NULL);
     if (change->record.kind == CHANGE_LINK)

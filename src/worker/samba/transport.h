@@ -60,7 +60,7 @@ bool transport_open(void);
 unsigned transport_credits(void);
 /* Sends the packets as one message. The caller has checked that the credits suffice. */
 void transport_send(struct packet *const *packets, unsigned count);
-/* Waits for the server's next notice of a lease break. This also keeps an idle socket watched. */
+/* Waits for the server's next lease break. This also keeps an idle socket watched. */
 void transport_await_break(struct packet *packet);
 /* Frees the answer. Takes a packet that was never sent too. */
 void packet_release(struct packet *packet);

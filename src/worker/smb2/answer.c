@@ -71,12 +71,6 @@ static void take_close(struct step *step)
     step_fail(step, step->status);
 }
 
-static bool is_identification(const struct step *step)
-{
-    return step->command == SMB2_QUERY_INFO && step->type == INFO_OF_FILE &&
-           step->class == FILE_ALL_INFORMATION;
-}
-
 /* False if the reply makes no sense. */
 static bool take_output(struct step *step)
 {
@@ -100,7 +94,7 @@ static bool take_output(struct step *step)
         step->length = step->output.length;
         if (step->length)
             memcpy(step->data, step->output.start, step->length);
-    } else if (is_identification(step)) {
+    } else if (step->identifies) {
         if (!parse_file_information(step->output, &facts))
             return false;
         take_facts(step, facts);
@@ -128,7 +122,7 @@ void step_take_answer(struct step *step)
     bool zeroes = step->command == SMB2_IOCTL && step->class == FSCTL_SET_ZERO_DATA;
     bool sets = step->command == SMB2_SET_INFO;
     /* The name at the end of FileAllInformation may not fit, and is not needed. */
-    if (is_identification(step) && step->status == STATUS_BUFFER_OVERFLOW)
+    if (step->identifies && step->status == STATUS_BUFFER_OVERFLOW)
         step->status = 0;
     step->done = true;
     if (step->command == SMB2_WRITE || zeroes ||

@@ -65,6 +65,7 @@ static const struct step IDENTIFY = {
     .type = INFO_OF_FILE,
     .class = FILE_ALL_INFORMATION,
     .room = SMALL_ROOM,
+    .identifies = true,
 };
 
 static void insert_open(struct chain *chain, struct step *before)

@@ -36,9 +36,10 @@ struct file {
 
 struct step {
     enum smb2_command command;
-    bool optional; /* its failure does not stop the chain */
-    bool waits;    /* it is sent only once the steps before it are done */
-    bool bursts;   /* it goes in a message of its own, side by side with its like */
+    bool optional;   /* its failure does not stop the chain */
+    bool waits;      /* it is sent only once the steps before it are done */
+    bool bursts;     /* it goes in a message of its own, side by side with its like */
+    bool identifies; /* its answer tells the file's facts */
     /* READ and WRITE. After a READ, `length` is what has arrived. */
     uint64_t offset;
     uint32_t length;

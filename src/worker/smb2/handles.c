@@ -83,11 +83,11 @@ void handle_serve(struct call *call, continuation *first)
 
 /* The daemon answers by closing the handle, or by having it yield. A chain's own file closes soon.
  */
-static void take_break(struct packet *notice)
+static void take_break(struct packet *notification)
 {
     struct lease_break lease;
 
-    for (struct file *file = parse_lease_break(&notice->answer, &lease) ? handles : NULL;
+    for (struct file *file = parse_lease_break(&notification->answer, &lease) ? handles : NULL;
          file && file < handles + WIRE_HANDLES; file++) {
         if ((!file->open && !file->users) ||
             memcmp(&file->lease_key, &lease.key, sizeof(lease.key)) != 0)
@@ -97,13 +97,13 @@ static void take_break(struct packet *notice)
         file->owes_acknowledgement |= lease.needs_acknowledgement;
         file_report(file, WIRE_BREAK);
     }
-    packet_release(notice);
-    transport_await_break(notice);
+    packet_release(notification);
+    transport_await_break(notification);
 }
 
 void handles_await_breaks(void)
 {
-    static struct packet notice = {.answered = take_break};
+    static struct packet notification = {.answered = take_break};
 
-    transport_await_break(&notice);
+    transport_await_break(&notification);
 }

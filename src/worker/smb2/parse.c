@@ -63,11 +63,13 @@ bool parse_write_reply(const struct answer *answer, uint32_t sent, uint32_t *tak
 
 bool parse_lease_break(const struct answer *answer, struct lease_break *lease)
 {
-    struct smb2_lease_break notice;
+    struct smb2_lease_break notification;
 
-    if (answer->body.length != sizeof(notice) || !take(answer->body, &notice, sizeof(notice)))
+    if (answer->body.length != sizeof(notification) ||
+        !take(answer->body, &notification, sizeof(notification)))
         return false;
-    *lease = (struct lease_break){notice.key, le32toh(notice.flags) & BREAK_NEEDS_ACKNOWLEDGEMENT};
+    *lease = (struct lease_break){notification.key,
+                                  le32toh(notification.flags) & BREAK_NEEDS_ACKNOWLEDGEMENT};
     return true;
 }
 
