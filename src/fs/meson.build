@@ -103,6 +103,7 @@ rooms = {
     'keeper.c',
     'record.c',
     'server.c',
+    'succession.c',
     'table.c',
   ],
   'watchers': [

@@ -50,7 +50,7 @@ void locks_note_release(struct fs *fs, struct node *node, const struct fs_handle
 /* Waits for the locks at or below the node that are being given up. Takes NULL. */
 int locks_await_releases(struct fs *fs, struct fs_call *call, const struct node *node);
 
-/* record.c */
+/* succession.c */
 
 /* Sleeps until the server has what the owners hold, and adds that to the ledger. */
 void locks_hand_over(struct fs *fs, struct fs_call *call);

@@ -37,6 +37,23 @@ struct owner {
     struct lock_record *record;
 };
 
+/* In the ledger. */
+struct lock_record {
+    uint64_t ino;
+    uint64_t id;
+    uint64_t handle; /* its address */
+    uint64_t request;
+    int32_t pid;
+    int32_t group;
+    struct descriptor holders[2];
+    uint8_t standing;
+    bool is_flock;
+    bool may_be_closed;
+    bool is_of_server; /* not an owner's, but all that the server has */
+    uint32_t count;
+    struct lock_range ranges[];
+};
+
 /* What a call asks of the keeper. */
 struct attempt {
     struct owner wish; /* `ranges` is NULL */
@@ -119,8 +136,12 @@ void server_release(struct locked_file *file);
 void server_push(struct locked_file *file);
 int server_attempt(struct locked_file *file, const struct attempt *attempt);
 
-/* record.c: brings the owner's record in the ledger up to date. */
+/* record.c */
+
+/* Brings the owner's record up to date. */
 void owner_record(const struct locked_file *file, struct owner *owner);
+/* Adds a record of all that the server has. */
+void locked_file_record(const struct locked_file *file);
 
 /* closes.c: for a kernel that hides opens. Both sleep. */
 

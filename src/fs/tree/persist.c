@@ -181,6 +181,13 @@ static bool try_load(struct fs *fs, struct node *node, const char *name, bool *c
     return true;
 }
 
+void directory_touch(struct fs *fs, struct node *node)
+{
+    node->directory->touched_at = clock_now();
+    g_queue_unlink(&fs->tree->directories, &node->directory->link);
+    g_queue_push_tail_link(&fs->tree->directories, &node->directory->link);
+}
+
 void directory_load(struct fs *fs, struct node *node)
 {
     struct directory *directory = node->directory;

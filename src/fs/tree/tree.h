@@ -340,6 +340,9 @@ void node_save_move(struct fs *fs, struct node *node, struct node *former_parent
 /* Returns whether the index had the root. If not, one is made up. Sleeps on the disk. */
 bool tree_load_root(struct fs *fs);
 
+/* Counts as a use, which keeps its entries in memory for longer. */
+void directory_touch(struct fs *fs, struct node *node);
+
 /* These two sleep on the disk. The second spares a huge directory from being loaded whole. */
 void directory_load(struct fs *fs, struct node *node);
 void directory_load_name(struct fs *fs, struct node *node, const char *name);
@@ -389,7 +392,6 @@ void tree_save_profile(struct fs *fs);
 
 /* trim.c */
 
-void directory_touch(struct fs *fs, struct node *node);
 void tree_trim(struct fs *fs);
 
 /* path_lock.c */

@@ -9,13 +9,6 @@
 #define FLOOD_REST (500 * MILLISECOND)
 #define VISITS_PER_ROUND 50000
 
-void directory_touch(struct fs *fs, struct node *node)
-{
-    node->directory->touched_at = clock_now();
-    g_queue_unlink(&fs->tree->directories, &node->directory->link);
-    g_queue_push_tail_link(&fs->tree->directories, &node->directory->link);
-}
-
 static bool is_unused(const struct node *node)
 {
     return !node_file(node)->lookups && !node->references && !node_is_ours(node) &&
