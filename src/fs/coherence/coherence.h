@@ -187,7 +187,7 @@ void version_learn_writable(struct node *node);
 void version_commit(struct fs *fs, struct node *node, const struct attr *attr);
 
 /* Whether a disk that keeps only seconds may have given this mtime to an edit after `date`. */
-bool version_may_hide_edit(const struct fs *fs, const struct attr *attr, int64_t date);
+bool version_may_hide_edit(const struct attr *attr, int64_t date);
 
 /* An atime of 0 leaves it. */
 void version_set_directory_times(struct node *node, int64_t mtime, int64_t atime);

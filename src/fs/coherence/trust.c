@@ -101,11 +101,11 @@ bool node_is_leased(const struct node *node)
 }
 
 /* On a coarse disk, the lock's last holder may have written within the tick of our own write. */
-static bool may_hide_an_edit(const struct fs *fs, const struct node *node)
+static bool may_hide_an_edit(const struct node *node)
 {
     return node->content && !node_is_ours(node) && !node_is_leased(node) &&
            trust_of(node)->altered_at &&
-           version_may_hide_edit(fs, &node->attr, clock_date_at(trust_of(node)->altered_at));
+           version_may_hide_edit(&node->attr, clock_date_at(trust_of(node)->altered_at));
 }
 
 void directory_fence(struct fs *fs, struct node *node)
@@ -123,7 +123,7 @@ void directory_fence(struct fs *fs, struct node *node)
             struct node *file = node_file(entry);
             bool leased = node_is_leased(file);
 
-            if (may_hide_an_edit(fs, file))
+            if (may_hide_an_edit(file))
                 node_mark(file, MARK_RACY);
             node_doubt(fs, entry);
             node_doubt(fs, file);

@@ -191,23 +191,23 @@ void version_note_mismatch(struct fs *fs, struct node *node)
     node_doubt(fs, node);
 }
 
-static bool is_within_tick(const struct fs *fs, const struct attr *attr, int64_t date)
+static bool is_within_tick(const struct attr *attr, int64_t date, int64_t step)
 {
-    /* Behind a DFS link there may be a coarser disk than the profile has seen. */
-    int64_t step =
-        attr->mtime % TICKS_PER_SECOND ? profile_time_step(&fs->profile) : COARSEST_TIME_STEP;
-
     return ABS(attr->mtime - date) < step + CLOCK_TICK;
 }
 
-bool version_may_hide_edit(const struct fs *fs, const struct attr *attr, int64_t date)
+/* It does not ask the profile, since behind a DFS link there may be a coarser disk. */
+bool version_may_hide_edit(const struct attr *attr, int64_t date)
 {
-    return attr->mtime % TICKS_PER_SECOND == 0 && is_within_tick(fs, attr, date);
+    return attr->mtime % TICKS_PER_SECOND == 0 && is_within_tick(attr, date, COARSEST_TIME_STEP);
 }
 
 bool version_is_racy(const struct fs *fs, const struct attr *attr, usec_t sent_at)
 {
-    return is_within_tick(fs, attr, clock_date_at(sent_at));
+    int64_t date = clock_date_at(sent_at);
+
+    return version_may_hide_edit(attr, date) ||
+           is_within_tick(attr, date, profile_time_step(&fs->profile));
 }
 
 void version_check_racy(struct fs *fs, struct node *node, usec_t sent_at)

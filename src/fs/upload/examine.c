@@ -96,7 +96,7 @@ static enum verdict judge_sent(const struct run *run, const struct comparison *c
         return nobody_wrote ? VERDICT_UNCLEAR : VERDICT_FOREIGN;
     /* No byte is overwritten or cut that they may have written within the step of our mtime. */
     if (nobody_wrote && (comparison->has_unknown || lost_cut) && sent->closed &&
-        version_may_hide_edit(run->fs, found, sent->closed_on))
+        version_may_hide_edit(found, sent->closed_on))
         return VERDICT_UNCLEAR;
     if (nobody_wrote)
         return VERDICT_OURS;
