@@ -167,6 +167,8 @@ int await_edits(struct fs *fs, struct fs_call *call, struct node *node)
 /* The journal needs the version that edits on their way will leave. */
 static int mutate_later(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
+    INVARIANT(!mutation->tenure);
+
     int error = await_edits(fs, call, mutation->node) ?: await_edits(fs, call, mutation->victim);
 
     return error ? error : record_mutation(fs, call, mutation);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "cifscache/check.h"
 #include "cifscache/journal.h"
 #include "session.h"
 
@@ -18,22 +19,26 @@ static struct fuse_session *fuse_of(void *session)
 
 static void expire_attr(void *session, uint64_t ino)
 {
+    MAY_BLOCK();
     fuse_lowlevel_notify_inval_inode(fuse_of(session), ino, -1, 0);
 }
 
 static void drop_data(void *session, uint64_t ino)
 {
+    MAY_BLOCK();
     fuse_lowlevel_notify_inval_inode(fuse_of(session), ino, 0, 0);
 }
 
 static void drop_entry(void *session, uint64_t parent, const char *name)
 {
+    MAY_BLOCK();
     fuse_lowlevel_notify_inval_entry(fuse_of(session), parent, name, strlen(name));
 }
 
 /* Gentler than dropping, which also evicts the pages and detaches mounts below the name. */
 void kernel_expire_entry(void *session, uint64_t parent, const char *name)
 {
+    MAY_BLOCK();
 #if defined(HAVE_EXPIRE_ENTRY)
     int error = fuse_lowlevel_notify_expire_entry(fuse_of(session), parent, name, strlen(name));
 #else
@@ -48,6 +53,7 @@ static bool store(void *session, uint64_t ino, uint64_t offset, const struct buf
 {
     struct fuse_bufvec vector = FUSE_BUFVEC_INIT(data->length);
 
+    MAY_BLOCK();
     vector.buf[0].mem = (void *)data->bytes;
     return !fuse_lowlevel_notify_store(fuse_of(session), ino, (off_t)offset, &vector, 0);
 }

@@ -36,6 +36,7 @@ static int open_backing(void *context, int fd)
     return 0;
 }
 
+/* It only drops a reference, and never waits. */
 static void close_backing(void *context, int id)
 {
     const struct session *session = context;

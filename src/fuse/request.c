@@ -1,3 +1,6 @@
+#include <errno.h>
+
+#include "cifscache/check.h"
 #include "session.h"
 
 static void on_interrupt(G_GNUC_UNUSED fuse_req_t fuse, void *argument)
@@ -31,6 +34,8 @@ void request_begin(struct request *request, fuse_req_t fuse)
 
 bool request_end(struct request *request, int error)
 {
+    /* Only as ENOTCONN is a request that meets a restart kept for the next daemon. */
+    INVARIANT(error != -ESHUTDOWN);
     fuse_req_interrupt_func(request->fuse, NULL, NULL);
     device_note_end(&request->call);
     if (error)

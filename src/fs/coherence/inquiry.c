@@ -114,7 +114,7 @@ static struct inquiry *inquiry_start(struct fs *fs, struct node *node, enum remo
         request->flags = REMOTE_LONG;
     if (op == REMOTE_LIST && fs->config->writeback)
         request->flags |= REMOTE_RIGHTS;
-    remote_submit(fs->remote, request);
+    core_submit(fs, request);
     return inquiry;
 }
 

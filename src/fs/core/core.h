@@ -4,7 +4,7 @@
  * Invariants:
  * - One mutex guards the state of every room. Every function of src/fs that is not in a public
  *   header expects it held.
- * - It is never held across a call to the server, the disk or the kernel, nor while bulk data is
+ * - It is never held while waiting for the server, the disk or the kernel, nor while bulk data is
  *   copied. A function that "sleeps" lets go of it meanwhile, so its caller holds a reference to
  *   each node that it needs afterwards, and looks at them again.
  * - Lock order: this mutex, then the queue locks of the pool, the cache and the task threads.
@@ -162,6 +162,9 @@ int wait_for_cache(struct fs *fs, ticket_t ticket);
 int core_sync_journal(struct fs *fs);
 
 /* server.c */
+
+/* The caller has checked that `ending` is not set. */
+void core_submit(struct fs *fs, struct remote_request *request);
 
 /* Sends a request and sleeps until its answer. If the call ends first, `*request` becomes NULL. */
 int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request **request);

@@ -44,7 +44,7 @@ int flight_submit(struct flight *flight, struct remote_request *request)
     request->done = on_answer;
     request->owner = flight;
     flight->requests++;
-    remote_submit(flight->fs->remote, request);
+    core_submit(flight->fs, request);
     return 0;
 }
 

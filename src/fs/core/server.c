@@ -1,4 +1,4 @@
-/* Requests that a call waits for. */
+/* Requests to the server, and the wait for their answers. */
 #include <string.h>
 
 #include "private.h"
@@ -27,6 +27,13 @@ void core_note_rename(struct fs *fs)
     fs->core->rename_heard_at = clock_now();
 }
 
+void core_submit(struct fs *fs, struct remote_request *request)
+{
+    ASSERT_LOCKED();
+    INVARIANT(!fs->ending);
+    remote_submit(fs->remote, request);
+}
+
 static void question_answered(struct remote_request *request)
 {
     struct question *question = request->owner;
@@ -44,7 +51,6 @@ static void question_answered(struct remote_request *request)
 
 int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request **request)
 {
-    ASSERT_LOCKED();
     if (fs->ending)
         return -ESHUTDOWN;
 
@@ -54,7 +60,7 @@ int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request
     (*request)->tenure = call->tenure;
     (*request)->owner = question;
     (*request)->done = question_answered;
-    remote_submit(fs->remote, *request);
+    core_submit(fs, *request);
 
     int error = 0;
     while (!question->answered && !error)

@@ -140,7 +140,7 @@ static struct read_buffer *fetch_buffer(struct fs *fs, struct node *node, uint64
         version_note_handle(node);
     buffer->request = request;
     buffer->asked_at = clock_now();
-    remote_submit(fs->remote, request);
+    core_submit(fs, request);
     return buffer;
 }
 
@@ -241,6 +241,8 @@ int fetch_start_of_file(struct fs *fs, struct fs_call *call, struct node *node)
     uint64_t end = node->attr.size;
     struct read_buffer *buffer = read_buffer_at(node, 0, &end);
 
+    if (fs->ending)
+        return -ESHUTDOWN;
     if (!buffer)
         buffer = fetch_buffer(fs, node, 0, node->attr.size, PRIORITY_DEMAND);
     buffer->users++;
