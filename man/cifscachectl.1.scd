@@ -90,6 +90,16 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 	_folder_; where it may not write, it runs the trials that only look. It fails
 	if something is unsafe.
 
+	The trials cover data, names, listings, times, renames, flushes, copies on the
+	server, zeroing a range, byte-range locks and the watch. A server or backend
+	without zeroing or locks is "limited". Wrong bytes are "unsafe", and call for
+	*ro*. A lock that two handles can hold at once is "unsafe" unless *nobrl* is set;
+	write each file on such a server from one machine only.
+
+	The table holds for the server that has _folder_; check each DFS link by
+	itself. Listings that lag are remembered for the whole mount. Listings that are
+	current are only reported, and the mount goes on confirming them.
+
 *export* _path_ _dest_
 	Copy the refused and pending files at or below _path_ into the folder _dest_.
 	Nothing there is overwritten. Offline, a file of which only a part is here

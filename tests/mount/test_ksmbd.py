@@ -375,7 +375,7 @@ def test_the_profile_has_what_the_server_has_shown(share, mount, mode):
         "case_sensitive": {False},
         "stable_ids": {False} if exfat else {True, None},
         "complete_listings": {True, None},
-        "current_listings": {True, None},
+        "current_listings": {None},
         "compounds": {True},
         "leases": {True, None},
         "server_copy": {True, None},

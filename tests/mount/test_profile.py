@@ -1,5 +1,7 @@
 """The mount learns what the server is like from its answers, and writes nothing to find out."""
 
+import re
+
 from writing import both_modes, snapshot, wait_for_watch
 
 from rig import wait_until
@@ -20,6 +22,16 @@ def test_status_shows_every_trait(share, mount):
     assert all(isinstance(profile[trait], bool | None) for trait in TRAITS)
     assert profile["time_step_ns"] is None or profile["time_step_ns"] > 0
     assert profile["watch"] is True
+
+    words = {
+        "case_sensitive": ("ignores case", "case-sensitive"),
+        "stable_ids": ("ids not used", "stable ids"),
+        "compounds": ("no compounds", "compounds"),
+    }
+    row = re.search(r"^  Profile +(.+(\n {12}.+)*)", mnt.ctl("status", mnt).stdout, re.MULTILINE)
+    shown = set(re.split(r", |\n +", row[1]))
+    for trait, pair in words.items():
+        assert shown & set(pair) == (set() if profile[trait] is None else {pair[profile[trait]]})
 
 
 def test_a_refused_watch_shows(relay, mount):

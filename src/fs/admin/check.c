@@ -23,6 +23,8 @@ static const struct {
     {"rename", try_renaming, true},
     {"flush", try_flush, true},
     {"server_copy", try_copy, true},
+    {"zeroing", try_zeroing, true},
+    {"locks", try_locks, true},
     {"remove", try_removing, true},
     {"watch", try_watch, false},
     {"compounds", try_compounds, false},

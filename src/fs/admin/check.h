@@ -42,4 +42,4 @@ trial_action try_listing, try_case, try_ids, try_complete_listings, try_watch, t
 
 /* check_writing.c */
 trial_action try_creating, try_data, try_versions, try_times, try_current_listings, try_names,
-    try_renaming, try_flush, try_copy, try_removing;
+    try_renaming, try_flush, try_copy, try_zeroing, try_locks, try_removing;

@@ -178,7 +178,9 @@ int try_current_listings(struct trial *trial)
     bool is_current = listed.size == 2 * (uint64_t)SHORT_BYTES;
     if (is_current && !was_open)
         return trial_conclude(trial, CHECK_SKIPPED, NULL, "the link is too slow to show it");
-    profile_learn(&trial->fs->profile, TRAIT_CURRENT_LISTINGS, is_current);
+    /* Only a lag is learned: behind a DFS link there may be another server, which has one. */
+    if (!is_current)
+        profile_learn(&trial->fs->profile, TRAIT_CURRENT_LISTINGS, false);
     return is_current
                ? trial_conclude(trial, CHECK_WORKS, NULL, "a listing shows a file as it grows")
                : trial_conclude(trial, CHECK_LIMITED, NULL,
@@ -260,12 +262,91 @@ int try_copy(struct trial *trial)
         (error = compare(trial, "Copy", HOLE_BYTES, DATA_BYTES, 0, &same)))
         return error;
     if (!same)
-        return trial_conclude(trial, CHECK_UNSAFE, "writeback",
-                              "a copy on the server has wrong bytes");
+        return trial_conclude(trial, CHECK_UNSAFE, "ro", "a copy on the server has wrong bytes");
     return profile_lacks(&trial->fs->profile, TRAIT_SERVER_COPY)
                ? trial_conclude(trial, CHECK_LIMITED, NULL, "a copy passes through this machine")
                : trial_conclude(trial, CHECK_WORKS, NULL,
                                 "a copy within the share has the right bytes");
+}
+
+int try_zeroing(struct trial *trial)
+{
+    g_autoptr(Request) write = write_request(trial, "Zeroed", INTENT_CREATE, 0, DATA_BYTES, 0);
+    g_autoptr(Request) zero = write_request(trial, "Zeroed", INTENT_ZERO, 0, 0, 0);
+    bool same;
+    int error = trial_send(trial, &write);
+
+    if (error)
+        return error;
+    zero->intent.steps |= trial->fs->config->sparse ? INTENT_SPARSE : 0;
+    zero->intent.zeroed = (struct byte_range){0, HOLE_BYTES};
+    error = trial_send(trial, &zero);
+    if (error == -EOPNOTSUPP)
+        return trial_conclude(trial, CHECK_LIMITED, NULL, "no hole can be punched in a file");
+    if (error || (error = compare(trial, "Zeroed", HOLE_BYTES, DATA_BYTES, 0, &same)))
+        return error;
+    return same ? trial_conclude(trial, CHECK_WORKS, NULL, "a zeroed range reads back as zeros")
+                : trial_conclude(trial, CHECK_UNSAFE, "ro", "zeroing a range leaves wrong bytes");
+}
+
+static int set_lock(struct trial *trial, uint64_t ino, bool locks)
+{
+    const struct lock_range range = {0, SHORT_BYTES, LOCK_TYPE_EXCLUSIVE};
+    g_autoptr(Request) request = trial_request(trial, REMOTE_LOCK, "Locked");
+
+    request->ino = ino;
+    if (locks && !(request->data = buffer_copy(&range, sizeof(range))))
+        return -ENOMEM;
+    return trial_send(trial, &request);
+}
+
+/* A lease keeps the holder's lock from the server, until the rival's open breaks that lease. */
+static int contend(struct trial *trial, uint64_t holder, uint64_t rival)
+{
+    bool nobrl = trial->fs->config->nobrl;
+    int error = set_lock(trial, holder, true);
+
+    if (error)
+        return error;
+    error = set_lock(trial, rival, true);
+    if (!error)
+        return trial_conclude(trial, nobrl ? CHECK_LIMITED : CHECK_UNSAFE,
+                              nobrl ? NULL : "nobrl, and write each file from one machine",
+                              "two can hold one lock, so machines can overwrite each other");
+    if (error != -EAGAIN || (error = set_lock(trial, holder, false)))
+        return error;
+    error = set_lock(trial, rival, true);
+    if (error == -EAGAIN)
+        return trial_conclude(trial, CHECK_LIMITED, nobrl ? NULL : "nobrl",
+                              "a lock stays after it is released");
+    return error
+               ?: trial_conclude(trial, CHECK_WORKS, NULL,
+                                 "a lock keeps others out until it is released");
+}
+
+int try_locks(struct trial *trial)
+{
+    struct remote *remote = trial->fs->remote;
+    /* Each inode number gets a lock handle of its own. No node has these two. */
+    uint64_t holder = UINT64_MAX - 2 * (uint64_t)g_random_int();
+    uint64_t rival = holder - 1;
+    int error =
+        remote_can_lock(remote) ? put(trial, "Locked", INTENT_CREATE, 0, NULL) : -EOPNOTSUPP;
+
+    if (!error)
+        error = contend(trial, holder, rival);
+    /* A handle that has a lock or a lease stays open, and would keep the folder from going. */
+    for (int i = 0; i < 2; i++) {
+        uint64_t ino = i ? rival : holder;
+
+        if (remote_tenure_of(remote, ino))
+            set_lock(trial, ino, false);
+        remote_yield(remote, ino);
+    }
+    if (error == -EOPNOTSUPP)
+        return trial_conclude(trial, CHECK_LIMITED, trial->fs->config->nobrl ? NULL : "nobrl",
+                              "locks hold on this machine only, and appends of two can collide");
+    return error;
 }
 
 int try_removing(struct trial *trial)

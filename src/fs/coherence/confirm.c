@@ -31,8 +31,7 @@ bool node_is_unconfirmed(const struct fs *fs, const struct fs_call *call, const 
         node_is_leased(node) || is_confirmed(fs, call, node))
         return false;
     if (node->ino)
-        return !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS) ||
-               node->attr.flags & ATTR_SPECIAL;
+        return true;
     return !node->parent->directory->unborn &&
            (profile_lacks(&fs->profile, TRAIT_COMPLETE_LISTINGS) ||
             name_is_of_snapshots(node->name));

@@ -304,9 +304,7 @@ static bool entry_counts(struct fs *fs, struct node *node, const struct attr *at
     bool same_version = version_matches(fs, node, &node->attr, attr);
 
     /* A handle of ours freezes the mtime, so only a stat with all of them closed tells. */
-    if (same_version && trust->handle_until > asked_at)
-        return false;
-    if (same_version && node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS))
+    if (same_version && (trust->handle_until > asked_at || node->opens))
         return false;
     /* A listing can lag behind what a handle or a stat has reported. */
     if (!same_version && trust->firsthand && attr->mtime <= node->attr.mtime) {

@@ -24,6 +24,11 @@ static bool listing_is_cheap(const struct directory *directory)
     return directory->size_hint && directory->size_hint <= SMALL_DIRECTORY_MAX;
 }
 
+static bool listing_is_quick(const struct directory *directory)
+{
+    return directory->size_hint && directory->size_hint <= AWAITED_LISTING_MAX;
+}
+
 /* Whether it costs no more than the stats that it would end. */
 static bool listing_is_worthwhile(const struct directory *directory)
 {
@@ -35,7 +40,7 @@ static bool listing_is_worthwhile(const struct directory *directory)
 }
 
 /* An open file may be one that another client is writing, which a listing need not show. */
-static bool needs_stat(const struct fs *fs, const struct node *node)
+static bool needs_stat(const struct node *node)
 {
     if (!node->parent || node->marks & MARK_UNLISTED)
         return true;
@@ -44,7 +49,7 @@ static bool needs_stat(const struct fs *fs, const struct node *node)
     usec_t fenced_at = listing_of(directory)->fenced_at;
     return (fenced_at > MAX(listing_of(directory)->listed_at, clock_now() - FENCES_CEASE_AFTER) &&
             (directory->size_hint > FENCED_LISTING_MAX || node->ino)) ||
-           (node->opens && !profile_has(&fs->profile, TRAIT_CURRENT_LISTINGS));
+           node->opens;
 }
 
 static void resolve_disputed_id(struct fs *fs, struct fs_call *call, struct node *node)
@@ -73,12 +78,11 @@ static int refresh(struct fs *fs, struct fs_call *call, struct node *node)
         if (error)
             return error;
     }
-    if (needs_stat(fs, node) || listing_serves(fs, call, parent) ||
+    if (needs_stat(node) || listing_serves(fs, call, parent) ||
         (!node->ino && fs->config->cache == CACHE_STRICT))
         return inquire(fs, call, node, REMOTE_STAT);
 
-    if (listing_is_cheap(parent->directory) &&
-        parent->directory->size_hint <= AWAITED_LISTING_MAX) {
+    if (listing_is_quick(parent->directory)) {
         int error = inquire(fs, call, parent, REMOTE_LIST);
         return is_unanswered(error) ? error : 0;
     }
@@ -96,7 +100,7 @@ void node_verify_soon(struct fs *fs, struct node *node)
 {
     struct node *parent = node->parent;
 
-    if (!needs_stat(fs, node) && parent->directory->loaded && listing_is_cheap(parent->directory))
+    if (!needs_stat(node) && parent->directory->loaded && listing_is_cheap(parent->directory))
         listing_start(fs, parent, PRIORITY_STREAM);
     else if (!node->gone)
         stat_start(fs, node, PRIORITY_STREAM);
