@@ -66,6 +66,27 @@ def test_of_two_mounts_that_replace_one_file_the_last_wins(share, mount):
 
 
 @pytest.mark.smb2
+@pytest.mark.not_under("windows", "cluster", reason="holds back one request, which gets repeated")
+def test_a_rename_wins_over_a_file_that_comes_while_the_target_is_aside(
+    share, relay, mount, program
+):
+    share.write("cfg", OLD)
+    share.write("draft", NEW)
+    mnt = mount()
+    reader = program.open(mnt / "cfg", os.O_RDONLY)
+    relay.withhold("SET_INFO")
+    rename = Background(os.rename, mnt / "draft", mnt / "cfg")
+    wait_until(lambda: not (share / "cfg").exists())
+    share.write("cfg", b"theirs")
+    relay.resume()
+    rename.result()
+    assert program.pread(reader, len(OLD), 0) == OLD
+    program.close(reader)
+    comes_to_hold(share, {"cfg": NEW})
+    assert mnt.status()["conflicts"] == 0
+
+
+@pytest.mark.smb2
 @both_modes
 def test_a_target_that_they_hold_open_is_moved_aside(share, relay, mount, make_client, mode):
     share.write(".cfg", OLD)

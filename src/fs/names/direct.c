@@ -20,7 +20,7 @@ static int create_file(struct fs *fs, struct fs_call *call, struct mutation *mut
 
 /* The record lets the next mount put the target back if we die with it moved aside. */
 static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change_record *record,
-                              struct unfinished_rename *unfinished)
+                              const struct attr *subject, struct unfinished_rename *unfinished)
 {
     const struct change_progress progress = {.state = CHANGE_STARTED};
     uint64_t id = 0;
@@ -35,7 +35,8 @@ static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change
     fs_lock(fs);
 
     bool finished;
-    error = rename_on_server(fs, call, record, core_program_flags(fs), &finished);
+    error = rename_on_server(fs, call, record, attr_is_directory(subject) ? NULL : subject,
+                             core_program_flags(fs), &finished);
     if (id && !finished) {
         *unfinished = (struct unfinished_rename){id, *record};
         *record = (struct change_record){0};
@@ -58,7 +59,8 @@ static int rename_node(struct fs *fs, struct fs_call *call, const struct mutatio
             error = rename_replace(fs, call, record, subject, mutation->victim, flags);
         while (error == -REMOTE_EHELD &&
                rename_await_target(fs, call, record, mutation->victim, &wait));
-        return error == -REMOTE_EHELD ? rename_with_intent(fs, call, record, unfinished) : error;
+        return error == -REMOTE_EHELD ? rename_with_intent(fs, call, record, subject, unfinished)
+                                      : error;
     }
     /* Another client may have made the target since we last looked. */
     if (!mutation->exclusive && !attr_is_directory(subject) &&

@@ -87,10 +87,11 @@ bool rename_await_target(struct fs *fs, struct fs_call *call, const struct chang
 /*
  * Renames `path` to `to`. With a silly name in the record, an existing target goes there first,
  * comes back if the rename fails, and is otherwise removed or moved on to `keep`. `*finished` is
- * false if it may still be there.
+ * false if it may still be there. A file that another client puts at `to` meanwhile gives -EEXIST,
+ * or is replaced if `winner` describes the file at `path`.
  */
 int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_record *record,
-                     unsigned flags, bool *finished);
+                     const struct attr *winner, unsigned flags, bool *finished);
 
 /*
  * Finishes or undoes a rename that was cut short, by what the server shows. -EEXIST if the former

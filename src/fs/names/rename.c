@@ -75,8 +75,22 @@ bool rename_await_target(struct fs *fs, struct fs_call *call, const struct chang
     return !sleep_until(fs, call, call, clock_now() + g_random_int_range(0, (int)longest));
 }
 
+static int take_name(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                     const struct attr *winner, unsigned flags)
+{
+    int error = core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+
+    /* Not at first, since the server may be one that refuses every rename that can replace. */
+    if (error == -EEXIST && winner)
+        error = core_send_name_change(fs, call,
+                                      (struct name_change){REMOTE_RENAME, flags | REMOTE_REPLACE,
+                                                           record->path, record->to,
+                                                           .subject = winner});
+    return error == -REMOTE_EHELD ? -EEXIST : error;
+}
+
 int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_record *record,
-                     unsigned flags, bool *finished)
+                     const struct attr *winner, unsigned flags, bool *finished)
 {
     int error = record->silly
                     ? core_change_name(fs, call, REMOTE_RENAME, flags, record->to, record->silly)
@@ -84,11 +98,11 @@ int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_re
 
     *finished = !record->silly || !is_unanswered(error);
     if (error == -ENOENT)
-        return core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+        return take_name(fs, call, record, winner, flags);
     if (error)
         return error;
 
-    error = core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+    error = take_name(fs, call, record, winner, flags);
     if (!error) {
         error = dispose(fs, call, record, flags);
         *finished = !error;

@@ -200,7 +200,7 @@ static int move_to_target(struct fs *fs, struct fs_call *call, struct change *ch
         if (error == -REMOTE_EHELD && rename_await_target(fs, call, &record, change->victim, &wait))
             continue;
         if (!replaces || error == -REMOTE_EHELD)
-            error = rename_on_server(fs, call, &record, REMOTE_FLUSH, &finished);
+            error = rename_on_server(fs, call, &record, NULL, REMOTE_FLUSH, &finished);
         if (error == -ENOENT && !(error = make_parents(fs, call, to)))
             return -EAGAIN;
         return error == -EEXIST || (!error && !finished) ? -EAGAIN : error;
