@@ -51,8 +51,7 @@ A listing is a hint. NTFS lists the old size and mtime of a file that is being
 written, and a share can leave out snapshots, or what the user may not read. So
 the mount confirms a listing with one round trip:
 
-- when a cached file is opened, and while a file is open, unless the server is
-  known to list current sizes;
+- when a cached file is opened, and while a file is open;
 - when a name is missing, if the share is known to hide names or the name looks
   like a folder of snapshots, such as _.snapshot_, _~snapshot_ or _.zfs_.
 
@@ -64,7 +63,8 @@ into a directory, it waits for no file's confirmation. A name of snapshots is
 always confirmed. That leaves this open:
 
 - A walk can read a cached file as it was before another client began to write
-  it, for as long as that client keeps it open.
+  it, for as long as that client keeps it open. Until the mount has seen a listing
+  lag, it can also read such a file as empty, if it was empty before.
 - A search along many missing names can miss one that the share hides. Asking
   again after a second finds it.
 - A hidden name is not found if the share does not announce that it hides names,
@@ -121,7 +121,7 @@ first time, and later calls give *EOPNOTSUPP*.
 
 The holes of a file above 128 KiB are neither sent, fetched nor cached. *SEEK_HOLE*
 finds them in whole blocks of 64 KiB, and up to 4,096 in a file; the rest counts as
-data. *st_blocks* is what the server reports.
+data, as does a file whose holes the server fails to tell. *st_blocks* is what the server reports.
 
 Servers keep and tell holes only in a file that is marked as sparse. The mount marks
 one in which it punches a hole, or leaves gaps of 1 MiB. An *rw* mount also marks a
@@ -416,7 +416,9 @@ still serves. Programs see a short pause and no error, and no lock on the server
 go. The pause grows if the server is slow to take writes that it has to have first:
 those without *writeback*, and those under a lock. The old daemon stays if the new one
 cannot start, if it cannot log in while the old one is online, or if such writes are
-waiting out an outage on a *hard* mount.
+waiting out an outage on a *hard* mount. If the new one fails after the old one has let
+go, that counts as a crash: a daemon with the former options takes over, and the command
+fails.
 
 These cannot change in a restart, and are refused by name:
 
@@ -435,8 +437,9 @@ answered, and none takes effect twice. What is lost is reported:
 
 - Locks are lost, as with a broken connection; see LOCKS.
 - Without *writeback*, data that the server did not have yet is lost. Each descriptor
-  that wrote it gets *EIO*, up to its next *fsync* or *close*. An *O_EXCL* create that was
-  in flight gets *EIO* too.
+  that wrote it gets *EIO*, up to its next *fsync* or *close*. So does one with a
+  *copy_file_range*(2) since its last *fsync*, as nothing could tell whether the server
+  still has that copy. An *O_EXCL* create that was in flight gets *EIO* too.
 - A *mkdir* or a removal that was in flight succeeds if it finds its work done, though
   another client may have done it in that moment.
 - Without *writeback*, a file that was being removed or replaced while it was open here
@@ -488,6 +491,7 @@ for *smb2*. With *library*:
   the close, so a file that takes the name in that moment gets them.
 - There are no new hard links, extended attributes, punched holes or snapshots. Holes
   are fetched as zeros.
+- The library hides some answers of "try again", so *open* or *statfs* can give *EIO*.
 - The server's own symlinks cannot be read. A name with an unpaired surrogate makes
   its directory's listing fail. On Samba, nothing can be created in a directory
   that may not be listed.
@@ -519,8 +523,9 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   apart unless both were born within one step of the server's times. A Samba
   that stores no DOS attributes derives that time from the others, so there a
   file that another client has both read and written can give *ESTALE*.
-- After another client has shortened a file, a read of its last page can fail
-  once with *ESTALE*, if this mount has just written part of that page at a fixed
+- After another client has shortened a file, or a crash has lost writes to it, a
+  read of its last page can fail once with *ESTALE*: if the file changes again in
+  that moment, or if this mount has just written part of that page at a fixed
   offset and the mtime has not moved.
 - Other kinds of client do not know the lock that mounts take for an append. One
   that appends at the same moment can overwrite ours, or we theirs.

@@ -110,6 +110,7 @@ void handle_release(struct fs *fs, struct fs_handle *handle)
     uint32_t index = PLACE_OF(handle->record->number);
     struct place *place = place_at(fs->top->handles, index);
 
+    INVARIANT(place->handle == handle);
     atomic_store_explicit(&place->number, 0, memory_order_release);
     atomic_store_explicit(&place->handle, NULL, memory_order_release);
     g_array_append_val(fs->top->handles->free, index);
@@ -166,14 +167,28 @@ int handle_record_outcome(struct fs_handle *handle, const struct fs_call *call, 
         record->reported = error;
         record->reported_to = call->request;
     }
-    record->failure = through_check_writer(&handle->writer);
+    record->failure = writer_bequest(&handle->writer);
     return call->is_repeat && record->reported_to == call->request ? record->reported : error;
+}
+
+void handles_flush_copies(struct fs *fs)
+{
+    FOR_EACH_HANDLE(handle, fs)
+        writer_flush_copy(fs, &handle->writer);
+}
+
+void handles_check_copies(struct fs *fs)
+{
+    FOR_EACH_HANDLE(handle, fs) {
+        if (handle->writable && !through_has_edits(handle->writer.node))
+            writer_check_copy(fs, &handle->writer);
+    }
 }
 
 void handles_hand_over(struct fs *fs)
 {
     FOR_EACH_HANDLE(handle, fs) {
-        int failure = handle->writable ? through_check_writer(&handle->writer) : 0;
+        int failure = handle->writable ? writer_bequest(&handle->writer) : 0;
 
         handle->record->failure = failure == -ESHUTDOWN ? -EIO : failure;
     }

@@ -1,11 +1,11 @@
 /*
- * The calls of fs.h, which put the rooms to work. Only here does it matter which mode is on.
+ * The calls of fs.h, which put the rooms to work. Here a change takes the way of its mode.
  *
  * Invariants:
  * - Every entry that the kernel counts is counted in its node, and every handle is in `handles`.
  * - Errors leave through public_error() or admin_error().
  * - What is done under a lock goes straight to the server, also with `writeback`.
- * - Nothing goes straight to the server while the journal has a change for its path.
+ * - What goes straight to the server first waits for the journal's changes to its paths.
  */
 #pragma once
 
@@ -109,6 +109,9 @@ int handle_record_outcome(struct fs_handle *handle, const struct fs_call *call, 
 /* -EIO if the caller has lost writes or a lock that what it reads would rely on. */
 int handle_check_read(struct fs *fs, const struct fs_call *call, const struct node *node);
 
+/* Before and after the last flush. A successor cannot tell whether a server-side copy was lost. */
+void handles_flush_copies(struct fs *fs);
+void handles_check_copies(struct fs *fs);
 /* Records the errors that writers are still to report. */
 void handles_hand_over(struct fs *fs);
 /* `damaged` holds the nodes whose edits are lost. Returns the handles by their former addresses. */

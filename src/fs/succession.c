@@ -110,6 +110,7 @@ void succession_tell_kernel(struct fs *fs)
 static int flush_for_successor(struct fs *fs, struct fs_call *call, usec_t patience)
 {
     call->deadline = clock_now() + patience;
+    handles_flush_copies(fs);
     return through_sync_all(fs, call);
 }
 
@@ -144,6 +145,7 @@ static void finish_work(struct fs *fs)
     while (flush_for_successor(fs, &call, fs->config->timeout) && through_count_files(fs) &&
            fs->state == REMOTE_ONLINE)
         continue;
+    handles_check_copies(fs);
     locks_hand_over(fs, &call);
     tree_save_profile(fs);
     conflicts_save(fs);

@@ -185,18 +185,20 @@ static int copy_past_journal(struct fs *fs, struct fs_call *call, struct node *s
     g_autofree char *path = target->gone ? NULL : node_path(target);
     struct attr found;
 
-    if (!path || core_query_path(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, path, &found) ||
+    if (!path || through_check_writer(&to->writer) ||
+        core_query_path(fs, call, REMOTE_STAT, REMOTE_EXCLUSIVE, path, &found) ||
         node_is_ours(target) || !version_matches(fs, target, &target->attr, &found))
         return -EOPNOTSUPP;
 
     int error = through_copy(fs, call, source, offset, &to->writer, to_offset, length);
-    /* The writes that follow must start from whatever part has been copied. */
-    if (error == -EOPNOTSUPP) {
-        call->began = clock_now();
-        return node_verify(fs, call, target) ?: error;
-    }
     /* A close must leave the data as safe as the journal would. */
-    return error ? error : through_sync(fs, call, target, &to->writer);
+    if (!error)
+        error = through_sync(fs, call, target, &to->writer);
+    if (error != -EOPNOTSUPP && error != -EIO)
+        return error;
+    /* The writes that follow must start from whatever part has been copied. */
+    call->began = clock_now();
+    return node_verify(fs, call, target) ?: -EOPNOTSUPP;
 }
 
 int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_t offset,
@@ -207,6 +209,12 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
 
     LOCKED(fs);
     g_autoptr(Node) source = node_ref(from->file.node);
+    /* A predecessor may have had a part copied, and the journal must build on that version. */
+    if (fs->config->writeback && call->is_repeat && !node_is_ours(to->writer.node)) {
+        node_doubt(fs, to->writer.node);
+        if (node_verify(fs, call, to->writer.node) == -ESHUTDOWN)
+            return public_error(-ESHUTDOWN);
+    }
     if (fs->config->writeback && !may_pass_journal(fs, source, offset, to->writer.node, to_offset))
         return -EOPNOTSUPP;
     /* The server would copy through handles of its own, which our locks keep out. */
@@ -222,6 +230,7 @@ int fs_copy(struct fs *fs, struct fs_call *call, struct fs_handle *from, uint64_
                       : copy_past_journal(fs, call, source, offset, to, to_offset, length);
     else if (!error)
         error = through_copy(fs, call, source, offset, &to->writer, to_offset, length);
+    to->record->failure = writer_bequest(&to->writer);
     return public_error(error);
 }
 

@@ -135,7 +135,9 @@ static void on_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_
         error = fs_create(request.fs, &request.call, parent, name, mode, O_EXCL, &entry, &opened);
     if (!error) {
         error = fs_flush(request.fs, &request.call, opened.handle, 0);
-        fs_release(request.fs, opened.handle);
+        /* The handle shows the next daemon that this request has made the file. */
+        if (error != -ENOTCONN || !request.session->is_pausing)
+            fs_release(request.fs, opened.handle);
         if (error)
             fs_forget(request.fs, entry.stat.st_ino, 1);
     }

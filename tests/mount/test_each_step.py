@@ -1,13 +1,31 @@
 """Every operation, with its compound stopped or its connection broken at each request in turn."""
 
+import contextlib
 import errno
 import itertools
+import os
+import shutil
+from functools import partial
 
 import pytest
-from operations import EXTRAS, OPERATIONS, QUIET, assert_done, look_around, perform, prepare
-from writing import MODES, cases, errors_of
+from operations import (
+    EXTRAS,
+    LARGE,
+    NEW,
+    OLD,
+    OPERATIONS,
+    QUIET,
+    assert_done,
+    look_around,
+    perform,
+    prepare,
+)
+from statuses import FILE_NOT_AVAILABLE
+from writing import MODES, both_modes, cases, errors_of, opened, snapshot, uploaded
 
-from rig import ALWAYS
+from rig import ALWAYS, client, wait_until
+from rig.locker import EXCLUSIVE, UNLOCKED
+from rig.relay import SYMLINK
 
 
 def sweep(share, relay, mount, operation, options, set_trap, loses_first_reply=False):
@@ -120,3 +138,199 @@ def test_a_broken_connection_changes_no_link_label_or_hole(
         relay.break_connection(when, nth=nth)
 
     assert sweep(share, relay, mount, operation, [mode], set_trap) > 0
+
+
+UNEXPECTED_IO_ERROR = 0xC00000E9
+BREAKING = ["before", "after"]
+FAULTS = [*BREAKING, "rest", pytest.param("busy", marks=pytest.mark.smb2), "error"]
+MIB = 1 << 20
+
+
+class Step:
+    """One request to strike, for the calls that need more than a folder to act in."""
+
+    def __init__(self, relay, fault, command, nth):
+        self.relay, self.fault, self.command, self.nth = relay, fault, command, nth
+        self.is_struck = self.has_failed = False
+
+    def set_trap(self):
+        if self.fault in BREAKING:
+            self.relay.break_connection(self.fault, self.command, self.nth)
+        elif self.fault == "rest":
+            self.relay.stop_compound("rest", self.command, self.nth)
+        else:
+            status = FILE_NOT_AVAILABLE if self.fault == "busy" else UNEXPECTED_IO_ERROR
+            self.relay.fail_with(status, self.command, self.nth)
+
+    @contextlib.contextmanager
+    def armed(self, eio_after=()):
+        """Only the server's own error may reach the program, and EIO after those faults."""
+        self.relay.clear()
+        self.set_trap()
+        try:
+            yield
+        except OSError as error:
+            if error.errno != errno.EIO or self.fault not in ("error", *eio_after):
+                raise
+            self.has_failed = True
+        self.relay.resume()
+        self.is_struck = self.relay.counts().trapped > 0
+        assert self.is_struck or not self.has_failed
+
+    def ask(self, question):
+        """The answer, from a second try if the first may fail and does."""
+        with self.armed():
+            return question()
+        return question()
+
+
+def steps(relay, fault):
+    """Each request in turn. The relay's "ANY" leaves out IOCTL."""
+    struck = 0
+    for command in ("ANY", "IOCTL"):
+        for nth in itertools.count(1):
+            print(f"request {nth} of {command} is struck")
+            step = Step(relay, fault, command, nth)
+            yield step
+            if not step.is_struck:
+                break
+            struck += 1
+    assert struck or fault == "rest", "only a call that needs no compound escapes"
+
+
+def each_fault(test):
+    return pytest.mark.full(pytest.mark.parametrize("fault", FAULTS)(test))
+
+
+def is_locked(windows, name):
+    handle = windows.open(name, client.READ_DATA | client.WRITE_DATA)
+    status = windows.ask(client.lock(handle, 0, 10))[0].status
+    windows.ask(client.close(handle))
+    return status != 0
+
+
+@pytest.mark.smb2
+@each_fault
+@pytest.mark.parametrize("leases", ["", "nolease"])
+def test_a_lock_holds(share, relay, mount, lockers, make_client, leases, fault):
+    windows = make_client()
+    for number, step in enumerate(steps(relay, fault)):
+        name = f"file{number}"
+        share.write(name, OLD)
+        mnt = mount(leases, *QUIET)
+        holder = lockers(mnt / name)
+        assert step.ask(partial(holder.lock, EXCLUSIVE, 0, 10))
+        assert is_locked(windows, name)
+        holder.pwrite(b"patch", 0)
+        assert holder.lock(UNLOCKED, 0, 10)
+        assert (share / name).read_bytes() == b"patch" + OLD[5:]
+        assert not is_locked(windows, name)
+        holder.close()
+        mnt.unmount()
+
+
+@pytest.mark.smb2
+@each_fault
+@both_modes
+def test_an_unlock_sends_the_writes_or_fails(
+    share, relay, mount, lockers, make_client, mode, fault
+):
+    windows = make_client()
+    for number, step in enumerate(steps(relay, fault)):
+        name = f"file{number}"
+        share.write(name, OLD)
+        mnt = mount(mode, "nolease", *QUIET)
+        holder = lockers(mnt / name)
+        assert holder.lock(EXCLUSIVE, 0, 10)
+        with step.armed(eio_after=BREAKING):
+            holder.pwrite(NEW, 0)
+            assert holder.lock(UNLOCKED, 0, 10)
+        assert (share / name).read_bytes() in (NEW, OLD if step.has_failed else NEW)
+        wait_until(lambda name=name: not is_locked(windows, name), what="the lock goes")
+        assert errors_of((holder.close,)) <= ({errno.EIO} if step.has_failed else set())
+        mnt.unmount()
+
+
+def copy_all(source, target):
+    while os.copy_file_range(source, target, len(LARGE)):
+        pass
+
+
+@each_fault
+@both_modes
+def test_a_copy_by_the_server_is_whole(share, relay, mount, mode, fault):
+    def copy(top):
+        with opened(top / "source", os.O_RDONLY) as source, opened(top / "copy") as target:
+            errors = errors_of((copy_all, source, target))
+            assert not errors or (fault, errors) == ("error", {errno.EIO}), "a break fails no copy"
+        if errors:
+            raise OSError(errno.EIO, "the copy failed")
+
+    for step in steps(relay, fault):
+        shutil.rmtree(share / "dir", ignore_errors=True)
+        share.write("dir/source", LARGE)
+        mnt = mount(mode, *QUIET)
+        assert os.listdir(mnt / "dir") == ["source"]
+        with step.armed(eio_after=() if mode else BREAKING):
+            copy(mnt / "dir")
+        if step.has_failed:
+            copy(mnt / "dir")
+        uploaded(mnt)
+        for top in (share / "dir", mnt / "dir"):
+            assert snapshot(top) == {"source": LARGE, "copy": LARGE}
+        mnt.unmount()
+
+
+@pytest.mark.smb2
+@each_fault
+def test_a_symlink_keeps_its_target(share, relay, mount, fault):
+    share.write("link", b"")
+    relay.make_reparse_point("link", SYMLINK, "real/file")
+    for step in steps(relay, fault):
+        mnt = mount(*QUIET)
+        assert step.ask(partial(os.readlink, mnt / "link")) == "real/file"
+        mnt.unmount()
+
+
+@each_fault
+def test_df_tells_the_size_of_the_share(share, relay, mount, fault):
+    disk = os.statvfs(share.path)
+    for step in steps(relay, fault):
+        mnt = mount(*QUIET)
+        seen = step.ask(partial(os.statvfs, mnt))
+        assert abs(seen.f_blocks * seen.f_frsize - disk.f_blocks * disk.f_frsize) < MIB
+        mnt.unmount()
+
+
+@pytest.mark.smb2
+@each_fault
+def test_no_data_is_taken_for_a_hole(share, relay, mount, fault):
+    def find_data(path):
+        with opened(path, os.O_RDONLY) as fd:
+            start = os.lseek(fd, 0, os.SEEK_DATA)
+            return start, os.lseek(fd, start, os.SEEK_HOLE), os.pread(fd, len(NEW), 20 * MIB)
+
+    with opened(share / "image") as fd:
+        os.ftruncate(fd, 40 * MIB)
+        os.pwrite(fd, NEW, 20 * MIB)
+    for step in steps(relay, fault):
+        mnt = mount(*QUIET)
+        found = step.ask(partial(find_data, mnt / "image"))
+        # If the server fails to tell the holes, everything counts as data.
+        is_untold = fault == "error" and step.is_struck and found == (0, 40 * MIB, NEW)
+        assert is_untold or found == (20 * MIB, 20 * MIB + 65536, NEW)
+        mnt.unmount()
+
+
+@pytest.mark.smb2
+@pytest.mark.share_conf("vfs objects = shadow_copy2", "shadow:snapdirseverywhere = yes")
+@each_fault
+def test_a_snapshot_never_shows_the_present(share, relay, mount, fault):
+    time = "@GMT-2024.01.02-03.04.05"
+    share.write(f".snapshots/{time}/dir/file", OLD)
+    share.write("dir/file", NEW)
+    share.write("dir/today", NEW)
+    for step in steps(relay, fault):
+        mnt = mount(f"snapshot={time}", *QUIET)
+        assert step.ask(partial(snapshot, mnt / "dir")) == {"file": OLD}
+        mnt.unmount()

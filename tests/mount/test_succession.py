@@ -23,6 +23,7 @@ from writing import (
     go_offline,
     go_online,
     opened,
+    snapshot,
     uploaded,
     wait_for_watch,
 )
@@ -32,6 +33,8 @@ from rig.locker import EXCLUSIVE, UNLOCKED
 
 ACCESS_DENIED = 0xC0000022
 DATA = random_bytes(300 * KB)
+FIXED_OPTIONS = """ro nobrl inotify noexec noperm passthrough mapchars mfsymlinks noserverino
+    cache=strict journal_size=4M prefixpath=below port=1""".split()
 SUCCESSIONS = {"restart": lambda mnt: mnt.restart(), "kill": lambda mnt: mnt.kill_daemon()}
 both_ways = pytest.mark.parametrize("succeed", SUCCESSIONS.values(), ids=SUCCESSIONS)
 
@@ -292,6 +295,8 @@ def test_a_crash_loses_locks_and_unsent_writes_aloud(share, relay, mount, locker
     for call in (lambda: locked.pread(3, 0), lambda: written.pread(3, 0), written.fsync):
         with fails_with(errno.EIO):
             call()
+    # The dead connection's close can move the mtime while the kernel repeats the short read.
+    assert errors_of((written.pread, 3, 0)) <= {errno.ESTALE}
     assert written.pread(3, 0) == (share / "written").read_bytes()
     synced.write(b"er")
     synced.close()
@@ -327,8 +332,12 @@ def test_options_change_or_are_refused_by_name(share, mount, tmp_path):
     wait_until(lambda: (mnt / "file").stat().st_uid == 1234)
     pid = mnt.daemon_pid
     for option, words in [
-        *((name, f"{name} cannot change") for name in ("ro", "nobrl", "inotify", "noexec")),
-        (f"cache_dir={tmp_path / 'other'}", "cache_dir cannot change"),
+        *((option, f"{option.partition('=')[0]} cannot change") for option in FIXED_OPTIONS),
+        *(
+            (f"{name}={tmp_path / 'other'}", f"{name} cannot change")
+            for name in ("cache_dir", "state_dir")
+        ),
+        ("actimeo=0", "actimeo=0 cannot change"),
         ("username=someone", "username and domain cannot change"),
         ("cache_sise=1G", "did you mean 'cache_size'"),
         ("password=wrong", "login refused"),
@@ -340,6 +349,15 @@ def test_options_change_or_are_refused_by_name(share, mount, tmp_path):
     assert (mnt.status()["cache"]["limit"], mnt.status()["writeback"]) == (20 << 20, True)
     mnt.ctl("restart", "--replace", "-o", mnt.all_options(), mnt)
     assert not mnt.status()["writeback"] and (mnt / "file").read_bytes() == DATA
+
+
+def test_writeback_without_a_place_for_its_journal_leaves_the_old_daemon(mount, tmp_path):
+    (tmp_path / "file").touch()
+    mnt = mount(f"state_dir={tmp_path / 'file/state'}")
+    pid = mnt.daemon_pid
+    result = mnt.ctl("restart", mnt, "-o", "writeback", check=False)
+    assert result.returncode == 1 and "cannot use the journal" in result.stderr
+    assert mnt.daemon_pid == pid
 
 
 def test_a_password_that_was_given_once_is_enough(share, mount):
@@ -437,6 +455,85 @@ def test_an_ordinary_user_can_restart(share, mount, ordinary_user):
     assert mnt.status()["restarts"] == 2
     os.kill(mnt.daemon_pid, signal.SIGTERM)
     assert mnt.wait_exit() == 0 and not mnt.is_mounted()
+
+
+WRITE_THROUGH_A_MAPPING = """
+import mmap, sys
+with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as pages:
+    pages[:6] = b"before"
+    print(flush=True)
+    input()
+    pages[-5:] = b"after"
+    pages.flush()
+"""
+
+
+@both_modes
+@both_ways
+def test_a_mapping_that_is_written_lives(share, mount, succeed, mode):
+    share.write("file", DATA)
+    mnt = mount(mode)
+    command = [sys.executable, "-c", WRITE_THROUGH_A_MAPPING, mnt / "file"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        succeed(mnt)
+        writer.communicate(b"\n", timeout=60)
+    assert writer.returncode == 0
+    assert (uploaded(mnt) / "file").read_bytes() == b"before" + DATA[6:-5] + b"after"
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("way", SUCCESSIONS)
+def test_a_copy_by_the_server_is_flushed_or_reported(share, relay, mount, program, way):
+    data = share.write("source", MB)
+    mnt = mount()
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    program.fsync(copy)
+    assert program.copy_file_range(source, copy, MB) == MB
+    relay.clear()
+    SUCCESSIONS[way](mnt)
+    if way == "restart":
+        assert relay.counts()["FLUSH"]
+    assert errors_of((program.close, copy)) == ({errno.EIO} if way == "kill" else set())
+    assert (share / "copy").read_bytes() == data
+
+
+@pytest.mark.smb2
+@both_ways
+def test_a_copy_that_is_overtaken_is_no_conflict(share, relay, mount, program, succeed):
+    data = share.write("source", 2 * MB)
+    mnt = mount("writeback", *QUIET)
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    uploaded(mnt)
+
+    def copy_all():
+        while program.copy_file_range(source, copy, len(data)):
+            pass
+
+    relay.withhold("IOCTL", nth=2)
+    copier = Background(copy_all)
+    wait_until(lambda: (share / "copy").stat().st_size)
+    succeed(mnt)
+    relay.resume()
+    copier.result()
+    program.close(copy)
+    assert snapshot(uploaded(mnt)) == {"source": data, "copy": data}
+
+
+@pytest.mark.smb2
+def test_a_restart_does_not_fail_a_mknod(share, relay, mount, program):
+    mnt = mount(*QUIET)
+    os.listdir(mnt)
+    relay.set_link((0, 250))
+    restart = Background(mnt.restart)
+    names = []
+    while not restart.done():
+        names.append(f"file{len(names)}")
+        program.mknod(mnt / names[-1], 0o100444)
+    restart.result()
+    assert snapshot(share) == dict.fromkeys(names, b"")
 
 
 def test_a_call_that_was_only_waiting_claims_no_success(share, relay, mount):

@@ -125,6 +125,20 @@ static int follow_order(struct heir *heir, bool *must_answer, char **cause)
     return error;
 }
 
+/* A mount without `writeback` may have gone on without a usable journal. */
+static int try_journal(const struct config *config, char **cause)
+{
+    struct journal *journal;
+
+    if (!config->writeback || config->journal_dir)
+        return 0;
+
+    int error = journal_open(config, &journal, cause);
+    if (!error)
+        journal_close(journal);
+    return error;
+}
+
 /* All that does not disturb a predecessor. */
 static int stand_by(struct heir *heir, char **cause)
 {
@@ -155,6 +169,8 @@ static int stand_by(struct heir *heir, char **cause)
     else
         log_to_system(false);
     log_set_level(heir->config->log_level);
+    if (!error)
+        error = try_journal(heir->config, cause);
     return error ? error : fs_log_in(heir->config, must_answer, &heir->fs, cause);
 }
 

@@ -19,7 +19,6 @@ static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from
     request->length = length;
     request->attr = from->attr;
     request->intent.expected = to->attr;
-    upload_part_of(to)->unflushed = true;
     node_hold(to);
     int error = core_send_request(fs, call, &request);
     if (!error)
@@ -27,6 +26,8 @@ static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from
                                 to_path, &attr);
     if (!error && !attr_same_file(&to->attr, &attr))
         error = -ESTALE;
+    /* Only now, since a flush that was sent meanwhile may have overtaken the copy. */
+    upload_part_of(to)->unflushed = true;
     node_release(to);
     version_note_own_change(to);
     node_drop_data(fs, to);

@@ -75,6 +75,19 @@ int through_check_writer(struct writer *writer)
     return writer->failure;
 }
 
+void writer_check_copy(struct fs *fs, struct writer *writer)
+{
+    /* A restarted server may have lost the copy, and we do not have the bytes to send again. */
+    if (writer->copied_into && writer->epoch != remote_epoch(fs->remote))
+        writer->failure = -EIO;
+    writer->copied_into = false;
+}
+
+int writer_bequest(struct writer *writer)
+{
+    return through_check_writer(writer) ?: writer->copied_into ? -EIO : 0;
+}
+
 bool through_close_follows(const struct node *node)
 {
     const struct upload *upload = upload_of(node);
@@ -270,13 +283,11 @@ struct flush {
     struct node *node;
     uint64_t goal;
     uint64_t errors;
-    bool is_anonymous; /* its caller hears of one error only, and names no file */
 };
 
-static struct flush flush_begin(struct fs *fs, struct node *node, bool is_anonymous)
+static struct flush flush_begin(struct fs *fs, struct node *node)
 {
-    struct flush flush = {node_ref(node), upload_of(node)->edits, upload_of(node)->errors,
-                          is_anonymous};
+    struct flush flush = {node_ref(node), upload_of(node)->edits, upload_of(node)->errors};
 
     upload_of(node)->waiters++;
     through_hurry(fs, node);
@@ -284,13 +295,13 @@ static struct flush flush_begin(struct fs *fs, struct node *node, bool is_anonym
 }
 
 /* Returns the error that the file has met meanwhile. */
-static int flush_end(struct fs *fs, const struct flush *flush)
+static int flush_end(struct fs *fs, const struct flush *flush, bool is_anonymous)
 {
     g_autoptr(Node) node = flush->node;
     struct upload *upload = upload_of(node);
     int error = upload->errors != flush->errors ? upload->error : 0;
 
-    if (error && flush->is_anonymous)
+    if (error && is_anonymous)
         push_log_unheard(node, error);
     /* The mtime is now the server's. */
     kernel_expire_attr_now(fs, node);
@@ -299,9 +310,12 @@ static int flush_end(struct fs *fs, const struct flush *flush)
     return error;
 }
 
-/* Ends all of them, even if the wait is cut short. Returns the first error. */
+/*
+ * Ends all of them, even if the wait is cut short. Returns the first error. An anonymous caller
+ * names no file, so each error is logged too.
+ */
 static int flush_await(struct fs *fs, struct fs_call *call, struct fs_job *job,
-                       const struct flush *flushes, unsigned count)
+                       const struct flush *flushes, unsigned count, bool is_anonymous)
 {
     int error = 0;
 
@@ -312,7 +326,7 @@ static int flush_await(struct fs *fs, struct fs_call *call, struct fs_job *job,
             error = job ? job_sleep_on(fs, job, node) : sleep_on(fs, call, node);
     }
     for (unsigned i = 0; i < count; i++) {
-        int failure = flush_end(fs, &flushes[i]);
+        int failure = flush_end(fs, &flushes[i], is_anonymous);
 
         error = error ? error : failure;
     }
@@ -324,18 +338,15 @@ int through_flush(struct fs *fs, struct fs_call *call, struct node *node, struct
     int error = 0;
 
     if (through_has_edits(node)) {
-        const struct flush flush = flush_begin(fs, node, false);
+        const struct flush flush = flush_begin(fs, node);
 
-        error = flush_await(fs, call, NULL, &flush, 1);
+        error = flush_await(fs, call, NULL, &flush, 1, false);
     }
     if (!writer || error == -EINTR || error == -ESHUTDOWN)
         return error;
+    writer_check_copy(fs, writer);
     if (through_check_writer(writer))
         error = writer->failure;
-    /* A restarted server may have lost the copy, and we do not have the bytes to send again. */
-    if (writer->copied_into && writer->epoch != remote_epoch(fs->remote))
-        error = -EIO;
-    writer->copied_into = false;
     writer->failure = 0;
     return error;
 }
@@ -364,6 +375,13 @@ static void ask_for_flush(struct fs *fs, struct node *node, uint64_t tenure)
     }
 }
 
+void writer_flush_copy(struct fs *fs, const struct writer *writer)
+{
+    /* The journal has taken the file over only if the copy's own flush has ended. */
+    if (writer->copied_into && !writer->node->changes)
+        ask_for_flush(fs, writer->node, 0);
+}
+
 int through_sync(struct fs *fs, struct fs_call *call, struct node *node, struct writer *writer)
 {
     ask_for_flush(fs, node, call->tenure);
@@ -385,10 +403,10 @@ static int flush_many(struct fs *fs, struct fs_call *call, struct fs_job *job,
         if (directory && (node->parent != directory || !upload_of(node)->tenure))
             continue;
 
-        struct flush flush = flush_begin(fs, node, true);
+        struct flush flush = flush_begin(fs, node);
         g_array_append_val(flushes, flush);
     }
-    return flush_await(fs, call, job, (void *)flushes->data, flushes->len);
+    return flush_await(fs, call, job, (void *)flushes->data, flushes->len, true);
 }
 
 int through_flush_all(struct fs *fs, struct fs_call *call, struct fs_job *job)

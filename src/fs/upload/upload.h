@@ -67,6 +67,12 @@ void writer_open(struct writer *writer, struct node *node);
 /* It was opened under an earlier daemon, which may have lost its writes with that error. */
 void writer_inherit(struct writer *writer, int failure);
 void writer_close(struct fs *fs, struct writer *writer);
+/* The error that a successor is to report for it, if this daemon ends now. */
+int writer_bequest(struct writer *writer);
+/* Makes what the server has copied into it a part of the next through_sync_all(). */
+void writer_flush_copy(struct fs *fs, const struct writer *writer);
+/* Stops following that copy. If it may be lost by now, the writer has failed. */
+void writer_check_copy(struct fs *fs, struct writer *writer);
 
 /* divert.c */
 
