@@ -82,15 +82,10 @@ NOT_UNDER = {
     "test_attributes_are_the_servers": EXACT_TIMES,
     "test_times_survive_close_and_upload": EXACT_TIMES,
     "test_a_cached_tree_costs_one_listing_for_each_folder": COUNTS,
-    "test_a_link_moves_no_data_and_takes_one_message": COUNTS,
-    "test_a_replaced_name_is_never_missing": COUNTS,
     "test_a_server_that_cannot_copy_gets_the_bytes": COUNTS,
     "test_a_search_path_costs_few_requests": COUNTS,
-    "test_preallocating_takes_a_few_messages": COUNTS,
     "test_stats_of_a_stale_folder_share_one_listing": COUNTS,
-    "test_a_burst_of_their_changes_does_not_overflow_the_watch": pytest.mark.not_under(
-        "windows", "cluster", "nas", reason="needs the watch, and counts requests"
-    ),
+    "test_a_burst_of_their_changes_does_not_overflow_the_watch": WATCHES,
     "test_they_rename_a_file_that_we_hold": pytest.mark.not_under(
         "windows", "cluster", "nas", reason="needs the whole read to be served before the rename"
     ),

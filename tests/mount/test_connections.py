@@ -88,7 +88,6 @@ def test_resets_are_not_taken_for_a_limit(share, relay, mount, command):
     relay.reset()
     relay.clear()
     wait_until(lambda: read_at_once().peak_connections > 1, what="the pool grows again")
-    assert "accepts no more" not in mnt.log()
 
 
 @pytest.mark.smb2

@@ -75,7 +75,7 @@ def test_renames_and_replacements_concern_one_name(share, mount, mode):
 
 
 @both_modes
-def test_a_link_moves_no_data_and_takes_one_message(share, relay, mount, mode):
+def test_a_link_moves_no_data_and_takes_one_message(share, relay, habits, mount, mode):
     data = share.write("a", 2 * MB)
     mnt = mount(mode, *QUIET)
     os.listdir(mnt)
@@ -84,7 +84,7 @@ def test_a_link_moves_no_data_and_takes_one_message(share, relay, mount, mode):
     relay.clear()
     os.link(mnt / "a", mnt / "b")
     uploaded(mnt)
-    assert relay.counts().messages <= (4 if mode else 2)
+    assert habits.repeats_requests or relay.counts().messages <= (4 if mode else 2)
     mnt.remount()
     assert (mnt / "b").read_bytes() == data
     assert (relay.counts().read_bytes, relay.counts().written_bytes) == (0, 0)

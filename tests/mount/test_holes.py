@@ -41,7 +41,7 @@ def allocated(path):
 
 
 @both_modes
-def test_preallocating_takes_a_few_messages(share, relay, mount, mode):
+def test_preallocating_takes_a_few_messages(share, relay, habits, mount, mode):
     mnt = mount(mode, *QUIET)
     relay.clear()
     with opened(mnt / "file") as fd:
@@ -51,7 +51,8 @@ def test_preallocating_takes_a_few_messages(share, relay, mount, mode):
         with fails_with(errno.ENOSPC):
             fallocate(fd, 0, 0, 1 << 50)
     assert (uploaded(mnt) / "file").stat().st_size == 50 * MB
-    assert relay.counts().messages <= 12 and relay.counts().written_bytes == 0
+    assert relay.counts().written_bytes == 0
+    assert habits.repeats_requests or relay.counts().messages <= 12
 
 
 @both_modes

@@ -21,7 +21,7 @@ def comes_to_hold(share, expected):
 
 @pytest.mark.smb2
 @both_modes
-def test_a_replaced_name_is_never_missing(share, relay, mount, mode):
+def test_a_replaced_name_is_never_missing(share, relay, habits, mount, mode):
     share.write("cfg", OLD)
     share.write("draft", NEW)
     mnt = mount(mode)
@@ -40,7 +40,7 @@ def test_a_replaced_name_is_never_missing(share, relay, mount, mode):
         done.set()
     reader.result()
     assert snapshot(share) == {"cfg": NEW}
-    assert relay.counts()["SET_INFO"] == 1
+    assert habits.repeats_requests or relay.counts()["SET_INFO"] == 1
 
 
 @pytest.mark.smb2
@@ -228,7 +228,7 @@ def test_we_read_a_file_that_they_hold_with_delete_access(share, mount, make_cli
 
 
 @pytest.mark.smb2
-def test_a_burst_of_their_changes_does_not_overflow_the_watch(share, relay, mount):
+def test_a_burst_of_their_changes_does_not_overflow_the_watch(share, relay, habits, mount):
     tree = share.make_tree(folders=8, files=2)
     share.write("busy/seed", 10)
     mnt = wait_for_watch(mount("actimeo=3600", "noprefetch"))
@@ -240,4 +240,28 @@ def test_a_burst_of_their_changes_does_not_overflow_the_watch(share, relay, moun
     relay.settle()
     relay.clear()
     assert read_tree(mnt / "tree") == tree
-    assert relay.counts().messages <= 2, "at most the top folder is in doubt"
+    assert habits.repeats_requests or relay.counts().messages <= 2, "only the top is in doubt"
+
+
+@pytest.mark.parametrize("origin", ["created", "found"])
+def test_the_close_of_a_writer_whose_bytes_we_have_seen_is_no_conflict(
+    share, mount, make_client, origin
+):
+    """Samba moves the mtime once more when a handle that has written twice is closed."""
+    if origin == "found":
+        share.write("file", b"")
+    mnt = mount("writeback")
+    if origin == "created":
+        (mnt / "file").write_bytes(b"")
+        uploaded(mnt)
+    other = make_client()
+    handle = other.open("file", smb.WRITE_DATA)
+    other.ask(smb.write(b"their", 0, handle))
+    other.ask(smb.write(b" bytes", 5, handle))
+    mnt.ctl("refresh", mnt)
+    assert (mnt / "file").read_bytes() == b"their bytes"
+
+    with open(mnt / "file", "wb", buffering=0) as file:
+        file.write(b"ours")
+        other.ask(smb.close(handle))
+    assert snapshot(uploaded(mnt)) == {"file": b"ours"}

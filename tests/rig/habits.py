@@ -11,6 +11,7 @@ class Habits(NamedTuple):
     teach: Callable  # takes a Relay
     conf: tuple = ()  # lines for [global]
     time_step_ns: int = 100
+    repeats_requests: bool = False  # at random, so that no count of them holds
 
     @property
     def has_coarse_times(self):
@@ -45,9 +46,9 @@ _SMALL_LIMITS = (
 
 NO_HABITS = Habits(lambda relay: None)
 HABIT_SETS = {
-    "windows": Habits(_windows),
+    "windows": Habits(_windows, repeats_requests=True),
     "desktop": Habits(_desktop),
-    "cluster": Habits(_cluster),
+    "cluster": Habits(_cluster, repeats_requests=True),
     "nas": Habits(_nas, _SMALL_LIMITS, FAT_STEP),
 }
 
