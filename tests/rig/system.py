@@ -245,8 +245,13 @@ class OrdinaryUser:
         assert self._holder.stdout.readline() == b"ready\n"
         self.pid = self._holder.pid
         # The namespace began with a copy of every other test's mounts, and would keep them alive.
+        wait_until(self._detach_mounts, 120, "the mounts of other tests are detached")
+
+    def _detach_mounts(self):
+        """Returns whether none is left. Of several on one mount point, only the top one goes."""
         for point in sorted(fuse_mounts("/", self.pid), reverse=True):
             self.run_as_root("umount", "--lazy", "--no-canonicalize", "-i", point, check=False)
+        return not fuse_mounts("/", self.pid)
 
     def program(self, path):
         return self.folder / "build" / path.relative_to(BUILD)
