@@ -51,15 +51,22 @@ static int put_back(struct fs *fs, struct fs_call *call, const struct change_rec
     return core_change_name(fs, call, REMOTE_RENAME, flags, record->silly, record->to);
 }
 
+static int replace_in_one_step(struct fs *fs, struct fs_call *call,
+                               const struct change_record *record, const struct attr *subject,
+                               unsigned flags)
+{
+    return core_send_name_change(fs, call,
+                                 (struct name_change){REMOTE_RENAME, flags | REMOTE_REPLACE,
+                                                      record->path, record->to,
+                                                      .subject = subject});
+}
+
 int rename_replace(struct fs *fs, struct fs_call *call, const struct change_record *record,
                    const struct attr *subject, const struct node *victim, unsigned flags)
 {
     if (record->keep || victim->directory)
         return -REMOTE_EHELD;
-    return core_send_name_change(fs, call,
-                                 (struct name_change){REMOTE_RENAME, flags | REMOTE_REPLACE,
-                                                      record->path, record->to,
-                                                      .subject = subject});
+    return replace_in_one_step(fs, call, record, subject, flags);
 }
 
 bool rename_await_target(struct fs *fs, struct fs_call *call, const struct change_record *record,
@@ -82,10 +89,7 @@ static int take_name(struct fs *fs, struct fs_call *call, const struct change_re
 
     /* Not at first, since the server may be one that refuses every rename that can replace. */
     if (error == -EEXIST && winner)
-        error = core_send_name_change(fs, call,
-                                      (struct name_change){REMOTE_RENAME, flags | REMOTE_REPLACE,
-                                                           record->path, record->to,
-                                                           .subject = winner});
+        error = replace_in_one_step(fs, call, record, winner, flags);
     return error == -REMOTE_EHELD ? -EEXIST : error;
 }
 
