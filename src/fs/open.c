@@ -125,9 +125,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
         return -ESTALE;
     if (writable && fs->config->read_only)
         return -EROFS;
-    if (!writable)
-        walk_note_file(fs, call->pid, node, false);
 
+    bool is_prefetched = !writable && walk_note_file(fs, call->pid, node, false);
     handle_release_unanswered(fs, call);
 
     struct attr before = node->attr;
@@ -142,8 +141,10 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     struct fs_handle *handle = handle_new(fs, call, node, writable);
     if (!handle)
         return -ENFILE;
-    error =
-        writable ? write_open(fs, call, &handle->writer, flags) : check_for_reading(fs, call, node);
+    error = kernel_await_first_opener(fs, call, node);
+    if (!error)
+        error = writable ? write_open(fs, call, &handle->writer, flags)
+                         : check_for_reading(fs, call, node);
     if (!error && node->gone)
         error = -ESTALE;
     if (!error && !writable)
@@ -154,6 +155,8 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     }
     if (!writable)
         note_open_for_reading(fs, node, flags);
+    if (is_prefetched && !(flags & O_DIRECT) && attr_same_version(&before, &node->attr))
+        prefetch_push_at_open(fs, node);
 
     bool changed = !attr_same_version(&before, &node->attr);
     if (changed)

@@ -4,8 +4,9 @@ import os
 import random
 
 import pytest
+from writing import opened, wait_for_watch
 
-from rig import KB, MB, Background, read_tree, run, wait_until
+from rig import KB, MB, Background, random_bytes, read_tree, run, wait_until
 from rig.scenarios import COMMANDS
 
 
@@ -46,6 +47,30 @@ def test_files_are_fetched_ahead_within_one_folder(share, relay, mount, order):
         run("cat", *(mnt / name for name in files), text=False)
     assert_mostly_prefetched(mnt, relay, files)
     assert read_tree(mnt) == files
+
+
+def test_a_file_that_is_opened_by_name_needs_no_read_request(share, relay, mount):
+    files = frames(share, 150)
+    mnt = mount()
+    relay.set_link("wan")
+    assert run("cat", *(mnt / name for name in files), text=False).stdout == b"".join(
+        files.values()
+    )
+    assert mnt.status()["counters"]["reads"] < len(files) / 2
+
+
+@pytest.mark.concurrent
+def test_readers_that_meet_on_prefetched_files_follow_another_client(share, mount):
+    files = frames(share, 200, 100 * KB)
+    mnt = wait_for_watch(mount("actimeo=1"))
+    command = ["cat", *(mnt / name for name in files)]
+    readers = [Background(lambda: run(*command, text=False)) for _ in range(4)]
+    for seed, name in enumerate(list(files)[5::10]):
+        files[name] = random_bytes(100 * KB, seed)
+        with opened(share / name) as fd:
+            os.write(fd, files[name])
+    assert [len(each.result().stdout) for each in readers] == [size_of(files)] * len(readers)
+    wait_until(lambda: read_tree(mnt) == files, what="no page is stale")
 
 
 def test_listings_are_fetched_ahead_of_a_descent(share, relay, mount):

@@ -96,6 +96,12 @@ static inline void fs_unlock(struct fs *fs)
     fs_unlock_cleanup(&fs);
 }
 
+/* For a copy of at most SMALL_FILE_MAX, which takes less time than waking another thread. */
+static inline void fs_unlock_briefly(struct fs *fs)
+{
+    fs_unlock_cleanup(&fs);
+}
+
 /* Holds the lock to the end of the block. */
 #define LOCKED(filesystem)                                                                         \
     __attribute__((cleanup(fs_unlock_cleanup), unused)) struct fs *locked = fs_lock(filesystem)

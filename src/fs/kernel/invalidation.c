@@ -64,6 +64,18 @@ static void send_pending(struct fs *fs, struct pending *pending)
     }
 }
 
+static void pending_free(struct fs *fs, struct pending *pending)
+{
+    struct kernel_state *state = fs->kernel_state;
+
+    g_hash_table_remove(state->by_node, pending->node);
+    g_queue_clear_full(&pending->names, g_free);
+    node_unref(pending->node);
+    g_free(pending);
+    if (state->fences)
+        wake(fs, &state->fences);
+}
+
 static void send_ready(void *argument)
 {
     struct fs *fs = argument;
@@ -73,12 +85,7 @@ static void send_ready(void *argument)
     for (struct pending *pending; (pending = g_queue_pop_head(&state->ready));) {
         state->progress_at = clock_now();
         send_pending(fs, pending);
-        g_hash_table_remove(state->by_node, pending->node);
-        g_queue_clear_full(&pending->names, g_free);
-        node_unref(pending->node);
-        g_free(pending);
-        if (state->fences)
-            wake(fs, &state->fences);
+        pending_free(fs, pending);
     }
     state->senders--;
     wake(fs, state);
@@ -101,23 +108,42 @@ bool kernel_has_invalidations(const struct fs *fs)
     return fs->kernel_state->ready.length;
 }
 
-/* NULL if the kernel does not know the inode. */
-static struct pending *pending_for(struct fs *fs, struct node *node)
+static bool kernel_knows(const struct fs *fs, const struct node *node)
 {
-    if (!fs->kernel_state->attached || !node || !node->lookups)
-        return NULL;
+    return fs->kernel_state->attached && node && node->lookups;
+}
 
-    struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
-    if (pending)
-        return pending;
-    pending = g_new0(struct pending, 1);
+static struct pending *pending_new(struct fs *fs, struct node *node)
+{
+    struct pending *pending = g_new0(struct pending, 1);
+
     pending->node = node_ref(node);
     pending->since = clock_now();
     g_hash_table_insert(fs->kernel_state->by_node, node, pending);
+    return pending;
+}
+
+static struct pending *pending_queue(struct fs *fs, struct pending *pending)
+{
     g_queue_push_tail(&fs->kernel_state->ready, pending);
     kernel_add_sender_if_blocked(fs);
     core_hurry_housekeeper(fs);
     return pending;
+}
+
+/* NULL if the kernel does not know the inode. */
+static struct pending *pending_for(struct fs *fs, struct node *node)
+{
+    if (!kernel_knows(fs, node))
+        return NULL;
+    return g_hash_table_lookup(fs->kernel_state->by_node, node)
+               ?: pending_queue(fs, pending_new(fs, node));
+}
+
+static void end_direct_message(struct fs *fs)
+{
+    if (--fs->kernel_state->direct == 0)
+        wake(fs, fs->kernel_state);
 }
 
 void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
@@ -133,6 +159,37 @@ void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
 void kernel_offer_data(struct fs *fs, struct node *node)
 {
     kernel_invalidate(fs, node, OFFER_DATA);
+}
+
+/* A push waits only for a page that a read or write has locked, and those need an open file. */
+void kernel_offer_data_at_open(struct fs *fs, struct node *node)
+{
+    if (!kernel_knows(fs, node) || node->opens != 1 ||
+        g_hash_table_contains(fs->kernel_state->by_node, node))
+        return;
+
+    /* It is not queued, so it holds back the invalidations that come meanwhile. */
+    struct pending *pending = pending_new(fs, node);
+
+    fs->kernel_state->direct++;
+    kernel_of(node)->opener_stores = true;
+    fs->events->data_wanted(fs, node);
+    kernel_of(node)->opener_stores = false;
+    wake(fs, node);
+    if (pending->what && fs->kernel_state->attached)
+        pending_queue(fs, pending);
+    else
+        pending_free(fs, pending);
+    end_direct_message(fs);
+}
+
+int kernel_await_first_opener(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    int error = 0;
+
+    while (kernel_of(node)->opener_stores && !error)
+        error = sleep_on(fs, call, node);
+    return error;
 }
 
 void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed)
@@ -156,15 +213,14 @@ void kernel_expire_attr_now(struct fs *fs, struct node *node)
 {
     uint64_t ino = node->ino;
 
-    if (!fs->kernel_state->attached || !node->lookups)
+    if (!kernel_knows(fs, node))
         return;
     fs->kernel_state->direct++;
     kernel_of(node)->invalidated_at = clock_now();
     fs_unlock(fs);
     fs->kernel.expire_attr(fs->kernel.context, ino);
     fs_lock(fs);
-    if (--fs->kernel_state->direct == 0 && !fs->kernel_state->attached)
-        wake(fs, fs->kernel_state);
+    end_direct_message(fs);
 }
 
 void kernel_note_shrink(struct node *node)
@@ -222,7 +278,7 @@ void kernel_await_invalidations(struct fs *fs)
     usec_t deadline = clock_now() + SECOND;
     OWN_CALL(call);
 
-    while (fs->kernel_state->senders && clock_now() < deadline &&
+    while ((fs->kernel_state->senders || fs->kernel_state->direct) && clock_now() < deadline &&
            !sleep_until(fs, &call, fs->kernel_state, deadline))
         continue;
 }

@@ -5,6 +5,7 @@
  * - The kernel keeps no name and no attribute beyond the lifetime that is recorded here.
  * - Invalidations for one inode are sent in order, and never by a thread that serves a request,
  *   since each can block on a request that is being served.
+ * - Such a thread pushes data only into a file that no other open has been answered for.
  * - No data is pushed into the kernel, and no backing file is given out, while a file is edited.
  * - All opens of an inode use one backing file, or none does. A backing file never changes.
  */
@@ -71,6 +72,10 @@ void kernel_note_size_agrees(struct node *node);
 int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node, usec_t began);
 /* Raises the event data_wanted, in order with the invalidations of that inode. */
 void kernel_offer_data(struct fs *fs, struct node *node);
+/* The same before it returns, if the caller serves the file's only open. Sleeps. */
+void kernel_offer_data_at_open(struct fs *fs, struct node *node);
+/* Every other open waits here, once it is counted, or its reads could block that thread. */
+int kernel_await_first_opener(struct fs *fs, struct fs_call *call, struct node *node);
 
 /* Starts another thread if an invalidation is blocked and others wait behind it. */
 void kernel_add_sender_if_blocked(struct fs *fs);

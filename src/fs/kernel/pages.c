@@ -47,7 +47,10 @@ bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const s
 
     INVARIANT(!kernel_of(node)->edits && !kernel_of(node)->storing);
     kernel_of(node)->storing = true;
-    fs_unlock(fs);
+    if (kernel_of(node)->opener_stores)
+        fs_unlock_briefly(fs);
+    else
+        fs_unlock(fs);
     bool stored = fs->kernel.store(fs->kernel.context, ino, offset, data);
     fs_lock(fs);
     kernel_of(node)->storing = false;

@@ -12,7 +12,7 @@ struct kernel_state {
     unsigned removals; /* names that the kernel is still to drop */
     unsigned fences;   /* calls that wait in kernel_await_fence() */
     unsigned senders;
-    unsigned direct; /* callers that send an invalidation themselves */
+    unsigned direct; /* callers that send a message themselves */
     usec_t progress_at;
 };
 
@@ -27,6 +27,7 @@ struct __attribute__((may_alias)) kernel_node {
     uint32_t edit_serial; /* rises with each */
     bool executing;
     bool storing;         /* its data is being pushed into the kernel */
+    bool opener_stores;   /* by the thread that serves its only open */
     bool read_through;    /* read to its end before */
     bool shrunk;          /* the kernel may still believe a larger size */
     bool has_stale_pages; /* their invalidation is not through yet */

@@ -33,14 +33,25 @@ bool prefetch_is_hungry(const struct walk *walk)
     return walk->unused < allowance(walk) - allowance(walk) / 16;
 }
 
+static bool may_push(struct node *node)
+{
+    return read_has_buffers(node, 0, node->attr.size) && !kernel_pages_since(node) && !node->link;
+}
+
 void prefetch_push(struct fs *fs, struct node *node)
 {
     bool is_marker = fs->kernel.hides_opens && prefetch_of(node)->refund;
 
-    if (prefetch_of(node)->walk && read_has_buffers(node, 0, node->attr.size) && !is_marker &&
-        node->attr.size <= PREFETCH_FILE_MAX && !kernel_pages_since(node) && !node->opens &&
-        !node->link)
+    if (prefetch_of(node)->walk && !is_marker && node->attr.size <= PREFETCH_FILE_MAX &&
+        !node->opens && may_push(node))
         kernel_offer_data(fs, node);
+}
+
+void prefetch_push_at_open(struct fs *fs, struct node *node)
+{
+    /* The first read would bring in about so much anyway. */
+    if (node->attr.size <= SMALL_FILE_MAX && !kernel_has_backing(node) && may_push(node))
+        kernel_offer_data_at_open(fs, node);
 }
 
 void walk_drop_queue(struct walk *walk)

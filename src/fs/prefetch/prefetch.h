@@ -25,8 +25,8 @@ void walk_note_listing(struct fs *fs, pid_t pid, struct node *node);
 /* The kernel now knows the entries of this directory, so their data can be pushed. */
 void walk_note_entries_known(struct fs *fs, struct node *node, uint64_t up_to);
 
-/* A program opens a file, or reads its start. */
-void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading);
+/* A program opens a file, or reads its start. Returns whether it had been fetched ahead. */
+bool walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading);
 
 /*
  * Whether the program may wait for a stat of this file or missing name, which a listing has
@@ -50,6 +50,8 @@ void walks_resume(struct fs *fs, bool new_directories);
 
 /* Pushes a file that was fetched ahead into the kernel, if it can take it. */
 void prefetch_push(struct fs *fs, struct node *node);
+/* For a file that the kernel did not know until now. It spares the program a request. Sleeps. */
+void prefetch_push_at_open(struct fs *fs, struct node *node);
 
 /* related.c */
 

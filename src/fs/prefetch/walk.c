@@ -220,14 +220,10 @@ static bool collect_refund(struct fs *fs, struct node *node)
     return true;
 }
 
-void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading)
+static void note_unforeseen_file(struct fs *fs, struct walk *walk, struct node *node)
 {
-    if (!fs->config->prefetch || fs->config->cache == CACHE_NONE || !node->parent ||
-        !node->attr.size || collect_refund(fs, node) || (kernel_pages_since(node) && !reading))
-        return;
-
-    struct walk *walk = walk_of(fs, pid);
     usec_t evicted_before = clock_now() - EVICTION_EVIDENCE;
+
     if (kernel_pages_since(node) > walk->kernel_since &&
         kernel_pages_since(node) < evicted_before) {
         uint64_t scope = walk->scope;
@@ -245,7 +241,7 @@ void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading)
     if (walk->files_read < FILES_BEFORE_PREFETCH)
         return;
 
-    /* Prefetch did not foresee this file, so it carries on from here. */
+    /* Prefetch carries on from here. */
     widen_scope(fs, walk, node->parent);
     if (walk->cursor != node->parent->ino)
         walk_drop_queue(walk);
@@ -255,6 +251,18 @@ void walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading)
     walk->barren_directories = 0;
     walk->listings_due |= walk->scope && visits_of(node->parent->directory)->scout != walk->serial;
     feed_walks(fs);
+}
+
+bool walk_note_file(struct fs *fs, pid_t pid, struct node *node, bool reading)
+{
+    if (!fs->config->prefetch || fs->config->cache == CACHE_NONE || !node->parent ||
+        !node->attr.size)
+        return false;
+    if (collect_refund(fs, node))
+        return true;
+    if (reading || !kernel_pages_since(node))
+        note_unforeseen_file(fs, walk_of(fs, pid), node);
+    return false;
 }
 
 static bool take_turn_to_confirm(struct fs *fs, struct walk *walk, bool is_file)

@@ -67,6 +67,9 @@ bool is_uploaded(const char *path);
 /* Valid until the next call. */
 const struct fs_status *mount_status(void);
 
+/* Hears of data that is pushed into the kernel. While it is NULL, the kernel refuses that. */
+extern void (*on_push)(uint64_t ino);
+
 /* Whether the kernel was told to drop that inode's pages since the mount started. */
 bool kernel_dropped_data(uint64_t ino);
 

@@ -9,6 +9,7 @@
 
 struct config *config;
 struct fs *fs;
+void (*on_push)(uint64_t ino);
 
 static char *scratch;
 static struct fs_status status;
@@ -38,10 +39,12 @@ static void ignore_entry(void *context G_GNUC_UNUSED, uint64_t parent G_GNUC_UNU
 {
 }
 
-static bool refuse_pages(void *context G_GNUC_UNUSED, uint64_t ino G_GNUC_UNUSED,
-                         uint64_t offset G_GNUC_UNUSED, const struct buffer *data G_GNUC_UNUSED)
+static bool take_pages(void *context G_GNUC_UNUSED, uint64_t ino, uint64_t offset G_GNUC_UNUSED,
+                       const struct buffer *data G_GNUC_UNUSED)
 {
-    return false;
+    if (on_push)
+        on_push(ino);
+    return on_push;
 }
 
 static void ignore_blocking(void)
@@ -100,6 +103,7 @@ void remove_cache(void)
 void driver_end(void)
 {
     kill_mount();
+    on_push = NULL;
     remove_folder(scratch);
     g_clear_pointer(&scratch, g_free);
     g_clear_pointer(&config, config_free);
@@ -112,7 +116,7 @@ int try_mount(void)
         .drop_data = note_dropped_data,
         .expire_entry = ignore_entry,
         .drop_entry = ignore_entry,
-        .store = refuse_pages,
+        .store = take_pages,
         .before_blocking = ignore_blocking,
     };
     g_autofree char *cause = NULL;

@@ -11,7 +11,7 @@ fs_rig = static_library(
   'rig.c',
   dependencies: [base, cmocka],
 )
-foreach name : ['trust', 'uploader', 'sweeps', 'order', 'conflicts', 'requests']
+foreach name : ['trust', 'uploader', 'sweeps', 'order', 'conflicts', 'requests', 'pages']
   program = executable(
     'test-fs-' + name,
     'test_' + name + '.c',
