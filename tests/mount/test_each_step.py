@@ -24,130 +24,18 @@ from statuses import FILE_NOT_AVAILABLE
 from writing import MODES, both_modes, cases, errors_of, opened, snapshot, uploaded
 
 from rig import ALWAYS, client, wait_until
-from rig.locker import EXCLUSIVE, UNLOCKED
+from rig.locker import EXCLUSIVE, SHARED, UNLOCKED
 from rig.relay import SYMLINK
-
-
-def sweep(share, relay, mount, operation, options, set_trap, loses_first_reply=False):
-    """Returns how many steps there were. Each has a new mount, which has learnt no caution."""
-    for nth in itertools.count(1):
-        print(f"request {nth} is struck")
-        prepare(share)
-        mnt = mount(*options, *QUIET)
-        look_around(mnt)
-        relay.clear()
-        set_trap(nth)
-        errors = errors_of((perform, mnt, operation))
-        relay.resume()
-        counts = relay.counts()
-        if errors and nth == 1 and loses_first_reply:
-            # Nobody can say who has made the file, so O_EXCL cannot succeed.
-            assert (errors, (share / "dir/new").read_bytes()) == ({errno.EIO}, b"")
-        else:
-            assert not errors
-            assert_done(mnt, operation)
-        mnt.unmount()
-        if not counts.trapped:
-            return nth - 1
-
-
-STOPS = [
-    ("copy", "writeback", "rest"),
-    ("copy", "writeback", "part"),
-    ("protect", "", "part"),
-    ("append", "", "part"),
-    ("replace", "", "rest"),
-    ("unlink", "", "part"),
-]
-
-
-@pytest.mark.smb2
-@pytest.mark.parametrize(
-    ("operation", "mode", "failing"), cases(STOPS, OPERATIONS | EXTRAS, MODES, ["part", "rest"])
-)
-def test_a_stopped_compound_is_finished(share, relay, mount, operation, mode, failing):
-    def set_trap(nth):
-        relay.stop_compound(failing, nth=nth)
-
-    steps = sweep(share, relay, mount, operation, [mode], set_trap)
-    # The requests for a large file that stays open need no compound.
-    assert steps > 0 or (operation, mode) == ("large", "")
-
-
-@pytest.mark.smb2
-@pytest.mark.parametrize(
-    ("mode", "command"), [("writeback", "FLUSH"), ("writeback", "SET_INFO"), ("", "SET_INFO")]
-)
-def test_what_came_before_the_stop_is_not_sent_again(share, relay, mount, mode, command):
-    prepare(share)
-    mnt = mount(mode, *QUIET)
-    relay.stop_compound("rest", command)
-    perform(mnt, "copy")
-    assert_done(mnt, "copy")
-    counts = relay.counts()
-    assert (counts.trapped, counts["WRITE"]) == (1, 1)
-
-
-@pytest.mark.smb2
-@pytest.mark.parametrize(
-    ("command", "failing"),
-    cases([("WRITE", "rest")], ["READ", "WRITE", "FLUSH", "SET_INFO"], ["part", "rest"]),
-)
-def test_a_server_that_always_stops_there_is_still_served(share, relay, mount, command, failing):
-    relay.stop_compound(failing, command, count=ALWAYS)
-    for operation in ("copy", "replace", "read"):
-        prepare(share)
-        mnt = mount("writeback", *QUIET)
-        perform(mnt, operation)
-        assert_done(mnt, operation)
-        mnt.unmount()
-    assert relay.counts().trapped
-
-
-BREAKS = [
-    ("copy", "writeback", "after", ""),
-    ("append", "", "after", ""),
-    ("replace", "", "after", ""),
-    ("mkdir", "", "after", ""),
-]
-
-
-@pytest.mark.parametrize(
-    ("operation", "mode", "when", "options"),
-    cases(BREAKS, OPERATIONS, MODES, ["before", "after"], ["", "nocompound"]),
-)
-def test_a_broken_connection_changes_nothing(share, relay, mount, operation, mode, when, options):
-    def set_trap(nth):
-        relay.break_connection(when, nth=nth)
-
-    loses_reply = when == "after" and not mode
-    assert sweep(share, relay, mount, operation, [mode, options], set_trap, loses_reply) > 0
-
-
-@pytest.mark.smb2
-@pytest.mark.parametrize(
-    ("operation", "mode", "when"),
-    cases(
-        [("link", "", "after"), ("punch", "writeback", "after")], EXTRAS, MODES, ["before", "after"]
-    ),
-)
-def test_a_broken_connection_changes_no_link_label_or_hole(
-    share, relay, mount, operation, mode, when
-):
-    def set_trap(nth):
-        relay.break_connection(when, nth=nth)
-
-    assert sweep(share, relay, mount, operation, [mode], set_trap) > 0
-
 
 UNEXPECTED_IO_ERROR = 0xC00000E9
 BREAKING = ["before", "after"]
+STOPPING = ["part", "rest"]
 FAULTS = [*BREAKING, "rest", pytest.param("busy", marks=pytest.mark.smb2), "error"]
 MIB = 1 << 20
 
 
 class Step:
-    """One request to strike, for the calls that need more than a folder to act in."""
+    """One request to strike."""
 
     def __init__(self, relay, fault, command, nth):
         self.relay, self.fault, self.command, self.nth = relay, fault, command, nth
@@ -156,8 +44,8 @@ class Step:
     def set_trap(self):
         if self.fault in BREAKING:
             self.relay.break_connection(self.fault, self.command, self.nth)
-        elif self.fault == "rest":
-            self.relay.stop_compound("rest", self.command, self.nth)
+        elif self.fault in STOPPING:
+            self.relay.stop_compound(self.fault, self.command, self.nth)
         else:
             status = FILE_NOT_AVAILABLE if self.fault == "busy" else UNEXPECTED_IO_ERROR
             self.relay.fail_with(status, self.command, self.nth)
@@ -195,7 +83,104 @@ def steps(relay, fault):
             if not step.is_struck:
                 break
             struck += 1
-    assert struck or fault == "rest", "only a call that needs no compound escapes"
+    assert struck or fault in STOPPING, "only a call that needs no compound escapes"
+
+
+def sweep(share, relay, mount, operation, options, fault):
+    """Returns how many steps were struck. Each has a new mount, which has learnt no caution."""
+    struck = 0
+    for step in steps(relay, fault):
+        prepare(share)
+        mnt = mount(*options, *QUIET)
+        look_around(mnt)
+        loses_first_reply = (fault, options[0], step.command, step.nth) == ("after", "", "ANY", 1)
+        with step.armed(eio_after=[fault] * loses_first_reply):
+            perform(mnt, operation)
+        if step.has_failed:
+            # Nobody can say who has made the file, so O_EXCL cannot succeed.
+            assert (share / "dir/new").read_bytes() == b""
+        else:
+            assert_done(mnt, operation)
+        mnt.unmount()
+        struck += step.is_struck
+    return struck
+
+
+STOPS = [
+    ("copy", "writeback", "rest"),
+    ("copy", "writeback", "part"),
+    ("protect", "", "part"),
+    ("append", "", "part"),
+    ("replace", "", "rest"),
+    ("unlink", "", "part"),
+]
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("operation", "mode", "failing"), cases(STOPS, OPERATIONS | EXTRAS, MODES, STOPPING)
+)
+def test_a_stopped_compound_is_finished(share, relay, mount, operation, mode, failing):
+    struck = sweep(share, relay, mount, operation, [mode], failing)
+    # The requests for a large file that stays open need no compound.
+    assert struck or (operation, mode) == ("large", "")
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("mode", "command"), [("writeback", "FLUSH"), ("writeback", "SET_INFO"), ("", "SET_INFO")]
+)
+def test_what_came_before_the_stop_is_not_sent_again(share, relay, mount, mode, command):
+    prepare(share)
+    mnt = mount(mode, *QUIET)
+    relay.stop_compound("rest", command)
+    perform(mnt, "copy")
+    assert_done(mnt, "copy")
+    counts = relay.counts()
+    assert (counts.trapped, counts["WRITE"]) == (1, 1)
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("command", "failing"),
+    cases([("WRITE", "rest")], ["READ", "WRITE", "FLUSH", "SET_INFO"], STOPPING),
+)
+def test_a_server_that_always_stops_there_is_still_served(share, relay, mount, command, failing):
+    relay.stop_compound(failing, command, count=ALWAYS)
+    for operation in ("copy", "replace", "read"):
+        prepare(share)
+        mnt = mount("writeback", *QUIET)
+        perform(mnt, operation)
+        assert_done(mnt, operation)
+        mnt.unmount()
+    assert relay.counts().trapped
+
+
+BREAKS = [
+    ("copy", "writeback", "after", ""),
+    ("append", "", "after", ""),
+    ("replace", "", "after", ""),
+    ("mkdir", "", "after", ""),
+]
+
+
+@pytest.mark.parametrize(
+    ("operation", "mode", "when", "options"),
+    cases(BREAKS, OPERATIONS, MODES, BREAKING, ["", "nocompound"]),
+)
+def test_a_broken_connection_changes_nothing(share, relay, mount, operation, mode, when, options):
+    assert sweep(share, relay, mount, operation, [mode, options], when)
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize(
+    ("operation", "mode", "when"),
+    cases([("link", "", "after"), ("punch", "writeback", "after")], EXTRAS, MODES, BREAKING),
+)
+def test_a_broken_connection_changes_no_link_label_or_hole(
+    share, relay, mount, operation, mode, when
+):
+    assert sweep(share, relay, mount, operation, [mode], when)
 
 
 def each_fault(test):
@@ -231,6 +216,26 @@ def test_a_lock_holds(share, relay, mount, lockers, make_client, leases, fault):
 
 @pytest.mark.smb2
 @each_fault
+@pytest.mark.parametrize("leases", ["", "nolease"])
+def test_a_flock_holds(server, share, relay, make_relay, mount, lockers, leases, fault):
+    other = mount("actimeo=0", relay=make_relay(server))
+    for number, step in enumerate(steps(relay, fault)):
+        name = f"file{number}"
+        share.write(name, OLD)
+        mnt = mount(leases, *QUIET)
+        holder = lockers(mnt / name)
+        assert step.ask(partial(holder.flock, EXCLUSIVE))
+        rival = lockers(other / name)
+        assert not rival.flock(SHARED)
+        holder.pwrite(NEW, 0)
+        assert holder.flock(UNLOCKED) and rival.flock(SHARED)
+        assert rival.pread(len(NEW), 0) == (share / name).read_bytes() == NEW
+        holder.close()
+        mnt.unmount()
+
+
+@pytest.mark.smb2
+@each_fault
 @both_modes
 def test_an_unlock_sends_the_writes_or_fails(
     share, relay, mount, lockers, make_client, mode, fault
@@ -248,6 +253,32 @@ def test_an_unlock_sends_the_writes_or_fails(
         assert (share / name).read_bytes() in (NEW, OLD if step.has_failed else NEW)
         wait_until(lambda name=name: not is_locked(windows, name), what="the lock goes")
         assert errors_of((holder.close,)) <= ({errno.EIO} if step.has_failed else set())
+        mnt.unmount()
+
+
+@pytest.mark.smb2
+@each_fault
+@both_modes
+def test_a_lease_break_keeps_the_lock_or_fails_its_holder(
+    share, relay, mount, lockers, make_client, mode, fault
+):
+    windows = make_client()
+    for number, step in enumerate(steps(relay, fault)):
+        name = f"file{number}"
+        share.write(name, OLD)
+        mnt = mount(mode, *QUIET)
+        holder = lockers(mnt / name)
+        assert holder.lock(EXCLUSIVE, 0, 10)
+        holder.pwrite(NEW, 0)
+        seen = NEW
+        with step.armed(eio_after=BREAKING):
+            was_locked = is_locked(windows, name)
+            seen = holder.pread(len(NEW), 0)
+        assert was_locked or step.has_failed
+        errors = errors_of((holder.lock, UNLOCKED, 0, 10), (holder.close,))
+        assert errors <= ({errno.EIO} if step.is_struck else set())
+        # Writes that the server has refused are dropped, and their writer is told.
+        assert {seen, (share / name).read_bytes()} <= {NEW, OLD if errors else NEW}
         mnt.unmount()
 
 
