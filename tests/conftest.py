@@ -46,6 +46,7 @@ LIBRARY_FILES = {
 }
 # Their quick tests get the marker `habits`.
 HABITS_FILES = LIBRARY_FILES | {
+    "test_calls_in_flight.py",
     "test_case_sensitive.py",
     "test_crash.py",
     "test_early_refusals.py",
@@ -59,6 +60,7 @@ HABITS_FILES = LIBRARY_FILES | {
     "test_pins.py",
     "test_programs.py",
     "test_replaced_files.py",
+    "test_restart.py",
     "test_snapshots.py",
     "test_staleness.py",
     "test_stumps.py",

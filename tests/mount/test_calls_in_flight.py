@@ -2,17 +2,22 @@
 
 import errno
 import os
+from pathlib import Path
 
 import pytest
 from operations import EXTRAS, OPERATIONS, QUIET, assert_done, look_around, perform, prepare
 from writing import (
+    SUCCESSIONS,
     assert_everywhere,
+    both_ways,
     cases,
+    errors_of,
     fails_with,
+    snapshot,
     uploaded,
 )
 
-from rig import KB, Background, random_bytes, wait_until
+from rig import KB, MB, Background, random_bytes, wait_until
 from rig.locker import EXCLUSIVE, UNLOCKED
 
 DATA = random_bytes(300 * KB)
@@ -138,3 +143,103 @@ def test_a_lock_that_a_crash_overtakes_is_gained_and_holds(share, relay, mount, 
     holder.write(b"new")
     assert holder.lock(UNLOCKED, 0, 10)
     wait_until(lambda: (share / "file").read_bytes().startswith(b"new"))
+
+
+@pytest.mark.parametrize("env", [{}, {"CIFSCACHE_NO_RESEND": "1"}], ids=["resend", "old-kernel"])
+def test_calls_that_wait_go_on_after_a_restart(share, relay, mount, lockers, program, env):
+    share.write("file", 10)
+    share.write("slow", DATA)
+    mnt = mount(*QUIET, env=env)
+    holder, waiter = lockers(mnt / "file"), lockers(mnt / "file")
+    fd = program.open(mnt / "slow", os.O_RDONLY)
+    relay.withhold("READ")
+    read = Background(program.pread, fd, 9, 0)
+    relay.wait_for_trap()
+    mnt.restart()
+    assert read.result() == DATA[:9] and holder.lock(EXCLUSIVE, 0, 1)
+    wchan = Path(f"/proc/{waiter.getpid()}/wchan")
+    wait = Background(waiter.lock, EXCLUSIVE, 0, 1, True)
+    wait_until(lambda: "request" in wchan.read_text() or "fuse" in wchan.read_text())
+    mnt.restart()
+    assert not wait.done() and holder.lock(UNLOCKED, 0, 1) and wait.result()
+
+
+def test_a_command_goes_on_with_the_successor(share, relay, mount):
+    data = share.write("file", 2 * MB)
+    mnt = mount()
+    relay.withhold("READ")
+    warming = Background(mnt.ctl, "warm", mnt)
+    relay.wait_for_trap()
+    mnt.restart()
+    assert warming.result().returncode == 0
+    relay.clear()
+    assert (mnt / "file").read_bytes() == data and relay.counts().read_bytes == 0
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("way", SUCCESSIONS)
+def test_a_copy_by_the_server_is_flushed_or_reported(share, relay, mount, program, way):
+    data = share.write("source", MB)
+    mnt = mount()
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    program.fsync(copy)
+    assert program.copy_file_range(source, copy, MB) == MB
+    relay.clear()
+    SUCCESSIONS[way](mnt)
+    if way == "restart":
+        assert relay.counts()["FLUSH"]
+    assert errors_of((program.close, copy)) == ({errno.EIO} if way == "kill" else set())
+    assert (share / "copy").read_bytes() == data
+
+
+@pytest.mark.smb2
+@both_ways
+def test_a_copy_that_is_overtaken_is_no_conflict(share, relay, mount, program, succeed):
+    data = share.write("source", 2 * MB)
+    mnt = mount("writeback", *QUIET)
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    uploaded(mnt)
+
+    def copy_all():
+        while program.copy_file_range(source, copy, len(data)):
+            pass
+
+    relay.withhold("IOCTL", nth=2)
+    copier = Background(copy_all)
+    wait_until(lambda: (share / "copy").stat().st_size)
+    succeed(mnt)
+    relay.resume()
+    copier.result()
+    program.close(copy)
+    assert snapshot(uploaded(mnt)) == {"source": data, "copy": data}
+
+
+@pytest.mark.smb2
+def test_a_restart_does_not_fail_a_mknod(share, relay, mount, program):
+    mnt = mount(*QUIET)
+    os.listdir(mnt)
+    relay.set_link((0, 250))
+    restart = Background(mnt.restart)
+    names = []
+    while not restart.done():
+        names.append(f"file{len(names)}")
+        program.mknod(mnt / names[-1], 0o100444)
+    restart.result()
+    assert snapshot(share) == dict.fromkeys(names, b"")
+
+
+def test_a_call_that_was_only_waiting_claims_no_success(share, relay, mount):
+    share.write("new/job", "work")
+    mnt = mount(*QUIET, "writeback")
+    os.stat(mnt / "new/job")
+    os.listdir(mnt.path)
+    (share / "new/job").rename(share / "theirs")
+    (share / "new").rmdir()
+    mnt.ctl("refresh", mnt.path)
+    relay.withhold("CREATE")
+    removal = Background(errors_of, (os.rmdir, mnt / "new"))
+    relay.wait_for_trap()
+    mnt.restart()
+    assert removal.result() == {errno.ENOENT}

@@ -1,4 +1,4 @@
-"""A mount outlives its daemon: through `cifscachectl restart`, and after a crash."""
+"""What programs hold outlives the daemon: through `cifscachectl restart`, and after a crash."""
 
 import contextlib
 import errno
@@ -10,33 +10,28 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 import workload
-from operations import QUIET
 from writing import (
+    SUCCESSIONS,
     assert_everywhere,
     both_modes,
+    both_ways,
     errors_of,
     fails_with,
     go_offline,
     go_online,
     opened,
-    snapshot,
     uploaded,
     wait_for_watch,
 )
 
-from rig import ALWAYS, KB, MB, MOUNT, WORKER, Background, random_bytes, run, system, wait_until
+from rig import ALWAYS, KB, MB, Background, random_bytes, run, system, wait_until
 from rig.locker import EXCLUSIVE, UNLOCKED
 
 ACCESS_DENIED = 0xC0000022
 DATA = random_bytes(300 * KB)
-FIXED_OPTIONS = """ro nobrl inotify noexec noperm passthrough mapchars mfsymlinks noserverino
-    cache=strict journal_size=4M prefixpath=below port=1""".split()
-SUCCESSIONS = {"restart": lambda mnt: mnt.restart(), "kill": lambda mnt: mnt.kill_daemon()}
-both_ways = pytest.mark.parametrize("succeed", SUCCESSIONS.values(), ids=SUCCESSIONS)
 
 
 @contextlib.contextmanager
@@ -258,25 +253,6 @@ def test_a_lock_behind_a_dfs_link_is_kept(server, share, mount, lockers, tmp_pat
     server.remove_share(root)
 
 
-@pytest.mark.parametrize("env", [{}, {"CIFSCACHE_NO_RESEND": "1"}], ids=["resend", "old-kernel"])
-def test_calls_that_wait_go_on_after_a_restart(share, relay, mount, lockers, program, env):
-    share.write("file", 10)
-    share.write("slow", DATA)
-    mnt = mount(*QUIET, env=env)
-    holder, waiter = lockers(mnt / "file"), lockers(mnt / "file")
-    fd = program.open(mnt / "slow", os.O_RDONLY)
-    relay.withhold("READ")
-    read = Background(program.pread, fd, 9, 0)
-    relay.wait_for_trap()
-    mnt.restart()
-    assert read.result() == DATA[:9] and holder.lock(EXCLUSIVE, 0, 1)
-    wchan = Path(f"/proc/{waiter.getpid()}/wchan")
-    wait = Background(waiter.lock, EXCLUSIVE, 0, 1, True)
-    wait_until(lambda: "request" in wchan.read_text() or "fuse" in wchan.read_text())
-    mnt.restart()
-    assert not wait.done() and holder.lock(UNLOCKED, 0, 1) and wait.result()
-
-
 @pytest.mark.smb2
 def test_a_crash_loses_locks_and_unsent_writes_aloud(share, relay, mount, lockers):
     for name in ("locked", "written", "synced"):
@@ -324,139 +300,6 @@ def test_nothing_hangs_if_the_daemon_dies_in_an_invalidation(share, relay, mount
     wait_until(lambda: not system.process_fields(dead), what="the dead daemon is reaped")
 
 
-def test_options_change_or_are_refused_by_name(share, mount, tmp_path):
-    share.write("file", DATA)
-    mnt = mount()
-    assert (mnt / "file").stat().st_uid == 0
-    mnt.restart("uid=1234", "cache_size=20M", "writeback")
-    wait_until(lambda: (mnt / "file").stat().st_uid == 1234)
-    pid = mnt.daemon_pid
-    for option, words in [
-        *((option, f"{option.partition('=')[0]} cannot change") for option in FIXED_OPTIONS),
-        *(
-            (f"{name}={tmp_path / 'other'}", f"{name} cannot change")
-            for name in ("cache_dir", "state_dir")
-        ),
-        ("actimeo=0", "actimeo=0 cannot change"),
-        ("username=someone", "username and domain cannot change"),
-        ("cache_sise=1G", "did you mean 'cache_size'"),
-        ("password=wrong", "login refused"),
-    ]:
-        result = mnt.ctl("restart", mnt, "-o", option, check=False)
-        assert result.returncode == 1 and words in result.stderr, result.stderr
-        assert mnt.daemon_pid == pid
-    mnt.kill_daemon()
-    assert (mnt.status()["cache"]["limit"], mnt.status()["writeback"]) == (20 << 20, True)
-    mnt.ctl("restart", "--replace", "-o", mnt.all_options(), mnt)
-    assert not mnt.status()["writeback"] and (mnt / "file").read_bytes() == DATA
-
-
-def test_writeback_without_a_place_for_its_journal_leaves_the_old_daemon(mount, tmp_path):
-    (tmp_path / "file").touch()
-    mnt = mount(f"state_dir={tmp_path / 'file/state'}")
-    pid = mnt.daemon_pid
-    result = mnt.ctl("restart", mnt, "-o", "writeback", check=False)
-    assert result.returncode == 1 and "cannot use the journal" in result.stderr
-    assert mnt.daemon_pid == pid
-
-
-def test_a_password_that_was_given_once_is_enough(share, mount):
-    share.write("file", DATA)
-    mnt = mount("username=tester", env={"PASSWD": share.server.password})
-    mnt.restart()
-    mnt.kill_daemon()
-    assert (mnt / "file").read_bytes() == DATA
-
-
-def test_mount_can_remount(share, mount, tmp_path):
-    mnt, helper = mount(), tmp_path / "mount.fuse.cifscache"
-    helper.symlink_to(MOUNT)
-    listed = run("findmnt", "-no", "OPTIONS", mnt).stdout.strip()
-    run(helper, share.unc, mnt, "-o", f"remount,{listed},cache_size=30M")
-    assert (mnt.status()["restarts"], mnt.status()["cache"]["limit"]) == (1, 30 << 20)
-    result = run(helper, share.unc, mnt, "-o", "remount,ro", check=False)
-    assert result.returncode == 32 and "ro cannot change" in result.stderr
-
-
-@pytest.fixture
-def installed(mount, tmp_path):
-    """A mount from a copy of the programs, and the path of that copy's cifscache-mount."""
-    for program, folder in ((MOUNT, "bin"), (WORKER, "worker")):
-        (tmp_path / folder).mkdir()
-        shutil.copy(program, tmp_path / folder)
-    path = tmp_path / "bin" / MOUNT.name
-    return mount(wrapper=["sh", "-c", f'shift; exec {path} "$@"', "sh"]), path
-
-
-def replace_program(path, script):
-    path.unlink()
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
-
-
-def test_the_successor_is_the_installed_program(share, installed, tmp_path):
-    mnt, path = installed
-    pid = mnt.daemon_pid
-    replace_program(path, "exit 3")
-    assert "stays as it is" in mnt.ctl("restart", mnt, check=False).stderr
-    path.unlink()
-    path.touch(0o644)
-    assert "cannot run" in mnt.ctl("restart", mnt, check=False).stderr
-    assert mnt.daemon_pid == pid
-    replace_program(path, f'exec {MOUNT} "$@"')
-    mnt.restart()
-    assert os.readlink(f"/proc/{mnt.daemon_pid}/exe") == str(MOUNT.resolve())
-
-
-def test_a_daemon_that_keeps_failing_ends_the_mount(installed):
-    mnt, path = installed
-    mnt.crashes_expected = True
-    replace_program(path, "kill -SEGV $$")
-    os.kill(mnt.daemon_pid, signal.SIGKILL)
-    assert errors_of((os.statvfs, mnt)) <= {errno.ECONNABORTED, errno.ENOTCONN}
-    assert mnt.wait_exit() == 2 and not mnt.is_mounted()
-    assert "failed 5 times within a minute, and the last one died of SIGSEGV" in mnt.log()
-
-
-@pytest.mark.parametrize("how", ["umount", "guardian", "daemon"])
-@both_ways
-def test_the_mount_still_ends(share, mount, succeed, how):
-    mnt = mount("writeback")
-    succeed(mnt)
-    (mnt / "file").write_bytes(DATA)
-    processes = mnt.children()
-    if how == "umount":
-        run("umount", mnt)
-    else:
-        os.kill(mnt.pid if how == "guardian" else mnt.daemon_pid, signal.SIGTERM)
-    assert mnt.wait_exit() == 0 and not mnt.is_mounted()
-    assert (share / "file").read_bytes() == DATA
-    wait_until(lambda: not any(map(system.is_running, processes)))
-
-
-def test_a_command_goes_on_with_the_successor(share, relay, mount):
-    data = share.write("file", 2 * MB)
-    mnt = mount()
-    relay.withhold("READ")
-    warming = Background(mnt.ctl, "warm", mnt)
-    relay.wait_for_trap()
-    mnt.restart()
-    assert warming.result().returncode == 0
-    relay.clear()
-    assert (mnt / "file").read_bytes() == data and relay.counts().read_bytes == 0
-
-
-def test_an_ordinary_user_can_restart(share, mount, ordinary_user):
-    share.write("file", "content")
-    mnt = mount(user=ordinary_user)
-    mnt.restart()
-    os.kill(mnt.daemon_pid, signal.SIGKILL)
-    assert ordinary_user.run("cat", mnt / "file").stdout == "content"
-    assert mnt.status()["restarts"] == 2
-    os.kill(mnt.daemon_pid, signal.SIGTERM)
-    assert mnt.wait_exit() == 0 and not mnt.is_mounted()
-
-
 WRITE_THROUGH_A_MAPPING = """
 import mmap, sys
 with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as pages:
@@ -480,88 +323,6 @@ def test_a_mapping_that_is_written_lives(share, mount, succeed, mode):
         writer.communicate(b"\n", timeout=60)
     assert writer.returncode == 0
     assert (uploaded(mnt) / "file").read_bytes() == b"before" + DATA[6:-5] + b"after"
-
-
-@pytest.mark.smb2
-@pytest.mark.parametrize("way", SUCCESSIONS)
-def test_a_copy_by_the_server_is_flushed_or_reported(share, relay, mount, program, way):
-    data = share.write("source", MB)
-    mnt = mount()
-    source = program.open(mnt / "source", os.O_RDONLY)
-    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
-    program.fsync(copy)
-    assert program.copy_file_range(source, copy, MB) == MB
-    relay.clear()
-    SUCCESSIONS[way](mnt)
-    if way == "restart":
-        assert relay.counts()["FLUSH"]
-    assert errors_of((program.close, copy)) == ({errno.EIO} if way == "kill" else set())
-    assert (share / "copy").read_bytes() == data
-
-
-@pytest.mark.smb2
-@both_ways
-def test_a_copy_that_is_overtaken_is_no_conflict(share, relay, mount, program, succeed):
-    data = share.write("source", 2 * MB)
-    mnt = mount("writeback", *QUIET)
-    source = program.open(mnt / "source", os.O_RDONLY)
-    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
-    uploaded(mnt)
-
-    def copy_all():
-        while program.copy_file_range(source, copy, len(data)):
-            pass
-
-    relay.withhold("IOCTL", nth=2)
-    copier = Background(copy_all)
-    wait_until(lambda: (share / "copy").stat().st_size)
-    succeed(mnt)
-    relay.resume()
-    copier.result()
-    program.close(copy)
-    assert snapshot(uploaded(mnt)) == {"source": data, "copy": data}
-
-
-@pytest.mark.smb2
-def test_a_restart_does_not_fail_a_mknod(share, relay, mount, program):
-    mnt = mount(*QUIET)
-    os.listdir(mnt)
-    relay.set_link((0, 250))
-    restart = Background(mnt.restart)
-    names = []
-    while not restart.done():
-        names.append(f"file{len(names)}")
-        program.mknod(mnt / names[-1], 0o100444)
-    restart.result()
-    assert snapshot(share) == dict.fromkeys(names, b"")
-
-
-def test_a_call_that_was_only_waiting_claims_no_success(share, relay, mount):
-    share.write("new/job", "work")
-    mnt = mount(*QUIET, "writeback")
-    os.stat(mnt / "new/job")
-    os.listdir(mnt.path)
-    (share / "new/job").rename(share / "theirs")
-    (share / "new").rmdir()
-    mnt.ctl("refresh", mnt.path)
-    relay.withhold("CREATE")
-    removal = Background(errors_of, (os.rmdir, mnt / "new"))
-    relay.wait_for_trap()
-    mnt.restart()
-    assert removal.result() == {errno.ENOENT}
-
-
-def test_writes_that_wait_for_the_server_forbid_a_restart(share, relay, mount, program):
-    share.write("file", "old")
-    mnt = mount("hard", "timeout=1")
-    fd = program.open(mnt / "file", os.O_WRONLY)
-    go_offline(mnt, relay)
-    program.pwrite(fd, b"new", 0)
-    result = mnt.ctl("restart", mnt.path, check=False)
-    assert result.returncode == 1 and "would be lost" in result.stderr
-    go_online(mnt, relay)
-    program.close(fd)
-    assert (share / "file").read_bytes() == b"new"
 
 
 @pytest.mark.parametrize("rotated", ["logs/log", "logs"])

@@ -11,6 +11,8 @@ from rig import wait_until
 
 MODES = ["", "writeback"]
 both_modes = pytest.mark.parametrize("mode", MODES, ids=["default", "writeback"])
+SUCCESSIONS = {"restart": lambda mnt: mnt.restart(), "kill": lambda mnt: mnt.kill_daemon()}
+both_ways = pytest.mark.parametrize("succeed", SUCCESSIONS.values(), ids=SUCCESSIONS)
 
 
 def cases(quick, *axes):
