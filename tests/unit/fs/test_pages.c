@@ -15,7 +15,7 @@ static void count_push(uint64_t ino G_GNUC_UNUSED)
     pushes++;
 }
 
-static void start_a_walk(void)
+static void put_frames(void)
 {
     config->prefetch = true;
     pushes = 0;
@@ -23,10 +23,20 @@ static void start_a_walk(void)
     for (unsigned i = 0; i < FILES; i++)
         they_put(format("frames/%u", i), pattern(i, 5 * KIB));
     mount_and_browse();
+}
+
+static void read_first_frames(void)
+{
     for (unsigned i = 0; i < 3; i++)
         contents_of(format("frames/%u", i));
     for (unsigned i = 3; i < FILES; i++)
         assert_soon(is_cached(format("frames/%u", i)));
+}
+
+static void start_a_walk(void)
+{
+    put_frames();
+    read_first_frames();
 }
 
 TEST(the_first_open_pushes)
@@ -37,7 +47,20 @@ TEST(the_first_open_pushes)
     assert_count(pushes, 1);
 }
 
-TEST(an_open_beside_another_does_not_push)
+TEST(an_open_beside_an_earlier_reader_does_not_push)
+{
+    put_frames();
+    /* As if by another program, of which the walk knows nothing. */
+    config->prefetch = false;
+    open_file(AHEAD, O_RDONLY);
+    config->prefetch = true;
+    read_first_frames();
+    on_push = count_push;
+    open_file(AHEAD, O_RDONLY);
+    assert_count(pushes, 0);
+}
+
+TEST(an_open_beside_a_writer_does_not_push)
 {
     start_a_walk();
     on_push = count_push;
@@ -107,7 +130,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         DEFAULT(the_first_open_pushes),
-        BOTH_MODES(an_open_beside_another_does_not_push),
+        DEFAULT(an_open_beside_an_earlier_reader_does_not_push),
+        BOTH_MODES(an_open_beside_a_writer_does_not_push),
         DEFAULT(an_open_that_bypasses_the_pages_does_not_push),
         DEFAULT(a_second_open_waits_for_the_push),
         DEFAULT(an_invalidation_follows_the_push),
