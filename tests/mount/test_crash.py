@@ -9,7 +9,7 @@ import random
 import shutil
 
 import pytest
-from writing import assert_everywhere, opened, snapshot
+from writing import assert_everywhere, opened, snapshot, uploaded
 
 from rig import KB, Background, MountError, wait_until
 
@@ -122,6 +122,23 @@ def test_death_at_a_journal_call(share, mount, tmp_path, kind, seed):
         mnt.ctl("sync", mnt, check=False)
     mnt.kill()
     script.check(mnt, script.synced if kind == "cut" else script.done)
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("seed", seeds(2, 10))
+def test_a_power_cut_leaves_no_stage_behind(share, relay, mount, tmp_path, seed):
+    share.write("file", 300 * KB)
+    trigger, new = tmp_path / "trigger", random.Random(seed).randbytes(300 * KB)
+    mnt = mount("writeback", env={FAULTS: f"trigger={trigger},seed={seed},guardian"})
+    relay.withhold("WRITE")
+    write_at(mnt / "file", 0, new)
+    relay.wait_for_trap()
+    trigger.touch()
+    mnt.process.wait(60)
+    mnt.kill()
+    relay.resume()
+    wait_until(lambda: not share.holds_open())
+    assert snapshot(uploaded(mnt.remount(env={}))) == {"file": new}
 
 
 def kill_after_requests(mnt, relay, count, work):
