@@ -17,9 +17,10 @@ from writing import (
     wait_for_watch,
 )
 
-from rig import KB, MB, random_bytes, run, wait_until
+from rig import ALWAYS, KB, MB, random_bytes, run, wait_until
 
 pytestmark = pytest.mark.smb2
+DISK_FULL = 0xC000007F
 DATA, NEW = random_bytes(300 * KB, 1), random_bytes(200 * KB, 2)
 
 
@@ -173,6 +174,35 @@ def test_links_made_offline_survive_a_crash(share, relay, mount, loses_cache):
     for top in (mnt.path, share.path):
         assert_one_file(top, "b", "c")
         assert_one_file(top, "fresh", "twin")
+
+
+@pytest.mark.parametrize("crash", ["none", "kill", "kill and lose the cache"])
+def test_names_that_were_listed_before_an_upload_show_it(share, relay, mount, crash):
+    """A change records two names of its file. The others are recognised when they are used."""
+    others = [f"far/{number}" for number in range(30)]
+    link_on_disk(share, "a", "b", *others)
+    share.write("dir/file", 1)
+    mnt = mount("writeback")
+    assert (mnt / "a").samefile(mnt / "b")
+    relay.fail_with(DISK_FULL, "SET_INFO", count=ALWAYS)
+    with opened(mnt / "a", os.O_WRONLY) as fd:
+        os.ftruncate(fd, 7)
+        os.fsync(fd)
+    if crash != "none":
+        mnt.kill()
+        if crash != "kill":
+            mnt.delete_cache()
+        mnt.start()
+    # A descent has the next folder listed ahead.
+    for folder in (mnt, mnt / "dir"):
+        os.listdir(folder)
+    relay.settle()
+    assert (share / "a").read_bytes() == DATA
+    relay.resume()
+    uploaded(mnt)
+    os.listdir(mnt / "far")
+    assert {(mnt / name).stat().st_size for name in others} == {7}
+    assert_one_file(mnt, "a", "b", *others)
 
 
 def test_a_name_that_was_taken_meanwhile_is_a_conflict(share, relay, mount):

@@ -27,6 +27,12 @@ static bool can_have_links(const struct fs *fs, const struct node *node)
            !profile_lacks(&fs->profile, TRAIT_HARD_LINKS);
 }
 
+/* Whether an upload of ours explains a version that differs from one seen at that time. */
+static bool is_ours_since(const struct node *file, usec_t time)
+{
+    return node_is_ours(file) || version_changed_since(file, MAX(time, 1));
+}
+
 /* Another file that this one may be. If none has its id, it becomes the holder of that. */
 static struct node *find_candidate(struct fs *fs, struct node *node)
 {
@@ -37,7 +43,8 @@ static struct node *find_candidate(struct fs *fs, struct node *node)
                             GSIZE_TO_POINTER(node->ino));
     if (!holder || holder == node || trust_of(node)->is_compared)
         return NULL;
-    return holder->attr.links > 1 || node->attr.links > 1 || node_is_ours(holder) ||
+    return holder->attr.links > 1 || node->attr.links > 1 ||
+                   is_ours_since(holder, trust_of(node)->verified_at) ||
                    attr_same_version(&holder->attr, &node->attr)
                ? holder
                : NULL;
@@ -87,8 +94,9 @@ static bool can_give_way(const struct fs *fs, const struct node *node)
 
 static void unite(struct fs *fs, struct node *file, struct node *other)
 {
+    bool agree = attr_same_version(&file->attr, &other->attr);
     bool other_is_better =
-        other->lookups ? !file->lookups : !file->lookups && other->content && !file->content;
+        agree && !file->lookups && (other->lookups || (other->content && !file->content));
 
     if (can_give_way(fs, file) && (other_is_better || !can_give_way(fs, other))) {
         struct node *better = other;
@@ -111,6 +119,8 @@ static void unite(struct fs *fs, struct node *file, struct node *other)
     g_hash_table_insert(fs->coherence->by_id, GSIZE_TO_POINTER(file->attr.id),
                         GSIZE_TO_POINTER(file->ino));
     kernel_invalidate(fs, file, INVALIDATE_ATTR);
+    if (!agree && !node_is_ours(file))
+        node_doubt(fs, file);
     FOR_EACH_NAME(name, file)
         node_save(fs, name);
 }
@@ -156,14 +166,16 @@ static void take_count(struct fs *fs, struct census *census, struct remote_reque
     node_save(fs, file);
 }
 
-/* An upload of ours can change the version between two stats. */
 static bool are_one_file(const struct attr *a, const struct attr *b, bool is_ours)
 {
     return a && b && a->links > 1 && b->links > 1 && a->id == b->id && a->volume == b->volume &&
            a->born == b->born && (is_ours || attr_same_version(a, b));
 }
 
-/* -EAGAIN if a file has moved meanwhile, so that its answer may be about another. */
+/*
+ * -EAGAIN if a file has moved meanwhile, so that its answer may be about another; or if only its
+ * count has pointed to a candidate.
+ */
 static int take_census(struct fs *fs, struct fs_call *call, const GPtrArray *files)
 {
     bool is_void = false;
@@ -187,14 +199,16 @@ static int take_census(struct fs *fs, struct fs_call *call, const GPtrArray *fil
 
         if (!candidate || fs->state != REMOTE_ONLINE)
             continue;
-        if (node_moved_since(fs, file, census.asked_at) ||
+        if (!g_hash_table_contains(answers, candidate) ||
+            node_moved_since(fs, file, census.asked_at) ||
             node_moved_since(fs, candidate, census.asked_at)) {
             is_void = true;
             continue;
         }
         trust_of(file)->is_compared = true;
         if (are_one_file(g_hash_table_lookup(answers, file),
-                         g_hash_table_lookup(answers, candidate), node_is_ours(candidate)))
+                         g_hash_table_lookup(answers, candidate),
+                         is_ours_since(candidate, census.asked_at)))
             unite(fs, candidate, file);
     }
     return is_void ? -EAGAIN : error;
