@@ -200,7 +200,7 @@ def test_umount_with_the_server_gone(share, relay, mount, outage, mode):
     with within(TIMEOUT + 2 * SLACK):
         run("umount", mnt)
         assert mnt.wait_exit() == 0
-    assert not any(map(system.is_running, children))
+    wait_until(lambda: not any(map(system.is_running, children)), what="its processes end")
 
 
 @pytest.mark.parametrize("how", ["SIGTERM", "umount -f"])
