@@ -132,6 +132,9 @@ def boot_with_the_server_up(container, share, relay):
         give_up_on_a_refused_login(container)
         ask_systemd_for_the_password(container, share, relay.port)
         run_the_user_unit(container)
+        # A killed daemon loses what it was about to cache, and the next boot is offline.
+        container.run("cifscachectl", "refresh", "/mnt/unit", "/mnt/fstab")
+        assert_readable(container)
 
         # The unit's upload is the smallest, or it would keep the network up for the others.
         relay.set_link((16, 1))
