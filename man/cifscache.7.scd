@@ -548,6 +548,9 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   resumed after a break cannot notice another client's edit in parts of the file
   that are not cached. A file that was edited here and deleted on the server
   comes back under its conflict name.
+- Samba moves the mtime when it closes the handle that a broken upload has left.
+  If it does so late, and that file has been replaced or deleted here meanwhile,
+  this can count as a conflict. Both versions are then kept.
 - A rename that changes only the letter case needs the right to inspect the
   renaming process, as *ptrace*(2) has it. Root has that; where an ordinary
   user's daemon does not, rename by way of a third name.

@@ -102,9 +102,15 @@ class Script:
         assert_everywhere(mnt, shown)
 
 
+def bury(mnt, relay):
+    """Samba stamps a written file when it closes a dead handle, which looks like a rival's edit."""
+    mnt.kill()
+    wait_until(lambda: not relay.counts().connections and not mnt.share.handles())
+
+
 @pytest.mark.parametrize("kind", ["kill", "cut"])
 @pytest.mark.parametrize("seed", seeds(4, 150))
-def test_death_at_a_journal_call(share, mount, tmp_path, kind, seed):
+def test_death_at_a_journal_call(share, relay, mount, tmp_path, kind, seed):
     script = Script(f"{kind}{seed}", share, tmp_path)
     armed, trigger = tmp_path / "armed", tmp_path / "trigger"
     extra = f",trigger={trigger}" if kind == "cut" else ""
@@ -115,12 +121,12 @@ def test_death_at_a_journal_call(share, mount, tmp_path, kind, seed):
     if kind == "cut":
         trigger.touch()
         mnt.process.wait(60)
-    mnt.kill()
+    bury(mnt, relay)
 
     with contextlib.suppress(MountError):
         mnt.remount(env={FAULTS: script.fault(kind, 120)})
         mnt.ctl("sync", mnt, check=False)
-    mnt.kill()
+    bury(mnt, relay)
     script.check(mnt, script.synced if kind == "cut" else script.done)
 
 
@@ -149,9 +155,8 @@ def kill_after_requests(mnt, relay, count, work):
     wait_until(lambda: worker.done() or relay.counts().requests >= count, 60, interval=0.001)
     mnt.process.kill()
     outcome = worker.exception()
-    mnt.kill()
     relay.set_link("direct")
-    wait_until(lambda: not relay.counts().connections and not mnt.share.handles())
+    bury(mnt, relay)
     return outcome
 
 
