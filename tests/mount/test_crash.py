@@ -97,6 +97,7 @@ class Script:
         mnt.remount(self.generator.choice(["writeback", "rw"]), env={})
         shown = snapshot(mnt)
         mnt.ctl("sync", mnt)
+        print(mnt.status()["problems"], {name: data and len(data) for name, data in shown.items()})
         if shown not in self.states[acknowledged : self.done + 2]:
             assert shown == self.states[self.done]
         assert_everywhere(mnt, shown)
