@@ -18,7 +18,7 @@
 bool xattr_name_is_valid(const char *name);
 /* Takes bytes from anywhere. What makes no sense in them counts as empty. */
 GVariant *xattrs_from_bytes(const void *bytes, size_t length);
-/* The value, or NULL. */
+/* A copy of the value, or NULL. A set shares no memory with what outlives its owner's lock. */
 GBytes *xattrs_find(GVariant *xattrs, const char *name);
 /* A copy in which the name has that value, or with NULL none. */
 GVariant *xattrs_with(GVariant *xattrs, const char *name, GBytes *value);

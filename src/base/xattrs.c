@@ -32,7 +32,7 @@ GBytes *xattrs_find(GVariant *xattrs, const char *name)
         g_variant_get_child(xattrs, i, "{&s@ay}", &each, &value);
         if (found ? g_str_equal(each, name) : !g_ascii_strcasecmp(each, name)) {
             g_clear_pointer(&found, g_bytes_unref);
-            found = g_variant_get_data_as_bytes(value);
+            found = g_bytes_new(g_variant_get_data(value), g_variant_get_size(value));
         }
     }
     return found;
@@ -56,6 +56,8 @@ GVariant *xattrs_with(GVariant *xattrs, const char *name, GBytes *value)
     }
     if (value)
         g_variant_builder_add(&builder, "{s@ay}", spelling ? spelling : name,
-                              g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, value, true));
+                              g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE,
+                                                        g_bytes_get_data(value, NULL),
+                                                        g_bytes_get_size(value), 1));
     return g_variant_ref_sink(g_variant_builder_end(&builder));
 }
