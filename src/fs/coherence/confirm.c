@@ -5,10 +5,6 @@
  */
 #include "private.h"
 
-/* A hit must not wait behind a stalled link, so after this long the listing has to do. */
-#define PATIENCE SECOND
-#define PATIENCE_TRIPS 4
-
 static bool is_confirmed(const struct fs *fs, const struct fs_call *call, const struct node *node)
 {
     const struct coherence_node *trust = trust_of(node);
@@ -48,9 +44,10 @@ bool node_is_suspect(const struct fs *fs, const struct node *node)
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node)
 {
     g_autoptr(Node) held = node_ref(node);
-    usec_t patience = PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote, DOWNLOAD).round_trip;
     bool is_hit = node->ino && !node_is_suspect(fs, node);
-    int error = inquire_until(fs, call, held, REMOTE_STAT, is_hit ? clock_now() + patience : NEVER);
+    /* A hit must not wait behind a stalled link, so then the listing has to do. */
+    int error =
+        inquire_until(fs, call, held, REMOTE_STAT, is_hit ? core_stall_deadline(fs) : NEVER);
 
     if (error == -ETIME) {
         node_take_as_confirmed(node, clock_now());

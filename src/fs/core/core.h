@@ -163,6 +163,9 @@ static inline int sleep_on(struct fs *fs, struct fs_call *call, const void *wait
 /* On a `hard` mount sleeps through an outage and returns 0, for another try. Otherwise `error`. */
 int core_wait_out_outage(struct fs *fs, struct fs_call *call, int error);
 
+/* When the link counts as stalled, if a small request sent now has had no answer. */
+usec_t core_stall_deadline(struct fs *fs);
+
 /* cache_wait() and journal_sync(). Both sleep. */
 int wait_for_cache(struct fs *fs, ticket_t ticket);
 int core_sync_journal(struct fs *fs);

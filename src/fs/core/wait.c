@@ -8,6 +8,8 @@
  */
 #define INTERRUPT_PATIENCE SECOND
 #define INTERRUPT_POLL (100 * MILLISECOND)
+#define STALL_AFTER SECOND
+#define STALL_AFTER_TRIPS 4
 
 void fs_call_init(struct fs_call *call, pid_t pid)
 {
@@ -106,6 +108,12 @@ int wait_for_cache(struct fs *fs, ticket_t ticket)
     int error = cache_wait(fs->cache, ticket);
     fs_lock(fs);
     return error;
+}
+
+usec_t core_stall_deadline(struct fs *fs)
+{
+    return clock_now() + STALL_AFTER +
+           STALL_AFTER_TRIPS * remote_link(fs->remote, DOWNLOAD).round_trip;
 }
 
 int core_sync_journal(struct fs *fs)

@@ -6,8 +6,6 @@
 
 #include "private.h"
 
-#define PATIENCE SECOND
-#define PATIENCE_TRIPS 4
 #define RIGHTS_LIFETIME (60 * SECOND)
 /* What the disks of most servers allow, where SMB itself allows more. */
 #define PLAIN_NAME_BYTES_MAX 255
@@ -17,8 +15,7 @@
 /* Sleeps. */
 static int ask_briefly(struct fs *fs, struct fs_call *call, struct remote_request **request)
 {
-    call->deadline =
-        clock_now() + PATIENCE + PATIENCE_TRIPS * remote_link(fs->remote, UPLOAD).round_trip;
+    call->deadline = core_stall_deadline(fs);
 
     int error = core_send_request(fs, call, request);
     call->deadline = 0;
