@@ -89,12 +89,13 @@ static int fill_stage(struct run *run)
 int step_stage(struct run *run)
 {
     struct upload_job *job = run->job;
-    /* A file that is refused would be staged again at every try. */
-    int error = run->may_unprotect ? 0 : send_intent(run, 0, REMOTE_ONCE);
-
     /* After a power cut, only the change that the journal has kept removes its stage. */
-    if (!error)
-        error = core_sync_journal(run->fs);
+    int error = core_sync_journal(run->fs);
+
+    if (error)
+        return error;
+    /* A file that is refused would be staged again at every try. */
+    error = run->may_unprotect ? 0 : send_intent(run, 0, REMOTE_ONCE);
     if (!error) {
         job->has_stage = true;
         error = fill_stage(run);
