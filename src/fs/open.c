@@ -155,6 +155,7 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     }
     if (!writable)
         note_open_for_reading(fs, node, flags);
+    /* The push sleeps, so the version is compared again after it. */
     if (is_prefetched && !(flags & O_DIRECT) && attr_same_version(&before, &node->attr))
         prefetch_push_at_open(fs, node);
 
