@@ -104,9 +104,9 @@ class Script:
 
 
 def bury(mnt, relay):
-    """Samba stamps a written file when it closes a dead handle, which looks like a rival's edit."""
+    """A dead connection's smbd may still act: it stamps a written file, as a rival's edit would."""
     mnt.kill()
-    wait_until(lambda: not relay.counts().connections and not mnt.share.handles())
+    wait_until(lambda: not relay.counts().connections and not mnt.share.is_served())
 
 
 @pytest.mark.parametrize("kind", ["kill", "cut"])
@@ -142,9 +142,8 @@ def test_a_power_cut_leaves_no_stage_behind(share, relay, mount, tmp_path, seed)
     relay.wait_for_trap()
     trigger.touch()
     mnt.process.wait(60)
-    mnt.kill()
+    bury(mnt, relay)
     relay.resume()
-    wait_until(lambda: not share.holds_open())
     assert snapshot(uploaded(mnt.remount(env={}))) == {"file": new}
 
 

@@ -21,6 +21,7 @@ from .system import (
     run,
     send_signal,
     wait_until,
+    working_folder,
 )
 
 USERNAME = "tester"
@@ -201,6 +202,11 @@ class Share:
 
     def holds_open(self, name="."):
         return bool(self.open_files(name))
+
+    def is_served(self):
+        """Whether an smbd still works in the share. It leaves the folder after its last close."""
+        folders = map(working_folder, descendants(self.server.pid))
+        return any(folder.is_relative_to(self.path) for folder in folders) or self.holds_open()
 
     def writers(self):
         """The smbd processes that have each file open for writing. They may be stopped."""

@@ -139,6 +139,12 @@ def open_files(pid, writable=False):
     return found
 
 
+def working_folder(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/cwd").readlink()
+    return Path("/")
+
+
 def cpu_seconds(pid):
     """The CPU time of a process and all below it, those that it has reaped included."""
     every = filter(None, map(process_fields, [pid, *descendants(pid)]))
