@@ -20,14 +20,13 @@ from operations import (
     perform,
     prepare,
 )
-from statuses import FILE_NOT_AVAILABLE
+from statuses import FILE_NOT_AVAILABLE, UNEXPECTED_IO_ERROR
 from writing import MODES, both_modes, cases, errors_of, opened, snapshot, uploaded
 
 from rig import ALWAYS, client, wait_until
 from rig.locker import EXCLUSIVE, SHARED, UNLOCKED
 from rig.relay import SYMLINK
 
-UNEXPECTED_IO_ERROR = 0xC00000E9
 BREAKING = ["before", "after"]
 STOPPING = ["part", "rest"]
 FAULTS = [*BREAKING, "rest", pytest.param("busy", marks=pytest.mark.smb2), "error"]
@@ -187,6 +186,21 @@ def each_fault(test):
     return pytest.mark.full(pytest.mark.parametrize("fault", FAULTS)(test))
 
 
+@pytest.fixture
+def holders(share, relay, mount, lockers):
+    """For each step, a new file on a new mount, and a program that has it open."""
+
+    def each(fault, *options):
+        for number, step in enumerate(steps(relay, fault)):
+            name = f"file{number}"
+            share.write(name, OLD)
+            mnt = mount(*options, *QUIET)
+            yield step, name, lockers(mnt / name)
+            mnt.unmount()
+
+    return each
+
+
 def is_locked(windows, name):
     handle = windows.open(name, client.READ_DATA | client.WRITE_DATA)
     status = windows.ask(client.lock(handle, 0, 10))[0].status
@@ -197,13 +211,9 @@ def is_locked(windows, name):
 @pytest.mark.smb2
 @each_fault
 @pytest.mark.parametrize("leases", ["", "nolease"])
-def test_a_lock_holds(share, relay, mount, lockers, make_client, leases, fault):
+def test_a_lock_holds(share, holders, make_client, leases, fault):
     windows = make_client()
-    for number, step in enumerate(steps(relay, fault)):
-        name = f"file{number}"
-        share.write(name, OLD)
-        mnt = mount(leases, *QUIET)
-        holder = lockers(mnt / name)
+    for step, name, holder in holders(fault, leases):
         assert step.ask(partial(holder.lock, EXCLUSIVE, 0, 10))
         assert is_locked(windows, name)
         holder.pwrite(b"patch", 0)
@@ -211,19 +221,14 @@ def test_a_lock_holds(share, relay, mount, lockers, make_client, leases, fault):
         assert (share / name).read_bytes() == b"patch" + OLD[5:]
         assert not is_locked(windows, name)
         holder.close()
-        mnt.unmount()
 
 
 @pytest.mark.smb2
 @each_fault
 @pytest.mark.parametrize("leases", ["", "nolease"])
-def test_a_flock_holds(server, share, relay, make_relay, mount, lockers, leases, fault):
+def test_a_flock_holds(server, share, make_relay, mount, lockers, holders, leases, fault):
     other = mount("actimeo=0", relay=make_relay(server))
-    for number, step in enumerate(steps(relay, fault)):
-        name = f"file{number}"
-        share.write(name, OLD)
-        mnt = mount(leases, *QUIET)
-        holder = lockers(mnt / name)
+    for step, name, holder in holders(fault, leases):
         assert step.ask(partial(holder.flock, EXCLUSIVE))
         rival = lockers(other / name)
         assert not rival.flock(SHARED)
@@ -231,21 +236,14 @@ def test_a_flock_holds(server, share, relay, make_relay, mount, lockers, leases,
         assert holder.flock(UNLOCKED) and rival.flock(SHARED)
         assert rival.pread(len(NEW), 0) == (share / name).read_bytes() == NEW
         holder.close()
-        mnt.unmount()
 
 
 @pytest.mark.smb2
 @each_fault
 @both_modes
-def test_an_unlock_sends_the_writes_or_fails(
-    share, relay, mount, lockers, make_client, mode, fault
-):
+def test_an_unlock_sends_the_writes_or_fails(share, holders, make_client, mode, fault):
     windows = make_client()
-    for number, step in enumerate(steps(relay, fault)):
-        name = f"file{number}"
-        share.write(name, OLD)
-        mnt = mount(mode, "nolease", *QUIET)
-        holder = lockers(mnt / name)
+    for step, name, holder in holders(fault, mode, "nolease"):
         assert holder.lock(EXCLUSIVE, 0, 10)
         with step.armed(eio_after=BREAKING):
             holder.pwrite(NEW, 0)
@@ -253,21 +251,14 @@ def test_an_unlock_sends_the_writes_or_fails(
         assert (share / name).read_bytes() in (NEW, OLD if step.has_failed else NEW)
         wait_until(lambda name=name: not is_locked(windows, name), what="the lock goes")
         assert errors_of((holder.close,)) <= ({errno.EIO} if step.has_failed else set())
-        mnt.unmount()
 
 
 @pytest.mark.smb2
 @each_fault
 @both_modes
-def test_a_lease_break_keeps_the_lock_or_fails_its_holder(
-    share, relay, mount, lockers, make_client, mode, fault
-):
+def test_a_lease_break_keeps_the_lock_or_fails_its_holder(share, holders, make_client, mode, fault):
     windows = make_client()
-    for number, step in enumerate(steps(relay, fault)):
-        name = f"file{number}"
-        share.write(name, OLD)
-        mnt = mount(mode, *QUIET)
-        holder = lockers(mnt / name)
+    for step, name, holder in holders(fault, mode):
         assert holder.lock(EXCLUSIVE, 0, 10)
         holder.pwrite(NEW, 0)
         seen = NEW
@@ -279,7 +270,6 @@ def test_a_lease_break_keeps_the_lock_or_fails_its_holder(
         assert errors <= ({errno.EIO} if step.is_struck else set())
         # Writes that the server has refused are dropped, and their writer is told.
         assert {seen, (share / name).read_bytes()} <= {NEW, OLD if errors else NEW}
-        mnt.unmount()
 
 
 def copy_all(source, target):

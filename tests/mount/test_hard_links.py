@@ -5,6 +5,7 @@ import os
 
 import pytest
 from operations import QUIET
+from statuses import DISK_FULL
 from writing import (
     assert_everywhere,
     both_modes,
@@ -20,7 +21,6 @@ from writing import (
 from rig import ALWAYS, KB, MB, random_bytes, run, wait_until
 
 pytestmark = pytest.mark.smb2
-DISK_FULL = 0xC000007F
 DATA, NEW = random_bytes(300 * KB, 1), random_bytes(200 * KB, 2)
 
 

@@ -4,12 +4,12 @@ import os
 
 import pytest
 from operations import NEW, OLD, QUIET, assert_done, look_around, perform, prepare, write
+from statuses import DISK_FULL
 from writing import both_modes, uploaded
 
 from rig import ABOUT_FILES, ALWAYS, KB, Background, random_bytes, wait_until
 
 pytestmark = pytest.mark.smb2
-DISK_FULL = 0xC000007F
 
 
 @pytest.fixture

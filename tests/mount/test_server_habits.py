@@ -6,11 +6,11 @@ import os
 
 import pytest
 from operations import OPERATIONS, QUIET, assert_done, look_around, perform, prepare
+from statuses import DATA_ERROR
 from writing import MODES, cases, snapshot, uploaded
 
 from rig import ALWAYS, KB, MB, Background, read_tree, wait_until, write_file
 
-DATA_ERROR = 0xC000003E
 LIMITS = {
     "credits": ["smb2 max credits = 32"],
     "sizes": [f"smb2 max {kind} = 65536" for kind in ("read", "write", "trans")],

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from outages import LONG, SHORT
+from statuses import NOT_SUPPORTED
 from writing import cases, conflict_copies, go_offline, go_online, opened, uploaded
 
 from rig import KB, MB, random_bytes, run, wait_until
@@ -129,7 +130,7 @@ def test_a_server_that_cannot_copy_gets_the_bytes(share, relay, mount):
     share.write("file", MB)
     mnt = mount("writeback")
     (mnt / "file").stat()
-    relay.fail_with(0xC00000BB, "IOCTL", count=1000)
+    relay.fail_with(NOT_SUPPORTED, "IOCTL", count=1000)
     for seed in (1, 2):
         relay.clear()
         new = random_bytes(MB, seed)

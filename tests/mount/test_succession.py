@@ -13,6 +13,7 @@ import time
 
 import pytest
 import workload
+from statuses import ACCESS_DENIED
 from writing import (
     SUCCESSIONS,
     assert_everywhere,
@@ -30,7 +31,6 @@ from writing import (
 from rig import ALWAYS, KB, MB, Background, random_bytes, run, system, wait_until
 from rig.locker import EXCLUSIVE, UNLOCKED
 
-ACCESS_DENIED = 0xC0000022
 DATA = random_bytes(300 * KB)
 
 
