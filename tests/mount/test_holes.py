@@ -158,3 +158,19 @@ def test_without_zeroing_programs_get_the_errno_that_they_expect(share, mount, m
             fallocate(fd, PUNCH_HOLE, 0, MIB)
         fallocate(fd, 0, 0, 5 * MIB)
     assert_everywhere(mnt, {"file": DATA + bytes(MIB)})
+
+
+@pytest.mark.parametrize("how", ["preallocate", "write and preallocate", "write and punch"])
+def test_a_hole_at_the_end_spares_what_another_client_has_added(share, mount, program, how):
+    theirs = DATA[:10] + bytes(MIB) + DATA
+    mnt = mount(*QUIET)
+    fd = program.open(mnt / "file", os.O_RDWR | os.O_CREAT)
+    (share / "file").write_bytes(theirs)
+    if "write" in how:
+        program.pwrite(fd, theirs[:100], 0)
+    if "punch" in how:
+        program.fallocate(fd, PUNCH_HOLE, 50, 50)
+    else:
+        program.fallocate(fd, 0, 0, MIB)
+    program.close(fd)
+    assert (share / "file").read_bytes() == theirs

@@ -52,6 +52,22 @@ static inline void run_set_plan(struct run *run, struct extents *plan, enum expe
     run->expectation = expectation;
 }
 
+/* Edits that end in a hole need the size set. */
+static inline bool run_needs_resize(const struct run *run, const struct extents *edits)
+{
+    uint64_t size = edits->floor == NO_FLOOR ? run->expected.size : edits->floor;
+
+    return edits->end > size && !extents_find_after(edits, edits->end - 1);
+}
+
+/* Where the version cannot be checked. An append or a new size would cut into a longer file. */
+static inline enum expectation run_loose_expectation(const struct run *run)
+{
+    bool lengthens = run->batch->floor == NO_FLOOR && run_needs_resize(run, run->batch);
+
+    return lengthens || extents_appends(run->batch) ? EXPECT_SIZE : EXPECT_FILE;
+}
+
 /* Plans to send the whole batch onto the node's version. */
 static inline int run_plan_batch(struct run *run)
 {
@@ -60,7 +76,7 @@ static inline int run_plan_batch(struct run *run)
     if (run->job->policy->merges && run->batch->floor == 0)
         expectation = EXPECT_FILE;
     else if (run->job->policy->merges && version_is_in_flux(run->node))
-        expectation = extents_appends(run->batch) ? EXPECT_SIZE : EXPECT_FILE;
+        expectation = run_loose_expectation(run);
     run_set_plan(run, extents_ref(run->batch), expectation);
     return UPLOAD_IDENTIFY;
 }

@@ -88,15 +88,11 @@ static void add_hole(struct remote_request *request, struct byte_range hole)
     request->intent.zeroed = hole;
 }
 
-/* A plan that ends in a hole needs its size set. */
 static void add_resize(const struct run *run, struct remote_request *request)
 {
-    const struct extents *plan = run->plan;
-    uint64_t size = plan->floor == NO_FLOOR ? run->expected.size : plan->floor;
-
-    if (plan->end > size && !extents_find_after(plan, plan->end - 1)) {
+    if (run_needs_resize(run, run->plan)) {
         request->intent.steps |= INTENT_RESIZE;
-        request->intent.size = plan->end;
+        request->intent.size = run->plan->end;
     }
 }
 
@@ -490,7 +486,8 @@ void upload_take_creation(struct node *node, const struct upload_creation *creat
     version_learn_id(node, creation->attr.id);
     version_set_in_flux(node, true);
     upload->state = UPLOAD_OPEN;
-    upload->sent = (struct sent){.origin = creation->attr, .created = true};
+    upload->sent =
+        (struct sent){.origin = creation->attr, .created = true, .began_at = clock_now()};
     sent_renew(&upload->sent, creation->epoch, creation->connection);
 }
 

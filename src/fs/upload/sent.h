@@ -15,6 +15,7 @@ struct sent {
 
     struct attr origin; /* the version before the first of these edits */
     bool created;       /* or there was no file */
+    usec_t began_at;
     struct extents *edits;
     uint64_t memory;      /* that the edits hold, or would hold without the limit */
     uint64_t content;     /* in which the cache has the others */
@@ -24,11 +25,12 @@ struct sent {
 
     struct attr version; /* what the edits led to; the mtime counts only if `closed` */
     int64_t closed_on;   /* the date, by the clock that gave that mtime */
+    int64_t began_on;    /* by the same clock, no later than the first edit */
     bool closed;
     bool released;  /* the handles have been closed at least once */
     bool set_mtime; /* that mtime was a program's choice */
     bool shared;    /* another client has added to the file since the first edit */
-    bool blind;     /* a break has hidden whether they changed the rest of it */
+    bool blind;     /* the rest of the file may not be what we have read */
 };
 
 /* Call this before a request that changes the file, and the next with its answer. */

@@ -35,7 +35,7 @@ static int adopt(struct run *run)
     run->job->started = false;
     run_plan_batch(run);
     if (run->setbacks > ADOPTIONS_MAX)
-        run->expectation = extents_appends(run->batch) ? EXPECT_SIZE : EXPECT_FILE;
+        run->expectation = run_loose_expectation(run);
     return UPLOAD_IDENTIFY;
 }
 
