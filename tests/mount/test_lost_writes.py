@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import signal
+import time
 
 import pytest
 from outages import LONG
@@ -149,6 +150,19 @@ def test_a_reset_does_not_undo_another_clients_rewrite(
     assert errors <= ({errno.EIO} if ours == "overwrite" or habits.has_coarse_times else set())
     mnt.ctl("refresh", mnt)
     assert (mnt / "file").read_bytes() == rewritten
+
+
+def test_a_reset_does_not_undo_a_restore_of_a_later_backup(share, relay, mount, program):
+    share.write("file", b"o" * 100, age=7200)
+    mnt = wait_for_watch(mount(LONG))
+    fd = program.open(mnt / "file", os.O_RDWR)
+    program.write(fd, b"n" * 100)
+    wait_until(lambda: holds(share / "file", b"n" * 100) and not share.holds_open())
+    restored = share.put("file", b"t" * 100)
+    os.utime(share / "file", (0, time.time() - 3600))
+    break_connection(mnt, relay)
+    assert errors_of((program.close, fd)) <= {errno.EIO}
+    assert snapshot(share) == {"file": restored}
 
 
 @pytest.mark.parametrize("broken", ["watch", "all"])

@@ -186,6 +186,8 @@ void version_learn_writable(struct node *node);
 /* Our edits are over, and the server calls the result `attr`. Ends the flux. */
 void version_commit(struct fs *fs, struct node *node, const struct attr *attr);
 
+#define COARSEST_TIME_STEP (2 * TICKS_PER_SECOND)
+
 /* Whether a disk that keeps only seconds may have given this mtime to an edit after `date`. */
 bool version_may_hide_edit(const struct attr *attr, int64_t date);
 

@@ -1,7 +1,6 @@
 /* The changes to a version that do not come from a stat or a listing. */
 #include "private.h"
 
-#define COARSEST_TIME_STEP (2 * TICKS_PER_SECOND)
 /* Kernels stamp files by a clock that moves this seldom. */
 #define CLOCK_TICK (TICKS_PER_SECOND / 50)
 /* An mtime may have been rounded up or down by a step. */

@@ -15,9 +15,16 @@ enum verdict {
     VERDICT_UNCLEAR,
 };
 
-static bool is_between(int64_t time, int64_t one, int64_t other)
+/* A loss leaves the old mtime, the one that we left, or one from the time of our writes. */
+static bool may_follow_loss(const struct sent *sent, int64_t mtime)
 {
-    return time >= MIN(one, other) && time <= MAX(one, other);
+    int64_t old = sent->origin.mtime;
+    int64_t left = sent->version.mtime;
+
+    if (mtime < MIN(old, left) || mtime > MAX(old, left))
+        return false;
+    return mtime == left || ABS(mtime - old) <= COARSEST_TIME_STEP ||
+           mtime >= sent->began_on - 2 * COARSEST_TIME_STEP;
 }
 
 /* Whether old bytes may be left where the edits cut the file and then wrote nothing. */
@@ -85,10 +92,7 @@ static enum verdict judge_sent(const struct run *run, const struct comparison *c
 {
     const struct sent *sent = run->sent;
     const struct attr *found = &run->found;
-    /* A loss never moves the mtime past the one that we left. Another client's write does. */
-    bool nobody_wrote =
-        !sent->shared &&
-        (!sent->closed || is_between(found->mtime, sent->origin.mtime, sent->version.mtime));
+    bool nobody_wrote = !sent->shared && (!sent->closed || may_follow_loss(sent, found->mtime));
     uint64_t largest = MAX(sent->largest, extents_size(run->batch, sent->version.size));
     uint64_t smallest = MIN(MIN(sent->origin.size, comparison->ours->floor), run->batch->floor);
 

@@ -8,6 +8,7 @@ void sent_prepare(struct fs *fs, struct sent *sent, const struct attr *origin)
         return;
     sent->epoch = remote_epoch(fs->remote);
     sent->origin = *origin;
+    sent->began_at = clock_now();
     sent->version = *origin;
     sent->largest = origin->size;
 }
@@ -105,6 +106,7 @@ void sent_note_commit(struct sent *sent, const struct node *node, bool closed, b
     sent->version = node->attr;
     sent->closed = closed;
     sent->closed_on = set_mtime ? clock_date() : node->attr.mtime;
+    sent->began_on = sent->closed_on - (clock_now() - sent->began_at) * (TICKS_PER_SECOND / SECOND);
     sent->released |= closed;
     sent->set_mtime |= closed && set_mtime;
 }
