@@ -6,6 +6,7 @@ import os
 import subprocess
 
 import pytest
+from operations import QUIET
 from outages import LONG, SHORT
 from writing import assert_everywhere, fails_with, go_offline, go_online, opened
 
@@ -205,6 +206,44 @@ def test_fsync_fails_if_the_server_may_have_lost_a_copy(share, relay, mount):
         os.statvfs(mnt)
         with fails_with(errno.EIO):
             os.fsync(copy)
+
+
+@pytest.mark.smb2
+def test_fsync_flushes_a_copy_that_was_made_read_only(share, relay, mount, program):
+    data = share.write("source", MB)
+    mnt = mount(LONG, *QUIET)
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    assert program.copy_file_range(source, copy, MB) == MB
+    program.fchmod(copy, 0o444)
+    wait_until(lambda: "attributes: R" in share.client("allinfo copy"))
+    relay.clear()
+    program.fsync(copy)
+    # Only a handle that may write can flush, so the flag is lifted and then put back.
+    assert relay.counts()["SET_INFO"] >= 2 and relay.counts()["FLUSH"]
+    assert "attributes: R" in share.client("allinfo copy")
+    assert_everywhere(mnt, {"source": data, "copy": data})
+
+
+@pytest.mark.smb2
+def test_the_copy_of_a_killed_program_spares_later_writes(share, relay, mount, program):
+    data = share.write("source", MB)
+    mnt = mount(LONG, *QUIET)
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    program.fsync(copy)
+    relay.withhold("CREATE")
+    copier = Background(program.copy_file_range, source, copy, MB)
+    relay.wait_for_trap()
+    program.end()
+    assert copier.exception()
+    mnt.ctl("refresh", mnt)
+    os.listdir(mnt)
+    writer = Background((mnt / "copy").write_bytes, b"later")
+    relay.settle()
+    relay.resume()
+    writer.result()
+    assert_everywhere(mnt, {"source": data, "copy": b"later"})
 
 
 def test_a_copy_that_the_server_loses_at_once_is_made_again(share, relay, mount):

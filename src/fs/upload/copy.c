@@ -4,6 +4,17 @@
 /* One call copies no more, so that it ends soon enough for a signal or a progress bar. */
 #define COPY_BYTES_MAX (UINT64_C(256) << 20)
 
+/* The copy goes on without its caller. Later requests for the target wait behind this one. */
+static void fence_abandoned_copy(struct fs *fs, const char *path)
+{
+    struct remote_request *request = remote_request_new(REMOTE_STAT, path);
+
+    request->flags = REMOTE_EXCLUSIVE;
+    request->priority = PRIORITY_DEMAND;
+    request->done = remote_request_free;
+    core_submit(fs, request);
+}
+
 static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from, uint64_t offset,
                           struct node *to, uint64_t to_offset, uint64_t length)
 {
@@ -21,13 +32,15 @@ static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from
     request->intent.expected = to->attr;
     node_hold(to);
     int error = core_send_request(fs, call, &request);
+    if (!request && !fs->ending)
+        fence_abandoned_copy(fs, to_path);
     if (!error)
         error = core_query_path(fs, call, REMOTE_STAT, core_program_flags(fs) | REMOTE_EXCLUSIVE,
                                 to_path, &attr);
     if (!error && !attr_same_file(&to->attr, &attr))
         error = -ESTALE;
     /* Only now, since a flush that was sent meanwhile may have overtaken the copy. */
-    upload_part_of(to)->unflushed = true;
+    upload_part_of(to)->unflushed = upload_part_of(to)->has_unflushed_data = true;
     node_release(to);
     version_note_own_change(to);
     node_drop_data(fs, to);
