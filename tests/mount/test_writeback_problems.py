@@ -6,7 +6,16 @@ import re
 
 import pytest
 from machine import Terminal
-from writing import assert_everywhere, fails_with, go_online, opened, restart_offline, snapshot
+from operations import QUIET
+from writing import (
+    assert_everywhere,
+    fails_with,
+    go_online,
+    opened,
+    restart_offline,
+    snapshot,
+    uploaded,
+)
 
 from rig import CTL, KB, MB, random_bytes, run, wait_until
 
@@ -105,6 +114,21 @@ def test_the_copy_of_a_partly_changed_file_is_whole(share, relay, mount):
     mnt.ctl("sync", mnt)
     ours = base[: 200 * KB] + b"ours" + base[200 * KB + 4 :]
     assert split_copies(snapshot(share)) == ({"file.bin": ours}, {"file.bin": theirs})
+
+
+def test_a_copy_that_borrows_their_bytes_reads_as_the_server_has_it(share, mount):
+    share.write("file", b"o" * 100)
+    mnt = mount("writeback", "nocache=*", *QUIET)
+    with opened(mnt / "file") as fd:
+        assert os.read(fd, 100) == b"o" * 100
+        theirs = share.write("file", b"t" * 200, age=60)
+        os.pwrite(fd, b"ours", 0)
+        # The upload keeps this mtime, so the kernel sees no reason to drop its page.
+        os.utime(fd, (0, 1_000_000_000))
+        assert os.pread(fd, 100, 0)
+        copy = b"ours" + theirs[4:100]
+        assert split_copies(snapshot(uploaded(mnt))) == ({"file": copy}, {"file": theirs})
+        wait_until(lambda: os.pread(fd, 200, 0) == copy, 5)
 
 
 @pytest.fixture

@@ -69,6 +69,8 @@ static int create_and_borrow(struct run *run, uint64_t limit)
     sent_renew(run->sent, creation.epoch, creation.connection);
     run->expected = creation.attr;
     run->expectation = EXPECT_FILE;
+    /* The kernel may have old bytes that the cache lacks, and that the copy will not have. */
+    run->sent->blind = true;
     return borrow_from_server(run, limit);
 }
 
