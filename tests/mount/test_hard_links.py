@@ -205,6 +205,19 @@ def test_names_that_were_listed_before_an_upload_show_it(share, relay, mount, cr
     assert_one_file(mnt, "a", "b", *others)
 
 
+def test_an_edit_of_a_removed_name_reaches_a_name_that_the_mount_never_saw(share, relay, mount):
+    link_on_disk(share, "seen/a", "unseen/b")
+    mnt = mount("writeback", "nocase", *QUIET)  # the probe for case would count the links
+    assert os.listdir(mnt / "seen") == ["a"]
+    restart_offline(mnt, relay)
+    (mnt / "seen/a").write_bytes(NEW)
+    assert (mnt / "seen/a").stat().st_nlink == 1
+    (mnt / "seen/a").unlink()
+    go_online(mnt, relay)
+    uploaded(mnt)
+    assert_everywhere(mnt, {"seen": None, "unseen": None, "unseen/b": NEW})
+
+
 def test_a_name_that_was_taken_meanwhile_is_a_conflict(share, relay, mount):
     share.write("a", DATA)
     mnt = mount("writeback")

@@ -144,6 +144,21 @@ static int abandon(struct fs *fs, struct upload_job *job, struct change *change)
     return is_missing(error) ? 0 : error;
 }
 
+/* A listing does not tell whether a deleted file lives on under a name that we have never seen. */
+static int check_needless(struct fs *fs, const struct upload_job *job, const struct change *change,
+                          bool *is_needless)
+{
+    struct attr found;
+
+    *is_needless = change->superseded;
+    if (!change->superseded || change->refusal || job->creates || job->copy)
+        return 0;
+
+    int error = core_query_path(fs, job->call, REMOTE_STAT, REMOTE_COUNTS_LINKS, job->path, &found);
+    *is_needless = error || found.links <= 1 || !attr_same_file(&change->node->attr, &found);
+    return is_unanswered(error) ? error : 0;
+}
+
 /* An earlier mount has finished the copy. Its old bytes may be nowhere else by now. */
 static int keep_copy(struct fs *fs, const struct upload_job *job, struct change *change)
 {
@@ -227,16 +242,17 @@ static int send_file(struct fs *fs, struct file_upload *upload)
 static int carry_out(struct fs *fs, struct file_upload *upload)
 {
     struct change *change = upload->change;
+    bool is_needless;
+    int error = check_needless(fs, &upload->job, change, &is_needless);
 
-    if (change->superseded)
-        return abandon(fs, &upload->job, change);
+    if (error || is_needless)
+        return error ? error : abandon(fs, &upload->job, change);
     /* A crash may have come before the conflict was in the list. */
     if (change->progress.victim.diverted_at > 0)
         report_copy(upload);
     if (upload->copy && change->progress.victim.base.mtime)
         return keep_copy(fs, &upload->job, change);
-
-    int error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
+    error = change->record.flags & CHANGE_DAMAGED ? check_readable(change) : 0;
     return error ? error : send_file(fs, upload);
 }
 
