@@ -268,7 +268,10 @@ class Contest:
         versions = self.versions + stages(self.ours, self.later, self.appending)
         if self.act in SAME_FILE:
             versions += stages(self.theirs, self.later, self.appending)
-        assert is_blend(found, versions, operation[-1]), f"{operation} gave another file's bytes"
+        if self.act == "rewrite":
+            # The mount may have looked between their truncation and their write.
+            versions += stages(b"", self.later, self.appending)
+        assert is_blend(found, versions, operation[-1]), f"{operation} gave {found[:80]}"
 
     def use_again(self):
         run = self.run
