@@ -168,8 +168,9 @@ int fs_link(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t parent, 
     return 0;
 }
 
-/* Moves an open file to a hidden name in `parent`. */
-static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct node *parent)
+/* Moves an open file to a hidden name in `parent`. A program knows it as `name` there, or NULL. */
+static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct node *parent,
+                const char *name)
 {
     g_auto(Mutation) mutation = {
         .kind = CHANGE_RENAME,
@@ -177,6 +178,8 @@ static int hide(struct fs *fs, struct fs_call *call, struct node *node, struct n
         .name = silly_name_new(fs, SILLY_UNLINKED, node->name),
         .exclusive = true,
         .node = node_ref(node),
+        .origin = name ? node_ref(parent) : NULL,
+        .origin_name = g_strdup(name),
     };
 
     return mutate(fs, call, &mutation);
@@ -210,7 +213,7 @@ static int vacate(struct fs *fs, struct fs_call *call, struct node *node)
     while (!error && node->parent && (child = first_in_the_way(node))) {
         g_autoptr(Node) held = node_ref(child);
 
-        error = held->hidden ? hide(fs, call, held, node->parent) : -ENOTEMPTY;
+        error = held->hidden ? hide(fs, call, held, node->parent, NULL) : -ENOTEMPTY;
         if (held->gone)
             error = 0;
     }
@@ -256,6 +259,19 @@ static int hold_entry(struct fs *fs, struct fs_call *call, struct node *parent, 
                                                             : 0;
 }
 
+/* The same for what is to be removed or renamed. */
+static int hold_subject(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
+                        struct mutation *mutation)
+{
+    int error = hold_entry(fs, call, parent, name, mutation, &mutation->node);
+
+    if (error)
+        return error;
+    mutation->origin = node_ref(parent);
+    mutation->origin_name = g_strdup(mutation->node->name);
+    return 0;
+}
+
 static int remove_entry(struct fs *fs, struct fs_call *call, struct node *parent,
                         struct mutation *mutation)
 {
@@ -269,7 +285,7 @@ static int remove_entry(struct fs *fs, struct fs_call *call, struct node *parent
     if (directory && (fs->config->writeback || node_after(node->directory->children, 0)))
         error = vacate(fs, call, node);
     else if (!directory && !node->next_name && node_stays_open(fs, call, node))
-        return hide(fs, call, node, parent);
+        return hide(fs, call, node, parent, mutation->origin_name);
     return error ? error : mutate(fs, call, mutation);
 }
 
@@ -287,7 +303,7 @@ int fs_remove(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         !error && call->may_have_acted ? node_ref(node_find(holder, name)) : NULL;
 
     if (!error)
-        error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
+        error = hold_subject(fs, call, holder, name, &mutation);
     /* A predecessor has removed it, and what has the name now is another client's. */
     if (!error && meant && meant->gone)
         return 0;
@@ -361,6 +377,26 @@ static bool follow_rename(struct fs *fs, struct fs_call *call, struct node *sour
     return true;
 }
 
+/* The id of the file that the tree has under that name, or 0. */
+static uint64_t known_id(const struct node *parent, const char *name)
+{
+    struct node *node = node_find(parent, name);
+
+    return node && node->ino ? node_file(node)->attr.id : 0;
+}
+
+/* The old name is gone, so a predecessor has moved it, unless the old target is still there. */
+static int find_renamed(struct fs *fs, struct fs_call *call, const struct mutation *mutation,
+                        uint64_t old_target)
+{
+    g_auto(Mutation) moved = {0};
+
+    call->began = clock_now();
+
+    int error = hold_entry(fs, call, mutation->parent, mutation->name, &moved, &moved.node);
+    return error ?: old_target && moved.node->attr.id == old_target ? -ENOENT : 0;
+}
+
 int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               uint64_t to_parent, const char *to_name, bool may_replace)
 {
@@ -374,20 +410,19 @@ int fs_rename(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
         error = hold_directory(fs, to_parent, &mutation.parent);
     if (!error)
         error = check_new_name(fs, mutation.parent, to_name);
-    if (!error && call->may_have_acted &&
-        follow_rename(fs, call, node_find(holder, name), &mutation))
+    if (error)
+        return public_error(error);
+
+    uint64_t source = call->may_have_acted ? known_id(holder, name) : 0;
+    uint64_t old_target = source ? known_id(mutation.parent, to_name) : 0;
+    if (call->may_have_acted && follow_rename(fs, call, node_find(holder, name), &mutation))
         return 0;
-    if (!error)
-        error = hold_entry(fs, call, holder, name, &mutation, &mutation.node);
+    error = hold_subject(fs, call, holder, name, &mutation);
     if (!error)
         error = rename_entry(fs, call, &mutation);
-    /* A predecessor has moved it, if the new name is there. */
-    if (error == -ENOENT && call->may_have_acted) {
-        g_auto(Mutation) moved = {0};
-
-        call->began = clock_now();
-        return public_error(hold_entry(fs, call, mutation.parent, to_name, &moved, &moved.node));
-    }
+    if (error == -ENOENT && call->may_have_acted)
+        return public_error(
+            find_renamed(fs, call, &mutation, old_target == source ? 0 : old_target));
     if (!mutation.node)
         return public_error(error);
     /* Another client has made a target that takes more than one step. If not, it was a refusal. */

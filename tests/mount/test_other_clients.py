@@ -87,6 +87,23 @@ def test_a_rename_wins_over_a_file_that_comes_while_the_target_is_aside(
 
 
 @pytest.mark.smb2
+def test_a_rename_in_steps_that_loses_its_answer_spares_a_new_source(share, relay, mount, program):
+    share.write("log.1", OLD)
+    share.write("log", NEW)
+    mnt = mount()
+    reader = program.open(mnt / "log.1", os.O_RDONLY)
+    relay.withhold("SET_INFO", nth=2)
+    rename = Background(os.rename, mnt / "log", mnt / "log.1")
+    wait_until(lambda: not (share / "log").exists())
+    share.write("log", b"theirs")
+    relay.reset()
+    relay.resume()
+    rename.result()
+    program.close(reader)
+    comes_to_hold(share, {"log.1": NEW, "log": b"theirs"})
+
+
+@pytest.mark.smb2
 @both_modes
 def test_a_target_that_they_hold_open_is_moved_aside(share, relay, mount, make_client, mode):
     share.write(".cfg", OLD)

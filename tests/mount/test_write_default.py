@@ -8,7 +8,15 @@ import subprocess
 import pytest
 from operations import QUIET
 from outages import LONG, SHORT
-from writing import assert_everywhere, fails_with, go_offline, go_online, opened
+from writing import (
+    assert_everywhere,
+    errors_of,
+    fails_with,
+    go_offline,
+    go_online,
+    opened,
+    snapshot,
+)
 
 from rig import MB, Background, random_bytes, run, wait_until
 
@@ -69,6 +77,27 @@ def test_a_killed_removal_of_an_open_file_leaves_nothing_behind(share, relay, mo
     relay.settle()
     relay.resume()
     wait_until(lambda: os.listdir(share) == [])
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("then", ["unlink", "unlink while open", "rename"])
+def test_the_old_name_of_a_killed_rename_is_not_its_new_one(share, relay, mount, program, then):
+    share.write("draft", b"new")
+    share.write("cfg", b"old")
+    mnt = mount(LONG, *QUIET)
+    snapshot(mnt)
+    if "open" in then:
+        program.open(mnt / "draft", os.O_RDONLY)
+    relay.withhold("SET_INFO")
+    with subprocess.Popen(["mv", mnt / "draft", mnt / "cfg"]) as mover:
+        relay.wait_for_trap()
+        mover.kill()
+    paths = [mnt / "draft", mnt / "other"][: 1 + (then == "rename")]
+    cleaner = Background(errors_of, (getattr(os, then.split()[0]), *paths))
+    relay.settle()
+    relay.resume()
+    assert cleaner.result() == {errno.ENOENT}
+    assert snapshot(share) == {"cfg": b"new"}
 
 
 def test_a_directory_vanishes_during_a_creation_in_it(share, relay, mount):

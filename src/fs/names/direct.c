@@ -156,6 +156,15 @@ static bool is_contended(const struct mutation *mutation)
            (mutation->victim && mutation->victim->moved_at == NEVER);
 }
 
+/* A rename that its caller has abandoned may take the node away while this mutation waits. */
+static bool has_left_origin(const struct mutation *mutation)
+{
+    const struct node *node = mutation->node;
+
+    return mutation->origin && (node->parent != mutation->origin ||
+                                node_find(node->parent, mutation->origin_name) != node);
+}
+
 int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_rename *unfinished)
 {
     OWN_CALL(call);
@@ -163,7 +172,7 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
 
     call.tenure = mutation->tenure;
     while (!error) {
-        if (!mutation_is_possible(mutation))
+        if (!mutation_is_possible(mutation) || has_left_origin(mutation))
             return -ENOENT;
 
         struct node *node = mutation->node;
@@ -176,7 +185,7 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
             break;
         /* The kernel keeps two mutations of one name apart, but not ours, nor an abandoned one. */
         bool ready = mutation_is_possible(mutation) && !is_contended(mutation) &&
-                     (!node || in_place || node->parent == source);
+                     !has_left_origin(mutation) && (!node || in_place || node->parent == source);
         if (ready)
             error = mutate_locked(fs, &call, mutation, source, unfinished);
         path_unlock_shared(fs, source, mutation->parent);

@@ -5,8 +5,10 @@ void mutation_clear(struct mutation *mutation)
 {
     node_unref(mutation->parent);
     node_unref(mutation->node);
+    node_unref(mutation->origin);
     node_unref(mutation->victim);
     g_free(mutation->name);
+    g_free(mutation->origin_name);
     g_free(mutation->keep_name);
     g_free(mutation->xattr);
     g_bytes_unref(mutation->value);

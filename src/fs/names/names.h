@@ -17,7 +17,9 @@ typedef struct mutation {
     uint32_t flags;      /* enum change_flag */
     struct node *parent; /* where the name is created, or where `node` moves to */
     char *name;
-    struct node *node;    /* what is removed, renamed or linked; on return, what was created */
+    struct node *node;   /* what is removed, renamed or linked; on return, what was created */
+    struct node *origin; /* where the program has found `node`, by this name; or NULL */
+    char *origin_name;
     struct node *victim;  /* what a rename replaces */
     char *keep_name;      /* the victim is open, and lives on under this hidden name */
     struct node *held[2]; /* files with hard links, which must not change places meanwhile */

@@ -85,7 +85,9 @@ bool rename_await_target(struct fs *fs, struct fs_call *call, const struct chang
 static int take_name(struct fs *fs, struct fs_call *call, const struct change_record *record,
                      const struct attr *winner, unsigned flags)
 {
-    int error = core_change_name(fs, call, REMOTE_RENAME, flags, record->path, record->to);
+    int error = core_send_name_change(
+        fs, call,
+        (struct name_change){REMOTE_RENAME, flags, record->path, record->to, .subject = winner});
 
     /* Not at first, since the server may be one that refuses every rename that can replace. */
     if (error == -EEXIST && winner)
