@@ -8,6 +8,8 @@ struct errand {
     struct fs *fs;
     struct fs_call *call; /* NULL once that has given up */
     struct mutation mutation;
+    struct node
+        *kept[2]; /* directories whose locks must outlast it, now that its caller has gone */
     int error;
     bool done;
 };
@@ -113,9 +115,26 @@ static void run_errand(void *argument)
         doubt_names(fs, &errand->mutation);
         silly_release_closed(fs, &errand->mutation);
     }
+    for (size_t i = 0; i < G_N_ELEMENTS(errand->kept); i++) {
+        if (errand->kept[i])
+            locks_stop_keeping(fs, errand->kept[i]);
+    }
     doubt_everything(fs);
     mutation_clear(&errand->mutation);
     g_free(errand);
+}
+
+/* Only once it is committed: before that it may be waiting for those very locks to go. */
+static void keep_locks(struct errand *errand)
+{
+    const struct mutation *mutation = &errand->mutation;
+
+    errand->kept[0] = mutation->parent;
+    errand->kept[1] = mutation->node ? mutation->node->parent : NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(errand->kept); i++) {
+        if (errand->kept[i])
+            locks_keep(errand->fs, errand->kept[i]);
+    }
 }
 
 static int mutate_through(struct fs *fs, struct fs_call *call, struct mutation *mutation)
@@ -132,7 +151,11 @@ static int mutate_through(struct fs *fs, struct fs_call *call, struct mutation *
     tasks_add(fs->pushers, run_errand, errand);
     while (!errand->done && !error)
         error = sleep_on(fs, call, errand);
-    call->may_have_acted |= call->is_committed && !errand->done;
+    if (call->is_committed && !errand->done) {
+        call->may_have_acted = true;
+        if (mutation->tenure)
+            keep_locks(errand);
+    }
     call->is_committed = false;
     if (!errand->done) {
         /* The nodes and names are the errand's now. */

@@ -431,3 +431,24 @@ def test_four_mounts_share_a_database(share, relay, mount, mode, resets, commits
     check = run("sqlite3", share / "db", "select count(*) from rows; pragma integrity_check")
     assert check.stdout.split() == [str(4 * commits), "ok"]
     assert not conflict_copies(share)
+
+
+@both_modes
+def test_a_lock_outlasts_the_rename_of_its_killed_holder(
+    server, share, relay, make_relay, mount, program, mode
+):
+    for name in ("lock", "cfg", "draft"):
+        share.write(name, name.encode())
+    mnt, other = mount(mode, SLOW, LONG), mount("actimeo=0", relay=make_relay(server))
+    program.open(mnt / "cfg", os.O_RDONLY)  # so that the rename takes several steps
+    script = "f = open('lock'); fcntl.flock(f, fcntl.LOCK_EX); os.rename('draft', 'cfg')"
+    relay.withhold("SET_INFO")
+    with subprocess.Popen([sys.executable, "-c", f"import fcntl, os; {script}"], cwd=mnt) as holder:
+        relay.wait_for_trap()
+        holder.kill()
+        next_holder = Background(run, "flock", other / "lock", "cp", other / "lock", other / "cfg")
+        time.sleep(1)
+        relay.resume()
+    next_holder.result()
+    wait_until(lambda: not (share / "draft").exists())
+    assert (share / "cfg").read_bytes() == b"lock"

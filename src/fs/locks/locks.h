@@ -36,6 +36,10 @@ int locks_check(struct fs *fs, const struct fs_call *call, const struct node *no
 int locks_bind(struct fs *fs, struct fs_call *call, const struct node *node,
                const struct node *directory);
 
+/* Between these, a change that relies on the directory's locks goes on without its caller. */
+void locks_keep(struct fs *fs, struct node *directory);
+void locks_stop_keeping(struct fs *fs, struct node *directory);
+
 /* calls.c: those with a call sleep. */
 
 int locks_test(struct fs *fs, struct fs_call *call, struct node *node, struct fs_file_lock *lock);

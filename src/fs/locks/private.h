@@ -5,6 +5,7 @@
 struct locks {
     GHashTable *files; /* of struct locked_file, by ino */
     GQueue waits;      /* of struct wait */
+    GQueue kept;       /* of directories, whose locks are not to be released yet */
     uint64_t serial;
     bool has_warned;
 };

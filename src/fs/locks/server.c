@@ -70,6 +70,17 @@ static bool gives_up_exclusive(const GArray *before, const GArray *after)
     return false;
 }
 
+/* The next holder must find all that this one has changed beside the file, and nothing to come. */
+static void finish_bound_changes(struct locked_file *file, struct fs_call *call)
+{
+    struct fs *fs = file->fs;
+
+    while (g_queue_find(&fs->locks->kept, file->node->parent) &&
+           !sleep_on(fs, call, &fs->locks->kept))
+        continue;
+    through_flush_bound(fs, call, file->node->parent);
+}
+
 void server_release(struct locked_file *file)
 {
     g_autoptr(GArray) held = owners_union(file, STANDING_HELD);
@@ -79,7 +90,7 @@ void server_release(struct locked_file *file)
     if (lock_ranges_cover_all(held, file->on_server))
         return;
     if (gives_up_exclusive(file->on_server, held))
-        through_flush_bound(file->fs, &call, file->node->parent);
+        finish_bound_changes(file, &call);
     send_edits(file, &call);
     locked_file_check_tenure(file);
     if (file->tenure)

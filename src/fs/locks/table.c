@@ -249,3 +249,15 @@ int locks_bind(struct fs *fs, struct fs_call *call, const struct node *node,
         continue;
     return error;
 }
+
+void locks_keep(struct fs *fs, struct node *directory)
+{
+    g_queue_push_tail(&fs->locks->kept, node_ref(directory));
+}
+
+void locks_stop_keeping(struct fs *fs, struct node *directory)
+{
+    g_queue_remove(&fs->locks->kept, directory);
+    node_unref(directory);
+    wake(fs, &fs->locks->kept);
+}
