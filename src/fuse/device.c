@@ -41,6 +41,7 @@ static _Thread_local struct {
     bool is_parked;
     bool is_statx;
     bool may_have_acted;
+    bool interrupted;
     size_t resident; /* bytes of the buffer that need no touch */
 } serving;
 
@@ -87,6 +88,7 @@ static void park(const struct session *session, const struct fuse_buf *request)
 
     record->length = request->size;
     record->may_have_acted = serving.may_have_acted;
+    record->interrupted = serving.interrupted;
     memcpy(record->bytes, request->mem, request->size);
     if (serving.is_statx)
         ((struct fuse_in_header *)record->bytes)->opcode = OPCODE_STATX;
@@ -154,6 +156,7 @@ static void serve(struct session *session, const struct fuse_buf *request,
     serving.request = request;
     serving.is_parked = parked;
     serving.may_have_acted = parked ? parked->may_have_acted : head->unique & UNIQUE_RESENT;
+    serving.interrupted = parked && parked->interrupted;
     fuse_session_process_buf(session->fuse, request);
     serving.request = NULL;
 }
@@ -176,11 +179,13 @@ bool device_serves_statx(void)
 void device_note_end(const struct fs_call *call)
 {
     serving.may_have_acted = call->may_have_acted;
+    serving.interrupted = call->interrupted;
 }
 
 void device_describe_request(struct fs_call *call)
 {
     call->may_have_acted = serving.may_have_acted;
+    call->interrupted = serving.interrupted;
     call->request = served_header()->unique & ~UNIQUE_RESENT;
     call->is_repeat = serving.is_parked || served_header()->unique & UNIQUE_RESENT;
 }

@@ -48,7 +48,8 @@ void device_inherit(struct session *session, const struct ledger *ledger);
 /* A request that has ended with a pause, in the ledger. */
 struct request_record {
     uint32_t length;
-    uint32_t may_have_acted;
+    uint16_t may_have_acted;
+    uint16_t interrupted; /* the kernel says that only once */
     uint8_t bytes[];
 };
 
