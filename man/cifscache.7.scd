@@ -439,7 +439,9 @@ answered, and none takes effect twice. What is lost is reported:
 - Without *writeback*, data that the server did not have yet is lost. Each descriptor
   that wrote it gets *EIO*, up to its next *fsync* or *close*. So does one with a
   *copy_file_range*(2) since its last *fsync*, as nothing could tell whether the server
-  still has that copy. An *O_EXCL* create that was in flight gets *EIO* too.
+  still has that copy, and one whose writes a broken connection had put in doubt. What
+  the server loses only after the crash is not noticed. An *O_EXCL* create that was in
+  flight gets *EIO* too.
 - A *mkdir* or a removal that was in flight succeeds if it finds its work done, though
   another client may have done it in that moment.
 - Without *writeback*, a file that was being removed or replaced while it was open here

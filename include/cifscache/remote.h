@@ -268,6 +268,8 @@ struct remote_events {
      * other client waits until remote_yield(), but for no more than a second.
      */
     void (*lease)(void *context, uint64_t ino, bool breaking);
+    /* A connection has broken; see remote_epoch(). */
+    void (*broken)(void *context);
     void *context;
 };
 

@@ -100,6 +100,15 @@ static void on_missed(void *context)
     watch_note_overflow(context);
 }
 
+static void on_break(void *context)
+{
+    struct fs *fs = context;
+
+    LOCKED(fs);
+    if (!fs->ending)
+        through_note_break(fs);
+}
+
 static void on_change(void *context, enum remote_change change, const char *path, const char *to)
 {
     LOCKED(context);
@@ -114,5 +123,5 @@ static void on_lease(void *context, uint64_t ino, bool breaking)
 
 struct remote_events link_events(struct fs *fs)
 {
-    return (struct remote_events){on_state, on_watch, on_missed, on_change, on_lease, fs};
+    return (struct remote_events){on_state, on_watch, on_missed, on_change, on_lease, on_break, fs};
 }

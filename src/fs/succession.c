@@ -72,8 +72,10 @@ void succession_begin(struct fs *fs, const struct fs_legacy *legacy)
 {
     changes_hold(fs);
 
+    uint64_t last_shown = legacy ? tree_prepare_inheritance(fs, legacy->ledger) : UINT64_MAX;
+    /* A predecessor without a journal knows nothing of the changes in one that turns up now. */
     g_autoptr(GPtrArray) unlinked =
-        replay_journal(fs, legacy ? tree_prepare_inheritance(fs, legacy->ledger) : UINT64_MAX);
+        replay_journal(fs, fs->config->journal_dir ? last_shown : UINT64_MAX);
     if (legacy)
         inherit(fs, legacy, unlinked);
     changes_release(fs);
@@ -110,7 +112,7 @@ void succession_tell_kernel(struct fs *fs)
 static int flush_for_successor(struct fs *fs, struct fs_call *call, usec_t patience)
 {
     call->deadline = clock_now() + patience;
-    handles_flush_copies(fs);
+    handles_flush_data(fs);
     return through_sync_all(fs, call);
 }
 

@@ -267,6 +267,7 @@ enum event_kind {
     EVENT_MISSED,
     EVENT_CHANGES,
     EVENT_LEASE,
+    EVENT_BROKEN,
 };
 
 struct event {

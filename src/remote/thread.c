@@ -17,6 +17,8 @@ static void deliver_event(const struct remote_events *events, const struct event
         events->missed(events->context);
     if (event->kind == EVENT_LEASE && events->lease)
         events->lease(events->context, event->ino, event->value);
+    if (event->kind == EVENT_BROKEN && events->broken)
+        events->broken(events->context);
     if (event->kind != EVENT_CHANGES)
         return;
     for (unsigned i = 0; events->change && i < event->changes->len; i++) {

@@ -199,13 +199,19 @@ void connection_number(struct worker *worker)
     worker->connection = number_for(remote, worker->slot);
 }
 
+static void begin_epoch(struct remote *remote)
+{
+    remote->epoch++;
+    queue_event(remote, (struct event){.kind = EVENT_BROKEN});
+}
+
 void connection_break(const struct worker *worker)
 {
     struct remote *remote = worker->pool->remote;
 
     ASSERT_REMOTE_LOCKED(remote);
     remote->last_broken[worker->slot] = worker->connection;
-    remote->epoch++;
+    begin_epoch(remote);
 }
 
 void connections_break_all(struct pool *pool)
@@ -217,7 +223,7 @@ void connections_break_all(struct pool *pool)
         if (!remote->slots[slot] || remote->slots[slot]->pool == pool)
             remote->last_broken[slot] = number_for(remote, slot);
     }
-    remote->epoch++;
+    begin_epoch(remote);
 }
 
 bool connection_is_broken(const struct remote *remote, uint64_t connection)

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -10,11 +12,14 @@ from writing import (
     SUCCESSIONS,
     assert_everywhere,
     both_ways,
+    break_connection,
     cases,
     errors_of,
     fails_with,
+    holds,
     snapshot,
     uploaded,
+    wait_for_watch,
 )
 
 from rig import KB, MB, Background, random_bytes, wait_until
@@ -79,11 +84,73 @@ def test_a_flush_that_a_restart_overtakes_succeeds(share, relay, mount, program,
 
 
 @pytest.mark.smb2
-def test_a_restart_flushes_what_its_successor_could_not_repair(share, relay, mount, program):
+@pytest.mark.parametrize("closes_a_copy", [False, True])
+def test_a_restart_flushes_what_its_successor_could_not_repair(
+    share, relay, mount, program, closes_a_copy
+):
     mnt = mount()
-    program.write(program.open(mnt / "file", os.O_WRONLY | os.O_CREAT), DATA)
+    fd = program.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
+    program.write(fd, DATA)
+    if closes_a_copy:
+        program.close(program.dup(fd))
     mnt.restart()
     assert relay.counts()["FLUSH"] == 1 and (share / "file").read_bytes() == DATA
+
+
+def test_a_crash_reports_writes_that_a_break_has_put_in_doubt(share, relay, mount, program):
+    mnt = wait_for_watch(mount())
+    fd = program.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
+    program.write(fd, DATA)
+    wait_until(lambda: holds(share / "file", DATA) and not share.holds_open())
+    wait_until(lambda: '"pending": true' not in mnt.ctl("ls", "--json", mnt / "file").stdout)
+    share.revert("file", bytes(len(DATA)))
+    break_connection(mnt, relay)
+    mnt.kill_daemon()
+    with fails_with(errno.EIO):
+        program.close(fd)
+
+
+@pytest.mark.smb2
+def test_a_repeated_rename_claims_no_target_that_it_has_not_replaced(share, relay, mount):
+    share.write("draft", b"new")
+    share.write("cfg", b"old")
+    mnt = mount(*QUIET)
+    snapshot(mnt)
+    wait_until(lambda: not share.holds_open())
+    (share / "draft").unlink()
+    relay.withhold("CREATE")
+    rename = Background(errors_of, (os.rename, mnt / "draft", mnt / "cfg"))
+    relay.wait_for_trap()
+    mnt.kill_daemon()
+    assert rename.result() == {errno.ENOENT} and snapshot(share) == {"cfg": b"old"}
+
+
+@pytest.mark.smb2
+def test_a_wait_for_a_lock_keeps_its_signal_through_a_restart(share, relay, mount, lockers):
+    share.write("file", 10)
+    mnt, other = mount(*QUIET), mount()
+    assert lockers(other / "file").flock(EXCLUSIVE)
+    (mnt / "file").read_bytes()
+    relay.withhold("LOCK")
+    with subprocess.Popen(["flock", "-w", "0.5", mnt / "file", "true"]) as waiter:
+        try:
+            # While the server answers others, a handled signal leaves the first attempt alone.
+            def keep_talking():
+                while waiter.poll() is None:
+                    mnt.ctl("refresh", mnt, check=False)
+                    os.listdir(mnt)
+
+            relay.wait_for_trap()
+            talker = Background(keep_talking)
+            time.sleep(0.6)
+            restart = Background(mnt.restart)
+            time.sleep(1)
+            relay.resume()
+            restart.result()
+            assert waiter.wait(20) == 1
+        finally:
+            other.kill()
+    talker.result()
 
 
 @pytest.mark.smb2

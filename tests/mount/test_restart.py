@@ -11,6 +11,8 @@ from writing import (
     errors_of,
     go_offline,
     go_online,
+    restart_offline,
+    snapshot,
 )
 
 from rig import KB, MOUNT, WORKER, random_bytes, run, system, wait_until
@@ -54,6 +56,27 @@ def test_writeback_without_a_place_for_its_journal_leaves_the_old_daemon(mount, 
     result = mnt.ctl("restart", mnt, "-o", "writeback", check=False)
     assert result.returncode == 1 and "cannot use the journal" in result.stderr
     assert mnt.daemon_pid == pid
+
+
+@both_ways
+def test_a_successor_uploads_a_journal_that_has_come_within_reach(
+    share, relay, mount, tmp_path, succeed
+):
+    disk, away = tmp_path / "disk", tmp_path / "away"
+    mnt = mount("writeback", f"state_dir={disk / 'state'}")
+    assert os.listdir(mnt) == []
+    restart_offline(mnt, relay)
+    (mnt / "file").write_bytes(DATA)
+    mnt.unmount()
+    disk.rename(away)
+    disk.touch()
+    relay.resume()
+    mnt.remount(f"state_dir={disk / 'state'}")
+    disk.unlink()
+    away.rename(disk)
+    succeed(mnt)
+    mnt.ctl("sync", mnt)
+    assert snapshot(share) == {"file": DATA}
 
 
 def test_a_password_that_was_given_once_is_enough(share, mount):

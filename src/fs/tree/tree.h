@@ -359,7 +359,7 @@ enum record_flag {
     RECORD_GONE = 1 << 0,
     RECORD_HIDDEN = 1 << 1,
     RECORD_UNSENT = 1 << 2, /* it has edits that only memory holds */
-    RECORD_FAILED = 1 << 3, /* some were lost, and a writer may not have heard of it */
+    RECORD_FAILED = 1 << 3, /* some may be lost, and a writer may not have heard of it */
     RECORD_STALE_PAGES = 1 << 4,
 };
 

@@ -98,7 +98,8 @@ void upload_record_risk(struct node *node)
     const struct upload *upload = upload_of(node);
 
     node_flag_record(node, RECORD_UNSENT, upload->edits > MAX(upload->finished, upload->opening));
-    node_flag_record(node, RECORD_FAILED, upload->errors && upload->writers);
+    node_flag_record(node, RECORD_FAILED,
+                     (upload->errors || upload->may_be_lost) && upload->writers);
 }
 
 void upload_override(struct node *node)

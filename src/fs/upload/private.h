@@ -38,6 +38,7 @@ struct upload {
     uint64_t tenure;   /* of the locks on which the edits that are not vouched for rely, or 0 */
     bool is_urgent;    /* someone waits for the newest batch to be sent */
     bool wants_flush;
+    bool may_be_lost; /* a connection has broken that carried edits which are not vouched for */
     struct attr unflushed_version; /* what the last close has left; the size is 0 after a flush */
     uint64_t unflushed_epoch;
     usec_t burst_began; /* the first edit that is not finished */

@@ -195,6 +195,7 @@ static void account(struct push *push, int error)
     if (covers_all && vouches && upload->edits > upload->vouched)
         g_queue_unlink(&fs->uploads->written, &upload->link);
     upload->finished = push->edits;
+    upload->may_be_lost = sent_is_in_doubt(fs, &upload->sent);
     upload_record_risk(node);
     upload->burst_began = clock_now();
     upload->overrides = upload->edits > upload->finished;

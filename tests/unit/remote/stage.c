@@ -160,7 +160,7 @@ void start_pool(void)
     profile = (struct profile){0};
     remote = remote_new(
         settings, &profile,
-        &(struct remote_events){note_state, note_watch, note_missed, note_change, NULL, NULL});
+        &(struct remote_events){note_state, note_watch, note_missed, note_change, .context = NULL});
     remote_lock(remote);
     int error = thread_start(remote);
     remote_unlock(remote);
