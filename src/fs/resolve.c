@@ -93,10 +93,15 @@ static int remove_file(struct fs *fs, struct fs_call *call, struct node *node)
 static int move_back(struct fs *fs, struct fs_call *call, struct node *copy, const char *name,
                      struct node *theirs)
 {
-    g_auto(Mutation) mutation = {CHANGE_RENAME,          theirs ? CHANGE_REPLACES : 0,
-                                 node_ref(copy->parent), g_strdup(name),
-                                 node_ref(copy),         node_ref(theirs),
-                                 .exclusive = !theirs};
+    g_auto(Mutation) mutation = {
+        .kind = CHANGE_RENAME,
+        .flags = theirs ? CHANGE_REPLACES : 0,
+        .parent = node_ref(copy->parent),
+        .name = g_strdup(name),
+        .node = node_ref(copy),
+        .victim = node_ref(theirs),
+        .exclusive = !theirs,
+    };
 
     return carry_out(fs, call, &mutation);
 }
