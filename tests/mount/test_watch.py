@@ -5,6 +5,7 @@ import time
 
 import pytest
 from changes import CHANGES, LOOKS, OnDisk, OverSmb, populate, view
+from writing import errors_of
 
 from rig import KB, MB, Background, random_bytes, read_tree, wait_until
 
@@ -205,3 +206,37 @@ def test_a_busy_share_reports_in_batches(share, relay, watching):
         wait_until(lambda: len(os.listdir(mnt)) == 500, interval=0.1)
     requests = relay.counts()["CHANGE_NOTIFY"]
     assert requests <= 2 * (1 + (time.monotonic() - start) / 0.01), "two watches, each 10 ms"
+
+
+@pytest.mark.smb2
+def test_the_rotation_of_a_file_that_we_are_writing_shows(share, watching, program):
+    mnt = watching()
+    fd = program.open(mnt / "log", os.O_WRONLY | os.O_CREAT)
+    rotation = Background(lambda: (share.insist("rename log log.1"), share.put("log", b"theirs")))
+    rounds_left = 5
+    while rounds_left:
+        program.pwrite(fd, b"ours", 0)
+        time.sleep(0.05)
+        rounds_left -= rotation.done()
+    rotation.result()
+    errors_of((program.close, fd))
+    shows((mnt / "log").read_bytes, b"theirs")
+
+
+def test_the_new_name_of_a_file_that_we_have_just_written_shows(share, watching):
+    mnt = watching()
+    (mnt / "job.asked").write_bytes(b"work")
+    assert not (mnt / "job.done").exists()
+    share.insist("rename job.asked job.done")
+    shows((mnt / "job.done").exists, True)
+
+
+def test_a_missing_name_shows_in_a_folder_that_has_replaced_its_own(share, watching):
+    share.write("draft/result", b"done")
+    (share / "out").mkdir()
+    mnt = watching()
+    assert not (mnt / "out/result").exists()
+    seen = mnt.status()["counters"]["changes_seen"]
+    share.client("rmdir out; rename draft out")
+    wait_until(lambda: mnt.status()["counters"]["changes_seen"] >= seen + 2)
+    shows((mnt / "out/result").exists, True)

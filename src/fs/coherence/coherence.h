@@ -42,6 +42,8 @@ void node_doubt(struct fs *fs, struct node *node);
 void name_doubt(struct fs *fs, struct node *parent, const char *name);
 void doubt_everything(struct fs *fs);
 
+/* Doubts its entries, and the names that it is known to lack. */
+void directory_doubt_entries(struct fs *fs, struct node *node);
 /* Doubts all its entries, and all names that it lacks, but no lease. Takes NULL. */
 void directory_fence(struct fs *fs, struct node *node);
 

@@ -153,8 +153,7 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
     if (node->directory && !attr_same_file(&node->attr, attr)) {
         /* Another directory under the same name: its entries must prove themselves again. */
         listing_void(fs, node);
-        FOR_EACH_CHILD(child, node->directory->children)
-            node_doubt(fs, child);
+        directory_doubt_entries(fs, node);
     }
     if (!same_version || node->attr.flags != attr->flags)
         kernel_invalidate(fs, node, INVALIDATE_ATTR);

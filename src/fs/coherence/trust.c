@@ -100,6 +100,24 @@ bool node_is_leased(const struct node *node)
     return trust_of(node)->leased;
 }
 
+static void visit_entries(struct fs *fs, struct node *node,
+                          void (*visit)(struct fs *fs, struct node *entry))
+{
+    GHashTableIter chains;
+    void *chain;
+
+    g_hash_table_iter_init(&chains, node->directory->names);
+    while (g_hash_table_iter_next(&chains, NULL, &chain)) {
+        for (struct node *entry = chain; entry; entry = entry->next_alike)
+            visit(fs, entry);
+    }
+}
+
+void directory_doubt_entries(struct fs *fs, struct node *node)
+{
+    visit_entries(fs, node, node_doubt);
+}
+
 /* On a coarse disk, the lock's last holder may have written within the tick of our own write. */
 static bool may_hide_an_edit(const struct node *node)
 {
@@ -108,28 +126,25 @@ static bool may_hide_an_edit(const struct node *node)
            version_may_hide_edit(&node->attr, clock_date_at(trust_of(node)->altered_at));
 }
 
+static void fence_entry(struct fs *fs, struct node *entry)
+{
+    struct node *file = node_file(entry);
+    bool leased = node_is_leased(file);
+
+    if (may_hide_an_edit(file))
+        node_mark(file, MARK_RACY);
+    node_doubt(fs, entry);
+    node_doubt(fs, file);
+    node_set_leased(file, leased);
+}
+
 void directory_fence(struct fs *fs, struct node *node)
 {
-    GHashTableIter chains;
-    void *chain;
-
     if (!node)
         return;
     listing_of(node->directory)->fenced_at = clock_now();
     kernel_invalidate_listing(fs, node);
-    g_hash_table_iter_init(&chains, node->directory->names);
-    while (g_hash_table_iter_next(&chains, NULL, &chain)) {
-        for (struct node *entry = chain; entry; entry = entry->next_alike) {
-            struct node *file = node_file(entry);
-            bool leased = node_is_leased(file);
-
-            if (may_hide_an_edit(file))
-                node_mark(file, MARK_RACY);
-            node_doubt(fs, entry);
-            node_doubt(fs, file);
-            node_set_leased(file, leased);
-        }
-    }
+    visit_entries(fs, node, fence_entry);
 }
 
 bool listing_time_is_trusted(const struct fs *fs, usec_t time)

@@ -114,10 +114,9 @@ static void doubt_below(struct fs *fs, struct node *node)
     if (!node->directory)
         return;
     listing_void(fs, node);
-    FOR_EACH_CHILD(child, node->directory->children) {
-        node_doubt(fs, child);
+    directory_doubt_entries(fs, node);
+    FOR_EACH_CHILD(child, node->directory->children)
         doubt_below(fs, child);
-    }
 }
 
 /* The writer's handle can keep the mtime as it was, so the version proves nothing. */
@@ -193,6 +192,8 @@ static void follow_rename(struct fs *fs, struct node *parent, const char *name,
     if (target && target != node)
         return;
     kernel_invalidate_name(fs, node, false);
+    kernel_invalidate_listing(fs, to_parent);
+    void_absences(fs, to_parent, to_name);
     node_follow_move(fs, node, to_parent, to_name);
 }
 
@@ -204,15 +205,17 @@ static void apply_event(struct fs *fs, const struct event *event)
     struct foreign_change change = {
         .kind = event->change, .name = path_name(event->path), .is_reported = true};
     enum remote_change kind = renames ? CHANGED_ADDED : event->change;
+    /* A rename takes both names from the files that had them, which no write of ours does. */
+    enum remote_change cause = renames ? CHANGED_REMOVED : kind;
 
     if (node_is_live(parent) && event->change != CHANGED_ADDED)
         change.node = node_find_likely(fs, parent, change.name);
     if (renames) {
         change.to_name = path_name(event->to);
         follow_rename(fs, parent, change.name, to_parent, change.to_name);
-        change.to_parent = is_news(fs, to_parent, change.to_name, kind) ? to_parent : NULL;
+        change.to_parent = is_news(fs, to_parent, change.to_name, cause) ? to_parent : NULL;
     }
-    change.parent = is_news(fs, parent, change.name, kind) ? parent : NULL;
+    change.parent = is_news(fs, parent, change.name, cause) ? parent : NULL;
     fs->events->changed_elsewhere(fs, &change);
     if (change.parent)
         apply_change(fs, parent, change.name, kind);
