@@ -26,6 +26,7 @@ from writing import (
 
 from rig import KB, MB, Background, client, run, wait_until
 from rig.locker import EXCLUSIVE, SHARED, UNLOCKED
+from rig.program import PUNCH_HOLE
 
 pytestmark = pytest.mark.smb2
 SLOW = "actimeo=600,nowatch"
@@ -90,6 +91,9 @@ def test_our_own_locks_hinder_none_of_our_io(share, mount, lockers, mode, leases
         data[offset : offset + 4] = b"ours"
         writer.pwrite(b"ours", offset)
         writer.fsync()
+    data[100:200] = bytes(100)
+    holder.fallocate(PUNCH_HOLE, 100, 100)
+    holder.fsync()
     assert (share / "file").read_bytes() == data
     assert not other.lock(EXCLUSIVE, 0, 1)
 

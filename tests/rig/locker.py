@@ -9,9 +9,9 @@ import struct
 from functools import partial
 
 if __package__:
-    from .program import Program, serve
+    from .program import Program, fallocate, serve
 else:
-    from program import Program, serve
+    from program import Program, fallocate, serve
 
 SHARED, EXCLUSIVE, UNLOCKED = fcntl.F_RDLCK, fcntl.F_WRLCK, fcntl.F_UNLCK
 _FLOCK = struct.Struct("hhqqi4x")
@@ -43,6 +43,9 @@ class _File:
 
     def __getattr__(self, function):
         return partial(getattr(os, function), self.fd)
+
+    def fallocate(self, *arguments):
+        fallocate(self.fd, *arguments)
 
     def create(self, path):
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT))

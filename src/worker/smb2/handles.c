@@ -45,6 +45,8 @@ static void wrap_write(struct file *file)
 
     lift->request.offset = write->call->request.offset;
     lift->request.length = write->call->request.length;
+    lift->request.intent.steps = write->call->request.intent.steps & INTENT_ZERO;
+    lift->request.intent.zeroed = write->call->request.intent.zeroed;
     write->is_alone = true;
     g_queue_push_nth(&file->turns, turn_new(call_new_own(""), locks_restore, true), 1);
     g_queue_push_head(&file->turns, turn_new(lift, locks_lift, true));

@@ -370,14 +370,27 @@ int start_lock(struct chain *chain)
     return chain_send(chain, use_lock_handle);
 }
 
+/* Covers its data and its hole. */
+static struct byte_range write_span(const struct wire_request *write)
+{
+    struct byte_range data = {write->offset, write->offset + write->length};
+    struct byte_range hole = write->intent.zeroed;
+
+    if (!(write->intent.steps & INTENT_ZERO))
+        return data;
+    return write->length ? (struct byte_range){MIN(data.start, hole.start), MAX(data.end, hole.end)}
+                         : hole;
+}
+
 /* The server refuses a write under a shared lock, even one of the same handle. */
 bool locks_hinder_write(const struct file *file, const struct wire_request *write)
 {
-    for (unsigned i = 0; file->locks && write->length && i < file->locks->held->len; i++) {
+    struct byte_range span = write_span(write);
+
+    for (unsigned i = 0; file->locks && span.start < span.end && i < file->locks->held->len; i++) {
         const struct lock_range *held = lock_range_at(file->locks->held, i);
 
-        if (held->type == LOCK_TYPE_SHARED && held->end > write->offset &&
-            held->start < write->offset + write->length)
+        if (held->type == LOCK_TYPE_SHARED && held->end > span.start && held->start < span.end)
             return true;
     }
     return false;
@@ -390,12 +403,12 @@ static int keep_gate(struct chain *chain G_GNUC_UNUSED)
 
 int locks_lift(struct chain *chain)
 {
-    const struct wire_request *write = &chain->call->request;
+    struct byte_range span = write_span(&chain->call->request);
     struct locks *locks = chain->file->locks;
 
     assign(locks->target, locks->wanted);
-    for (uint64_t start = write->offset, end; start < write->offset + write->length; start = end) {
-        end = write->offset + write->length;
+    for (uint64_t start = span.start, end; start < span.end; start = end) {
+        end = span.end;
         if (lock_ranges_type_at(locks->wanted, start, &end) == LOCK_TYPE_SHARED)
             lock_ranges_set(locks->target, (struct lock_range){start, end, LOCK_TYPE_NONE});
     }
