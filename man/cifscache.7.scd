@@ -345,7 +345,8 @@ second and four round trips counts as consent. A full disk, a quota, a veto on a
 name, and the removal of a held file are refused only later.
 
 A *copy_file_range*(2) of 1 MiB or more to the end of a file is made and flushed by the
-server while it is online, and the call waits for that.
+server while it is online, and the call waits for that. What another client writes to
+the target during that call is not noticed as a conflict.
 
 An upload that a broken connection or a crash has interrupted compares the
 server's bytes with ours, and sends what is missing, including what a restarted

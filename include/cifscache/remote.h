@@ -66,7 +66,7 @@ enum remote_op {
     /*
      * On the server: `length` bytes at `offset`, into the file `to` at to_offset. -ESTALE unless
      * the source has the id of `attr`, and the target that of intent.expected. The intent may
-     * also have INTENT_RESIZE, to no less than the end of the copy, and `follows`.
+     * also have INTENT_RESIZE, to no less than the end of the copy, `born_by` and `follows`.
      */
     REMOTE_COPY,
     /*

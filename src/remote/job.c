@@ -184,7 +184,7 @@ bool job_can_repeat(const struct job *job)
     enum remote_op op = job->request.op;
 
     return op != REMOTE_MKDIR && op != REMOTE_RMDIR && op != REMOTE_UNLINK && op != REMOTE_RENAME &&
-           op != REMOTE_LINK && !changes_file(job);
+           op != REMOTE_LINK && op != REMOTE_COPY && !changes_file(job);
 }
 
 /* A job that only reads can be cancelled even after a worker has tried it. */

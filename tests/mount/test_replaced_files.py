@@ -92,6 +92,19 @@ def test_a_writer_spares_the_file_that_took_the_name(
         assert len(copy) == 3 if call == "ftruncate" else SECOND in copy
 
 
+@pytest.mark.smb2
+def test_a_copy_spares_the_file_that_took_the_name_and_the_id(share, mount, program):
+    share.write("source", MB)
+    mnt = mount("nowatch", LONG)
+    source = program.open(mnt / "source", os.O_RDONLY)
+    fd = program.open(mnt / "log", os.O_RDWR | os.O_CREAT)
+    program.write(fd, FIRST)
+    program.fsync(fd)
+    take_the_name(share, "reuse", THEIRS)
+    errors = errors_of((program.copy_file_range, source, fd, MB), (program.close, fd))
+    assert errors == {errno.ESTALE} and (share / "log").read_bytes() == THEIRS
+
+
 @pytest.mark.share_conf("store dos attributes = no")
 @pytest.mark.parametrize("mode", MODES)
 def test_a_time_of_birth_that_samba_derives_makes_no_file_another(share, mount, program, mode):

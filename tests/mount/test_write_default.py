@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from operations import QUIET
 from outages import LONG, SHORT
+from statuses import UNEXPECTED_IO_ERROR
 from writing import (
     assert_everywhere,
     errors_of,
@@ -255,7 +256,8 @@ def test_fsync_flushes_a_copy_that_was_made_read_only(share, relay, mount, progr
 
 
 @pytest.mark.smb2
-def test_the_copy_of_a_killed_program_spares_later_writes(share, relay, mount, program):
+@pytest.mark.parametrize("breaks", [False, True])
+def test_the_copy_of_a_killed_program_spares_later_writes(share, relay, mount, program, breaks):
     data = share.write("source", MB)
     mnt = mount(LONG, *QUIET)
     source = program.open(mnt / "source", os.O_RDONLY)
@@ -270,9 +272,26 @@ def test_the_copy_of_a_killed_program_spares_later_writes(share, relay, mount, p
     os.listdir(mnt)
     writer = Background((mnt / "copy").write_bytes, b"later")
     relay.settle()
+    if breaks:
+        relay.reset()
     relay.resume()
     writer.result()
     assert_everywhere(mnt, {"source": data, "copy": b"later"})
+
+
+@pytest.mark.smb2
+def test_a_copy_whose_close_fails_is_made_again(share, relay, mount, program):
+    data = share.write("source", MB)
+    mnt = mount(LONG, *QUIET)
+    source = program.open(mnt / "source", os.O_RDONLY)
+    copy = program.open(mnt / "copy", os.O_WRONLY | os.O_CREAT)
+    program.fsync(copy)
+    wait_until(lambda: not share.holds_open())
+    relay.clear()
+    relay.fail_with(UNEXPECTED_IO_ERROR, "CLOSE", nth=2)
+    assert program.copy_file_range(source, copy, MB) == MB
+    program.close(copy)
+    assert relay.counts().written_bytes == MB and (share / "copy").read_bytes() == data
 
 
 def test_a_copy_that_the_server_loses_at_once_is_made_again(share, relay, mount):

@@ -30,10 +30,14 @@ static int copy_on_server(struct fs *fs, struct fs_call *call, struct node *from
     request->length = length;
     request->attr = from->attr;
     request->intent.expected = to->attr;
+    request->intent.born_by = version_is_in_flux(to) ? 0 : upload_of(to)->born_by;
     node_hold(to);
     int error = core_send_request(fs, call, &request);
     if (!request && !fs->ending)
         fence_abandoned_copy(fs, to_path);
+    /* The copy can move a time of birth that the server derives. */
+    if (error != -ESTALE)
+        upload_of(to)->born_by = 0;
     if (!error)
         error = core_query_path(fs, call, REMOTE_STAT, core_program_flags(fs) | REMOTE_EXCLUSIVE,
                                 to_path, &attr);
@@ -79,7 +83,8 @@ int through_copy(struct fs *fs, struct fs_call *call, struct node *source, uint6
         error = copy_on_server(fs, call, source, offset, target, to_offset, count);
         path_unlock_shared(fs, source, target);
         /* Reading and writing may still work, and make good what a restarted server has lost. */
-        if (error ? !is_unanswered(error) : epoch != remote_epoch(fs->remote))
+        if (error ? error == -ECONNRESET || !is_unanswered(error)
+                  : epoch != remote_epoch(fs->remote))
             error = -EOPNOTSUPP;
         if (!error && !to->copied_into) {
             to->copied_into = true;

@@ -144,6 +144,7 @@ int file_copy(struct task *task)
     if (!error)
         error = open_expected(task, &to, task->to_url, O_RDWR, request->intent.expected.id);
     if (!error) {
+        shared->committed = request->id;
         to.written = true;
         error = copy_range(request, &from, &to);
     }

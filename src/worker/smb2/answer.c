@@ -120,12 +120,13 @@ static void note_ability(const struct step *step, enum trait trait)
 void step_take_answer(struct step *step)
 {
     bool zeroes = step->command == SMB2_IOCTL && step->class == FSCTL_SET_ZERO_DATA;
+    bool copies = step->command == SMB2_IOCTL && step->class == FSCTL_SRV_COPYCHUNK_WRITE;
     bool sets = step->command == SMB2_SET_INFO;
     /* The name at the end of FileAllInformation may not fit, and is not needed. */
     if (step->identifies && step->status == STATUS_BUFFER_OVERFLOW)
         step->status = 0;
     step->done = true;
-    if (step->command == SMB2_WRITE || zeroes ||
+    if (step->command == SMB2_WRITE || zeroes || copies ||
         (sets && step->class == FILE_END_OF_FILE_INFORMATION))
         step->chain->file->written = step->chain->file->has_old_facts = true;
     if (step->command == SMB2_FLUSH && !attr_is_directory(&step->chain->file->facts.attr))

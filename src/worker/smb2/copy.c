@@ -173,7 +173,10 @@ static int check_open(struct chain *chain, uint64_t id)
 static int take_target(struct chain *chain)
 {
     int error = check_open(chain, chain->call->request.intent.expected.id);
+    const struct attr *found = &chain->file->facts.attr;
 
+    if (!error)
+        error = call_check_expected(chain->call, found, found->born);
     return error ? end_copy(chain, error) : send_chunks(chain);
 }
 
