@@ -218,6 +218,21 @@ def test_an_edit_of_a_removed_name_reaches_a_name_that_the_mount_never_saw(share
     assert_everywhere(mnt, {"seen": None, "unseen": None, "unseen/b": NEW})
 
 
+def test_a_refused_edit_of_a_removed_name_takes_the_later_ones_along(share, relay, mount):
+    link_on_disk(share, "seen/a", "unseen/b")
+    mnt = mount("writeback", "nocase", *QUIET)
+    assert os.listdir(mnt / "seen") == ["a"]
+    relay.fail_with(DISK_FULL, "WRITE", count=ALWAYS)
+    with opened(mnt / "seen/a", os.O_WRONLY | os.O_TRUNC) as fd:
+        os.write(fd, b"first")
+        assert mnt.ctl("sync", mnt, check=False).returncode == 1
+        os.write(fd, b"second")
+    (mnt / "seen/a").unlink()
+    relay.resume()
+    uploaded(mnt)
+    assert (share / "unseen/b").read_bytes() in (DATA, b"", b"firstsecond")
+
+
 def test_a_name_that_was_taken_meanwhile_is_a_conflict(share, relay, mount):
     share.write("a", DATA)
     mnt = mount("writeback")

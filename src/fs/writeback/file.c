@@ -129,8 +129,12 @@ static int abandon(struct fs *fs, struct upload_job *job, struct change *change)
 {
     struct attr found;
     bool ours = job->copy;
-    int error = core_sync_journal(fs);
+    GList *next = first_change(change->node)->next;
 
+    if (next)
+        ((struct change *)next->data)->is_dropped = true;
+
+    int error = core_sync_journal(fs);
     if (error || (!change->started && !job->copy))
         return error;
     error = core_query_path(fs, job->call, REMOTE_STAT, REMOTE_EXCLUSIVE,
@@ -151,7 +155,7 @@ static int check_needless(struct fs *fs, const struct upload_job *job, const str
     struct attr found;
 
     *is_needless = change->superseded;
-    if (!change->superseded || change->refusal || job->creates || job->copy)
+    if (!change->superseded || change->is_dropped || change->refusal || job->creates || job->copy)
         return 0;
 
     int error = core_query_path(fs, job->call, REMOTE_STAT, REMOTE_COUNTS_LINKS, job->path, &found);

@@ -29,6 +29,7 @@ struct change {
     GArray *dependents; /* ids */
     bool running;
     bool superseded;  /* its file has been deleted since, so its data need not be sent */
+    bool is_dropped;  /* nor may it be, since that of an earlier change was not */
     bool cancelled;   /* about a file that the server has never had, and never will */
     bool carried_out; /* on the server, though the journal does not say so yet */
     bool overruled;   /* the server's side was left as it is */
