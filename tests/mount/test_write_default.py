@@ -101,6 +101,26 @@ def test_the_old_name_of_a_killed_rename_is_not_its_new_one(share, relay, mount,
     assert snapshot(share) == {"cfg": b"new"}
 
 
+@pytest.mark.smb2
+def test_a_rename_spares_the_file_that_a_killed_one_has_moved_away(share, relay, mount, program):
+    share.write("log", b"old")
+    share.write("fresh", b"new")
+    mnt = mount(LONG, *QUIET)
+    os.listdir(mnt)
+    writer = program.open(mnt / "log", os.O_WRONLY | os.O_APPEND)
+    relay.withhold("SET_INFO")
+    with subprocess.Popen(["mv", mnt / "log", mnt / "log.1"]) as mover:
+        relay.wait_for_trap()
+        mover.kill()
+    rename = Background(os.rename, mnt / "fresh", mnt / "log")
+    relay.settle()
+    relay.resume()
+    rename.result()
+    program.write(writer, b" and more")
+    program.close(writer)
+    assert_everywhere(mnt, {"log": b"new", "log.1": b"old and more"})
+
+
 def test_a_directory_vanishes_during_a_creation_in_it(share, relay, mount):
     (share / "dir").mkdir()
     mnt = mount("nowatch", "noprefetch", "actimeo=600")
