@@ -23,7 +23,8 @@ static bool may_follow_loss(const struct sent *sent, int64_t mtime)
 
     if (mtime < MIN(old, left) || mtime > MAX(old, left))
         return false;
-    return mtime == left || ABS(mtime - old) <= COARSEST_TIME_STEP ||
+    /* Where a program has set the mtime, the server's clock is unknown. */
+    return sent->set_mtime || ABS(mtime - old) <= COARSEST_TIME_STEP ||
            mtime >= sent->began_on - 2 * COARSEST_TIME_STEP;
 }
 
