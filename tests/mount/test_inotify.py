@@ -9,7 +9,7 @@ import time
 
 import pytest
 from outages import SHORT
-from writing import fails_with, go_offline, go_online, snapshot, wait_for_watch
+from writing import both_modes, fails_with, go_offline, go_online, snapshot, wait_for_watch
 
 from rig import client, run, wait_until
 
@@ -131,6 +131,23 @@ def test_our_own_changes_are_heard_once(share, mount, watcher):
     time.sleep(1)
     share.put("theirs", b"")
     events = [each for each in watcher.expect("create theirs") if "theirs" not in each]
+    assert sorted(events) == sorted(set(events))
+
+
+@both_modes
+def test_our_own_rotation_is_heard_once(share, mount, watcher, mode):
+    for number in range(20):
+        share.write(f"log{number}", b"old")
+    mnt = wait_for_watch(mount("inotify", mode))
+    os.listdir(mnt)
+    watcher.watch(mnt)
+    for number in range(20):
+        os.rename(mnt / f"log{number}", mnt / f"old{number}")
+        (mnt / f"log{number}").write_bytes(b"new")
+    time.sleep(1)
+    share.put("theirs", b"")
+    events = [each for each in watcher.expect("create theirs") if "theirs" not in each]
+    assert not [each for each in events if "delete" in each]
     assert sorted(events) == sorted(set(events))
 
 
