@@ -540,7 +540,7 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   then fails with *EHOSTDOWN*; with it, the change stays in the journal.
 - Without *writeback*, what a server loses after *close* has returned is not sent
   again. Call *fsync* first where that matters. A descriptor that has stayed open
-  gets *EIO* if the loss has shortened the file.
+  gets *EIO* if the loss has shortened the file, unless the daemon has been restarted.
 - A truncation by name, or an open with *O_TRUNC*, goes to whatever file has that
   name on the server. So does one through /proc of an *O_PATH* descriptor.
 - Pages that a program has mapped follow a change when the watch reports it, or

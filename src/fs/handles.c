@@ -171,10 +171,10 @@ int handle_record_outcome(struct fs_handle *handle, const struct fs_call *call, 
     return call->is_repeat && record->reported_to == call->request ? record->reported : error;
 }
 
-void handles_flush_data(struct fs *fs)
+void handles_flush_copies(struct fs *fs)
 {
     FOR_EACH_HANDLE(handle, fs)
-        writer_flush_data(fs, &handle->writer);
+        writer_flush_copy(fs, &handle->writer);
 }
 
 void handles_check_copies(struct fs *fs)

@@ -110,7 +110,7 @@ int handle_record_outcome(struct fs_handle *handle, const struct fs_call *call, 
 int handle_check_read(struct fs *fs, const struct fs_call *call, const struct node *node);
 
 /* Before and after the last flush. A successor cannot tell whether a server-side copy was lost. */
-void handles_flush_data(struct fs *fs);
+void handles_flush_copies(struct fs *fs);
 void handles_check_copies(struct fs *fs);
 /* Records the errors that writers are still to report. */
 void handles_hand_over(struct fs *fs);

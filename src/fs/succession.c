@@ -112,7 +112,7 @@ void succession_tell_kernel(struct fs *fs)
 static int flush_for_successor(struct fs *fs, struct fs_call *call, usec_t patience)
 {
     call->deadline = clock_now() + patience;
-    handles_flush_data(fs);
+    handles_flush_copies(fs);
     return through_sync_all(fs, call);
 }
 

@@ -84,15 +84,9 @@ def test_a_flush_that_a_restart_overtakes_succeeds(share, relay, mount, program,
 
 
 @pytest.mark.smb2
-@pytest.mark.parametrize("closes_a_copy", [False, True])
-def test_a_restart_flushes_what_its_successor_could_not_repair(
-    share, relay, mount, program, closes_a_copy
-):
+def test_a_restart_flushes_what_its_successor_could_not_repair(share, relay, mount, program):
     mnt = mount()
-    fd = program.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
-    program.write(fd, DATA)
-    if closes_a_copy:
-        program.close(program.dup(fd))
+    program.write(program.open(mnt / "file", os.O_WRONLY | os.O_CREAT), DATA)
     mnt.restart()
     assert relay.counts()["FLUSH"] == 1 and (share / "file").read_bytes() == DATA
 

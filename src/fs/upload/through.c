@@ -375,15 +375,11 @@ static void ask_for_flush(struct fs *fs, struct node *node, uint64_t tenure)
     }
 }
 
-void writer_flush_data(struct fs *fs, const struct writer *writer)
+void writer_flush_copy(struct fs *fs, const struct writer *writer)
 {
-    struct node *node = writer->node;
-    bool was_closed = node && upload_of(node) && upload_of(node)->unflushed_version.size &&
-                      fs->state == REMOTE_ONLINE;
-
     /* The journal has taken the file over only if the copy's own flush has ended. */
-    if ((writer->copied_into || was_closed) && !node->changes)
-        ask_for_flush(fs, node, 0);
+    if (writer->copied_into && !writer->node->changes)
+        ask_for_flush(fs, writer->node, 0);
 }
 
 void through_note_break(struct fs *fs)

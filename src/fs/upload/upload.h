@@ -69,8 +69,8 @@ void writer_inherit(struct writer *writer, int failure);
 void writer_close(struct fs *fs, struct writer *writer);
 /* The error that a successor is to report for it, if this daemon ends now. */
 int writer_bequest(struct writer *writer);
-/* Adds to the next through_sync_all() what it has had copied, or has sent with an earlier close. */
-void writer_flush_data(struct fs *fs, const struct writer *writer);
+/* Makes what the server has copied into it a part of the next through_sync_all(). */
+void writer_flush_copy(struct fs *fs, const struct writer *writer);
 /* A connection has broken. If we die before what it carried is checked, the writers must hear. */
 void through_note_break(struct fs *fs);
 /* Stops following that copy. If it may be lost by now, the writer has failed. */
