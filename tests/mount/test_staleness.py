@@ -155,6 +155,8 @@ def test_edits_in_place_show_through_an_open_descriptor(share, mount, access):
             writer.seek(0, os.SEEK_END)
             writer.write(b"appended")
         time.sleep(PAST_THE_BOUND)
+        # The read that finds the change can overtake the dropping of pages; see STALENESS.
+        assert os.pread(reader.fileno(), 6, 0) in (data[:6], b"edited")
         assert os.pread(reader.fileno(), 6, 0) == b"edited"
         assert reader.read() == b"appended"
 
