@@ -158,6 +158,10 @@ to _NAME_*.cifscache-old-*_TAG_, and deleted once the new file has its name. It 
 put back if the rename fails, if need be by the next mount. Other clients can
 then find the name missing for a moment.
 
+A removed file that another client holds open keeps its name until that closes it.
+A new file or a rename waits up to two seconds for the name, and then fails with
+*EBUSY*. With *writeback* it is tried again later.
+
 A file that is removed while it is open here stays on the server until its last
 close, as _NAME_*.cifscache-gone-*_TAG_.
 
@@ -543,6 +547,10 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
 - Without *writeback*, what a server loses after *close* has returned is not sent
   again. Call *fsync* first where that matters. A descriptor that has stayed open
   gets *EIO* if the loss has shortened the file, unless the daemon has been restarted.
+- If a rename replaces a file that is removed but still open elsewhere, Samba deletes
+  the new file at that last close. So the mount looks at the target first. Without
+  *writeback*, on a link with a long round trip, it does that only where it may have
+  removed the target itself.
 - A truncation by name, or an open with *O_TRUNC*, goes to whatever file has that
   name on the server. So does one through /proc of an *O_PATH* descriptor.
 - Pages that a program has mapped follow a change when the watch reports it, or

@@ -210,6 +210,7 @@ struct remote_request {
     bool untouched; /* a WRITE failed at opening or checking the file, and changed nothing */
     bool hit_lock;  /* a READ failed because another client has locked some of those bytes */
     bool is_write_protected; /* the server says that we may not add every kind of entry */
+    bool is_delete_pending;  /* a STAT's file is deleted, and keeps its name until its last close */
     bool leased;          /* nobody else has the file open, and the event `lease` will end that */
     bool undisturbed;     /* and that has been so since the last LOCK */
     uint64_t lock_tenure; /* names the file's locks for as long as it has any */

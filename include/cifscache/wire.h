@@ -184,7 +184,8 @@ enum wire_reply_flag {
     REPLY_UNDISTURBED = 1 << 10,
     REPLY_READ_ONLY = 1 << 11, /* the handle that it has opened cannot write */
     REPLY_WRITE_PROTECTED = 1 << 12,
-    REPLY_ALL_FLAGS = (1 << 13) - 1,
+    REPLY_DELETE_PENDING = 1 << 13,
+    REPLY_ALL_FLAGS = (1 << 14) - 1,
 };
 
 struct wire_reply {

@@ -150,6 +150,7 @@ static int take_results(struct job *job, const struct wire_reply *reply, struct 
     request->born_by = error ? 0 : reply->born_by;
     request->untouched = error && reply->flags & REPLY_UNTOUCHED;
     request->is_write_protected = reply->flags & REPLY_WRITE_PROTECTED;
+    request->is_delete_pending = reply->flags & REPLY_DELETE_PENDING;
     request->hit_lock = reply->flags & REPLY_HIT_LOCK;
     request->connection = job->worker->connection;
     request->total_bytes = reply->total_bytes;

@@ -82,6 +82,7 @@ def test_a_server_without_qfid_is_asked_for_the_id(share, relay, mount):
 
 @pytest.mark.parametrize("operation", ["mkdir", "rmdir", "unlink", "rename", "replace"])
 def test_a_change_of_names_is_one_message(relay, ready, operation):
+    relay.set_link((0, 20))  # on a short link, a look at the target of a rename comes first
     mnt = ready()
     perform(mnt, operation)
     assert sent(relay)[0] == 1

@@ -1,12 +1,13 @@
 """What others see of our renames and removals, and what we let them do to files that we use."""
 
+import errno
 import os
 import re
 import threading
 
 import pytest
 from operations import NEW, OLD
-from writing import both_modes, snapshot, uploaded, wait_for_watch
+from writing import both_modes, fails_with, snapshot, uploaded, wait_for_watch
 
 from rig import KB, MB, Background, read_tree, run, wait_until
 from rig import client as smb
@@ -282,3 +283,78 @@ def test_the_close_of_a_writer_whose_bytes_we_have_seen_is_no_conflict(
         file.write(b"ours")
         other.ask(smb.close(handle))
     assert snapshot(uploaded(mnt)) == {"file": b"ours"}
+
+
+WAYS_TO_TAKE_A_NAME = {
+    "open": lambda mnt: (mnt / "name").write_bytes(NEW),
+    "mkdir": lambda mnt: (mnt / "name").mkdir(),
+    "rename": lambda mnt: (mnt / "draft").rename(mnt / "name"),
+    "link": lambda mnt: os.link(mnt / "draft", mnt / "name"),
+}
+
+
+def remove_while_they_hold_it(share, mnt, they):
+    share.write("name", OLD)
+    share.write("draft", NEW)
+    handle = they.open("name")
+    mnt.ctl("refresh", mnt)
+    (mnt / "name").unlink()
+    assert (uploaded(mnt) / "name").exists()
+    return handle
+
+
+@pytest.mark.smb2
+@both_modes
+@pytest.mark.parametrize("way", WAYS_TO_TAKE_A_NAME)
+def test_a_removed_name_is_taken_once_they_close_the_file(
+    share, relay, mount, make_client, mode, way
+):
+    mnt, they = mount(mode), make_client()
+    handle = remove_while_they_hold_it(share, mnt, they)
+    relay.clear()
+    taking = Background(WAYS_TO_TAKE_A_NAME[way], mnt)
+    wait_until(lambda: relay.counts()["CREATE"] >= 6 or taking.done(), what="it has been refused")
+    they.ask(smb.close(handle))
+    taking.result()
+    taken = uploaded(mnt) / "name"
+    assert taken.is_dir() if way == "mkdir" else taken.read_bytes() == NEW
+    assert set(os.listdir(share)) == {"name"} | ({"draft"} if way != "rename" else set())
+    assert mnt.status()["conflicts"] == 0
+
+
+def test_a_removed_name_that_they_keep_open_is_busy(share, mount, make_client):
+    mnt = mount()
+    remove_while_they_hold_it(share, mnt, make_client())
+    with fails_with(errno.EBUSY):
+        (mnt / "name").write_bytes(NEW)
+    assert snapshot(share) == {"name": OLD, "draft": NEW}
+
+
+@pytest.mark.smb2
+@both_modes
+@pytest.mark.parametrize(
+    ("remover", "round_trip", "looks"),
+    [("we", 40, True), ("we", 40, False), ("they", 0, True)],
+)
+def test_their_last_close_of_a_removed_file_spares_the_one_renamed_to_its_name(
+    share, relay, mount, make_client, mode, remover, round_trip, looks
+):
+    relay.set_link((0, round_trip))
+    mnt, they = mount(mode, "nowatch", "actimeo=600"), make_client()
+    if remover == "we":
+        handle = remove_while_they_hold_it(share, mnt, they)
+    else:
+        share.write("name", OLD)
+        share.write("draft", NEW)
+        handle = they.open("name")
+        assert (mnt / "name").stat().st_size == len(OLD)
+        share.client("del name")
+    if looks and remover == "we":
+        mnt.ctl("refresh", mnt)
+        os.listdir(mnt)
+    relay.clear()
+    renaming = Background(os.rename, mnt / "draft", mnt / "name")
+    wait_until(lambda: relay.counts()["CREATE"] >= 6 or not (share / "draft").exists())
+    they.ask(smb.close(handle))
+    renaming.result()
+    assert snapshot(uploaded(mnt)) == {"name": NEW}

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -253,7 +254,7 @@ class Share:
 
         def is_done():
             output = self.client(command, check=False)
-            busy = "NT_STATUS_SHARING_VIOLATION" in output or "NT_STATUS_ACCESS_DENIED" in output
+            busy = re.search("NT_STATUS_(SHARING_VIOLATION|ACCESS_DENIED|DELETE_PENDING)", output)
             assert busy or "NT_STATUS_" not in output, output
             return not busy
 

@@ -96,6 +96,9 @@ bool node_is_unconfirmed(const struct fs *fs, const struct fs_call *call, const 
 /* Whether the listing is so likely to be wrong that even a walk should ask. */
 bool node_is_suspect(const struct fs *fs, const struct node *node);
 
+/* A listing still shows a file that we have removed, while another client has it open. */
+bool node_may_be_removed(const struct node *node);
+
 /* Asks with a stat. The first sleeps, and gives -ESTALE if a live node turns out to be gone. */
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node);
 void node_confirm_soon(struct fs *fs, struct node *node);

@@ -41,6 +41,11 @@ bool node_is_suspect(const struct fs *fs, const struct node *node)
            (!node->attr.size && profile_lacks(&fs->profile, TRAIT_CURRENT_LISTINGS));
 }
 
+bool node_may_be_removed(const struct node *node)
+{
+    return trust_of(node)->may_be_removed && !trust_of(node)->confirmed_at;
+}
+
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node)
 {
     g_autoptr(Node) held = node_ref(node);

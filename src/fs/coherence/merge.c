@@ -87,6 +87,7 @@ static struct node *appear(struct fs *fs, struct node *parent, const char *name,
     struct node *node = node_add_new(fs, parent, name, 0, attr);
     trust_of(node)->verified_at = asked_at;
     trust_of(node)->counted_at = attr->links ? asked_at : 0;
+    trust_of(node)->may_be_removed = listing_of(parent->directory)->changed_at;
     hard_links_note_id(fs, node);
     /* An event may have come while the answer was on its way. */
     for (struct node *alike = node->next_alike; alike; alike = alike->next_alike)

@@ -178,7 +178,16 @@ void core_submit(struct fs *fs, struct remote_request *request);
 /* Sends a request and sleeps until its answer. If the call ends first, `*request` becomes NULL. */
 int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request **request);
 
-/* The same for a request that is all in its arguments. `attr` may be NULL. */
+/* The same for one that gives a file a name, which it waits for as core_await_deletion() does. */
+int core_send_naming_request(struct fs *fs, struct fs_call *call, struct remote_request **request);
+
+/*
+ * A deleted file keeps its name until its last close. Sleeps until the name is free, or gives
+ * -EBUSY after a while. -EEXIST if its file is not deleted, or nobody can tell.
+ */
+int core_await_deletion(struct fs *fs, struct fs_call *call, const char *path, unsigned flags);
+
+/* core_send_request() for a request that is all in its arguments. `attr` may be NULL. */
 int core_query_path(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
                     const char *path, struct attr *attr);
 

@@ -4,6 +4,7 @@
 #include "private.h"
 
 #define CHANGE_ATTEMPTS 8
+#define DELETION_PAUSE_MAX (50 * MILLISECOND)
 
 struct question {
     struct fs *fs;
@@ -72,6 +73,43 @@ int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request
     }
     g_free(question);
     return error ? error : (*request)->error;
+}
+
+int core_await_deletion(struct fs *fs, struct fs_call *call, const char *path, unsigned flags)
+{
+    usec_t began = clock_now();
+    int error = 0;
+
+    while (!error) {
+        g_autoptr(Request) stat = remote_request_new(REMOTE_STAT, path);
+
+        stat->flags = flags & REMOTE_PATIENT;
+        if (core_send_request(fs, call, &stat) != -ENOENT)
+            return -EEXIST;
+        if (!stat->is_delete_pending)
+            return 0;
+
+        usec_t now = clock_now();
+        /* Another mount's idle handle has closed by then. */
+        if (now >= began + HANDLE_LINGER)
+            return -EBUSY;
+        error = sleep_until(fs, call, call, now + MIN(now - began, DELETION_PAUSE_MAX));
+    }
+    return error;
+}
+
+int core_send_naming_request(struct fs *fs, struct fs_call *call, struct remote_request **request)
+{
+    int refusal = core_send_request(fs, call, request);
+
+    if (refusal != -EEXIST && refusal != -EBUSY && refusal != -REMOTE_EHELD)
+        return refusal;
+
+    int error =
+        core_await_deletion(fs, call, (*request)->to ?: (*request)->path, (*request)->flags);
+    if (error)
+        return error == -EEXIST ? refusal : error;
+    return core_send_request(fs, call, request);
 }
 
 int core_query_path(struct fs *fs, struct fs_call *call, enum remote_op op, unsigned flags,
@@ -174,7 +212,8 @@ static int change_name_once(struct fs *fs, struct fs_call *call, const struct na
             request->flags |= REMOTE_OF_SYMLINK;
         if (change->subject && change->checks_subject)
             request->intent.expected.id = change->subject->id;
-        error = core_send_request(fs, call, &request);
+        error = change->to || op == REMOTE_MKDIR ? core_send_naming_request(fs, call, &request)
+                                                 : core_send_request(fs, call, &request);
         if (error == -ECONNRESET && op == REMOTE_LINK)
             error = find_link(fs, call, change);
         else if (error == -ECONNRESET && (change->to || change->subject))

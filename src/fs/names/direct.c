@@ -46,30 +46,46 @@ static int rename_with_intent(struct fs *fs, struct fs_call *call, struct change
     return error;
 }
 
+/*
+ * Samba renames over a deleted file that is still open, and at its last close deletes whatever has
+ * the name. On a long link it takes a suspicion to spend a round trip on that.
+ */
+static int avoid_deleted_victim(struct fs *fs, struct fs_call *call, const struct node *victim,
+                                const char *path)
+{
+    if (remote_link(fs->remote, UPLOAD).is_long && !node_may_be_removed(victim))
+        return 0;
+
+    int error = core_await_deletion(fs, call, path, core_program_flags(fs));
+    return error == -EEXIST ? 0 : error;
+}
+
+static int rename_over(struct fs *fs, struct fs_call *call, const struct node *victim,
+                       const struct attr *subject, struct change_record *record,
+                       struct unfinished_rename *unfinished)
+{
+    struct rename_wait wait = {0};
+    int error;
+
+    do
+        error = avoid_deleted_victim(fs, call, victim, record->to)
+                    ?: rename_replace(fs, call, record, subject, victim, core_program_flags(fs));
+    while (error == -REMOTE_EHELD && rename_await_target(fs, call, record, victim, &wait));
+    return error == -REMOTE_EHELD ? rename_with_intent(fs, call, record, subject, unfinished)
+                                  : error;
+}
+
 static int rename_node(struct fs *fs, struct fs_call *call, const struct mutation *mutation,
                        const struct attr *subject, struct change_record *record,
                        struct unfinished_rename *unfinished)
 {
-    unsigned flags = core_program_flags(fs);
-    struct rename_wait wait = {0};
-    int error;
-
-    if (mutation->victim) {
-        do
-            error = rename_replace(fs, call, record, subject, mutation->victim, flags);
-        while (error == -REMOTE_EHELD &&
-               rename_await_target(fs, call, record, mutation->victim, &wait));
-        return error == -REMOTE_EHELD ? rename_with_intent(fs, call, record, subject, unfinished)
-                                      : error;
-    }
     /* Another client may have made the target since we last looked. */
-    if (!mutation->exclusive && !attr_is_directory(subject) &&
-        !name_equal_folded(record->path, record->to))
-        flags |= REMOTE_REPLACE;
-    error = core_send_name_change(
-        fs, call,
-        (struct name_change){REMOTE_RENAME, flags, record->path, record->to, .subject = subject});
-    return error == -REMOTE_EHELD ? -EEXIST : error;
+    bool wins = !mutation->exclusive && !attr_is_directory(subject) &&
+                !name_equal_folded(record->path, record->to);
+
+    if (mutation->victim)
+        return rename_over(fs, call, mutation->victim, subject, record, unfinished);
+    return rename_take_name(fs, call, record, subject, wins, core_program_flags(fs));
 }
 
 static int carry_out(struct fs *fs, struct fs_call *call, struct mutation *mutation,

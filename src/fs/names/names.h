@@ -77,6 +77,10 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
 int rename_replace(struct fs *fs, struct fs_call *call, const struct change_record *record,
                    const struct attr *subject, const struct node *victim, unsigned flags);
 
+/* Renames `path` to a name that seems free. A file there gives -EEXIST, unless ours `wins`. */
+int rename_take_name(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                     const struct attr *subject, bool wins, unsigned flags);
+
 /* Starts as zeros. */
 struct rename_wait {
     unsigned attempts;

@@ -82,16 +82,16 @@ bool rename_await_target(struct fs *fs, struct fs_call *call, const struct chang
     return !sleep_until(fs, call, call, clock_now() + g_random_int_range(0, (int)longest));
 }
 
-static int take_name(struct fs *fs, struct fs_call *call, const struct change_record *record,
-                     const struct attr *winner, unsigned flags)
+int rename_take_name(struct fs *fs, struct fs_call *call, const struct change_record *record,
+                     const struct attr *subject, bool wins, unsigned flags)
 {
     int error = core_send_name_change(
         fs, call,
-        (struct name_change){REMOTE_RENAME, flags, record->path, record->to, .subject = winner});
+        (struct name_change){REMOTE_RENAME, flags, record->path, record->to, .subject = subject});
 
-    /* Not at first, since the server may be one that refuses every rename that can replace. */
-    if (error == -EEXIST && winner)
-        error = replace_in_one_step(fs, call, record, winner, flags);
+    /* Not at first: some servers refuse every such rename, and the name may be a deleted file's. */
+    if (error == -EEXIST && wins)
+        error = replace_in_one_step(fs, call, record, subject, flags);
     return error == -REMOTE_EHELD ? -EEXIST : error;
 }
 
@@ -104,11 +104,11 @@ int rename_on_server(struct fs *fs, struct fs_call *call, const struct change_re
 
     *finished = !record->silly || !is_unanswered(error);
     if (error == -ENOENT)
-        return take_name(fs, call, record, winner, flags);
+        return rename_take_name(fs, call, record, winner, winner, flags);
     if (error)
         return error;
 
-    error = take_name(fs, call, record, winner, flags);
+    error = rename_take_name(fs, call, record, winner, winner, flags);
     if (!error) {
         error = dispose(fs, call, record, flags);
         *finished = !error;

@@ -175,7 +175,9 @@ static int send_alone(struct run *run, struct remote_request **request)
 
     begin_change(run);
 
-    int error = core_send_request(run->fs, run->job->call, request);
+    int error = (*request)->intent.steps & INTENT_CREATE
+                    ? core_send_naming_request(run->fs, run->job->call, request)
+                    : core_send_request(run->fs, run->job->call, request);
     end_transfer(run->fs, bytes);
     if (!*request) {
         note_start(run);
@@ -470,7 +472,7 @@ int upload_create(struct fs *fs, struct fs_call *call, const char *path, unsigne
     request->intent.steps = INTENT_CREATE;
     creation->epoch = remote_epoch(fs->remote);
 
-    int error = core_send_request(fs, call, &request);
+    int error = core_send_naming_request(fs, call, &request);
     if (error)
         return error;
     creation->attr = request->attr;

@@ -46,6 +46,7 @@ static void start(struct call *call)
 
     INVARIANT(!call_closes_file(call) || !task.handle->file);
     call->reply.flags |= task.handle->file ? REPLY_HANDLE_OPEN : 0;
+    call->reply.flags |= session_met_deleted_file() ? REPLY_DELETE_PENDING : 0;
     call_finish(call, error);
 }
 

@@ -24,6 +24,8 @@ char *session_url(const char *path);
 void session_begin_call(void);
 /* Why the last call failed. Does not return if the reason is a lost connection. */
 int session_error(void);
+/* Whether that call was refused because its file is deleted, and still open somewhere. */
+bool session_met_deleted_file(void);
 /* The same for the NT status of a packet that is not to be tried again. 0 stays 0. */
 int session_status_error(uint32_t status);
 /* Asks the server about the root of the share, through the library. */

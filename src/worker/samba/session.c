@@ -184,6 +184,11 @@ int session_error(void)
     return error > 0 && error != EINVAL ? -error : -EIO;
 }
 
+bool session_met_deleted_file(void)
+{
+    return last_status() == STATUS_DELETE_PENDING;
+}
+
 int session_status_error(uint32_t status)
 {
     if (status_meaning(status) == MEANS_LOST)

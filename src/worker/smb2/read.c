@@ -16,6 +16,7 @@
 
 int end_with_status(struct chain *chain)
 {
+    chain->call->reply.flags |= chain->status == STATUS_DELETE_PENDING ? REPLY_DELETE_PENDING : 0;
     return chain->status == STATUS_PATH_NOT_COVERED ? ask_for_referral(chain) : chain_error(chain);
 }
 
