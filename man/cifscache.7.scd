@@ -31,9 +31,7 @@ speed only. *du* of the cache stays within *cache_size*, the index included.
 
 While the server is reachable, no data, attribute, listing or "no such file" is
 older than *actimeo*. That includes what the kernel keeps for the mount. The
-exceptions are under LISTINGS, SNAPSHOTS and LEASES, and one more: on a descriptor
-that is already open, the very read that makes the mount find a change can, rarely,
-still get the kernel's old pages. The next read gets the new bytes.
+exceptions are under LISTINGS, SNAPSHOTS and LEASES.
 
 The mount also keeps a *watch*, through which the server reports changes. With
 it, a change made through SMB normally shows within a second. Three kinds of

@@ -58,6 +58,9 @@ bool cache_is_done(struct cache *cache, ticket_t ticket);
 /* Hurries the change along. Fails at once while the cache is failing, or if the change was lost. */
 int cache_wait(struct cache *cache, ticket_t ticket);
 
+/* Once this is done, a power cut undoes no earlier change of the index. */
+ticket_t cache_sync(struct cache *cache);
+
 /* Whether so much is queued that work which can wait should wait. */
 bool cache_is_behind(struct cache *cache);
 

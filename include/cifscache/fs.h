@@ -93,9 +93,9 @@ struct fs_entry {
 int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *name,
               struct fs_entry *entry);
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count);
-int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entry *entry);
-/* The kernel asks for the attributes of an open file before it reads its own pages. */
-int fs_check_read(struct fs *fs, struct fs_call *call, uint64_t ino);
+/* The kernel asks for the attributes of an open file `before_read`ing its own pages. */
+int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, bool before_read,
+               struct fs_entry *entry);
 int fs_readlink(struct fs *fs, uint64_t ino, char **target);
 int fs_statfs(struct fs *fs, struct fs_call *call, struct statvfs *usage);
 

@@ -201,6 +201,11 @@ void cache_touch(struct cache *cache, uint64_t content, uint64_t offset, uint64_
               round_up(range_end(offset, length), chunk_bytes) - start);
 }
 
+ticket_t cache_sync(struct cache *cache)
+{
+    return add(cache, JOB_SYNC, 0);
+}
+
 ticket_t cache_pin(struct cache *cache, uint64_t content, bool pinned)
 {
     return add(cache, pinned ? JOB_PIN : JOB_UNPIN, content);

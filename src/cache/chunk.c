@@ -123,7 +123,8 @@ void chunk_forget(struct batch *batch, struct eviction_unit *unit, uint64_t bloc
         return;
     /* Punching fails on a full disk, and on filesystems that have no holes. Removal does not. */
     if ((blocks == chunk_cached(unit) && is_only_chunk(batch, unit)) ||
-        files_is_held(&batch->cache->files, unit->file) || punch(batch->cache, unit, blocks) < 0) {
+        !files_may_change(&batch->cache->files, unit->file) ||
+        punch(batch->cache, unit, blocks) < 0) {
         chunks_drop(batch, unit->file);
         return;
     }
@@ -167,7 +168,7 @@ void chunk_put(struct batch *batch, const struct job *put, uint64_t offset, uint
     struct eviction_unit unit;
 
     INVARIANT(first + count <= (uint64_t)batch->meta.chunk_blocks);
-    if (files_is_held(&batch->cache->files, content))
+    if (!files_may_change(&batch->cache->files, content))
         chunks_drop(batch, content);
     forget_longer_tail(batch, content, offset + length);
     if (!eviction_unit_find(batch->index, content, number, &unit))

@@ -26,6 +26,7 @@ enum job_kind {
     JOB_CHECK_WRITE, /* the same after a failed write, which is not counted as damage */
     JOB_MARK_VERIFIED,
     JOB_RELEASE, /* passthrough no longer holds this content */
+    JOB_SYNC,
     JOB_NOTHING,
 };
 

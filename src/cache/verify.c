@@ -212,8 +212,8 @@ int cache_open_whole(struct cache *cache, uint64_t content, uint64_t size)
     int fd = disk_open(DISK_CACHE, path, O_RDONLY | O_NOATIME | O_NONBLOCK);
     if (fd < 0)
         return fd;
-    files_hold(&cache->files, (int64_t)content, fd);
-    if (ensure_verified(cache, content, size, fd))
+    if (!files_hold(&cache->files, (int64_t)content, fd) &&
+        ensure_verified(cache, content, size, fd))
         return fd;
     cache_close_whole(cache, content, fd);
     return -ENODATA;

@@ -88,6 +88,9 @@ static void apply(struct writer *writer, const struct job *job)
     case JOB_RELEASE:
         evict_reconsider(batch, job->number);
         break;
+    case JOB_SYNC:
+        batch_checkpoint(batch);
+        break;
     case JOB_NOTHING:
         break;
     }

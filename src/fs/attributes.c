@@ -76,8 +76,15 @@ int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
     if (error)
         return public_error(error);
     kernel_begin_edit(node);
-    error = node->directory ? set_directory_times(fs, call, node, change)
-                            : set_file_attributes(fs, call, node, change);
+
+    bool shortens = change->has_size && change->size < node_view(node).size;
+    if (shortens)
+        error = kernel_begin_truncation(fs, call, node);
+    if (!error)
+        error = node->directory ? set_directory_times(fs, call, node, change)
+                                : set_file_attributes(fs, call, node, change);
+    if (shortens)
+        kernel_end_truncation(fs, node);
     kernel_end_edit(node);
     if (!error && change->has_size)
         kernel_note_size_agrees(node);

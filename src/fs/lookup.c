@@ -189,7 +189,8 @@ int fs_lookup(struct fs *fs, struct fs_call *call, uint64_t parent, const char *
     return public_error(error && directory->gone ? -ESTALE : error);
 }
 
-int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entry *entry)
+int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, bool before_read,
+               struct fs_entry *entry)
 {
     LOCKED(fs);
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
@@ -197,22 +198,19 @@ int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_entr
     if (!node)
         return -ESTALE;
 
-    int error = node_verify(fs, call, node);
+    int error = before_read ? handle_check_read(fs, call, node) : 0;
+    if (error)
+        return error;
+    error = node_verify(fs, call, node);
     if (!error)
         error = confirm_attributes(fs, call, node) ?: hard_links_verify(fs, call, node);
     if (error == -ESTALE && !node->directory && (node->opens || fs->kernel.hides_opens))
         error = 0;
+    if (!error && before_read && !node->directory)
+        error = prepare_cached_read(fs, call, node);
     if (!error)
         entry_describe(fs, node, entry);
     return public_error(error);
-}
-
-int fs_check_read(struct fs *fs, struct fs_call *call, uint64_t ino)
-{
-    LOCKED(fs);
-    const struct node *node = node_get(fs, ino);
-
-    return node ? handle_check_read(fs, call, node) : 0;
 }
 
 int fs_peek(struct fs *fs, uint64_t ino, const char *name, bool counted, struct fs_entry *entry)

@@ -29,6 +29,7 @@ rooms = {
   ],
   'kernel': [
     'invalidation.c',
+    'size.c',
     'kernel.c',
     'lifetime.c',
     'open.c',

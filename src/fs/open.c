@@ -177,6 +177,29 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     return 0;
 }
 
+static void raise_kernel_size(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    const struct attr version = node->attr;
+    usec_t began = clock_now();
+    struct fs_data data;
+
+    /* A read of one page would wait for another client's lock. */
+    if (read_file(fs, call, node, version.size - 1, BLOCK_BYTES, &data))
+        return;
+    if (data.length == 1 && attr_same_version(&version, &node->attr) && !node_is_ours(node) &&
+        !version_changed_since(node, began))
+        kernel_raise_size(fs, node, *(const uint8_t *)data.bytes);
+    buffer_unref(data.owner);
+}
+
+int prepare_cached_read(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    if (kernel_may_miss_growth(node, call->began) && node->attr.size && !node_is_ours(node) &&
+        fs->state == REMOTE_ONLINE)
+        raise_kernel_size(fs, call, node);
+    return kernel_await_pages(fs, call, node);
+}
+
 static int read_range(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
                       size_t length, bool fills_pages, struct fs_data *data)
 {
@@ -212,9 +235,14 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
     /* We cannot refuse the next open, so the name must no longer lead to this inode by then. */
     if (error == -ESTALE && fs->kernel.hides_opens)
         kernel_await_removals(fs, call);
-    if (!error && fills_pages && data->length < length &&
-        (error = kernel_check_short_read(fs, call, node, began)))
-        buffer_unref(data->owner);
+    if (!error && fills_pages && data->length < length) {
+        uint64_t size = data->length ? offset + data->length : MIN(offset, node_view(node).size);
+
+        error = kernel_check_short_read(fs, call, node,
+                                        &(struct short_read){offset, offset + length, size, began});
+        if (error)
+            buffer_unref(data->owner);
+    }
     if (error)
         return public_error(error);
     if (offset == 0)

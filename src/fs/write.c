@@ -59,7 +59,7 @@ int check_writable(struct fs *fs, struct fs_call *call, struct node *node)
     return locks_are_held(fs, node) || node_is_leased(node) ? 0 : forecast_write(fs, call, node);
 }
 
-int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
+static int open_for_writing(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
 {
     struct change_edit edit = {.kind = EDIT_TRUNCATE};
     struct node *node = writer->node;
@@ -85,6 +85,17 @@ int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int f
         return error;
     through_note_name(node, 1);
     return through_send_opening(fs, call, writer);
+}
+
+int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
+{
+    if (!(flags & O_TRUNC) || !node_view(writer->node).size)
+        return open_for_writing(fs, call, writer, flags);
+
+    int error = kernel_begin_truncation(fs, call, writer->node)
+                    ?: open_for_writing(fs, call, writer, flags);
+    kernel_end_truncation(fs, writer->node);
+    return error;
 }
 
 void write_release(struct fs *fs, struct writer *writer)

@@ -59,10 +59,7 @@ static void on_getattr(fuse_req_t fuse, fuse_ino_t ino, struct fuse_file_info *f
 
     request_begin_quick(&request, fuse);
     request.call.handle = handle_of(fuse, file);
-
-    int error = file ? fs_check_read(request.fs, &request.call, ino) : 0;
-    end_with_attr(&request, error ? error : fs_getattr(request.fs, &request.call, ino, &entry),
-                  &entry);
+    end_with_attr(&request, fs_getattr(request.fs, &request.call, ino, file, &entry), &entry);
 }
 
 static void on_setattr(fuse_req_t fuse, fuse_ino_t ino, struct stat *stat, int fields,

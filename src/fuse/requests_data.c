@@ -67,8 +67,8 @@ static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
 {
     struct request request;
     struct fs_data data;
-    /* Only a read that goes straight to a program names an owner. */
-    bool fills_pages = !(file->flags & O_DIRECT) && !file->lock_owner;
+    /* Only a read that goes straight to a program names an owner. With O_DIRECT, not all do. */
+    bool fills_pages = !file->lock_owner;
 
     request_begin_quick(&request, fuse);
     request.call.handle = handle_of(fuse, file);

@@ -17,6 +17,7 @@ from writing import (
     errors_of,
     fails_with,
     holds,
+    is_pending,
     snapshot,
     uploaded,
     wait_for_watch,
@@ -96,7 +97,7 @@ def test_a_crash_reports_writes_that_a_break_has_put_in_doubt(share, relay, moun
     fd = program.open(mnt / "file", os.O_WRONLY | os.O_CREAT)
     program.write(fd, DATA)
     wait_until(lambda: holds(share / "file", DATA) and not share.holds_open())
-    wait_until(lambda: '"pending": true' not in mnt.ctl("ls", "--json", mnt / "file").stdout)
+    wait_until(lambda: not is_pending(mnt, "file"))
     share.revert("file", bytes(len(DATA)))
     break_connection(mnt, relay)
     mnt.kill_daemon()

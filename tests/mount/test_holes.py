@@ -2,14 +2,18 @@
 
 import errno
 import os
+import re
+from pathlib import Path
 
 import pytest
 from operations import QUIET
+from outages import SHORT
 from writing import (
     assert_everywhere,
     both_modes,
     conflict_copies,
     fails_with,
+    go_offline,
     go_online,
     opened,
     restart_offline,
@@ -174,3 +178,19 @@ def test_a_hole_at_the_end_spares_what_another_client_has_added(share, mount, pr
         program.fallocate(fd, 0, 0, MIB)
     program.close(fd)
     assert (share / "file").read_bytes() == theirs
+
+
+@pytest.mark.plain
+def test_many_small_holes_do_not_pile_up_in_memory(share, relay, mount):
+    block, count = 64 << 10, 2000
+    share.write("image", block * count)
+    mnt = mount("writeback", SHORT)
+    mnt.ctl("warm", mnt)
+    go_offline(mnt.remount(), relay)
+    with opened(mnt / "image") as fd:
+        for number in range(count):
+            fallocate(fd, PUNCH_HOLE | KEEP_SIZE, number * block + 4096, 4096)
+    go_online(mnt, relay)
+    assert (uploaded(mnt) / "image").read_bytes()[-block:][4096:8192] == bytes(4096)
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{mnt.daemon_pid}/status").read_text())[1]
+    assert int(peak) * KB < 100 * MB

@@ -17,6 +17,7 @@ from writing import (
     conflict_copies,
     errors_of,
     holds,
+    is_pending,
     opened,
     snapshot,
     uploaded,
@@ -99,7 +100,7 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
     fd = program.open(mnt / "file", os.O_RDWR | os.O_CREAT)
     program.write(fd, new)
     wait_until(lambda: holds(share / "file", new) and not share.handles())
-    wait_until(lambda: '"pending": true' not in mnt.ctl("ls", "--json", mnt / "file").stdout)
+    wait_until(lambda: not is_pending(mnt, "file"))
     server.kill()
     lose(share, loss, old)
     server.start()

@@ -8,8 +8,9 @@ import time
 
 import pytest
 from changes import CHANGES, LOOKS, OnDisk, OverSmb, populate, view
+from writing import opened, wait_for_watch
 
-from rig import KB, MB, random_bytes, read_tree, wait_until
+from rig import KB, MB, Background, random_bytes, read_tree, wait_until
 
 BOUND = 1
 PAST_THE_BOUND = BOUND + 0.05  # the kernel's clock for its caches moves in steps
@@ -155,10 +156,33 @@ def test_edits_in_place_show_through_an_open_descriptor(share, mount, access):
             writer.seek(0, os.SEEK_END)
             writer.write(b"appended")
         time.sleep(PAST_THE_BOUND)
-        # The read that finds the change can overtake the dropping of pages; see STALENESS.
-        assert os.pread(reader.fileno(), 6, 0) in (data[:6], b"edited")
         assert os.pread(reader.fileno(), 6, 0) == b"edited"
         assert reader.read() == b"appended"
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("access", ["rw", "ro"])
+def test_the_read_that_finds_a_change_gets_all_of_it(share, mount, access):
+    share.write("log", b"")
+    with opened(mount(access, "actimeo=0", "nowatch") / "log", os.O_RDONLY) as fd:
+        for number in range(1, 400):
+            data = share.write("log", number * 11, age=1000 - number)
+            assert os.pread(fd, 8 * KB, 0) == data
+
+
+@pytest.mark.parametrize("cut", [5 * MB + 5, 6 * MB + 70 * KB + 5, 7 * MB + 200 * KB + 5])
+def test_a_cut_ahead_of_one_long_read_is_its_end(share, relay, mount, cut):
+    data = share.write("film", 16 * MB)
+    mnt = mount("readahead=128K")
+    wait_for_watch(mnt)
+    relay.set_link((100, 10))
+    relay.clear()
+    with opened(mnt / "film", os.O_RDONLY) as fd:
+        reading = Background(os.read, fd, len(data))
+        wait_until(lambda: relay.counts().read_bytes >= 256 * KB)
+        os.truncate(share / "film", cut)
+        found = reading.result()
+    assert len(found) >= cut and data.startswith(found)
 
 
 def test_a_long_stream_notices_a_change(share, mount):

@@ -23,6 +23,7 @@ from writing import (
     fails_with,
     go_offline,
     go_online,
+    holds,
     opened,
     uploaded,
     wait_for_watch,
@@ -212,6 +213,36 @@ def test_passthrough_readers_keep_their_bytes(share, mount, program, succeed):
     assert (mnt / "file").read_bytes() == b"edit" + DATA[4:]
     is_real = "passthrough is unavailable" not in mnt.log()
     assert program.pread(fd, 4, 0) == (DATA[:4] if is_real else b"edit")
+
+
+@pytest.mark.passthrough
+def test_a_successor_that_is_short_of_room_spares_passthrough_readers(share, mount, program):
+    data = share.write("file", 12 * MB)
+    mnt = mount("passthrough")
+    mnt.ctl("warm", mnt)
+    fd = program.open(mnt / "file", os.O_RDONLY)
+    mnt.restart(f"min_free={2 * shutil.disk_usage(mnt.cache_dir).free}")
+    for offset in range(0, len(data), MB):
+        assert program.pread(fd, 4 * KB, offset) == data[offset:][: 4 * KB]
+
+
+@both_modes
+@pytest.mark.parametrize("closes_first", [False, True])
+def test_an_edit_that_keeps_size_and_mtime_outlives_a_crash(share, mount, mode, closes_first):
+    share.write("song", DATA)
+    os.utime(share / "song", (10**9, 10**9))
+    mnt = mount(mode, "nowatch")
+    mnt.ctl("warm", mnt)
+    daemon = mnt.daemon_pid
+    with opened(mnt / "song") as fd:
+        os.write(fd, b"tags")
+        if not closes_first:
+            os.utime(fd, (10**9, 10**9))
+    os.utime(mnt / "song", (10**9, 10**9))
+    wait_until(lambda: holds(share / "song", b"tags" + DATA[4:]) and not share.handles())
+    os.kill(daemon, signal.SIGKILL)
+    wait_until(lambda: mnt.status()["restarts"])
+    assert_everywhere(mnt, {"song": b"tags" + DATA[4:]})
 
 
 @pytest.mark.smb2

@@ -10,6 +10,7 @@ import pytest
 from writing import assert_everywhere, opened
 
 from rig import FAT_STEP, KB, MB, Background, random_bytes, run, wait_until
+from rig import client as smb
 
 PAST_THE_BOUND = 1.05
 
@@ -153,3 +154,44 @@ def test_our_edit_within_a_coarse_tick_outlives_a_crash(share, relay, mount, tmp
     mnt.kill()
     armed.unlink()
     assert_everywhere(mnt.start(), {"file": b"second"})
+
+
+def test_without_ids_a_fetch_is_not_misled_by_our_renames(share, relay, mount):
+    old, new = share.write("a", 4 * MB), share.write("c", 4 * MB)
+    mnt = mount("noserverino", "bwlimit=2M")
+    warming = Background(lambda: mnt.ctl("warm", mnt / "a", check=False))
+    wait_until(lambda: relay.counts().read_bytes)
+    (mnt / "a").rename(mnt / "b")
+    (mnt / "c").rename(mnt / "a")
+    warming.result()
+    assert_everywhere(mnt, {"a": new, "b": old})
+
+
+@pytest.mark.parametrize("flags", [0, os.O_DIRECT], ids=["pages", "direct"])
+@pytest.mark.parametrize("way", ["truncate", "open"])
+def test_a_read_beside_our_own_truncation_has_no_zeros(share, relay, mount, way, flags):
+    data = share.write("file", 4 * MB)
+    mnt = mount("actimeo=600", "nowatch")
+    with opened(mnt / "file", os.O_RDONLY | flags) as fd:
+        assert os.pread(fd, KB, 0) == data[:KB]
+        relay.set_link((0, 200))
+        relay.clear()
+        if way == "truncate":
+            cutting = Background(os.truncate, mnt / "file", 0)
+        else:
+            cutting = Background((mnt / "file").write_bytes, b"")
+        wait_until(lambda: relay.counts().messages)
+        for offset in range(MB, 4 * MB, 512 * KB):
+            assert os.pread(fd, 4 * KB, offset) in (b"", data[offset:][: 4 * KB])
+        cutting.result()
+
+
+@pytest.mark.smb2
+def test_a_cut_beside_their_lock_is_not_padded_with_zeros(share, mount, make_client):
+    files = {f"file{number}": share.write(f"file{number}", 300 * KB) for number in range(20)}
+    mnt, they = mount("nowatch", "noprefetch", "actimeo=600"), make_client()
+    for name, data in files.items():
+        with opened(mnt / name, os.O_RDONLY) as fd:
+            they.ask(smb.lock(they.open(name, smb.READ_DATA | smb.WRITE_DATA), 60_000, 1))
+            os.truncate(share / name, 100)
+            assert os.pread(fd, 4 * KB, 0) == data[:100]

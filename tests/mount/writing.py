@@ -58,6 +58,10 @@ def holds(path, content):
     return path.exists() and path.read_bytes() == content
 
 
+def is_pending(mnt, name):
+    return '"pending": true' in mnt.ctl("ls", "--json", mnt / name).stdout
+
+
 def wait_for_watch(mnt):
     def is_settled():
         status = mnt.status()

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -158,17 +159,19 @@ void files_close_idle(struct files *files)
         files_put(open[i]);
 }
 
-void files_hold(struct files *files, int64_t number, int fd)
+int files_hold(struct files *files, int64_t number, int fd)
 {
     struct hold hold = {number, fd};
 
     pthread_mutex_lock(&files->lock);
     g_array_append_val(files->holds, hold);
     pthread_mutex_unlock(&files->lock);
+    return flock(fd, LOCK_SH) < 0 ? -errno : 0;
 }
 
 void files_release(struct files *files, int fd)
 {
+    flock(fd, LOCK_UN);
     end_holds(files, 0, fd);
 }
 
@@ -188,4 +191,17 @@ bool files_is_held(struct files *files, int64_t number)
         held = g_array_index(files->holds, struct hold, i).number == number;
     pthread_mutex_unlock(&files->lock);
     return held;
+}
+
+bool files_may_change(struct files *files, int64_t number)
+{
+    struct data_file *file;
+
+    if (files_get(files, number, false, &file) < 0)
+        return !files_is_held(files, number);
+
+    bool is_free = flock(file->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    flock(file->fd, LOCK_UN);
+    files_put(file);
+    return is_free;
 }

@@ -44,7 +44,10 @@ int files_remove(struct files *files, int64_t number);
 void files_close_idle(struct files *files);
 
 /* Holds a file for passthrough: it may be removed, but not changed. `fd` identifies the hold. */
-void files_hold(struct files *files, int64_t number, int fd);
+int files_hold(struct files *files, int64_t number, int fd);
 void files_release(struct files *files, int fd);
 void files_release_all(struct files *files);
+/* By this daemon, so that its release will be heard. */
 bool files_is_held(struct files *files, int64_t number);
+/* The kernel keeps the descriptor of a hold, and with it an flock, beyond a daemon's end. */
+bool files_may_change(struct files *files, int64_t number);

@@ -25,6 +25,8 @@ void version_set(struct node *node, const struct attr *attr)
 {
     if (attr->size < node->attr.size)
         kernel_note_shrink(node);
+    else if (attr->size > node->attr.size)
+        kernel_note_growth(node);
     if (attr->mtime != node->attr.mtime)
         node_unmark(node, MARK_OWN_TIME);
     node_set_attr(node, attr);

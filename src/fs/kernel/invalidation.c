@@ -6,11 +6,11 @@
 
 /* Beside those of enum invalidation. */
 #define OFFER_DATA (1U << 2)
-#define REMOVAL_PATIENCE (3 * SECOND)
+#define PUSH_LAST_BYTE (1U << 3)
+/* A program waits no longer for an invalidation that a read is blocking. */
+#define PATIENCE (3 * SECOND)
 /* If none has been sent for this long, one is blocked, and another thread takes the rest. */
 #define STUCK_AFTER (30 * MILLISECOND)
-/* A request may have waited for this long in the kernel before it reaches us. */
-#define REQUEST_TRANSIT (50 * MILLISECOND)
 
 struct stale_name {
     bool removed;
@@ -23,6 +23,10 @@ struct pending {
     unsigned what;
     GQueue names;
     usec_t since;
+    /* For PUSH_LAST_BYTE. */
+    uint64_t last_offset;
+    uint32_t edit_serial;
+    uint8_t last_byte;
 };
 
 static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *stale)
@@ -33,6 +37,19 @@ static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *s
     else
         fs->kernel.expire_entry(fs->kernel.context, parent, stale->name);
     fs_lock(fs);
+}
+
+static void push_last_byte(struct fs *fs, struct pending *pending)
+{
+    struct node *node = pending->node;
+    uint8_t byte = pending->last_byte;
+
+    if (kernel_is_edited(node) || kernel_of(node)->edit_serial != pending->edit_serial)
+        return;
+    kernel_of(node)->invalidated_at = clock_now();
+    kernel_push_data(fs, node, pending->last_offset, &(struct buffer){.length = 1, .bytes = &byte});
+    kernel_of(node)->grown &=
+        node->attr.size > pending->last_offset + 1 || kernel_has_stale_pages(node);
 }
 
 static void send_pending(struct fs *fs, struct pending *pending)
@@ -53,6 +70,8 @@ static void send_pending(struct fs *fs, struct pending *pending)
             fs_lock(fs);
             kernel_of(node)->has_stale_pages = pending->what & INVALIDATE_DATA;
         }
+        if (what & PUSH_LAST_BYTE && !kernel_has_stale_pages(node))
+            push_last_byte(fs, pending);
         if (what & OFFER_DATA)
             fs->events->data_wanted(fs, node);
 
@@ -152,6 +171,8 @@ void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
 
     if (!pending)
         return;
+    if (what & INVALIDATE_DATA)
+        pending->what &= ~PUSH_LAST_BYTE;
     pending->what |= what;
     kernel_of(node)->has_stale_pages |= !!(what & INVALIDATE_DATA);
 }
@@ -223,50 +244,47 @@ void kernel_expire_attr_now(struct fs *fs, struct node *node)
     end_direct_message(fs);
 }
 
-void kernel_note_shrink(struct node *node)
+void kernel_raise_size(struct fs *fs, struct node *node, uint8_t last_byte)
 {
-    kernel_of(node)->shrunk = node->lookups;
+    struct pending *pending = pending_for(fs, node);
+
+    if (!pending)
+        return;
+    pending->what |= PUSH_LAST_BYTE;
+    pending->last_byte = last_byte;
+    pending->last_offset = node->attr.size - 1;
+    pending->edit_serial = kernel_of(node)->edit_serial;
 }
 
-void kernel_note_size_agrees(struct node *node)
+int kernel_await_pages(struct fs *fs, struct fs_call *call, struct node *node)
 {
-    kernel_of(node)->shrunk = false;
-}
+    struct kernel_state *state = fs->kernel_state;
+    const struct pending *pending = g_hash_table_lookup(state->by_node, node);
 
-/*
- * The kernel takes a short read for the end of the file only if no invalidation came while the read
- * was under way. Otherwise it keeps its old size, and gives the program zeros for the rest. But it
- * repeats a read that fails, and then the short answer counts.
- */
-int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node, usec_t began)
-{
-    struct kernel_node *known = kernel_of(node);
-
-    if (!known->shrunk)
+    if (!pending || !(kernel_has_stale_pages(node) || pending->what & PUSH_LAST_BYTE))
         return 0;
 
+    usec_t deadline = clock_now() + PATIENCE;
+    int error = 0;
+    state->fences++;
+    while (!error && g_hash_table_contains(state->by_node, node) && clock_now() < deadline)
+        error = sleep_until(fs, call, &state->fences, deadline);
+    state->fences--;
+    return error;
+}
+
+bool invalidation_is_due(struct fs *fs, const struct node *node, bool *is_waiting)
+{
     const struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
     bool is_due = pending && pending->what & (INVALIDATE_ATTR | INVALIDATE_DATA);
-    bool is_waiting = is_due && g_queue_find(&fs->kernel_state->ready, pending);
-    if (!is_waiting && began >= known->invalidated_at + REQUEST_TRANSIT) {
-        known->shrunk = is_due;
-        return 0;
-    }
 
-    /* The repeated read has to begin clearly after the invalidation. */
-    int error = 0;
-    usec_t earliest = is_waiting ? clock_now() : 0;
-    for (usec_t until; !error; error = sleep_until(fs, call, known, until)) {
-        until = MAX(earliest, known->invalidated_at) + REQUEST_TRANSIT;
-        if (clock_now() >= until)
-            return -ESTALE;
-    }
-    return error;
+    *is_waiting = is_due && g_queue_find(&fs->kernel_state->ready, pending);
+    return is_due;
 }
 
 void kernel_await_removals(struct fs *fs, struct fs_call *call)
 {
-    usec_t deadline = clock_now() + REMOVAL_PATIENCE;
+    usec_t deadline = clock_now() + PATIENCE;
 
     while (fs->kernel_state->removals && clock_now() < deadline &&
            !sleep_until(fs, call, &fs->kernel_state->removals, deadline))

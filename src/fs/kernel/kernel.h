@@ -64,12 +64,11 @@ void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed);
 /* Expires the attributes before it returns. Sleeps, but never on another request. */
 void kernel_expire_attr_now(struct fs *fs, struct node *node);
 
-/* Another client has made the file shorter. */
-void kernel_note_shrink(struct node *node);
-/* A truncation or an append has shown that the kernel's size is no larger than ours. */
-void kernel_note_size_agrees(struct node *node);
-/* 0 if a read that fills pages, and that came at `began`, may be answered short. May sleep. */
-int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node, usec_t began);
+/* Only data that is pushed at the end of a file gives it a size that nothing overtakes. */
+void kernel_raise_size(struct fs *fs, struct node *node, uint8_t last_byte);
+/* Sleeps until stale pages are gone and the size is raised, but not for long. */
+int kernel_await_pages(struct fs *fs, struct fs_call *call, struct node *node);
+
 /* Raises the event data_wanted, in order with the invalidations of that inode. */
 void kernel_offer_data(struct fs *fs, struct node *node);
 /* The same before it returns, if the caller serves the file's only open. Sleeps. */
@@ -90,6 +89,36 @@ void kernel_await_removals(struct fs *fs, struct fs_call *call);
 /* Sleeps until the kernel has heard what is due about the file, its directory, and those beside it.
  */
 int kernel_await_fence(struct fs *fs, struct fs_call *call, const struct node *node);
+
+/* size.c */
+
+/* A request may wait for this long in the kernel before it reaches us, and so may a reply. */
+#define KERNEL_TRANSIT (50 * MILLISECOND)
+
+/* Another client has made the file shorter, or longer. */
+void kernel_note_shrink(struct node *node);
+void kernel_note_growth(struct node *node);
+/* A truncation or an append has shown that the kernel's size is no larger than ours. */
+void kernel_note_size_agrees(struct node *node);
+
+/* Whether an invalidation may make it ignore a larger size in the reply to a request of `began`. */
+bool kernel_may_miss_growth(struct node *node, usec_t began);
+
+/* Around a request that shortens an edited file. The first sleeps, and counts even if it fails. */
+int kernel_begin_truncation(struct fs *fs, struct fs_call *call, struct node *node);
+void kernel_end_truncation(struct fs *fs, struct node *node);
+
+/* A read that fills pages, and reaches beyond the file's `size`. */
+struct short_read {
+    uint64_t start;
+    uint64_t end;
+    uint64_t size;
+    usec_t began;
+};
+
+/* 0 if it may be answered. Sleeps. */
+int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node,
+                            const struct short_read *read);
 
 /* pages.c */
 

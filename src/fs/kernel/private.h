@@ -10,7 +10,7 @@ struct kernel_state {
     GQueue ready;        /* those that no thread has taken */
     struct tasks *threads;
     unsigned removals; /* names that the kernel is still to drop */
-    unsigned fences;   /* calls that wait in kernel_await_fence() */
+    unsigned fences;   /* calls that wait for the end of a struct pending */
     unsigned senders;
     unsigned direct; /* callers that send a message themselves */
     usec_t progress_at;
@@ -20,16 +20,19 @@ struct __attribute__((may_alias)) kernel_node {
     usec_t granted_until; /* how long the kernel believes what it was told */
     usec_t in_kernel_at;  /* when it got the first bytes, or 0 */
     usec_t no_backing_until;
-    usec_t invalidated_at;   /* when the last invalidation of its inode set out */
+    usec_t invalidated_at; /* when the last invalidation of its inode set out */
+    usec_t truncated_at;
     struct backing *backing; /* while it is open by passthrough */
     uint32_t cached_opens;
     uint32_t edits;       /* under way */
     uint32_t edit_serial; /* rises with each */
+    uint32_t truncations; /* under way */
     bool executing;
     bool storing;         /* its data is being pushed into the kernel */
     bool opener_stores;   /* by the thread that serves its only open */
     bool read_through;    /* read to its end before */
     bool shrunk;          /* the kernel may still believe a larger size */
+    bool grown;           /* or a smaller one */
     bool has_stale_pages; /* their invalidation is not through yet */
     bool aliased;         /* looked up in another letter case */
 };
@@ -42,3 +45,6 @@ DEFINE_PART(kernel_of, kernel_node, node, kernel_part)
 DEFINE_PART(kernel_listing_of, kernel_directory, directory, kernel_part)
 
 #define SENDERS_MAX 256
+
+/* Whether one of the inode is still to be sent, and whether no thread has taken it yet. */
+bool invalidation_is_due(struct fs *fs, const struct node *node, bool *is_waiting);

@@ -41,12 +41,13 @@ static int judge(struct fs *fs, struct read_buffer *buffer, const struct remote_
 
     uint64_t got = buffer->offset + request->data->length;
     bool whole = got >= MIN(buffer->offset + buffer->length, version_kept_size(node));
+    /* After a move the path may have led to another file, and only the id can rule that out. */
+    bool has_moved = node_moved_since(fs, node, buffer->asked_at);
+    if (has_moved && !(node->attr.id && request->attr.id))
+        return -EAGAIN;
     if (overlaps_own_edit(buffer))
         return whole && attr_same_file(&node->attr, &request->attr) ? 0 : -EAGAIN;
-    /* After a move the path may have led to another file, and only the id can rule that out. */
-    bool identified =
-        node->attr.id && request->attr.id && attr_same_version(&node->attr, &request->attr);
-    if (!buffer->attached || (!identified && node_moved_since(fs, node, buffer->asked_at)))
+    if (!buffer->attached || (has_moved && !attr_same_version(&node->attr, &request->attr)))
         return -EAGAIN;
     if (attr_same_version(&node->attr, &request->attr)) {
         if (request->flags & REMOTE_ONCE)

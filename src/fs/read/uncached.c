@@ -32,9 +32,14 @@ static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uin
     if (error)
         return request->hit_lock ? -READ_ELOCKED : error;
 
-    uint64_t size = node->attr.size;
-    if (request->data->length != MIN(length, size - MIN(size, offset)))
+    uint64_t expected = MIN(length, node->attr.size - MIN(node->attr.size, offset));
+    if (request->data->length > expected)
         version_note_mismatch(fs, node);
+    /* The short answer tells the kernel the new end, unless an invalidation overtakes it. */
+    if (request->data->length < expected) {
+        kernel_note_shrink(node);
+        node_set_timer(fs, clock_now() + KERNEL_TRANSIT, version_note_mismatch, node);
+    }
     fs->counters.miss_bytes += request->data->length;
     *data = (struct fs_data){request->data->bytes, request->data->length, request->data};
     request->data = NULL;

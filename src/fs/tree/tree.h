@@ -115,10 +115,10 @@ typedef struct node {
     struct directory *TREE_OWNED directory;
     struct node_record *TREE_OWNED record; /* in the ledger, once the kernel has heard of it */
 
-    ROOM_PART(kernel_part, 64);
+    ROOM_PART(kernel_part, 72);
     ROOM_PART(coherence_part, 120);
     ROOM_PART(read_part, 8);
-    ROOM_PART(upload_part, 16);
+    ROOM_PART(upload_part, 24);
     ROOM_PART(writeback_part, 16);
     ROOM_PART(prefetch_part, 8);
 } Node;

@@ -9,6 +9,9 @@
 
 #include "private.h"
 
+/* Each costs a whole block, however small it is. */
+#define KEPT_RANGES_MAX 64
+
 struct new_blocks {
     uint64_t offset;
     struct buffer *data;
@@ -182,8 +185,9 @@ static void merge_into_cache(struct fs *fs, struct node *node, const struct exte
 {
     /* Many uploads run at once, so theirs must not stay in memory. */
     uint64_t keep_max = batch->change_id ? REMOTE_IO_MAX : UINT64_MAX;
-    bool scattered = g_tree_nnodes(batch->tree) > 64 &&
-                     !extents_covers(batch, extents_find_after(batch, 0)->offset, batch->end);
+    bool scattered = (batch->zeroed && batch->zeroed->len > KEPT_RANGES_MAX) ||
+                     (g_tree_nnodes(batch->tree) > KEPT_RANGES_MAX &&
+                      !extents_covers(batch, extents_find_after(batch, 0)->offset, batch->end));
     g_autoptr(GArray) kept = batch->bytes <= keep_max && !scattered
                                  ? g_array_new(FALSE, FALSE, sizeof(struct new_blocks))
                                  : NULL;

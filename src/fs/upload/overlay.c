@@ -52,6 +52,9 @@ static int read_once(struct fs *fs, struct fs_call *call, struct node *node, uin
     g_autoptr(Buffer) buffer = NULL;
     uint8_t *bytes;
     int error = read_version(fs, call, node, offset, kept, end, overlay.view, &buffer, &bytes);
+    /* What a truncation has taken away meanwhile may have come as zeros. */
+    if (!error && kept > MAX(offset, version_kept_size(node)))
+        return -EAGAIN;
     if (!error && overlay.view)
         error = extents_read(overlay.view, node, offset, end, bytes);
     if (!error)

@@ -52,6 +52,9 @@ struct upload {
 
 struct __attribute__((may_alias)) upload_node {
     struct upload *upload;
+    /* Of the last cached version whose data we have changed; the size only in part. */
+    int64_t edited_mtime;
+    uint32_t edited_size;
     bool unflushed; /* this mount has changed it since the last fsync */
     bool has_unflushed_data;
 };

@@ -148,8 +148,10 @@ static int push_round(struct push *push, struct fs_call *call)
     /* The server has everything, so it no longer matters what has become of the file. */
     if (upload->edits == upload->finished && !sent_is_in_doubt(fs, &upload->sent)) {
         begin_round(push);
-        if (sent_take_blindness(&upload->sent, true))
+        if (sent_take_blindness(&upload->sent, true)) {
             node_drop_data(fs, node);
+            node_save(fs, node);
+        }
         sent_forget(&upload->sent);
         return 0;
     }

@@ -151,6 +151,28 @@ static int next_state(struct run *run, int outcome)
     return broke || sent_is_in_doubt(run->fs, run->sent) ? UPLOAD_EXAMINE : outcome;
 }
 
+/*
+ * A program that puts the mtime back gives its edits the version of the old bytes. If a crash then
+ * kept them out of the cache, nothing would show it, so the index has to know first.
+ */
+static void guard_old_version(const struct run *run)
+{
+    struct node *node = run->node;
+    struct upload_node *part = upload_part_of(node);
+
+    if (node->content && extents_changes_data(run->batch) && !version_is_in_flux(node)) {
+        part->edited_mtime = node->attr.mtime;
+        part->edited_size = (uint32_t)node->attr.size;
+    }
+    if (!(run->job->attribute_steps & INTENT_SET_MTIME) || !part->edited_mtime ||
+        run->job->mtime > part->edited_mtime ||
+        (uint32_t)extents_size(run->batch, node->attr.size) != part->edited_size)
+        return;
+    node_mark(node, MARK_FRESH);
+    node_save(run->fs, node);
+    wait_for_cache(run->fs, cache_sync(run->fs->cache));
+}
+
 int upload_run(struct upload_job *job)
 {
     struct node *node = job->node;
@@ -171,6 +193,8 @@ int upload_run(struct upload_job *job)
     INVARIANT(run.batch->frozen && node_is_ours(node));
     INVARIANT(upload->state <= UPLOAD_OPEN);
     INVARIANT(job->closes || !(job->vouches || job->flushes));
+
+    guard_old_version(&run);
 
     int next = first_state(&run);
     while (next >= 0) {

@@ -152,7 +152,7 @@ int try_write(Descriptor *file, GBytes *bytes)
     bool append = file->flags & O_APPEND;
     struct fs_entry entry;
 
-    if (append && !file->position && !fs_getattr(fs, &call, file->ino, &entry))
+    if (append && !file->position && !fs_getattr(fs, &call, file->ino, true, &entry))
         file->position = entry.stat.st_size;
 
     int error = write_at(file, file->position, bytes, append);
@@ -167,7 +167,7 @@ int try_pread(Descriptor *file, uint64_t offset, uint64_t length, GBytes **resul
     CALL(attr_call);
     struct fs_entry entry;
     /* The kernel checks the attributes before it reads. */
-    int error = fs_getattr(fs, &attr_call, file->ino, &entry);
+    int error = fs_getattr(fs, &attr_call, file->ino, true, &entry);
 
     for (bool more = true; !error && more && all->len < length;) {
         CALL(call);
@@ -235,7 +235,7 @@ int try_stat(const char *path, struct fs_entry *entry)
     g_auto(Inode) ino = 0;
     int error = resolve(path, &ino);
 
-    return error ? error : fs_getattr(fs, &call, ino, entry);
+    return error ? error : fs_getattr(fs, &call, ino, false, entry);
 }
 
 int try_setattr(const char *path, struct fs_attr_change change)
