@@ -67,24 +67,12 @@ static int await_truncation(struct fs *fs, struct fs_call *call, struct node *no
     return error;
 }
 
-/* The kernel repeats a read that fails, and then the short answer counts. */
-static int fail_if_overtaken(struct fs *fs, struct fs_call *call, struct node *node,
-                             const struct short_read *read)
+/* The kernel repeats a read that fails, once. That has to begin clearly after any invalidation. */
+static int have_repeated(struct fs *fs, struct fs_call *call, struct kernel_node *known,
+                         usec_t earliest)
 {
-    struct kernel_node *known = kernel_of(node);
-    bool is_waiting;
-    bool is_due = invalidation_is_due(fs, node, &is_waiting);
-
-    if (!is_waiting && read->began >= known->invalidated_at + KERNEL_TRANSIT) {
-        known->shrunk = is_due || read->start > read->size;
-        if (read->start > read->size)
-            known->invalidated_at = clock_now();
-        return 0;
-    }
-
-    /* The repeated read has to begin clearly after the invalidation. */
     int error = 0;
-    usec_t earliest = is_waiting ? clock_now() : 0;
+
     for (usec_t until; !error; error = sleep_until(fs, call, known, until)) {
         until = MAX(earliest, known->invalidated_at) + KERNEL_TRANSIT;
         if (clock_now() >= until)
@@ -96,10 +84,21 @@ static int fail_if_overtaken(struct fs *fs, struct fs_call *call, struct node *n
 int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *node,
                             const struct short_read *read)
 {
+    struct kernel_node *known = kernel_of(node);
+    bool is_beyond = read->start > read->size;
     /* An answer to read-ahead would set a wrong end, and overtake the read with the right one. */
-    if (read->start > read->size && read->end - read->start > (uint64_t)getpagesize())
-        return -ESTALE;
-
+    bool misleads = is_beyond && read->end - read->start > (uint64_t)getpagesize();
     int error = await_truncation(fs, call, node, read);
-    return error || !kernel_of(node)->shrunk ? error : fail_if_overtaken(fs, call, node, read);
+
+    if (error || !(known->shrunk || misleads))
+        return error;
+
+    bool is_waiting;
+    bool is_due = invalidation_is_due(fs, node, &is_waiting);
+    if (misleads || is_waiting || read->began < known->invalidated_at + KERNEL_TRANSIT)
+        return have_repeated(fs, call, known, is_waiting ? clock_now() : 0);
+    known->shrunk = is_due || is_beyond;
+    if (is_beyond)
+        known->invalidated_at = clock_now();
+    return 0;
 }

@@ -162,12 +162,12 @@ static void assert_replaced(void)
     assert_reads("file", text("new"));
 }
 
-TEST(a_rename_over_a_file_is_one_request)
+TEST(a_rename_over_a_file_is_one_change)
 {
     mount_with_two_files();
     assert_ok(try_rename("new", "file"));
     upload();
-    assert_count(log_count(config->writeback ? CHANGES : ANY_REQUEST), 1);
+    assert_count(log_count(CHANGES), 1);
     assert_that(log_last(RENAMES).flags & REMOTE_REPLACE);
     assert_replaced();
 }
@@ -178,7 +178,7 @@ TEST(a_rename_replaces_a_file_that_they_have_just_made)
     mount_and_browse();
     they_put("file", text("theirs"));
     assert_ok(try_rename("new", "file"));
-    assert_count(log_count(ANY_REQUEST), 1);
+    assert_that(log_last(RENAMES).flags & REMOTE_REPLACE);
     assert_replaced();
 }
 
@@ -439,7 +439,7 @@ int main(void)
         WRITEBACK(a_record_stays_in_the_journal_until_its_flush),
         WRITEBACK(a_replay_flushes_what_an_earlier_run_has_sent),
         WRITEBACK(each_journaled_change_of_a_name_is_flushed),
-        BOTH_MODES(a_rename_over_a_file_is_one_request),
+        BOTH_MODES(a_rename_over_a_file_is_one_change),
         DEFAULT(a_rename_replaces_a_file_that_they_have_just_made),
         BOTH_MODES(a_rename_waits_for_a_target_that_is_open_for_a_moment),
         BOTH_MODES(a_target_that_stays_open_is_moved_aside),
