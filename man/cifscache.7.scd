@@ -531,8 +531,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   that stores no DOS attributes derives that time from the others, so there a
   file that another client has both read and written can give *ESTALE*.
 - After another client has shortened a file, or a crash has lost writes to it, a
-  read of its last page can fail once with *ESTALE*: if the file changes again in
-  that moment, or if this mount has just written part of that page at a fixed
+  read of its last page can fail once with *ESTALE*: if the file changes again or
+  is read beyond its end in that moment, or if this mount has just written part of that page at a fixed
   offset and the mtime has not moved.
 - Other kinds of client do not know the lock that mounts take for an append. One
   that appends at the same moment can overwrite ours, or we theirs.

@@ -77,7 +77,7 @@ int fs_setattr(struct fs *fs, struct fs_call *call, uint64_t ino,
         return public_error(error);
     kernel_begin_edit(node);
 
-    bool shortens = change->has_size && change->size < node_view(node).size;
+    bool shortens = change->has_size && (change->size < node_view(node).size || call->is_repeat);
     if (shortens)
         error = kernel_begin_truncation(fs, call, node);
     if (!error)

@@ -201,13 +201,13 @@ int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, bool before_re
     int error = before_read ? handle_check_read(fs, call, node) : 0;
     if (error)
         return error;
+    kernel_begin_getattr(node);
     error = node_verify(fs, call, node);
     if (!error)
         error = confirm_attributes(fs, call, node) ?: hard_links_verify(fs, call, node);
     if (error == -ESTALE && !node->directory && (node->opens || fs->kernel.hides_opens))
         error = 0;
-    if (!error && before_read && !node->directory)
-        error = prepare_cached_read(fs, call, node);
+    error = kernel_end_getattr(fs, call, node, before_read && !error) ?: error;
     if (!error)
         entry_describe(fs, node, entry);
     return public_error(error);

@@ -177,29 +177,6 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     return 0;
 }
 
-static void raise_kernel_size(struct fs *fs, struct fs_call *call, struct node *node)
-{
-    const struct attr version = node->attr;
-    usec_t began = clock_now();
-    struct fs_data data;
-
-    /* A read of one page would wait for another client's lock. */
-    if (read_file(fs, call, node, version.size - 1, BLOCK_BYTES, &data))
-        return;
-    if (data.length == 1 && attr_same_version(&version, &node->attr) && !node_is_ours(node) &&
-        !version_changed_since(node, began))
-        kernel_raise_size(fs, node, *(const uint8_t *)data.bytes);
-    buffer_unref(data.owner);
-}
-
-int prepare_cached_read(struct fs *fs, struct fs_call *call, struct node *node)
-{
-    if (kernel_may_miss_growth(node, call->began) && node->attr.size && !node_is_ours(node) &&
-        fs->state == REMOTE_ONLINE)
-        raise_kernel_size(fs, call, node);
-    return kernel_await_pages(fs, call, node);
-}
-
 static int read_range(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
                       size_t length, bool fills_pages, struct fs_data *data)
 {

@@ -89,8 +89,6 @@ bool reads_directly(const struct fs *fs);
 
 /* Confirms the version that a listing gave, unless the program is on a walk. Sleeps. */
 int confirm_file(struct fs *fs, struct fs_call *call, struct node *node);
-/* The kernel ignores attributes that an invalidation overtakes, and reads on. Sleeps. */
-int prepare_cached_read(struct fs *fs, struct fs_call *call, struct node *node);
 
 /* handles.c */
 

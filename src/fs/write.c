@@ -89,7 +89,7 @@ static int open_for_writing(struct fs *fs, struct fs_call *call, struct writer *
 
 int write_open(struct fs *fs, struct fs_call *call, struct writer *writer, int flags)
 {
-    if (!(flags & O_TRUNC) || !node_view(writer->node).size)
+    if (!(flags & O_TRUNC) || (!node_view(writer->node).size && !call->is_repeat))
         return open_for_writing(fs, call, writer, flags);
 
     int error = kernel_begin_truncation(fs, call, writer->node)

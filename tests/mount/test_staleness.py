@@ -4,6 +4,7 @@ These tests look once, after the bound has passed, so a slow machine cannot fail
 """
 
 import os
+import random
 import time
 
 import pytest
@@ -161,13 +162,21 @@ def test_edits_in_place_show_through_an_open_descriptor(share, mount, access):
 
 
 @pytest.mark.concurrent
-@pytest.mark.parametrize("access", ["rw", "ro"])
-def test_the_read_that_finds_a_change_gets_all_of_it(share, mount, access):
+@pytest.mark.parametrize(
+    ("access", "flags"), [("rw", os.O_RDONLY), ("rw", os.O_RDWR), ("ro", os.O_RDONLY)]
+)
+def test_the_call_that_finds_a_change_gets_all_of_it(share, mount, access, flags):
     share.write("log", b"")
-    with opened(mount(access, "actimeo=0", "nowatch") / "log", os.O_RDONLY) as fd:
-        for number in range(1, 400):
-            data = share.write("log", number * 11, age=1000 - number)
-            assert os.pread(fd, 8 * KB, 0) == data
+    sizes = random.Random(1).choices([0, 10, 50, 100, 5000], k=300)
+    with opened(mount(access, "actimeo=0", "nowatch") / "log", flags) as fd:
+        for number, size in enumerate(sizes):
+            data = share.write("log", (b"%03d," % number * size)[:size], age=1000 - number)
+            if number % 3 == 1:
+                assert os.fstat(fd).st_size == size
+            if number % 2:
+                assert os.lseek(fd, 0, os.SEEK_END) == size
+            if number % 5:
+                assert os.pread(fd, 8 * KB, 0) == data
 
 
 @pytest.mark.parametrize("cut", [5 * MB + 5, 6 * MB + 70 * KB + 5, 7 * MB + 200 * KB + 5])

@@ -151,6 +151,7 @@ static void update(struct fs *fs, struct node *node, const struct attr *attr)
 
     if (same_version && !stale_data && node->attr.flags == attr->flags && node->attr.id == attr->id)
         return;
+    kernel_note_version(fs, node, attr);
     if (node->directory && !attr_same_file(&node->attr, attr)) {
         /* Another directory under the same name: its entries must prove themselves again. */
         listing_void(fs, node);

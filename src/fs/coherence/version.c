@@ -23,10 +23,6 @@ void node_drop_data(struct fs *fs, struct node *node)
 
 void version_set(struct node *node, const struct attr *attr)
 {
-    if (attr->size < node->attr.size)
-        kernel_note_shrink(node);
-    else if (attr->size > node->attr.size)
-        kernel_note_growth(node);
     if (attr->mtime != node->attr.mtime)
         node_unmark(node, MARK_OWN_TIME);
     node_set_attr(node, attr);
@@ -34,6 +30,7 @@ void version_set(struct node *node, const struct attr *attr)
 
 void version_adopt(struct fs *fs, struct node *node, const struct attr *attr)
 {
+    kernel_note_version(fs, node, attr);
     /* In flux, the cached data includes edits that the attributes do not. */
     if (trust_of(node)->in_flux || !version_matches(fs, node, &node->attr, attr))
         node_drop_data(fs, node);
@@ -121,8 +118,10 @@ void version_commit(struct fs *fs, struct node *node, const struct attr *attr)
 {
     INVARIANT(node_is_ours(node));
     /* Another client has written at the same time. */
-    if (attr->size != node->attr.size)
+    if (attr->size != node->attr.size) {
+        kernel_note_version(fs, node, attr);
         node_drop_data(fs, node);
+    }
     version_set(node, attr);
     node_mark(node, MARK_OWN_TIME);
     check_freshness(fs, node);

@@ -183,7 +183,7 @@ int core_send_naming_request(struct fs *fs, struct fs_call *call, struct remote_
 
 /*
  * A deleted file keeps its name until its last close. Sleeps until the name is free, or gives
- * -EBUSY after a while. -EEXIST if its file is not deleted, or nobody can tell.
+ * -EBUSY after a while. -EEXIST if its file is not deleted.
  */
 int core_await_deletion(struct fs *fs, struct fs_call *call, const char *path, unsigned flags);
 

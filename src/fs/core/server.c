@@ -84,8 +84,9 @@ int core_await_deletion(struct fs *fs, struct fs_call *call, const char *path, u
         g_autoptr(Request) stat = remote_request_new(REMOTE_STAT, path);
 
         stat->flags = flags & REMOTE_PATIENT;
-        if (core_send_request(fs, call, &stat) != -ENOENT)
-            return -EEXIST;
+        error = core_send_request(fs, call, &stat);
+        if (error != -ENOENT)
+            return is_unanswered(error) ? error : -EEXIST;
         if (!stat->is_delete_pending)
             return 0;
 
@@ -107,8 +108,11 @@ int core_send_naming_request(struct fs *fs, struct fs_call *call, struct remote_
 
     int error =
         core_await_deletion(fs, call, (*request)->to ?: (*request)->path, (*request)->flags);
+    /* Only a rename would go on to replace whatever has the name. */
+    if (error == -EEXIST || (is_unanswered(error) && (*request)->op != REMOTE_RENAME))
+        return refusal;
     if (error)
-        return error == -EEXIST ? refusal : error;
+        return error;
     return core_send_request(fs, call, request);
 }
 

@@ -6,7 +6,6 @@
 
 /* Beside those of enum invalidation. */
 #define OFFER_DATA (1U << 2)
-#define PUSH_LAST_BYTE (1U << 3)
 /* A program waits no longer for an invalidation that a read is blocking. */
 #define PATIENCE (3 * SECOND)
 /* If none has been sent for this long, one is blocked, and another thread takes the rest. */
@@ -23,10 +22,8 @@ struct pending {
     unsigned what;
     GQueue names;
     usec_t since;
-    /* For PUSH_LAST_BYTE. */
-    uint64_t last_offset;
-    uint32_t edit_serial;
-    uint8_t last_byte;
+    bool is_parked; /* it was held back, and is in no queue */
+    bool is_urgent; /* so that nothing holds it back */
 };
 
 static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *stale)
@@ -39,26 +36,24 @@ static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *s
     fs_lock(fs);
 }
 
-static void push_last_byte(struct fs *fs, struct pending *pending)
+static bool is_held_back(const struct fs *fs, const struct pending *pending)
 {
-    struct node *node = pending->node;
-    uint8_t byte = pending->last_byte;
+    const struct kernel_node *known = kernel_of(pending->node);
 
-    if (kernel_is_edited(node) || kernel_of(node)->edit_serial != pending->edit_serial)
-        return;
-    kernel_of(node)->invalidated_at = clock_now();
-    kernel_push_data(fs, node, pending->last_offset, &(struct buffer){.length = 1, .bytes = &byte});
-    kernel_of(node)->grown &=
-        node->attr.size > pending->last_offset + 1 || kernel_has_stale_pages(node);
+    return fs->kernel_state->attached && !pending->is_urgent &&
+           (known->getattrs || clock_now() < known->held_until);
 }
 
-static void send_pending(struct fs *fs, struct pending *pending)
+/* False if the rest of it is held back. */
+static bool send_pending(struct fs *fs, struct pending *pending)
 {
     struct node *node = pending->node;
 
     while (fs->kernel_state->attached && (pending->what || pending->names.length)) {
         unsigned what = pending->what;
 
+        if (is_held_back(fs, pending))
+            return false;
         pending->what = 0;
         if (what & (INVALIDATE_ATTR | INVALIDATE_DATA)) {
             kernel_of(node)->invalidated_at = clock_now();
@@ -70,8 +65,6 @@ static void send_pending(struct fs *fs, struct pending *pending)
             fs_lock(fs);
             kernel_of(node)->has_stale_pages = pending->what & INVALIDATE_DATA;
         }
-        if (what & PUSH_LAST_BYTE && !kernel_has_stale_pages(node))
-            push_last_byte(fs, pending);
         if (what & OFFER_DATA)
             fs->events->data_wanted(fs, node);
 
@@ -81,6 +74,7 @@ static void send_pending(struct fs *fs, struct pending *pending)
         if (name && name->removed && --fs->kernel_state->removals == 0)
             wake(fs, &fs->kernel_state->removals);
     }
+    return true;
 }
 
 static void pending_free(struct fs *fs, struct pending *pending)
@@ -95,6 +89,17 @@ static void pending_free(struct fs *fs, struct pending *pending)
         wake(fs, &state->fences);
 }
 
+static void end_hold(struct fs *fs, struct node *node);
+
+static void park(struct fs *fs, struct pending *pending)
+{
+    const struct kernel_node *known = kernel_of(pending->node);
+
+    pending->is_parked = true;
+    if (!known->getattrs)
+        node_set_timer(fs, known->held_until, end_hold, pending->node);
+}
+
 static void send_ready(void *argument)
 {
     struct fs *fs = argument;
@@ -103,8 +108,10 @@ static void send_ready(void *argument)
     LOCKED(fs);
     for (struct pending *pending; (pending = g_queue_pop_head(&state->ready));) {
         state->progress_at = clock_now();
-        send_pending(fs, pending);
-        pending_free(fs, pending);
+        if (send_pending(fs, pending))
+            pending_free(fs, pending);
+        else
+            park(fs, pending);
     }
     state->senders--;
     wake(fs, state);
@@ -150,6 +157,33 @@ static struct pending *pending_queue(struct fs *fs, struct pending *pending)
     return pending;
 }
 
+static void resume(struct fs *fs, struct pending *pending, bool is_urgent)
+{
+    pending->is_urgent |= is_urgent;
+    if (!pending->is_parked)
+        return;
+    pending->is_parked = false;
+    pending_queue(fs, pending);
+}
+
+static void end_hold(struct fs *fs, struct node *node)
+{
+    struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
+
+    if (pending)
+        resume(fs, pending, false);
+}
+
+void invalidations_hurry(struct fs *fs)
+{
+    GHashTableIter all;
+    void *pending;
+
+    g_hash_table_iter_init(&all, fs->kernel_state->by_node);
+    while (g_hash_table_iter_next(&all, NULL, &pending))
+        resume(fs, pending, true);
+}
+
 /* NULL if the kernel does not know the inode. */
 static struct pending *pending_for(struct fs *fs, struct node *node)
 {
@@ -171,8 +205,6 @@ void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
 
     if (!pending)
         return;
-    if (what & INVALIDATE_DATA)
-        pending->what &= ~PUSH_LAST_BYTE;
     pending->what |= what;
     kernel_of(node)->has_stale_pages |= !!(what & INVALIDATE_DATA);
 }
@@ -244,42 +276,30 @@ void kernel_expire_attr_now(struct fs *fs, struct node *node)
     end_direct_message(fs);
 }
 
-void kernel_raise_size(struct fs *fs, struct node *node, uint8_t last_byte)
+bool invalidations_are_due(const struct fs *fs, const struct node *node)
 {
-    struct pending *pending = pending_for(fs, node);
-
-    if (!pending)
-        return;
-    pending->what |= PUSH_LAST_BYTE;
-    pending->last_byte = last_byte;
-    pending->last_offset = node->attr.size - 1;
-    pending->edit_serial = kernel_of(node)->edit_serial;
+    return g_hash_table_contains(fs->kernel_state->by_node, node);
 }
 
-int kernel_await_pages(struct fs *fs, struct fs_call *call, struct node *node)
+int invalidations_resume(struct fs *fs, struct fs_call *call, struct node *node, bool awaits_pages)
 {
     struct kernel_state *state = fs->kernel_state;
-    const struct pending *pending = g_hash_table_lookup(state->by_node, node);
+    struct pending *pending = g_hash_table_lookup(state->by_node, node);
 
-    if (!pending || !(kernel_has_stale_pages(node) || pending->what & PUSH_LAST_BYTE))
+    if (!pending)
         return 0;
 
-    usec_t deadline = clock_now() + PATIENCE;
+    usec_t now = clock_now();
+    bool is_held = now < kernel_of(node)->held_until;
     int error = 0;
+    resume(fs, pending, !is_held);
+    if (is_held || !awaits_pages || !kernel_has_stale_pages(node))
+        return 0;
     state->fences++;
-    while (!error && g_hash_table_contains(state->by_node, node) && clock_now() < deadline)
-        error = sleep_until(fs, call, &state->fences, deadline);
+    while (!error && invalidations_are_due(fs, node) && clock_now() < now + PATIENCE)
+        error = sleep_until(fs, call, &state->fences, now + PATIENCE);
     state->fences--;
     return error;
-}
-
-bool invalidation_is_due(struct fs *fs, const struct node *node, bool *is_waiting)
-{
-    const struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
-    bool is_due = pending && pending->what & (INVALIDATE_ATTR | INVALIDATE_DATA);
-
-    *is_waiting = is_due && g_queue_find(&fs->kernel_state->ready, pending);
-    return is_due;
 }
 
 void kernel_await_removals(struct fs *fs, struct fs_call *call)
@@ -296,25 +316,30 @@ void kernel_await_invalidations(struct fs *fs)
     usec_t deadline = clock_now() + SECOND;
     OWN_CALL(call);
 
+    invalidations_hurry(fs);
     while ((fs->kernel_state->senders || fs->kernel_state->direct) && clock_now() < deadline &&
            !sleep_until(fs, &call, fs->kernel_state, deadline))
         continue;
 }
 
-static bool is_pending_around(const struct fs *fs, const struct node *node, usec_t time)
+/* Returns whether any are due. */
+static bool hurry_around(struct fs *fs, const struct node *node, usec_t time)
 {
     GHashTableIter all;
     void *each;
+    bool is_due = false;
 
     g_hash_table_iter_init(&all, fs->kernel_state->by_node);
     while (g_hash_table_iter_next(&all, NULL, &each)) {
-        const struct pending *pending = each;
+        struct pending *pending = each;
 
         if (pending->since <= time && (pending->node == node || pending->node == node->parent ||
-                                       (node->parent && pending->node->parent == node->parent)))
-            return true;
+                                       (node->parent && pending->node->parent == node->parent))) {
+            resume(fs, pending, true);
+            is_due = true;
+        }
     }
-    return false;
+    return is_due;
 }
 
 int kernel_await_fence(struct fs *fs, struct fs_call *call, const struct node *node)
@@ -323,7 +348,7 @@ int kernel_await_fence(struct fs *fs, struct fs_call *call, const struct node *n
     int error = 0;
 
     fs->kernel_state->fences++;
-    while (!error && is_pending_around(fs, node, now))
+    while (!error && hurry_around(fs, node, now))
         error = sleep_on(fs, call, &fs->kernel_state->fences);
     fs->kernel_state->fences--;
     return error;

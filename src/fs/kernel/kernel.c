@@ -36,6 +36,7 @@ void kernel_detach(struct fs *fs)
     OWN_CALL(call);
 
     state->attached = false;
+    invalidations_hurry(fs);
     while ((state->senders || state->direct) && !sleep_on(fs, &call, state))
         continue;
 }

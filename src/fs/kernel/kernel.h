@@ -64,11 +64,6 @@ void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed);
 /* Expires the attributes before it returns. Sleeps, but never on another request. */
 void kernel_expire_attr_now(struct fs *fs, struct node *node);
 
-/* Only data that is pushed at the end of a file gives it a size that nothing overtakes. */
-void kernel_raise_size(struct fs *fs, struct node *node, uint8_t last_byte);
-/* Sleeps until stale pages are gone and the size is raised, but not for long. */
-int kernel_await_pages(struct fs *fs, struct fs_call *call, struct node *node);
-
 /* Raises the event data_wanted, in order with the invalidations of that inode. */
 void kernel_offer_data(struct fs *fs, struct node *node);
 /* The same before it returns, if the caller serves the file's only open. Sleeps. */
@@ -95,14 +90,16 @@ int kernel_await_fence(struct fs *fs, struct fs_call *call, const struct node *n
 /* A request may wait for this long in the kernel before it reaches us, and so may a reply. */
 #define KERNEL_TRANSIT (50 * MILLISECOND)
 
-/* Another client has made the file shorter, or longer. */
+/* The server has this version, which the node is about to take on. */
+void kernel_note_version(struct fs *fs, struct node *node, const struct attr *attr);
+/* The file may be shorter than the kernel believes. */
 void kernel_note_shrink(struct node *node);
-void kernel_note_growth(struct node *node);
 /* A truncation or an append has shown that the kernel's size is no larger than ours. */
 void kernel_note_size_agrees(struct node *node);
 
-/* Whether an invalidation may make it ignore a larger size in the reply to a request of `began`. */
-bool kernel_may_miss_growth(struct node *node, usec_t began);
+/* Around a GETATTR. If pages are to be read after it, the second may sleep. */
+void kernel_begin_getattr(struct node *node);
+int kernel_end_getattr(struct fs *fs, struct fs_call *call, struct node *node, bool before_read);
 
 /* Around a request that shortens an edited file. The first sleeps, and counts even if it fails. */
 int kernel_begin_truncation(struct fs *fs, struct fs_call *call, struct node *node);

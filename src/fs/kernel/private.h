@@ -21,18 +21,20 @@ struct __attribute__((may_alias)) kernel_node {
     usec_t in_kernel_at;  /* when it got the first bytes, or 0 */
     usec_t no_backing_until;
     usec_t invalidated_at; /* when the last invalidation of its inode set out */
+    usec_t held_until;     /* no invalidation sets out before, nor during a GETATTR */
     usec_t truncated_at;
     struct backing *backing; /* while it is open by passthrough */
     uint32_t cached_opens;
     uint32_t edits;       /* under way */
     uint32_t edit_serial; /* rises with each */
     uint32_t truncations; /* under way */
+    uint32_t getattrs;    /* under way */
     bool executing;
     bool storing;         /* its data is being pushed into the kernel */
     bool opener_stores;   /* by the thread that serves its only open */
     bool read_through;    /* read to its end before */
     bool shrunk;          /* the kernel may still believe a larger size */
-    bool grown;           /* or a smaller one */
+    bool resized;         /* by another client, since the last GETATTR */
     bool has_stale_pages; /* their invalidation is not through yet */
     bool aliased;         /* looked up in another letter case */
 };
@@ -46,5 +48,10 @@ DEFINE_PART(kernel_listing_of, kernel_directory, directory, kernel_part)
 
 #define SENDERS_MAX 256
 
-/* Whether one of the inode is still to be sent, and whether no thread has taken it yet. */
-bool invalidation_is_due(struct fs *fs, const struct node *node, bool *is_waiting);
+/* invalidation.c */
+
+bool invalidations_are_due(const struct fs *fs, const struct node *node);
+/* After a GETATTR. With `awaits_pages`, sleeps until stale ones are gone, unless a hold lasts. */
+int invalidations_resume(struct fs *fs, struct fs_call *call, struct node *node, bool awaits_pages);
+/* Ends every hold on those that are due now. */
+void invalidations_hurry(struct fs *fs);

@@ -3,7 +3,8 @@
  *
  * The kernel takes a size from a reply, or from a short read, only if nothing else has touched the
  * inode's attributes meanwhile. Otherwise it keeps its old size: it ends a longer file early, and
- * pads a shorter one with zeros.
+ * pads a shorter one with zeros. So invalidations are held back while such an answer is on its way.
+ * That does no harm, since the kernel drops a file's pages itself when it hears of a new version.
  */
 #include <unistd.h>
 
@@ -14,9 +15,27 @@ void kernel_note_shrink(struct node *node)
     kernel_of(node)->shrunk = node->lookups;
 }
 
-void kernel_note_growth(struct node *node)
+static void hold_until(struct kernel_node *known, usec_t time)
 {
-    kernel_of(node)->grown = node->lookups;
+    known->held_until = MAX(known->held_until, time);
+}
+
+void kernel_note_version(struct fs *fs, struct node *node, const struct attr *attr)
+{
+    struct kernel_node *known = kernel_of(node);
+
+    if (node->directory || !node->lookups)
+        return;
+    if (attr->size < node->attr.size)
+        known->shrunk = true;
+    if (attr->size != node->attr.size) {
+        known->resized = true;
+        /* The GETATTR that must precede the next read may be on its way. */
+        if (!kernel_believes(node) && !invalidations_are_due(fs, node))
+            hold_until(known, clock_now() + KERNEL_TRANSIT);
+    } else if (attr->mtime == node->attr.mtime) {
+        known->held_until = 0;
+    }
 }
 
 void kernel_note_size_agrees(struct node *node)
@@ -24,12 +43,22 @@ void kernel_note_size_agrees(struct node *node)
     kernel_of(node)->shrunk = false;
 }
 
-bool kernel_may_miss_growth(struct node *node, usec_t began)
+void kernel_begin_getattr(struct node *node)
+{
+    kernel_of(node)->getattrs += !node->directory;
+}
+
+int kernel_end_getattr(struct fs *fs, struct fs_call *call, struct node *node, bool before_read)
 {
     struct kernel_node *known = kernel_of(node);
 
-    known->grown &= known->has_stale_pages || began < known->invalidated_at + KERNEL_TRANSIT;
-    return known->grown && !known->edits;
+    if (node->directory)
+        return 0;
+    known->getattrs--;
+    if (known->resized)
+        hold_until(known, clock_now() + KERNEL_TRANSIT);
+    known->resized = false;
+    return invalidations_resume(fs, call, node, before_read);
 }
 
 int kernel_begin_truncation(struct fs *fs, struct fs_call *call, struct node *node)
@@ -68,13 +97,13 @@ static int await_truncation(struct fs *fs, struct fs_call *call, struct node *no
 }
 
 /* The kernel repeats a read that fails, once. That has to begin clearly after any invalidation. */
-static int have_repeated(struct fs *fs, struct fs_call *call, struct kernel_node *known,
-                         usec_t earliest)
+static int have_repeated(struct fs *fs, struct fs_call *call, struct kernel_node *known)
 {
     int error = 0;
 
     for (usec_t until; !error; error = sleep_until(fs, call, known, until)) {
-        until = MAX(earliest, known->invalidated_at) + KERNEL_TRANSIT;
+        until = known->invalidated_at + KERNEL_TRANSIT;
+        hold_until(known, MAX(until, clock_now()) + KERNEL_TRANSIT);
         if (clock_now() >= until)
             return -ESTALE;
     }
@@ -92,12 +121,10 @@ int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *no
 
     if (error || !(known->shrunk || misleads))
         return error;
-
-    bool is_waiting;
-    bool is_due = invalidation_is_due(fs, node, &is_waiting);
-    if (misleads || is_waiting || read->began < known->invalidated_at + KERNEL_TRANSIT)
-        return have_repeated(fs, call, known, is_waiting ? clock_now() : 0);
-    known->shrunk = is_due || is_beyond;
+    if (misleads || read->began < known->invalidated_at + KERNEL_TRANSIT)
+        return have_repeated(fs, call, known);
+    hold_until(known, clock_now() + KERNEL_TRANSIT);
+    known->shrunk = is_beyond;
     if (is_beyond)
         known->invalidated_at = clock_now();
     return 0;
