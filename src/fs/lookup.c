@@ -154,7 +154,7 @@ static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, cons
     if (!error)
         error = symlink_resolve(fs, call, file);
     if (!error)
-        error = confirm_attributes(fs, call, file);
+        error = confirm_attributes(fs, call, file) ?: kernel_await_old_end(fs, call, file);
     /* A file with hard links moves to another of them when this name goes. */
     if (node->gone || (file->marks & MARK_LINKED && node_find(parent, name) != node))
         return -EAGAIN;
@@ -207,6 +207,8 @@ int fs_getattr(struct fs *fs, struct fs_call *call, uint64_t ino, bool before_re
         error = confirm_attributes(fs, call, node) ?: hard_links_verify(fs, call, node);
     if (error == -ESTALE && !node->directory && (node->opens || fs->kernel.hides_opens))
         error = 0;
+    if (!error && before_read)
+        error = raise_kernel_size(fs, call, node);
     error = kernel_end_getattr(fs, call, node, before_read && !error) ?: error;
     if (!error)
         entry_describe(fs, node, entry);
@@ -258,6 +260,8 @@ static bool add_child(struct fs *fs, const struct fs_call *call, struct fs_listi
         return true;
     if (symlink_is_possible(fs, file))
         return add_bare(listing, child->name, file->ino, 0, next_position);
+    if (kernel_has_old_end(file))
+        return add_bare(listing, child->name, file->ino, S_IFREG, next_position);
     entry_describe(fs, child, &entry);
     /* The kernel would read such a file as empty without a word to us. */
     if (fs->kernel.hides_opens && !file->attr.size && node_is_unconfirmed(fs, call, file))

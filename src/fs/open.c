@@ -177,6 +177,27 @@ int fs_open(struct fs *fs, struct fs_call *call, uint64_t ino, int flags, struct
     return 0;
 }
 
+int raise_kernel_size(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    const struct attr version = node->attr;
+    usec_t began = clock_now();
+    struct fs_data data;
+
+    if (!kernel_may_miss_growth(node, call->began) || node_is_ours(node) || !version.size ||
+        fs->state != REMOTE_ONLINE)
+        return 0;
+
+    /* A read of one page would wait for another client's lock. */
+    int error = read_file(fs, call, node, version.size - 1, BLOCK_BYTES, &data);
+    if (error)
+        return error == -ESHUTDOWN || error == -EINTR ? error : 0;
+    if (data.length == 1 && attr_same_version(&version, &node->attr) && !node_is_ours(node) &&
+        !version_changed_since(node, began))
+        error = kernel_raise_size(fs, call, node, *(const uint8_t *)data.bytes);
+    buffer_unref(data.owner);
+    return error;
+}
+
 static int read_range(struct fs *fs, struct fs_call *call, struct node *node, uint64_t offset,
                       size_t length, bool fills_pages, struct fs_data *data)
 {

@@ -89,6 +89,8 @@ bool reads_directly(const struct fs *fs);
 
 /* Confirms the version that a listing gave, unless the program is on a walk. Sleeps. */
 int confirm_file(struct fs *fs, struct fs_call *call, struct node *node);
+/* Before the kernel reads or seeks in a file that may have grown. Sleeps. */
+int raise_kernel_size(struct fs *fs, struct fs_call *call, struct node *node);
 
 /* handles.c */
 

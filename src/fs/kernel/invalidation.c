@@ -6,6 +6,7 @@
 
 /* Beside those of enum invalidation. */
 #define OFFER_DATA (1U << 2)
+#define PUSH_LAST_BYTE (1U << 3)
 /* A program waits no longer for an invalidation that a read is blocking. */
 #define PATIENCE (3 * SECOND)
 /* If none has been sent for this long, one is blocked, and another thread takes the rest. */
@@ -22,6 +23,8 @@ struct pending {
     unsigned what;
     GQueue names;
     usec_t since;
+    uint64_t last_offset;
+    uint8_t last_byte;
     bool is_parked; /* it was held back, and is in no queue */
     bool is_urgent; /* so that nothing holds it back */
 };
@@ -34,6 +37,18 @@ static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *s
     else
         fs->kernel.expire_entry(fs->kernel.context, parent, stale->name);
     fs_lock(fs);
+}
+
+static void push_last_byte(struct fs *fs, struct pending *pending)
+{
+    struct node *node = pending->node;
+    uint8_t byte = pending->last_byte;
+
+    if (kernel_has_stale_pages(node) || !kernel_of(node)->grown || node_is_ours(node))
+        return;
+    kernel_of(node)->invalidated_at = clock_now();
+    kernel_push_data(fs, node, pending->last_offset, &(struct buffer){.length = 1, .bytes = &byte});
+    kernel_of(node)->grown &= node->attr.size > pending->last_offset + 1;
 }
 
 static bool is_held_back(const struct fs *fs, const struct pending *pending)
@@ -65,6 +80,8 @@ static bool send_pending(struct fs *fs, struct pending *pending)
             fs_lock(fs);
             kernel_of(node)->has_stale_pages = pending->what & INVALIDATE_DATA;
         }
+        if (what & PUSH_LAST_BYTE)
+            push_last_byte(fs, pending);
         if (what & OFFER_DATA)
             fs->events->data_wanted(fs, node);
 
@@ -205,6 +222,8 @@ void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
 
     if (!pending)
         return;
+    if (what & INVALIDATE_DATA)
+        pending->what &= ~PUSH_LAST_BYTE;
     pending->what |= what;
     kernel_of(node)->has_stale_pages |= !!(what & INVALIDATE_DATA);
 }
@@ -281,25 +300,41 @@ bool invalidations_are_due(const struct fs *fs, const struct node *node)
     return g_hash_table_contains(fs->kernel_state->by_node, node);
 }
 
-int invalidations_resume(struct fs *fs, struct fs_call *call, struct node *node, bool awaits_pages)
+void invalidations_resume(struct fs *fs, struct node *node)
+{
+    struct pending *pending = g_hash_table_lookup(fs->kernel_state->by_node, node);
+
+    if (pending)
+        resume(fs, pending, clock_now() >= kernel_of(node)->held_until);
+}
+
+int invalidations_await(struct fs *fs, struct fs_call *call, struct node *node)
 {
     struct kernel_state *state = fs->kernel_state;
-    struct pending *pending = g_hash_table_lookup(state->by_node, node);
+    usec_t deadline = clock_now() + PATIENCE;
+    int error = 0;
+
+    state->fences++;
+    for (struct pending *pending; !error && clock_now() < deadline &&
+                                  (pending = g_hash_table_lookup(state->by_node, node));) {
+        resume(fs, pending, true);
+        error = sleep_until(fs, call, &state->fences, deadline);
+    }
+    state->fences--;
+    return error;
+}
+
+int invalidations_push_last_byte(struct fs *fs, struct fs_call *call, struct node *node,
+                                 uint8_t last_byte)
+{
+    struct pending *pending = pending_for(fs, node);
 
     if (!pending)
         return 0;
-
-    usec_t now = clock_now();
-    bool is_held = now < kernel_of(node)->held_until;
-    int error = 0;
-    resume(fs, pending, !is_held);
-    if (is_held || !awaits_pages || !kernel_has_stale_pages(node))
-        return 0;
-    state->fences++;
-    while (!error && invalidations_are_due(fs, node) && clock_now() < now + PATIENCE)
-        error = sleep_until(fs, call, &state->fences, now + PATIENCE);
-    state->fences--;
-    return error;
+    pending->what |= PUSH_LAST_BYTE;
+    pending->last_byte = last_byte;
+    pending->last_offset = node->attr.size - 1;
+    return invalidations_await(fs, call, node);
 }
 
 void kernel_await_removals(struct fs *fs, struct fs_call *call)

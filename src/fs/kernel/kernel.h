@@ -7,6 +7,7 @@
  *   since each can block on a request that is being served.
  * - Such a thread pushes data only into a file that no other open has been answered for.
  * - No data is pushed into the kernel, and no backing file is given out, while a file is edited.
+ *   Only its last byte may be, while it is open for writing and has no unsent edits.
  * - All opens of an inode use one backing file, or none does. A backing file never changes.
  */
 #pragma once
@@ -100,6 +101,15 @@ void kernel_note_size_agrees(struct node *node);
 /* Around a GETATTR. If pages are to be read after it, the second may sleep. */
 void kernel_begin_getattr(struct node *node);
 int kernel_end_getattr(struct fs *fs, struct fs_call *call, struct node *node, bool before_read);
+
+/* Whether the kernel still has pages that end in zeros where the file now has more bytes. */
+bool kernel_has_old_end(const struct node *node);
+/* Sleeps until those are gone, so that a reply may give it the larger size. */
+int kernel_await_old_end(struct fs *fs, struct fs_call *call, struct node *node);
+/* Whether it may ignore that size in the reply to a request that came at `began`. */
+bool kernel_may_miss_growth(struct node *node, usec_t began);
+/* Gives the kernel a larger size in a way that nothing overtakes. Sleeps. */
+int kernel_raise_size(struct fs *fs, struct fs_call *call, struct node *node, uint8_t last_byte);
 
 /* Around a request that shortens an edited file. The first sleeps, and counts even if it fails. */
 int kernel_begin_truncation(struct fs *fs, struct fs_call *call, struct node *node);

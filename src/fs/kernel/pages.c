@@ -45,7 +45,7 @@ bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const s
 {
     uint64_t ino = node->ino;
 
-    INVARIANT(!kernel_of(node)->edits && !kernel_of(node)->storing);
+    INVARIANT(!node_is_ours(node) && !kernel_of(node)->storing);
     kernel_of(node)->storing = true;
     if (kernel_of(node)->opener_stores)
         fs_unlock_briefly(fs);
@@ -79,6 +79,8 @@ int kernel_await_pushed_data(struct fs *fs, struct fs_call *call, struct node *n
 {
     int error = 0;
 
+    /* A last byte that is still to be pushed may be one that the edit changes. */
+    kernel_of(node)->grown = false;
     while (kernel_of(node)->storing && !error)
         error = sleep_on(fs, call, node);
     return error;

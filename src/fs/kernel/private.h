@@ -20,9 +20,10 @@ struct __attribute__((may_alias)) kernel_node {
     usec_t granted_until; /* how long the kernel believes what it was told */
     usec_t in_kernel_at;  /* when it got the first bytes, or 0 */
     usec_t no_backing_until;
-    usec_t invalidated_at; /* when the last invalidation of its inode set out */
+    usec_t invalidated_at; /* when something last set out that overtakes replies */
     usec_t held_until;     /* no invalidation sets out before, nor during a GETATTR */
     usec_t truncated_at;
+    uint64_t former_size;    /* before a shrink that no GETATTR has told of, or 0 */
     struct backing *backing; /* while it is open by passthrough */
     uint32_t cached_opens;
     uint32_t edits;       /* under way */
@@ -34,7 +35,7 @@ struct __attribute__((may_alias)) kernel_node {
     bool opener_stores;   /* by the thread that serves its only open */
     bool read_through;    /* read to its end before */
     bool shrunk;          /* the kernel may still believe a larger size */
-    bool resized;         /* by another client, since the last GETATTR */
+    bool grown;           /* or a smaller one */
     bool has_stale_pages; /* their invalidation is not through yet */
     bool aliased;         /* looked up in another letter case */
 };
@@ -51,7 +52,12 @@ DEFINE_PART(kernel_listing_of, kernel_directory, directory, kernel_part)
 /* invalidation.c */
 
 bool invalidations_are_due(const struct fs *fs, const struct node *node);
-/* After a GETATTR. With `awaits_pages`, sleeps until stale ones are gone, unless a hold lasts. */
-int invalidations_resume(struct fs *fs, struct fs_call *call, struct node *node, bool awaits_pages);
+/* After a GETATTR, which has held them back. */
+void invalidations_resume(struct fs *fs, struct node *node);
+/* Ends a hold, and sleeps until the kernel has them, but not for long. */
+int invalidations_await(struct fs *fs, struct fs_call *call, struct node *node);
+/* Pushes it after those that are due, and sleeps likewise. */
+int invalidations_push_last_byte(struct fs *fs, struct fs_call *call, struct node *node,
+                                 uint8_t last_byte);
 /* Ends every hold on those that are due now. */
 void invalidations_hurry(struct fs *fs);

@@ -3,8 +3,11 @@
  *
  * The kernel takes a size from a reply, or from a short read, only if nothing else has touched the
  * inode's attributes meanwhile. Otherwise it keeps its old size: it ends a longer file early, and
- * pads a shorter one with zeros. So invalidations are held back while such an answer is on its way.
- * That does no harm, since the kernel drops a file's pages itself when it hears of a new version.
+ * pads a shorter one with zeros.
+ *
+ * So invalidations are held back while it is told a smaller size, for which it drops the pages
+ * itself. But it takes a larger size before it drops them, and other readers would see the zeros
+ * behind the old end. There the invalidation goes first, and a push brings the size.
  */
 #include <unistd.h>
 
@@ -20,27 +23,73 @@ static void hold_until(struct kernel_node *known, usec_t time)
     known->held_until = MAX(known->held_until, time);
 }
 
+/* Sleeps until the kernel has taken what was sent at `time`. */
+static int await_transit(struct fs *fs, struct fs_call *call, struct kernel_node *known,
+                         usec_t time)
+{
+    int error = 0;
+
+    while (!error && clock_now() < time + KERNEL_TRANSIT)
+        error = sleep_until(fs, call, known, time + KERNEL_TRANSIT);
+    return error;
+}
+
 void kernel_note_version(struct fs *fs, struct node *node, const struct attr *attr)
 {
     struct kernel_node *known = kernel_of(node);
 
     if (node->directory || !node->lookups)
         return;
-    if (attr->size < node->attr.size)
+    if (attr->size < node->attr.size) {
         known->shrunk = true;
-    if (attr->size != node->attr.size) {
-        known->resized = true;
+        known->grown = false;
+        known->former_size = MAX(known->former_size, node->attr.size);
+        /* A reply with the former size overtakes a read just as an invalidation does. */
+        known->invalidated_at = clock_now();
         /* The GETATTR that must precede the next read may be on its way. */
         if (!kernel_believes(node) && !invalidations_are_due(fs, node))
             hold_until(known, clock_now() + KERNEL_TRANSIT);
+    } else if (attr->size > node->attr.size) {
+        known->grown = true;
+        known->held_until = 0;
     } else if (attr->mtime == node->attr.mtime) {
         known->held_until = 0;
     }
 }
 
+bool kernel_has_old_end(const struct node *node)
+{
+    return kernel_of(node)->grown && kernel_has_stale_pages(node);
+}
+
+int kernel_await_old_end(struct fs *fs, struct fs_call *call, struct node *node)
+{
+    bool may_be_open = node->opens || fs->kernel.hides_opens;
+
+    return may_be_open && kernel_has_old_end(node) ? invalidations_await(fs, call, node) : 0;
+}
+
+bool kernel_may_miss_growth(struct node *node, usec_t began)
+{
+    struct kernel_node *known = kernel_of(node);
+
+    known->grown &= known->has_stale_pages || began < known->invalidated_at + KERNEL_TRANSIT;
+    return known->grown;
+}
+
+int kernel_raise_size(struct fs *fs, struct fs_call *call, struct node *node, uint8_t last_byte)
+{
+    struct kernel_node *known = kernel_of(node);
+    int error = invalidations_push_last_byte(fs, call, node, last_byte);
+
+    /* The kernel would not repeat a read of that page, so it must not be failed. */
+    return error || !known->shrunk ? error : await_transit(fs, call, known, known->invalidated_at);
+}
+
 void kernel_note_size_agrees(struct node *node)
 {
     kernel_of(node)->shrunk = false;
+    kernel_of(node)->former_size = 0;
 }
 
 void kernel_begin_getattr(struct node *node)
@@ -55,10 +104,13 @@ int kernel_end_getattr(struct fs *fs, struct fs_call *call, struct node *node, b
     if (node->directory)
         return 0;
     known->getattrs--;
-    if (known->resized)
+    if (node->attr.size < known->former_size)
         hold_until(known, clock_now() + KERNEL_TRANSIT);
-    known->resized = false;
-    return invalidations_resume(fs, call, node, before_read);
+    known->former_size = 0;
+    invalidations_resume(fs, node);
+    if (clock_now() < known->held_until || !kernel_has_stale_pages(node))
+        return 0;
+    return before_read ? invalidations_await(fs, call, node) : kernel_await_old_end(fs, call, node);
 }
 
 int kernel_begin_truncation(struct fs *fs, struct fs_call *call, struct node *node)
@@ -87,13 +139,9 @@ static int await_truncation(struct fs *fs, struct fs_call *call, struct node *no
 
     while (known->truncations && !error)
         error = sleep_on(fs, call, known);
-
-    usec_t until = has_old_size || read->began < known->truncated_at
-                       ? known->truncated_at + KERNEL_TRANSIT
-                       : 0;
-    while (clock_now() < until && !error)
-        error = sleep_until(fs, call, known, until);
-    return error;
+    if (error || (!has_old_size && read->began >= known->truncated_at))
+        return error;
+    return await_transit(fs, call, known, known->truncated_at);
 }
 
 /* The kernel repeats a read that fails, once. That has to begin clearly after any invalidation. */
@@ -119,13 +167,15 @@ int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *no
     bool misleads = is_beyond && read->end - read->start > (uint64_t)getpagesize();
     int error = await_truncation(fs, call, node, read);
 
-    if (error || !(known->shrunk || misleads))
+    if (error || !(known->shrunk || is_beyond))
         return error;
-    if (misleads || read->began < known->invalidated_at + KERNEL_TRANSIT)
+    if (misleads || (known->shrunk && read->began < known->invalidated_at + KERNEL_TRANSIT))
         return have_repeated(fs, call, known);
-    hold_until(known, clock_now() + KERNEL_TRANSIT);
-    known->shrunk = is_beyond;
-    if (is_beyond)
-        known->invalidated_at = clock_now();
-    return 0;
+    /* A read with the right end may just have been answered. */
+    error = await_transit(fs, call, known, known->invalidated_at);
+    known->invalidated_at = clock_now();
+    hold_until(known, known->invalidated_at + KERNEL_TRANSIT);
+    known->shrunk &= is_beyond;
+    known->former_size = 0;
+    return error;
 }
