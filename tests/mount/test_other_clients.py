@@ -222,7 +222,8 @@ def test_left_over_names_of_both_forms_go_if_they_are_ours(share, mount, program
 @pytest.mark.parametrize("access", [os.O_RDONLY, os.O_RDWR], ids=["reading", "writing"])
 def test_they_rename_a_file_that_we_hold(share, relay, mount, program, access):
     data = share.write("file", 16 * MB)
-    mnt = mount("timeout=100")
+    # The echo of our write would cause a stat, which can find the name gone before the watch tells.
+    mnt = mount("timeout=100", "nowatch", "actimeo=600")
     fd = program.open(mnt / "file", access)
     if access == os.O_RDWR:
         program.pwrite(fd, data[:KB], 0)

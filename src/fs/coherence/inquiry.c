@@ -41,6 +41,9 @@ static int take_stat(struct fs *fs, struct node *node, const struct remote_reque
     if (!error) {
         merge_stat(fs, node, &request->attr, request->sent_at);
     } else if (node->parent && (error == -ENOENT || error == -ENOTDIR)) {
+        /* A report that has come before this answer may tell where the file has gone. */
+        if (node->opens && fs->coherence->events.length)
+            return -EAGAIN;
         merge_absence(fs, node, request->sent_at);
         error = 0;
     } else if (error == -EACCES && !node->directory) {
