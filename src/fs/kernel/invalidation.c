@@ -51,12 +51,19 @@ static void push_last_byte(struct fs *fs, struct pending *pending)
     kernel_of(node)->grown &= node->attr.size > pending->last_offset + 1;
 }
 
+static usec_t held_until(const struct pending *pending)
+{
+    const struct kernel_node *known = kernel_of(pending->node);
+
+    return MAX(known->short_read_until, pending->is_urgent ? 0 : known->held_until);
+}
+
 static bool is_held_back(const struct fs *fs, const struct pending *pending)
 {
     const struct kernel_node *known = kernel_of(pending->node);
 
-    return fs->kernel_state->attached && !pending->is_urgent &&
-           (known->getattrs || clock_now() < known->held_until);
+    return fs->kernel_state->attached &&
+           (clock_now() < held_until(pending) || (known->getattrs && !pending->is_urgent));
 }
 
 /* False if the rest of it is held back. */
@@ -70,6 +77,8 @@ static bool send_pending(struct fs *fs, struct pending *pending)
         if (is_held_back(fs, pending))
             return false;
         pending->what = 0;
+        if (what & INVALIDATE_DATA)
+            kernel_of(node)->has_zero_pages = false;
         if (what & (INVALIDATE_ATTR | INVALIDATE_DATA)) {
             kernel_of(node)->invalidated_at = clock_now();
             fs_unlock(fs);
@@ -110,11 +119,9 @@ static void end_hold(struct fs *fs, struct node *node);
 
 static void park(struct fs *fs, struct pending *pending)
 {
-    const struct kernel_node *known = kernel_of(pending->node);
-
     pending->is_parked = true;
-    if (!known->getattrs)
-        node_set_timer(fs, known->held_until, end_hold, pending->node);
+    if (pending->is_urgent || !kernel_of(pending->node)->getattrs)
+        node_set_timer(fs, held_until(pending), end_hold, pending->node);
 }
 
 static void send_ready(void *argument)

@@ -20,8 +20,9 @@ struct __attribute__((may_alias)) kernel_node {
     usec_t granted_until; /* how long the kernel believes what it was told */
     usec_t in_kernel_at;  /* when it got the first bytes, or 0 */
     usec_t no_backing_until;
-    usec_t invalidated_at; /* when something last set out that overtakes replies */
-    usec_t held_until;     /* no invalidation sets out before, nor during a GETATTR */
+    usec_t invalidated_at;   /* when something last set out that overtakes replies */
+    usec_t held_until;       /* no invalidation sets out before, nor during a GETATTR */
+    usec_t short_read_until; /* the same, even for an urgent one */
     usec_t truncated_at;
     uint64_t former_size;    /* before a shrink that no GETATTR has told of, or 0 */
     struct backing *backing; /* while it is open by passthrough */
@@ -37,6 +38,7 @@ struct __attribute__((may_alias)) kernel_node {
     bool shrunk;          /* the kernel may still believe a larger size */
     bool grown;           /* or a smaller one */
     bool has_stale_pages; /* their invalidation is not through yet */
+    bool has_zero_pages;  /* beyond the end, from a short read */
     bool aliased;         /* looked up in another letter case */
 };
 

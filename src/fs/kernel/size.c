@@ -107,6 +107,9 @@ int kernel_end_getattr(struct fs *fs, struct fs_call *call, struct node *node, b
     if (node->attr.size < known->former_size)
         hold_until(known, clock_now() + KERNEL_TRANSIT);
     known->former_size = 0;
+    /* They have lowered the kernel's size, so this one may be larger. */
+    if (known->has_zero_pages)
+        known->held_until = 0;
     invalidations_resume(fs, node);
     if (clock_now() < known->held_until || !kernel_has_stale_pages(node))
         return 0;
@@ -129,17 +132,22 @@ void kernel_end_truncation(struct fs *fs, struct node *node)
     wake(fs, kernel_of(node));
 }
 
+/* Only a kernel that believes a larger size asks for a page that has none of the file's bytes. */
+static bool reaches_empty_page(const struct short_read *read)
+{
+    return read->end >= read->size + (uint64_t)getpagesize();
+}
+
 /* The kernel heeds no short read until it has taken the size from the truncation's own reply. */
 static int await_truncation(struct fs *fs, struct fs_call *call, struct node *node,
                             const struct short_read *read)
 {
     struct kernel_node *known = kernel_of(node);
-    bool has_old_size = read->end >= read->size + (uint64_t)getpagesize();
     int error = 0;
 
     while (known->truncations && !error)
         error = sleep_on(fs, call, known);
-    if (error || (!has_old_size && read->began >= known->truncated_at))
+    if (error || (!reaches_empty_page(read) && read->began >= known->truncated_at))
         return error;
     return await_transit(fs, call, known, known->truncated_at);
 }
@@ -174,7 +182,8 @@ int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *no
     /* A read with the right end may just have been answered. */
     error = await_transit(fs, call, known, known->invalidated_at);
     known->invalidated_at = clock_now();
-    hold_until(known, known->invalidated_at + KERNEL_TRANSIT);
+    known->short_read_until = known->invalidated_at + KERNEL_TRANSIT;
+    known->has_zero_pages |= reaches_empty_page(read);
     known->shrunk &= is_beyond;
     known->former_size = 0;
     return error;
