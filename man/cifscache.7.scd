@@ -534,6 +534,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   read of its last page can fail once with *ESTALE*: if the file changes again or
   is read beyond its end in that moment, or if this mount has just written part of that page at a fixed
   offset and the mtime has not moved.
+- The kernel does not tell when it has taken a new size. If this machine stalls for
+  more than 50 ms while a file is shortened under a read, that read can end in zeros.
 - Other kinds of client do not know the lock that mounts take for an append. One
   that appends at the same moment can overwrite ours, or we theirs.
 - Without *writeback*, a write at a fixed offset is repeated if the connection

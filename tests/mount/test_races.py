@@ -39,7 +39,7 @@ def race(change, *others):
 
 
 @both_modes
-@pytest.mark.parametrize("who", ["we", "they"])
+@pytest.mark.parametrize("who", ["we", pytest.param("they", marks=pytest.mark.full)])
 def test_a_file_that_shrinks_and_grows_never_reads_as_zeros(
     share, relay, make_relay, mount, mode, who
 ):

@@ -39,6 +39,20 @@ static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *s
     fs_lock(fs);
 }
 
+static void send_inode(struct fs *fs, const struct pending *pending, bool drops_data)
+{
+    struct kernel_node *known = kernel_of(pending->node);
+    uint64_t ino = pending->node->ino;
+    usec_t began = clock_now();
+
+    known->invalidated_at = began;
+    fs_unlock(fs);
+    (drops_data ? fs->kernel.drop_data : fs->kernel.expire_attr)(fs->kernel.context, ino);
+    fs_lock(fs);
+    known->has_stale_pages = pending->what & INVALIDATE_DATA;
+    known->has_zero_pages &= !drops_data || known->short_read_until > began;
+}
+
 static void push_last_byte(struct fs *fs, struct pending *pending)
 {
     struct node *node = pending->node;
@@ -77,18 +91,8 @@ static bool send_pending(struct fs *fs, struct pending *pending)
         if (is_held_back(fs, pending))
             return false;
         pending->what = 0;
-        if (what & INVALIDATE_DATA)
-            kernel_of(node)->has_zero_pages = false;
-        if (what & (INVALIDATE_ATTR | INVALIDATE_DATA)) {
-            kernel_of(node)->invalidated_at = clock_now();
-            fs_unlock(fs);
-            if (what & INVALIDATE_DATA)
-                fs->kernel.drop_data(fs->kernel.context, node->ino);
-            else
-                fs->kernel.expire_attr(fs->kernel.context, node->ino);
-            fs_lock(fs);
-            kernel_of(node)->has_stale_pages = pending->what & INVALIDATE_DATA;
-        }
+        if (what & (INVALIDATE_ATTR | INVALIDATE_DATA))
+            send_inode(fs, pending, what & INVALIDATE_DATA);
         if (what & PUSH_LAST_BYTE)
             push_last_byte(fs, pending);
         if (what & OFFER_DATA)
