@@ -225,6 +225,8 @@ int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, 
         return -ESTALE;
     if (offset == 0)
         walk_note_file(fs, call->pid, node, true);
+    if (fills_pages && kernel_is_edited(node))
+        kernel_note_fill(node, call);
 
     int error = read_range(fs, call, node, offset, length, fills_pages, data);
     /* Afterwards, since the lock must have held for all of the read. */

@@ -140,7 +140,7 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
         handle->record->append = 0;
         return public_error(error);
     }
-    if (edit.value != offset)
+    if (edit.value != offset || kernel_may_have_refilled(node, call))
         kernel_invalidate(fs, node, INVALIDATE_DATA);
     if (append && offset + length <= node_view(node).size)
         kernel_note_size_agrees(node);

@@ -134,6 +134,13 @@ usec_t kernel_pages_since(const struct node *node);
 void kernel_note_pages(struct node *node);
 void kernel_forget_pages(struct node *node);
 
+/*
+ * The kernel unlocks a written page before it sends the write. If the page is dropped meanwhile,
+ * another thread's read fills it with the old bytes. The second asks that about a write.
+ */
+void kernel_note_fill(struct node *node, const struct fs_call *call);
+bool kernel_may_have_refilled(const struct node *node, const struct fs_call *call);
+
 /* A program has read the file to its end. The second tells whether one had before this open. */
 void kernel_note_read_through(struct node *node);
 bool kernel_take_read_through(struct node *node);

@@ -16,6 +16,21 @@ void kernel_forget_pages(struct node *node)
     kernel_of(node)->in_kernel_at = 0;
 }
 
+void kernel_note_fill(struct node *node, const struct fs_call *call)
+{
+    struct kernel_node *known = kernel_of(node);
+    bool is_alone = known->filler == call->pid || call->began > known->filled_at + KERNEL_TRANSIT;
+
+    known->filler = is_alone ? call->pid : -1;
+    known->filled_at = call->began;
+}
+
+bool kernel_may_have_refilled(const struct node *node, const struct fs_call *call)
+{
+    return kernel_of(node)->filled_at + KERNEL_TRANSIT > call->began &&
+           (kernel_of(node)->filler != call->pid || call->pid < 0);
+}
+
 void kernel_note_read_through(struct node *node)
 {
     kernel_of(node)->read_through = true;

@@ -24,6 +24,7 @@ struct __attribute__((may_alias)) kernel_node {
     usec_t held_until;       /* no invalidation sets out before, nor during a GETATTR */
     usec_t short_read_until; /* the same, even for an urgent one */
     usec_t truncated_at;
+    usec_t filled_at;        /* when it last asked for pages */
     uint64_t former_size;    /* before a shrink that no GETATTR has told of, or 0 */
     struct backing *backing; /* while it is open by passthrough */
     uint32_t cached_opens;
@@ -31,6 +32,7 @@ struct __attribute__((may_alias)) kernel_node {
     uint32_t edit_serial; /* rises with each */
     uint32_t truncations; /* under way */
     uint32_t getattrs;    /* under way */
+    pid_t filler;         /* the thread that did, or -1 if several did lately */
     bool executing;
     bool storing;         /* its data is being pushed into the kernel */
     bool opener_stores;   /* by the thread that serves its only open */

@@ -115,7 +115,7 @@ typedef struct node {
     struct directory *TREE_OWNED directory;
     struct node_record *TREE_OWNED record; /* in the ledger, once the kernel has heard of it */
 
-    ROOM_PART(kernel_part, 104);
+    ROOM_PART(kernel_part, 120);
     ROOM_PART(coherence_part, 120);
     ROOM_PART(read_part, 8);
     ROOM_PART(upload_part, 24);
