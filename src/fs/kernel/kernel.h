@@ -6,8 +6,9 @@
  * - Invalidations for one inode are sent in order, and never by a thread that serves a request,
  *   since each can block on a request that is being served.
  * - Such a thread pushes data only into a file that no other open has been answered for.
- * - No data is pushed into the kernel, and no backing file is given out, while a file is edited.
- *   Only its last byte may be, while it is open for writing and has no unsent edits.
+ * - No backing file is given out while a file is edited, and no data is pushed, except the last
+ *   byte of one that has grown and has no unsent edits.
+ * - An invalidation is held back only while a reply that it would overtake is on its way.
  * - All opens of an inode use one backing file, or none does. A backing file never changes.
  */
 #pragma once
