@@ -25,7 +25,8 @@ struct fs_handle;
 /* The kernel's caches. All but expire_attr may block on a request that is being served. */
 struct fs_kernel {
     void (*expire_attr)(void *context, uint64_t ino);
-    void (*drop_data)(void *context, uint64_t ino);
+    /* A length of 0 reaches to the end. */
+    void (*drop_data)(void *context, uint64_t ino, uint64_t offset, uint64_t length);
     void (*expire_entry)(void *context, uint64_t parent, const char *name);
     void (*drop_entry)(void *context, uint64_t parent, const char *name);
     bool (*store)(void *context, uint64_t ino, uint64_t offset, const struct buffer *data);

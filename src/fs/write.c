@@ -140,8 +140,10 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
         handle->record->append = 0;
         return public_error(error);
     }
-    if (edit.value != offset || kernel_may_have_refilled(node, call))
+    if (edit.value != offset)
         kernel_invalidate(fs, node, INVALIDATE_DATA);
+    else if (kernel_may_have_refilled(node, call))
+        kernel_invalidate_range(fs, node, (struct byte_range){offset, offset + length});
     if (append && offset + length <= node_view(node).size)
         kernel_note_size_agrees(node);
     fs->counters.written_bytes += length;

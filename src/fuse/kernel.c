@@ -23,10 +23,10 @@ static void expire_attr(void *session, uint64_t ino)
     fuse_lowlevel_notify_inval_inode(fuse_of(session), ino, -1, 0);
 }
 
-static void drop_data(void *session, uint64_t ino)
+static void drop_data(void *session, uint64_t ino, uint64_t offset, uint64_t length)
 {
     MAY_BLOCK();
-    fuse_lowlevel_notify_inval_inode(fuse_of(session), ino, 0, 0);
+    fuse_lowlevel_notify_inval_inode(fuse_of(session), ino, (off_t)offset, (off_t)length);
 }
 
 static void drop_entry(void *session, uint64_t parent, const char *name)

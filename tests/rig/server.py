@@ -156,7 +156,13 @@ class Server:
 
     def status(self):
         """All that smbstatus knows: "sessions", "tcons" and "open_files"."""
-        return json.loads(run("smbstatus", "-s", self.conf_path, "--json").stdout)
+
+        def ask():
+            # That of Samba 4.17 now and then aborts while files are being opened and closed.
+            answer = run("smbstatus", "-s", self.conf_path, "--json", check=False)
+            return None if answer.returncode else json.loads(answer.stdout)
+
+        return wait_until(ask, what="smbstatus answers")
 
     def log(self):
         logs = [self.folder / "smbd.out", self.folder / "smbd.log"]

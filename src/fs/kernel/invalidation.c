@@ -7,6 +7,8 @@
 /* Beside those of enum invalidation. */
 #define OFFER_DATA (1U << 2)
 #define PUSH_LAST_BYTE (1U << 3)
+#define DROP_RANGE (1U << 4)
+#define DROPS_PAGES (INVALIDATE_DATA | DROP_RANGE)
 /* A program waits no longer for an invalidation that a read is blocking. */
 #define PATIENCE (3 * SECOND)
 /* If none has been sent for this long, one is blocked, and another thread takes the rest. */
@@ -23,6 +25,7 @@ struct pending {
     unsigned what;
     GQueue names;
     usec_t since;
+    struct byte_range range; /* to drop */
     uint64_t last_offset;
     uint8_t last_byte;
     bool is_parked; /* it was held back, and is in no queue */
@@ -39,30 +42,47 @@ static void send_name(struct fs *fs, uint64_t parent, const struct stale_name *s
     fs_lock(fs);
 }
 
-static void send_inode(struct fs *fs, const struct pending *pending, bool drops_data)
+static void send_inode(struct fs *fs, const struct pending *pending, unsigned what)
 {
     struct kernel_node *known = kernel_of(pending->node);
+    struct byte_range range = what & INVALIDATE_DATA ? (struct byte_range){0} : pending->range;
     uint64_t ino = pending->node->ino;
     usec_t began = clock_now();
 
     known->invalidated_at = began;
     fs_unlock(fs);
-    (drops_data ? fs->kernel.drop_data : fs->kernel.expire_attr)(fs->kernel.context, ino);
+    if (what & DROPS_PAGES)
+        fs->kernel.drop_data(fs->kernel.context, ino, range.start, range.end - range.start);
+    else
+        fs->kernel.expire_attr(fs->kernel.context, ino);
     fs_lock(fs);
-    known->has_stale_pages = pending->what & INVALIDATE_DATA;
-    known->has_zero_pages &= !drops_data || known->short_read_until > began;
+    known->has_stale_pages = pending->what & DROPS_PAGES;
+    known->has_zero_pages &= !(what & INVALIDATE_DATA) || known->short_read_until > began;
 }
 
+/* A write can hold the page that this waits for, so it does not wait in turn, but drops the page.
+ */
 static void push_last_byte(struct fs *fs, struct pending *pending)
 {
     struct node *node = pending->node;
+    struct kernel_node *known = kernel_of(node);
+    uint64_t ino = node->ino;
+    uint64_t offset = pending->last_offset;
     uint8_t byte = pending->last_byte;
 
-    if (kernel_has_stale_pages(node) || !kernel_of(node)->grown || node_is_ours(node))
+    if (known->has_stale_pages || !known->grown || known->truncations || node_is_ours(node))
         return;
-    kernel_of(node)->invalidated_at = clock_now();
-    kernel_push_data(fs, node, pending->last_offset, &(struct buffer){.length = 1, .bytes = &byte});
-    kernel_of(node)->grown &= node->attr.size > pending->last_offset + 1;
+    known->invalidated_at = clock_now();
+    known->is_raising_size = true;
+    fs_unlock(fs);
+    fs->kernel.store(fs->kernel.context, ino, offset,
+                     &(struct buffer){.length = 1, .bytes = &byte});
+    fs_lock(fs);
+    known->is_raising_size = false;
+    known->filler = -1;
+    known->filled_at = clock_now();
+    known->grown &= node->attr.size > offset + 1;
+    wake(fs, known);
 }
 
 static usec_t held_until(const struct pending *pending)
@@ -91,8 +111,8 @@ static bool send_pending(struct fs *fs, struct pending *pending)
         if (is_held_back(fs, pending))
             return false;
         pending->what = 0;
-        if (what & (INVALIDATE_ATTR | INVALIDATE_DATA))
-            send_inode(fs, pending, what & INVALIDATE_DATA);
+        if (what & (INVALIDATE_ATTR | DROPS_PAGES))
+            send_inode(fs, pending, what);
         if (what & PUSH_LAST_BYTE)
             push_last_byte(fs, pending);
         if (what & OFFER_DATA)
@@ -233,10 +253,23 @@ void kernel_invalidate(struct fs *fs, struct node *node, unsigned what)
 
     if (!pending)
         return;
-    if (what & INVALIDATE_DATA)
+    if (what & DROPS_PAGES)
         pending->what &= ~PUSH_LAST_BYTE;
     pending->what |= what;
-    kernel_of(node)->has_stale_pages |= !!(what & INVALIDATE_DATA);
+    kernel_of(node)->has_stale_pages |= !!(what & DROPS_PAGES);
+}
+
+void kernel_invalidate_range(struct fs *fs, struct node *node, struct byte_range range)
+{
+    struct pending *pending = pending_for(fs, node);
+
+    if (!pending)
+        return;
+    if (pending->what & DROP_RANGE)
+        range = (struct byte_range){MIN(range.start, pending->range.start),
+                                    MAX(range.end, pending->range.end)};
+    pending->range = range;
+    kernel_invalidate(fs, node, DROP_RANGE);
 }
 
 void kernel_offer_data(struct fs *fs, struct node *node)

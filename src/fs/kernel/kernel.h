@@ -59,6 +59,7 @@ enum invalidation {
 };
 
 void kernel_invalidate(struct fs *fs, struct node *node, unsigned what);
+void kernel_invalidate_range(struct fs *fs, struct node *node, struct byte_range range);
 
 /* The name is to be looked up again; if `removed`, the kernel may let go of its inode at once. */
 void kernel_invalidate_name(struct fs *fs, struct node *node, bool removed);

@@ -27,8 +27,10 @@ void kernel_note_fill(struct node *node, const struct fs_call *call)
 
 bool kernel_may_have_refilled(const struct node *node, const struct fs_call *call)
 {
-    return kernel_of(node)->filled_at + KERNEL_TRANSIT > call->began &&
-           (kernel_of(node)->filler != call->pid || call->pid < 0);
+    const struct kernel_node *known = kernel_of(node);
+
+    return known->is_raising_size || (known->filled_at + KERNEL_TRANSIT > call->began &&
+                                      (known->filler != call->pid || call->pid < 0));
 }
 
 void kernel_note_read_through(struct node *node)
@@ -60,7 +62,7 @@ bool kernel_push_data(struct fs *fs, struct node *node, uint64_t offset, const s
 {
     uint64_t ino = node->ino;
 
-    INVARIANT(!node_is_ours(node) && !kernel_of(node)->storing);
+    INVARIANT(!kernel_of(node)->edits && !kernel_of(node)->storing);
     kernel_of(node)->storing = true;
     if (kernel_of(node)->opener_stores)
         fs_unlock_briefly(fs);

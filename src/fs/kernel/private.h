@@ -36,6 +36,7 @@ struct __attribute__((may_alias)) kernel_node {
     bool executing;
     bool storing;         /* its data is being pushed into the kernel */
     bool opener_stores;   /* by the thread that serves its only open */
+    bool is_raising_size; /* its last byte is being pushed */
     bool read_through;    /* read to its end before */
     bool shrunk;          /* the kernel may still believe a larger size */
     bool grown;           /* or a smaller one */

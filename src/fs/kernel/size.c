@@ -121,6 +121,8 @@ int kernel_begin_truncation(struct fs *fs, struct fs_call *call, struct node *no
     /* A push can wait for a read, which from now on can wait for the truncation. */
     int error = kernel_await_pushed_data(fs, call, node);
 
+    while (!error && kernel_of(node)->is_raising_size)
+        error = sleep_on(fs, call, kernel_of(node));
     kernel_of(node)->truncations++;
     return error;
 }

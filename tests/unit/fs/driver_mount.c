@@ -51,7 +51,8 @@ static void ignore_blocking(void)
 {
 }
 
-static void note_dropped_data(void *context G_GNUC_UNUSED, uint64_t ino)
+static void note_dropped_data(void *context G_GNUC_UNUSED, uint64_t ino,
+                              uint64_t offset G_GNUC_UNUSED, uint64_t length G_GNUC_UNUSED)
 {
     pthread_mutex_lock(&lock);
     g_hash_table_add(dropped, GSIZE_TO_POINTER(ino));
