@@ -162,6 +162,9 @@ def test_edits_in_place_show_through_an_open_descriptor(share, mount, access):
 
 
 @pytest.mark.concurrent
+@pytest.mark.not_under(
+    "cluster", reason="a failover just after a shrink can fail a read; see LIMITS"
+)
 @pytest.mark.parametrize(
     ("access", "flags"), [("rw", os.O_RDONLY), ("rw", os.O_RDWR), ("ro", os.O_RDONLY)]
 )
