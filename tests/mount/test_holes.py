@@ -90,6 +90,7 @@ def test_holes_are_not_uploaded(share, relay, mount, mode):
 
 def test_copying_a_cold_image_moves_little(share, relay, mount, tmp_path):
     make_image(share / "image")
+    os.utime(share / "image", (0, 1e9))  # bytes fetched within their mtime's tick are not kept
     mnt = mount()
     run("cp", mnt / "image", tmp_path / "copy")
     for path in (tmp_path / "copy", mnt / "image"):

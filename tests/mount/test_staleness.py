@@ -173,7 +173,7 @@ def test_the_call_that_finds_a_change_gets_all_of_it(share, mount, access, flags
     sizes = random.Random(1).choices([0, 10, 50, 100, 5000], k=300)
     with opened(mount(access, "actimeo=0", "nowatch") / "log", flags) as fd:
         for number, size in enumerate(sizes):
-            data = share.write("log", (b"%03d," % number * size)[:size], age=1000 - number)
+            data = share.write("log", (b"%03d," % number * size)[:size], age=2000 - 4 * number)
             if number % 3 == 1:
                 assert os.fstat(fd).st_size == size
             if number % 2:
