@@ -55,7 +55,8 @@ def test_of_two_mounts_that_replace_one_file_the_last_wins(share, mount):
             (mnt / name).write_text(f"{name} {number}")
             (mnt / name).rename(mnt / "cfg")
 
-    mounts = {name: mount() for name in ("a", "b")}
+    # Their files differ in size, since coarse times may not tell them apart.
+    mounts = {name: mount() for name in ("a", "bbb")}
     for writer in [Background(keep_replacing, mnt, name) for name, mnt in mounts.items()]:
         writer.result()
     wait_until(lambda: os.listdir(share) == ["cfg"], what="nothing else is left")
