@@ -532,8 +532,8 @@ not replaced. A name is UTF-8 of at most 255 UTF-16 units, and a path at most
   file that another client has both read and written can give *ESTALE*.
 - After another client has shortened a file, or a crash has lost writes to it, a
   read of its last page can fail once with *ESTALE*: if in that moment the file changes
-  again, is read beyond its end, or a connection breaks; or if this mount has just written part of that page at a fixed
-  offset and the mtime has not moved.
+  again, is read beyond its end, or a connection breaks; or if this mount has just
+  written part of that page at a fixed offset and the mtime has not moved.
 - The kernel does not tell when it has taken a new size. If this machine stalls for
   more than 50 ms while a file is shortened under a read, that read can end in zeros.
 - Other kinds of client do not know the lock that mounts take for an append. One
