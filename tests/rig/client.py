@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import uuid
 from typing import NamedTuple
 
 NEGOTIATE, SESSION_SETUP, TREE_CONNECT, CREATE, CLOSE = 0, 1, 3, 5, 6
@@ -67,7 +68,9 @@ class Client:
     def __init__(self, share, port=None):
         self.socket = socket.create_connection(("127.0.0.1", port or share.server.port), 30)
         self._next_id = self._session = self._tree = 0
-        self.ask((NEGOTIATE, struct.pack("<HHH6x16s8xH", 36, 1, 1, b"rig", 0x210)))
+        # smbd hands all connections with one GUID to one process, and now and then loses one.
+        guid = uuid.uuid4().bytes
+        self.ask((NEGOTIATE, struct.pack("<HHH6x16s8xH", 36, 1, 1, guid, 0x210)))
         for token in (
             struct.pack("<8sII16x", b"NTLMSSP", 1, _NTLM_ANONYMOUS),
             struct.pack("<8sI48xI", b"NTLMSSP", 3, _NTLM_ANONYMOUS),
