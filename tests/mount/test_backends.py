@@ -18,6 +18,18 @@ def assert_served_by(mnt, backend):
     assert mnt.status()["backend"] == backend
 
 
+@pytest.mark.parametrize("backend", ["smb2", "library"])
+def test_rsize_and_wsize_limit_each_request(share, relay, mount, backend):
+    data = share.write("theirs", 40 * 8192 + 1)
+    mnt = mount(f"backend={backend}", "rsize=8192", "wsize=16384")
+    assert (mnt / "theirs").read_bytes() == data
+    (mnt / "ours").write_bytes(data)
+    counts = relay.counts()
+    assert (counts.read_bytes, counts.written_bytes) == (len(data), len(data))
+    assert counts["READ"] >= 41 and counts["WRITE"] >= 21
+    assert (share / "ours").read_bytes() == data
+
+
 def mentions_of_library(mnt):
     return [line for line in mnt.log().splitlines() if "library" in line]
 

@@ -60,13 +60,16 @@ static int read_range(struct task *task, struct handle *handle)
 
     if (error)
         return error;
-    if (task->request->length) {
-        ssize_t count = SMB(Read, handle->file, task->call->data, task->request->length);
+    for (size_t done = 0; done < task->request->length; done += setup->read_max) {
+        size_t length = MIN(task->request->length - done, setup->read_max);
+        ssize_t count = SMB(Read, handle->file, task->call->data + done, length);
 
         if (count < 0)
             return session_error();
-        task->reply->value = count;
+        task->reply->value = done + count;
         task->reply->trips++;
+        if ((size_t)count < length)
+            break;
     }
     return report_attr(task, handle);
 }

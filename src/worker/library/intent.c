@@ -48,10 +48,14 @@ static int write_data(struct task *task, struct handle *handle)
     if (request->offset > INT64_MAX - request->length || handle_seek(handle, request->offset))
         return -EFBIG;
     handle->written = true;
-    task->reply->trips++;
+    for (size_t done = 0; done < request->length; done += setup->write_max) {
+        size_t length = MIN(request->length - done, setup->write_max);
 
-    ssize_t count = SMB(Write, handle->file, task->call->data, request->length);
-    return count == (ssize_t)request->length ? 0 : session_error();
+        task->reply->trips++;
+        if (SMB(Write, handle->file, task->call->data + done, length) != (ssize_t)length)
+            return session_error();
+    }
+    return 0;
 }
 
 static int change_contents(struct task *task, struct handle *handle)

@@ -14,7 +14,6 @@
 #define CAPABILITY_LARGE_MTU 0x4
 #define SHARE_FLAG_ACCESS_BASED_LISTINGS 0x800
 #define CAPABILITY_LEASING 0x2
-#define SIZE_MIN 4096
 #define SINGLE_CREDIT_BYTES 65536
 #define COMMAND_BREAK 18
 #define EVENT_READABLE 1
@@ -86,11 +85,6 @@ bool transport_share_hides_names(void)
 }
 
 /* `chosen` is the user's limit, or 0. */
-static uint32_t lower_limit(uint32_t limit, uint32_t chosen)
-{
-    return chosen ? MIN(limit, MAX(chosen, SIZE_MIN)) : limit;
-}
-
 static bool has_every_function(void)
 {
     return ORIGINAL(smbXcli_conn_dfs_supported) && ORIGINAL(smbXcli_tcon_is_dfs_share) &&
@@ -118,8 +112,8 @@ bool transport_open(void)
     uint32_t write_max = ORIGINAL(smb2cli_conn_max_write_size)(connection);
     uint32_t transact_max = ORIGINAL(smb2cli_conn_max_trans_size)(connection);
     transport = (struct transport){
-        .read_max = lower_limit(MIN(read_max, most), setup->read_max),
-        .write_max = lower_limit(MIN(write_max, most), setup->write_max),
+        .read_max = MIN(MIN(read_max, most), setup->read_max),
+        .write_max = MIN(MIN(write_max, most), setup->write_max),
         .transact_max = MIN(transact_max, most),
         .charges_by_size = large,
         .offers_leases = capabilities & CAPABILITY_LEASING,
@@ -128,8 +122,8 @@ bool transport_open(void)
         ORIGINAL(smbXcli_tcon_is_dfs_share)(share.tree))
         transport.dfs_prefix = share.unc + strspn(share.unc, "\\");
     event_loop = ORIGINAL(tevent_context_init_byname)(NULL, "poll");
-    return event_loop && transport_credits() && read_max >= SIZE_MIN && write_max >= SIZE_MIN &&
-           transact_max >= SIZE_MIN;
+    return event_loop && transport_credits() && read_max >= WIRE_TRANSFER_MIN &&
+           write_max >= WIRE_TRANSFER_MIN && transact_max >= WIRE_TRANSFER_MIN;
 }
 
 unsigned transport_credits(void)
