@@ -14,7 +14,9 @@ struct options {
     struct config *config;
     bool sloppy;        /* unknown options are only warned about */
     const char *folder; /* where relative paths start; NULL for the working directory */
-    bool has_login;     /* from an earlier daemon, so no file of credentials or tickets is read */
+    /* An earlier daemon has accepted them, so what they name on this machine need not be there. */
+    bool is_inherited;
+    bool source_has_folder;
     bool netdev;
     bool guest;
     bool has_password;

@@ -113,8 +113,6 @@ static int place_files(struct config *config, char **cause)
         error = place_outside(config, &config->state_dir, "state_dir", cause);
     if (!error && config->metrics_file)
         error = place_outside(config, &config->metrics_file, "metrics_file", cause);
-    if (!error && config->metrics_file)
-        error = check_metrics_folder(config->metrics_file, cause);
     if (error)
         return error;
     if (local_path_below(config->state_dir, config->cache_dir))
@@ -177,6 +175,8 @@ int options_finish(struct options *options, const char *mount_point, char **caus
     int error = config->snapshot ? adapt_to_snapshot(config, cause) : 0;
     if (!error)
         error = place_files(config, cause);
+    if (!error && config->metrics_file && !options->is_inherited)
+        error = check_metrics_folder(config->metrics_file, cause);
     if (!error)
         error = login_complete(options, cause);
     if (!error)

@@ -153,7 +153,7 @@ int login_complete(struct options *options, char **cause)
 {
     struct config *config = options->config;
 
-    if (options->has_login && config->security == SECURITY_KERBEROS)
+    if (options->is_inherited && config->security == SECURITY_KERBEROS)
         return 0;
     take_password_variable(options);
     take_user_variable(options);

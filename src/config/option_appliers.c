@@ -64,7 +64,7 @@ int apply_domain(const struct option_use *use)
 
 int apply_credentials(const struct option_use *use)
 {
-    if (use->options->has_login)
+    if (use->options->is_inherited)
         return 0;
     struct config *config = use->config;
     g_autofree char *path = path_of(use);
@@ -168,7 +168,7 @@ int apply_address(const struct option_use *use)
 int apply_prefix(const struct option_use *use)
 {
     /* As in the kernel client, a folder in the share's name comes first. */
-    return *use->config->folder ? 0 : unc_descend(use->config, use->value);
+    return use->options->source_has_folder ? 0 : unc_set_folder(use->config, use->value);
 }
 
 int apply_true(const struct option_use *use)
@@ -188,7 +188,7 @@ int apply_user_id(const struct option_use *use)
     uint64_t uid;
 
     if (!parse_user(use->value, &uid))
-        return -EINVAL;
+        return use->options->is_inherited ? 0 : -EINVAL;
     FIELD(uid_t, use) = uid;
     return 0;
 }
@@ -198,7 +198,7 @@ int apply_group_id(const struct option_use *use)
     uint64_t gid;
 
     if (!parse_group(use->value, &gid))
-        return -EINVAL;
+        return use->options->is_inherited ? 0 : -EINVAL;
     use->config->gid = gid;
     return 0;
 }

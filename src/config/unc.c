@@ -13,12 +13,15 @@
 #define SERVER_BYTES_MAX 255
 #define SOURCE_BYTES_MAX 2048
 
-int unc_descend(struct config *config, const char *folder)
+int unc_set_folder(struct config *config, const char *folder)
 {
     g_auto(GStrv) names = g_strsplit_set(folder, SLASHES, -1);
 
-    if (strlen(config->folder) + strlen(folder) > SOURCE_BYTES_MAX)
+    if (strlen(folder) > SOURCE_BYTES_MAX)
         return -EINVAL;
+    if (*config->folder)
+        config->source[strlen(config->source) - strlen(config->folder) - 1] = '\0';
+    *config->folder = '\0';
     for (char **name = names; *name; name++) {
         if (!**name || g_str_equal(*name, "."))
             continue;
@@ -120,8 +123,9 @@ int options_set_source(struct options *options, const char *source, char **cause
 
     config->share = g_strdup(share);
     config->source = g_strconcat("//", authority, "/", share, NULL);
-    if (rest && unc_descend(config, rest) < 0)
+    if (rest && unc_set_folder(config, rest) < 0)
         return fail_with(-EINVAL, cause, "the folder in '%s' has '..' or a name that is not valid",
                          source);
+    options->source_has_folder = *config->folder;
     return 0;
 }

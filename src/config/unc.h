@@ -3,5 +3,5 @@
 
 #include "cifscache/config.h"
 
-/* Extends config->folder by `folder`, with either kind of slash. -EINVAL for a bad component. */
-int unc_descend(struct config *config, const char *folder);
+/* Takes either kind of slash, and keeps config->source in step. -EINVAL for a bad component. */
+int unc_set_folder(struct config *config, const char *folder);

@@ -43,6 +43,21 @@ def refusal(mnt):
     return failure.value.returncode, failure.value.log
 
 
+def test_a_successor_keeps_an_owner_whose_name_is_no_longer_known(machine):
+    for name, line in (("passwd", "visitor:x:4321:4322::/:"), ("group", "visitors:x:4322:")):
+        (machine.folder / name).write_text(Path("/etc", name).read_text() + line + "\n")
+        machine.run("mount", "--no-mtab", "--bind", machine.folder / name, f"/etc/{name}")
+    point = machine.point()
+    options = machine.options("uid=visitor", "gid=visitors")
+    machine.run(MOUNT, machine.share.unc, point, "-o", options)
+    machine.run("umount", "--lazy", "--no-mtab", "/etc/passwd", "/etc/group")
+    machine.run(CTL, "restart", point)
+    machine.share.write("new", "")
+    machine.run(CTL, "refresh", point)
+    assert machine.run("stat", "-c", "%u:%g", point / "new").stdout == "4321:4322\n"
+    unmount(machine, point)
+
+
 def test_each_failure_to_mount_names_its_cause(share, relay, mount, tmp_path):
     def fails(code, cause, *options, **keywords):
         outcome = refusal(mount(*options, start=False, **keywords))

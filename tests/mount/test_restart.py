@@ -15,7 +15,7 @@ from writing import (
     snapshot,
 )
 
-from rig import KB, MOUNT, WORKER, random_bytes, run, system, wait_until
+from rig import KB, MOUNT, USERNAME, WORKER, random_bytes, run, system, wait_until
 
 DATA = random_bytes(300 * KB)
 FIXED_OPTIONS = """ro nobrl inotify noexec noperm passthrough mapchars mfsymlinks noserverino
@@ -85,6 +85,39 @@ def test_a_password_that_was_given_once_is_enough(share, mount):
     mnt.restart()
     mnt.kill_daemon()
     assert (mnt / "file").read_bytes() == DATA
+
+
+def test_a_folder_cannot_be_swapped_for_another(share, mount):
+    share.write("one/file", DATA)
+    share.write("two/other", b"")
+    mnt = mount("prefixpath=one")
+    result = mnt.ctl("restart", mnt, "-o", "prefixpath=two", check=False)
+    assert result.returncode == 1 and "prefixpath cannot change" in result.stderr
+    assert os.listdir(mnt) == ["file"]
+
+
+@pytest.mark.private_server
+def test_a_credentials_file_that_was_replaced_is_read_no_more(server, share, mount):
+    share.write("file", DATA)
+    mnt = mount()
+    server.set_password("changed")
+    mnt.options += [f"username={USERNAME}", "password=changed"]
+    mnt.ctl("restart", "--replace", "-o", mnt.all_options(), mnt)
+    mnt.restart()
+    mnt.kill_daemon()
+    assert (mnt / "file").read_bytes() == DATA
+
+
+@both_ways
+def test_a_successor_does_without_the_metrics_folder(share, mount, tmp_path, succeed):
+    share.write("file", DATA)
+    (tmp_path / "exporter").mkdir()
+    mnt = mount(f"metrics_file={tmp_path}/exporter/mount.prom")
+    (tmp_path / "exporter").rename(tmp_path / "gone")
+    succeed(mnt)
+    assert (mnt / "file").read_bytes() == DATA
+    mnt.restart(f"metrics_file={tmp_path}/mount.prom")
+    wait_until((tmp_path / "mount.prom").exists)
 
 
 def test_mount_can_remount(share, mount, tmp_path):

@@ -58,6 +58,7 @@ int recipe_save(struct recipe *recipe, const struct config *config, const char *
     g_variant_dict_insert(&resolved, "username_is_fixed", "b", config->username_is_fixed);
     g_variant_dict_insert(&resolved, "domain_is_fixed", "b", config->domain_is_fixed);
     g_variant_dict_insert(&resolved, "foreground", "b", config->foreground);
+    g_variant_dict_insert(&resolved, "ids", "(uuu)", config->uid, config->gid, config->cruid);
 
     GVariant *parts[] = {
         g_variant_new_bytestring(recipe->source),
@@ -134,22 +135,28 @@ static void take_resolved(const struct recipe *recipe, struct options *options)
 int recipe_follow(struct recipe *recipe, const struct restart_order *order, struct config *config,
                   char **cause)
 {
-    struct options options = {config, .sloppy = recipe->sloppy, .has_login = true};
+    struct options options = {config, .sloppy = recipe->sloppy, .is_inherited = true};
     bool has_list = order && order->options;
     int error = options_set_source(&options, recipe->source, cause);
 
     if (has_list && order->replaces) {
         g_ptr_array_set_size(recipe->lists, 0);
         g_ptr_array_set_size(recipe->folders, 0);
+    } else {
+        /* These stand if the directory service no longer knows the names. */
+        g_variant_lookup(recipe->resolved, "ids", "(uuu)", &config->uid, &config->gid,
+                         &config->cruid);
     }
     for (unsigned i = 0; !error && i < recipe->lists->len; i++) {
         options.folder = recipe->folders->pdata[i];
         error = options_parse(&options, recipe->lists->pdata[i], cause);
     }
     take_resolved(recipe, &options);
+    if (has_list && order->replaces)
+        g_clear_pointer(&config->credentials_file, g_free);
     if (!error && has_list) {
         options.folder = order->folder;
-        options.has_login = false;
+        options.is_inherited = false;
         error = options_parse(&options, order->options, cause);
         recipe_add_list(recipe, order->options, order->folder);
     }

@@ -28,6 +28,10 @@ static void reads_every_spelling_of_a_share(G_GNUC_UNUSED void **state)
     assert_string_equal(config->login.username, "me");
     assert_string_equal(config->login.domain, "CORP");
     assert_string_equal(accepted("prefixpath=/a\\b")->source, "//server/share/a/b");
+    config = accepted("prefixpath=a/b,prefixpath=c");
+    assert_string_equal(config->source, "//server/share/c");
+    assert_string_equal(config->folder, "c");
+    assert_string_equal(accepted_at("//nas/s/a", "mnt", "pass=x,prefixpath=b")->folder, "a");
 }
 
 static void refuses_what_is_no_share(G_GNUC_UNUSED void **state)
