@@ -202,6 +202,19 @@ def test_reads_go_on_while_the_disk_fails(share, relay, mount, files, tmp_path, 
     assert fetched_for(relay, mnt.remount(env={}), files) == 0
 
 
+@pytest.mark.parametrize("command", ["refresh", "evict"])
+def test_a_drop_that_the_disk_cannot_take_is_no_success(relay, mount, files, tmp_path, command):
+    failing = tmp_path / "failing"
+    mnt = mount(env={"CIFSCACHE_DISK_FAULTS": f"from=1,writes,while={failing}"})
+    wait_until_cached(relay, mnt, files)
+    failing.touch()
+    result = mnt.ctl(command, mnt, check=False)
+    assert result.returncode == 1 and "the cache cannot be written" in result.stderr
+    failing.unlink()
+    wait_until(lambda: not mnt.ctl(command, mnt, check=False).returncode)
+    assert fetched_for(relay, mnt.remount(env={}), files) == sum(map(len, files.values()))
+
+
 @pytest.mark.plain
 def test_what_a_failing_disk_cannot_take_does_not_pile_up_in_memory(share, mount, tmp_path):
     failing = tmp_path / "failing"

@@ -146,7 +146,9 @@ json_t *target_report(struct target *target, const char *command, const char *pa
     int error = target_await(target, NULL, &report);
     if (error)
         complain("%s: %s", path ? target_local_path(target, path) : target->point,
-                 error_text(error));
+                 error == -EOPNOTSUPP ? "not supported by its backend, or by a daemon from before "
+                                        "an upgrade; mount that again"
+                                      : error_text(error));
     return report;
 }
 
@@ -172,6 +174,8 @@ const char *error_text(int error)
         return "it has been unmounted";
     case EHOSTDOWN:
         return "the server is offline";
+    case EUCLEAN:
+        return "the cache cannot be written, so the next mount may bring back what was dropped";
     case EKEYREJECTED:
         return "the server refuses the login";
     default:

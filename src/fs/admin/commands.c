@@ -3,10 +3,10 @@
 #include "traversal.h"
 
 /* Waits until the index shows all that has been stored or dropped so far. Sleeps. */
-static void catch_up(struct fs *fs)
+static int catch_up(struct fs *fs)
 {
     node_save(fs, tree_root(fs));
-    wait_for_cache(fs, tree_root(fs)->ticket);
+    return wait_for_cache(fs, tree_root(fs)->ticket) ? -EUCLEAN : 0;
 }
 
 static void map_cached(struct fs *fs, const struct node *node, struct fs_file_state *file)
@@ -114,9 +114,9 @@ static int visit_cached(struct fs *fs, struct fs_job *job, char *const *paths,
     traversal_start(&traversal, fs, job, TRAVERSAL_CACHE);
 
     int error = traversal_all(&traversal, paths, visit);
-    catch_up(fs);
+    int index_error = catch_up(fs);
     kernel_await_invalidations(fs);
-    return error;
+    return error ? error : index_error;
 }
 
 static void drop_data(struct fs *fs, struct node *node)
