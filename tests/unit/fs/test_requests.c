@@ -168,6 +168,9 @@ TEST(a_rename_over_a_file_is_one_change)
     assert_ok(try_rename("new", "file"));
     upload();
     assert_count(log_count(CHANGES), 1);
+    /* On so short a link, a look at the target comes first. */
+    if (!config->writeback)
+        assert_count(log_count(ANY_REQUEST), 2);
     assert_that(log_last(RENAMES).flags & REMOTE_REPLACE);
     assert_replaced();
 }
@@ -178,6 +181,7 @@ TEST(a_rename_replaces_a_file_that_they_have_just_made)
     mount_and_browse();
     they_put("file", text("theirs"));
     assert_ok(try_rename("new", "file"));
+    assert_count(log_count(ANY_REQUEST), 3);
     assert_that(log_last(RENAMES).flags & REMOTE_REPLACE);
     assert_replaced();
 }
