@@ -227,7 +227,8 @@ Sizes are bytes and times are seconds. Keys may be added, but none goes away.
 	cache.
 
 *pending_uploads*, *pending_bytes*, *conflicts*, *refused*
-	Counts of changes, and of the conflicts that are not resolved.
+	Counts of changes, and of the conflicts that are not resolved. An open file
+	whose writes wait in memory counts as one change.
 
 *cache*, *journal*
 	Objects with *used*, *limit* and *folder*. *cache.live* is the file data

@@ -215,7 +215,7 @@ static bool run(const struct command *command, struct arguments *arguments, char
         return run_caches(invocation);
     if (command->run == run_export)
         invocation->destination = paths[--count];
-    targets->unlisted_too = g_str_equal(command->name, "sync");
+    targets->unlisted_too = g_str_equal(command->name, "sync") || invocation->checks;
     targets->unmounted_too = targets->unlisted_too || command->run == run_status;
     invocation->names_paths = count || arguments->lists->len || command->run == run_ls;
 

@@ -139,14 +139,16 @@ static void print_reads(const json_t *status)
 static void print_uploads(const json_t *status)
 {
     uint64_t pending = count_at(status, "pending_uploads");
+    double used = number_at(status, "journal.used");
+    const char *journal = format("%sjournal %u%% full", SEPARATOR,
+                                 percent_of(used, number_at(status, "journal.limit")));
 
     if (pending)
         print_row("Uploads",
-                  format("%s%s%s%sjournal %u%% full",
+                  format("%s%s%s%s",
                          styled(YELLOW, format("%s waiting", count_of(pending, "change"))),
-                         SEPARATOR, size_text(number_at(status, "pending_bytes")), SEPARATOR,
-                         percent_of(number_at(status, "journal.used"),
-                                    number_at(status, "journal.limit"))));
+                         SEPARATOR, size_text(number_at(status, "pending_bytes")),
+                         used > 0 ? journal : ""));
     else
         print_row("Uploads", flag_at(status, "read_only") ? "none: read only" : "none waiting");
 }

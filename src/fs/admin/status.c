@@ -115,6 +115,7 @@ void fs_status(struct fs *fs, struct fs_status *status)
     status->counters = fs->counters;
     status->inodes = tree_count_nodes(fs);
     changes_describe(fs, status);
+    through_describe(fs, status);
     status->busy_files = busy_files(fs);
     status->pins = pins_describe(fs);
 }

@@ -445,6 +445,16 @@ unsigned through_count_files(const struct fs *fs)
     return fs->uploads->written.length;
 }
 
+void through_describe(const struct fs *fs, struct fs_status *status)
+{
+    for (GList *link = fs->uploads->written.head; link; link = link->next) {
+        const struct upload *upload = upload_of(link->data);
+
+        status->pending_changes += upload->edits > upload->finished || upload->may_be_lost;
+    }
+    status->pending_bytes += fs->uploads->dirty_bytes;
+}
+
 int through_await_file(struct fs *fs, struct fs_call *call)
 {
     return sleep_on(fs, call, &fs->uploads->written);
