@@ -145,8 +145,8 @@ int fs_discard(struct fs *fs, struct fs_job *job, const char *path);
 /* Brings what fs_status() says of the pins up to date, and fetches no data. */
 int fs_audit_pins(struct fs *fs, struct fs_job *job);
 
-/* An array of struct fs_problem, also after a failure. */
-int fs_list_conflicts(struct fs *fs, struct fs_job *job, GArray **conflicts);
+/* An array of struct fs_problem, also after a failure: those at or below `paths`. */
+int fs_list_conflicts(struct fs *fs, struct fs_job *job, char *const *paths, GArray **conflicts);
 
 enum fs_side {
     SIDE_BOTH,

@@ -67,6 +67,10 @@ void profile_recall(struct profile *profile, enum trait trait, bool value);
 void profile_override(struct profile *profile, enum trait trait, bool value);
 bool profile_is_overridden(const struct profile *profile, enum trait trait);
 
+/* As path_below(), but letter case counts on a share that is known to tell it apart. */
+const char *profile_path_below(const struct profile *profile, const char *path,
+                               const char *ancestor);
+
 /* The server has reported this mtime. */
 void profile_note_time(struct profile *profile, int64_t mtime);
 

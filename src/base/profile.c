@@ -1,5 +1,7 @@
 #include "cifscache/profile.h"
 
+#include "cifscache/path.h"
+
 #include <glib.h>
 
 /* Beside an enum knowledge. */
@@ -84,6 +86,13 @@ void profile_override(struct profile *profile, enum trait trait, bool value)
 bool profile_is_overridden(const struct profile *profile, enum trait trait)
 {
     return profile->traits[trait] & OVERRIDDEN;
+}
+
+const char *profile_path_below(const struct profile *profile, const char *path,
+                               const char *ancestor)
+{
+    return profile_has(profile, TRAIT_CASE_SENSITIVE) ? path_below_exactly(path, ancestor)
+                                                      : path_below(path, ancestor);
 }
 
 void profile_note_time(struct profile *profile, int64_t mtime)

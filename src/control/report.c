@@ -269,17 +269,14 @@ static void describe_side(json_t *conflict, const char *key, const struct attr *
     set_date(side, "mtime", attr->mtime);
 }
 
-json_t *report_conflicts(const GArray *conflicts, const char *top)
+json_t *report_conflicts(const GArray *conflicts)
 {
     json_t *report = json_array();
 
     for (unsigned i = 0; i < conflicts->len; i++) {
         const struct fs_problem *conflict = &g_array_index(conflicts, struct fs_problem, i);
-
-        if (!path_below(conflict->path, top))
-            continue;
-
         json_t *entry = add_object(report, NULL);
+
         set_text(entry, "path", conflict->path);
         set_text(entry, "operation", conflict->operation);
         set_text(entry, "copy", conflict->copy);

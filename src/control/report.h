@@ -22,8 +22,8 @@ json_t *report_check(const struct subject *subject, const GArray *findings);
 json_t *report_progress(const struct fs_progress *progress);
 
 json_t *report_event(const struct fs_event *event);
-/* Those at or below `top` of an array of struct fs_problem. */
-json_t *report_conflicts(const GArray *conflicts, const char *top);
+/* Of an array of struct fs_problem. */
+json_t *report_conflicts(const GArray *conflicts);
 
 /* `times` is an array of int64_t. */
 json_t *report_snapshots(const GArray *times);

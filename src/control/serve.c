@@ -100,10 +100,11 @@ static int list_pending(const struct order *order, json_t **result)
 static int list_conflicts(struct order *order, json_t **result)
 {
     g_autoptr(GArray) conflicts = NULL;
-    int error = fs_list_conflicts(order->subject->fs, &order->job, &conflicts);
+    int error =
+        fs_list_conflicts(order->subject->fs, &order->job, order->request.paths, &conflicts);
 
     if (!error)
-        *result = report_conflicts(conflicts, order->request.paths[0]);
+        *result = report_conflicts(conflicts);
     return error;
 }
 
@@ -120,8 +121,9 @@ static int list_snapshots(const struct order *order, json_t **result)
 static int audit(struct order *order, json_t **result)
 {
     g_autoptr(GArray) conflicts = NULL;
-    int error = fs_audit_pins(order->subject->fs, &order->job)
-                    ?: fs_list_conflicts(order->subject->fs, &order->job, &conflicts);
+    int error =
+        fs_audit_pins(order->subject->fs, &order->job)
+            ?: fs_list_conflicts(order->subject->fs, &order->job, order->request.paths, &conflicts);
 
     if (!error)
         *result = report_status(order->subject);

@@ -16,7 +16,36 @@ static int look(struct fs *fs, struct fs_call *call, const char *path, struct at
     return is_missing(error) ? 0 : error;
 }
 
-int fs_list_conflicts(struct fs *fs, struct fs_job *job, GArray **conflicts)
+static bool is_named(const struct fs *fs, const struct fs_problem *conflict, char *const *paths)
+{
+    for (; *paths; paths++) {
+        const char *rest =
+            conflict->copy ? profile_path_below(&fs->profile, conflict->copy, *paths) : NULL;
+
+        if (profile_path_below(&fs->profile, conflict->path, *paths) || (rest && !*rest))
+            return true;
+    }
+    return false;
+}
+
+static GArray *named_conflicts(struct fs *fs, char *const *paths)
+{
+    GArray *conflicts = changes_problems(fs, UINT_MAX, 0);
+    unsigned kept = 0;
+
+    for (unsigned i = 0; i < conflicts->len; i++) {
+        struct fs_problem *all = (struct fs_problem *)conflicts->data;
+        struct fs_problem conflict = all[i];
+
+        if (!is_named(fs, &conflict, paths))
+            continue;
+        all[i] = all[kept];
+        all[kept++] = conflict;
+    }
+    return g_array_set_size(conflicts, kept);
+}
+
+int fs_list_conflicts(struct fs *fs, struct fs_job *job, char *const *paths, GArray **conflicts)
 {
     OWN_CALL(call);
     usec_t reported_at = 0;
@@ -24,7 +53,7 @@ int fs_list_conflicts(struct fs *fs, struct fs_job *job, GArray **conflicts)
 
     LOCKED(fs);
     conflicts_review(fs, &call);
-    *conflicts = changes_problems(fs, UINT_MAX, 0);
+    *conflicts = named_conflicts(fs, paths);
     for (unsigned i = 0; i < (*conflicts)->len && !error; i++) {
         struct fs_problem *conflict = &g_array_index(*conflicts, struct fs_problem, i);
         struct attr theirs;
@@ -158,35 +187,20 @@ static int resolve(struct fs *fs, struct fs_call *call, const struct fs_problem 
     return error ? error : changes_await_path(fs, call, conflict->path, true);
 }
 
-static bool is_named(const struct fs_problem *conflict, char *const *paths)
-{
-    for (; *paths; paths++) {
-        if (path_below(conflict->path, *paths) ||
-            (conflict->copy && name_equal_folded(conflict->copy, *paths)))
-            return true;
-    }
-    return false;
-}
-
 int fs_resolve(struct fs *fs, struct fs_job *job, char *const *paths, enum fs_side side)
 {
     OWN_CALL(call);
-    bool has_any = false;
     int error = 0;
 
     LOCKED(fs);
     if (fs->config->read_only && side != SIDE_BOTH)
         return -EROFS;
 
-    g_autoptr(GArray) conflicts = changes_problems(fs, UINT_MAX, 0);
+    g_autoptr(GArray) conflicts = named_conflicts(fs, paths);
     for (unsigned i = 0; i < conflicts->len && !error; i++) {
         const struct fs_problem *conflict = &g_array_index(conflicts, struct fs_problem, i);
-
-        if (!is_named(conflict, paths))
-            continue;
-
         int failure = resolve(fs, &call, conflict, side);
-        has_any = true;
+
         job->progress.files += !failure;
         if (failure)
             job_fail(fs, job, conflict->path, admin_error(failure));
@@ -194,5 +208,5 @@ int fs_resolve(struct fs *fs, struct fs_job *job, char *const *paths, enum fs_si
     }
     conflicts_save(fs);
     kernel_await_invalidations(fs);
-    return error || has_any ? error : -ENODATA;
+    return error || conflicts->len ? error : -ENODATA;
 }

@@ -164,9 +164,12 @@ void lock_handle_take_answer(struct handle *handle, struct job *job, const struc
 
 void lock_handles_follow_rename(const struct job *job)
 {
+    const struct profile *profile = job->pool->remote->profile;
+
     FOR_EACH_WORKER(worker, job->pool) {
         FOR_EACH_IN(handle, handle, worker->handles) {
-            const char *rest = handle->ino ? path_below(handle->path, job->request.path) : NULL;
+            const char *rest =
+                handle->ino ? profile_path_below(profile, handle->path, job->request.path) : NULL;
             char *moved = rest ? g_strconcat(job->request.to, rest, NULL) : NULL;
 
             if (moved) {

@@ -75,6 +75,19 @@ def test_spellings_are_one_file_with_nocase_or_on_a_default_share(share, mount, 
 
 
 @sensitive
+def test_a_pin_does_not_replace_that_of_another_spelling(share, mount):
+    for name in ("docs/file", "Docs/file", "DOCS/file"):
+        share.write(name, name.encode())
+    mnt = mount()
+    assert len(os.listdir(mnt)) == 3
+    mnt.ctl("pin", mnt / "docs")
+    mnt.ctl("pin", mnt / "Docs", mnt / "DOCS")
+    assert sorted(mnt.status()["pins"]) == ["DOCS", "Docs", "docs"]
+    mnt.ctl("unpin", mnt / "Docs")
+    assert sorted(mnt.remount().status()["pins"]) == ["DOCS", "docs"]
+
+
+@sensitive
 def test_what_an_earlier_mount_learned_of_case_is_checked(share, mount):
     share.write("dir/File", b"")
     mnt = mount("writeback", "nocase")

@@ -78,6 +78,61 @@ def test_a_conflict_is_resolved(share, conflicted, side, kept, copies):
     assert "no conflict" in mnt.ctl("resolve", "--both", mnt, check=False).stderr
 
 
+@pytest.mark.share_conf("case sensitive = yes")
+def test_commands_and_renames_leave_another_spelling_alone(share, relay, mount, tmp_path):
+    names = ["docs/plan", "docs/PLAN", "Docs/plan"]
+    for name in names:
+        share.write(name, b"base")
+    mnt = mount("writeback")
+    snapshot(mnt)
+    mnt.ctl("pin", mnt / "docs")
+    restart_offline(mnt, relay)
+    for name in names:
+        (mnt / name).write_text(f"our {name}")
+        share.write(name, b"theirs", age=60)
+    mnt.ctl("export", mnt / "Docs", tmp_path / "saved")
+    assert snapshot(tmp_path / "saved") == {"plan": b"our Docs/plan"}
+    go_online(mnt, relay)
+    uploaded(mnt)
+    assert [each["path"] for each in report(mnt, "conflicts", mnt / "Docs")] == ["Docs/plan"]
+
+    mnt.ctl("resolve", "--theirs", mnt / "docs/PLAN")
+    assert conflict_copies(share / "docs") == [b"our docs/plan"]
+    os.rename(mnt / "Docs", mnt / "moved")
+    uploaded(mnt)
+    paths = {each["path"] for each in report(mnt, "conflicts", mnt)}
+    assert paths == {"docs/plan", "moved/plan"}
+    assert list(pin_states(mnt)) == ["docs"]
+
+
+def test_writes_that_wait_in_memory_forbid_leaving(share, relay, mount, program):
+    share.write("file", "old")
+    mnt = mount("hard", "timeout=1")
+    fd = program.open(mnt / "file", os.O_WRONLY)
+    go_offline(mnt, relay)
+    program.pwrite(fd, b"new", 0)
+    status = report(mnt, "status", "--check", mnt)
+    assert (status["ready"], status["pending_uploads"], status["pending_bytes"]) == (False, 1, 3)
+    go_online(mnt, relay)
+    program.close(fd)
+    assert is_ready(mnt) and (share / "file").read_bytes() == b"new"
+
+
+def test_the_check_finds_a_mount_that_is_detached_and_still_in_use(share, relay, mount, program):
+    mnt = mount("writeback")
+    snapshot(mnt)
+    restart_offline(mnt, relay)
+    (mnt / "file").write_bytes(b"ours")
+    fd = program.open(mnt / "file", os.O_RDONLY)
+    run("umount", "--lazy", "-c", mnt)
+    status = report(mnt, "status", "--check", mnt)
+    assert status["pending_uploads"] and not status["ready"]
+    relay.resume()
+    wait_until(lambda: snapshot(share) == {"file": b"ours"}, 60)
+    program.close(fd)
+    assert mnt.wait_exit() == 0
+
+
 def test_ours_does_not_overwrite_what_they_have_changed_again(share, conflicted):
     share.write("folder/plan.txt", b"newer", age=30)
     assert "changed again" in conflicted.ctl("resolve", "--ours", conflicted, check=False).stderr

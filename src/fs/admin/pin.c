@@ -82,22 +82,23 @@ void pins_free(struct fs *fs)
     g_free(fs->pins);
 }
 
-/* What a table by folded path has for `path`, or for a directory above it. */
-static const char *set_covers(GHashTable *folded, const char *path)
+/* What a table by path has for `key`, or for a directory above it. Takes over `key`. */
+static const char *set_covers(GHashTable *set, char *key)
 {
-    g_autofree char *key = name_fold(path);
-
-    while (*key && !g_hash_table_contains(folded, key)) {
+    while (*key && !g_hash_table_contains(set, key)) {
         char *slash = strrchr(key, '/');
 
         *(slash ? slash : key) = '\0';
     }
-    return g_hash_table_lookup(folded, key);
+
+    const char *found = g_hash_table_lookup(set, key);
+    g_free(key);
+    return found;
 }
 
 const char *pin_over(const struct pins *pins, const char *path)
 {
-    return set_covers(pins->folded, path);
+    return set_covers(pins->folded, name_fold(path));
 }
 
 bool pins_cover(const struct fs *fs, const struct node *node)
@@ -338,41 +339,52 @@ void pins_note_change(struct fs *fs, const struct node *parent, const char *name
     pins->timer_set = true;
 }
 
-static GHashTable *folded_set(char *const *paths)
+/*
+ * Where case counts, a pin never replaces one of another spelling. It still covers the files there,
+ * since such a share may also have folders that fold case.
+ */
+static char *key_of(const struct fs *fs, const char *path)
 {
-    GHashTable *folded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return profile_has(&fs->profile, TRAIT_CASE_SENSITIVE) ? g_strdup(path) : name_fold(path);
+}
+
+static GHashTable *set_of(const struct fs *fs, char *const *paths)
+{
+    GHashTable *set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
     for (; *paths; paths++)
-        g_hash_table_add(folded, name_fold(*paths));
-    return folded;
+        g_hash_table_add(set, key_of(fs, *paths));
+    return set;
 }
 
 /* The pins without those at or below `paths`. */
-static GPtrArray *pins_outside(const struct pins *pins, char *const *paths)
+static GPtrArray *pins_outside(const struct fs *fs, char *const *paths)
 {
-    g_autoptr(GHashTable) folded = folded_set(paths);
+    const struct pins *pins = fs->pins;
+    g_autoptr(GHashTable) given = set_of(fs, paths);
     GPtrArray *kept = g_ptr_array_new_with_free_func(g_free);
 
     for (unsigned i = 0; i < pins->paths->len; i++) {
-        if (!set_covers(folded, pins->paths->pdata[i]))
+        if (!set_covers(given, key_of(fs, pins->paths->pdata[i])))
             g_ptr_array_add(kept, g_strdup(pins->paths->pdata[i]));
     }
     return kept;
 }
 
 /* Those of `paths` that add to `pinned`: each once, and none that lies below another. */
-static char **outermost(char *const *paths, char *const *pinned)
+static char **outermost(const struct fs *fs, char *const *paths, char *const *pinned)
 {
-    g_autoptr(GHashTable) given = folded_set(paths);
-    g_autoptr(GHashTable) taken = folded_set(pinned);
+    g_autoptr(GHashTable) given = set_of(fs, paths);
+    g_autoptr(GHashTable) taken = set_of(fs, pinned);
     g_autoptr(GStrvBuilder) added = g_strv_builder_new();
 
     for (; *paths; paths++) {
         g_autofree char *parent = path_parent(*paths);
 
-        if (set_covers(taken, *paths) || (**paths && set_covers(given, parent)))
+        if (set_covers(taken, key_of(fs, *paths)) ||
+            (**paths && set_covers(given, key_of(fs, parent))))
             continue;
-        g_hash_table_add(taken, name_fold(*paths));
+        g_hash_table_add(taken, key_of(fs, *paths));
         g_strv_builder_add(added, *paths);
     }
     return g_strv_builder_end(added);
@@ -413,7 +425,7 @@ static int measure(struct fs *fs, struct fs_job *command, char *const *paths, ui
 
 static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
 {
-    g_autoptr(GPtrArray) wanted = pins_outside(fs->pins, paths);
+    g_autoptr(GPtrArray) wanted = pins_outside(fs, paths);
     g_auto(GStrv) others = copy_paths(wanted);
     uint64_t other_bytes;
     struct traversal traversal;
@@ -423,7 +435,7 @@ static int pin(struct fs *fs, struct fs_job *job, char *const *paths)
         return error;
     traversal_start(&traversal, fs, job, TRAVERSAL_SERVER);
 
-    g_auto(GStrv) added = outermost(paths, others);
+    g_auto(GStrv) added = outermost(fs, paths, others);
     error = traversal_all(&traversal, added, NULL);
     if (error || job->progress.failures)
         return error ? error : -ECANCELED;
@@ -480,11 +492,16 @@ int fs_unpin(struct fs *fs, struct fs_job *job, char *const *paths)
 
     if (error)
         return error;
-    error = pins_replace(fs, pins_outside(fs->pins, paths));
+
+    unsigned before = fs->pins->paths->len;
+    error = pins_replace(fs, pins_outside(fs, paths));
     traversal_start(&traversal, fs, job, TRAVERSAL_CACHE);
     /* What lies within a larger pin stays pinned. */
     for (char *const *path = paths; *path && !error; path++) {
-        if (pin_over(fs->pins, *path))
+        const char *cover = pin_over(fs->pins, *path);
+
+        if (cover &&
+            (fs->pins->paths->len == before || profile_path_below(&fs->profile, *path, cover)))
             traversal_fail_path(&traversal, *path, -EBUSY);
     }
     if (!error)

@@ -40,19 +40,20 @@ void moves_free(struct pins *pins)
 }
 
 /* NULL if the move concerns no pin. One that ends up within another pin needs none of its own. */
-static GPtrArray *pins_after(const struct pins *pins, const struct move *move)
+static GPtrArray *pins_after(const struct fs *fs, const struct move *move)
 {
+    const struct pins *pins = fs->pins;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     bool has_moved = false;
 
     for (unsigned i = 0; i < pins->paths->len; i++) {
         const char *pin = pins->paths->pdata[i];
-        const char *rest = path_below(pin, move->from);
+        const char *rest = profile_path_below(&fs->profile, pin, move->from);
         g_autofree char *path = rest ? g_strconcat(move->to, rest, NULL) : g_strdup(pin);
         const char *cover = rest ? pin_over(pins, path) : NULL;
 
         has_moved |= rest != NULL;
-        if (!cover || cover == pin)
+        if (!cover || cover == pin || !profile_path_below(&fs->profile, path, cover))
             g_ptr_array_add(paths, g_steal_pointer(&path));
     }
     return has_moved ? g_steal_pointer(&paths) : NULL;
@@ -79,7 +80,7 @@ static void apply_moves(void *argument)
     if (pins_take_turn_for_command(fs, &job))
         return;
     for (struct move *move; (move = g_queue_pop_head(&pins->moves)); move_free(move)) {
-        GPtrArray *paths = pins_after(pins, move);
+        GPtrArray *paths = pins_after(fs, move);
 
         if (paths && !pins_replace(fs, paths)) {
             pins->is_audited = false;

@@ -24,7 +24,7 @@ GArray *fs_list_pending(struct fs *fs, const char *path)
         FOR_EACH_NAME(name, node) {
             g_autofree char *own = node_path(name);
 
-            if (path_below(own, path))
+            if (profile_path_below(&fs->profile, own, path))
                 g_array_append_vals(files,
                                     &(struct fs_pending_file){g_steal_pointer(&own), node->ino,
                                                               node_view(node),

@@ -160,15 +160,16 @@ static char *moved_path(const char *path, const char *from, const char *to)
     return rest ? g_strconcat(to, rest, NULL) : g_strdup(path);
 }
 
-static void follow_directory(struct conflicts *conflicts, const char *from, const char *to)
+static void follow_directory(struct fs *fs, const char *from, const char *to)
 {
+    struct conflicts *conflicts = &fs->changes->conflicts;
     g_autoptr(GList) all = g_list_copy(conflicts->all.head);
 
     for (GList *each = all; each; each = each->next) {
         const struct fs_problem *conflict = each->data;
         struct fs_problem moved = *conflict;
 
-        if (!path_below(conflict->path, from))
+        if (!profile_path_below(&fs->profile, conflict->path, from))
             continue;
         moved.path = moved_path(conflict->path, from, to);
         moved.copy = moved_path(conflict->copy, from, to);
@@ -197,7 +198,7 @@ void conflicts_note_move(struct fs *fs, const char *from, const char *to, bool i
     if (link)
         drop(conflicts, link);
     if (to && is_directory)
-        follow_directory(conflicts, from, to);
+        follow_directory(fs, from, to);
     if (edits != conflicts->edits && !fs->ending)
         tasks_add(fs->tasks, save_as_task, fs);
 }
