@@ -135,9 +135,10 @@ struct fs_data {
 int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
             bool fills_pages, struct fs_data *data);
 
-/* With `append`, the data goes to the end of the file wherever the kernel believes that is. */
+/* `flags` are those of the open. With O_APPEND the data goes to the file's end, wherever that is.
+ */
 int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
-             const void *bytes, size_t length, bool append);
+             const void *bytes, size_t length, int flags);
 /* A descriptor is closed, which ends the fcntl() locks of `lock_owner` on that file. */
 int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t lock_owner);
 int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle *handle);

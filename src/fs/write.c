@@ -104,7 +104,7 @@ void write_release(struct fs *fs, struct writer *writer)
     changes_consider_node(writer->node);
 }
 
-/* The kernel lets one append run at a time, so the size shows whether the journal has taken it. */
+/* The kernel lets one append run at a time, so the size shows whether it has been taken. */
 static bool was_appended(struct fs_handle *handle, struct fs_call *call, size_t length)
 {
     struct handle_record *record = handle->record;
@@ -118,19 +118,24 @@ static bool was_appended(struct fs_handle *handle, struct fs_call *call, size_t 
     return false;
 }
 
-int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
-             const void *bytes, size_t length, bool append)
+/* The kernel sends an fsync only after a write that has gone through its pages. */
+static bool needs_sync(const struct fs *fs, int flags)
+{
+    return flags & O_DSYNC && reads_directly(fs);
+}
+
+static int apply_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle,
+                       uint64_t offset, const void *bytes, size_t length, int flags)
 {
     struct change_edit edit = {.kind = EDIT_WRITE, .value = offset, .length = length};
     struct node *node = handle->writer.node;
-
-    if (length > EDIT_BYTES_MAX)
-        return -EINVAL;
+    bool append = flags & O_APPEND;
+    bool may_be_repeated = append && (fs->config->writeback || needs_sync(fs, flags));
 
     LOCKED(fs);
     if (!handle->writable)
         return -EBADF;
-    if (append && fs->config->writeback && was_appended(handle, call, length))
+    if (may_be_repeated && was_appended(handle, call, length))
         return 0;
     /* After a loss, further writes would only leave a hole where the lost ones belong. */
     int error = through_check_writer(&handle->writer);
@@ -140,6 +145,8 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
         handle->record->append = 0;
         return public_error(error);
     }
+    if (may_be_repeated)
+        handle->record->append_from = edit.value;
     if (edit.value != offset)
         kernel_invalidate(fs, node, INVALIDATE_DATA);
     else if (kernel_may_have_refilled(node, call))
@@ -149,6 +156,35 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
     fs->counters.written_bytes += length;
     count_traffic(fs, node, length);
     return 0;
+}
+
+static int sync_file(struct fs *fs, struct fs_call *call, struct node *node,
+                     struct fs_handle *handle)
+{
+    struct writer *writer = handle && handle->writable ? &handle->writer : NULL;
+    int error = node ? locks_check(fs, call, node) : 0;
+
+    if (!error && node)
+        error = (fs->config->writeback ? through_flush : through_sync)(fs, call, node, writer);
+    if (writer)
+        error = handle_record_outcome(handle, call, error);
+    if (!error && fs->config->writeback)
+        error = core_sync_journal(fs);
+    return public_error(error);
+}
+
+int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
+             const void *bytes, size_t length, int flags)
+{
+    if (length > EDIT_BYTES_MAX)
+        return -EINVAL;
+
+    int error = apply_write(fs, call, handle, offset, bytes, length, flags);
+    if (error || !needs_sync(fs, flags))
+        return error;
+
+    LOCKED(fs);
+    return sync_file(fs, call, handle->writer.node, handle);
 }
 
 int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t lock_owner)
@@ -168,16 +204,8 @@ int fs_fsync(struct fs *fs, struct fs_call *call, uint64_t ino, struct fs_handle
 {
     LOCKED(fs);
     g_autoptr(Node) node = node_ref(node_get(fs, ino));
-    struct writer *writer = handle && handle->writable ? &handle->writer : NULL;
-    int error = node ? locks_check(fs, call, node) : 0;
 
-    if (!error && node)
-        error = (fs->config->writeback ? through_flush : through_sync)(fs, call, node, writer);
-    if (writer)
-        error = handle_record_outcome(handle, call, error);
-    if (!error && fs->config->writeback)
-        error = core_sync_journal(fs);
-    return public_error(error);
+    return sync_file(fs, call, node, handle);
 }
 
 /* With `writeback`, a copy is worth waiting for if it is large, and can leave no stump. */

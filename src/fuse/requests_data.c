@@ -83,7 +83,7 @@ static void on_read(fuse_req_t fuse, fuse_ino_t ino, size_t size, off_t offset,
 static void on_write(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, const char *bytes, size_t size,
                      off_t offset, struct fuse_file_info *file)
 {
-    bool append = file->flags & O_APPEND && !file->writepage;
+    int flags = file->writepage ? 0 : file->flags;
     struct request request;
     int error = -EROFS;
 
@@ -91,7 +91,7 @@ static void on_write(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t ino, const char *
     request.call.handle = handle_of(fuse, file);
     if (request.call.handle)
         error =
-            fs_write(request.fs, &request.call, request.call.handle, offset, bytes, size, append);
+            fs_write(request.fs, &request.call, request.call.handle, offset, bytes, size, flags);
     if (request_end(&request, error))
         fuse_reply_write(fuse, size);
 }

@@ -53,7 +53,6 @@ def programs(stop_file, *commands):
         reports += map(json.loads, outputs)
 
 
-@pytest.mark.smb2
 @pytest.mark.concurrent
 @pytest.mark.parametrize("count", [5, pytest.param(100, marks=pytest.mark.full)])
 @pytest.mark.parametrize("way", SUCCESSIONS)
@@ -66,9 +65,10 @@ def test_programs_carry_on(share, relay, make_relay, mount, tmp_path, mode, way,
     relay.set_link((0, 1))
     mnt = mount(mode)
     may_lose = ["may lose"] * (way == "kill" and not mode)
-    names = ("reader", "lister", "patcher", "appender", "namer")
+    has_links_and_locks = mnt.status()["backend"] == "smb2"
+    names = ["reader", "lister", "patcher", "appender"] + ["namer"] * has_links_and_locks
     commands = [(name, mnt, *may_lose) for name in names]
-    if way == "restart":
+    if way == "restart" and has_links_and_locks:
         commands += [("counter", mnt), ("counter", mount(relay=make_relay(share.server)))]
     pauses = random.Random(count)
     with programs(tmp_path / "stop", *commands) as reports:
@@ -81,10 +81,11 @@ def test_programs_carry_on(share, relay, make_relay, mount, tmp_path, mode, way,
     files = {name: value for each in reports for name, value in each["files"].items()}
     status = mnt.status()
     assert (status["restarts"], status["crashes"]) == (count, count * (way == "kill"))
+    rewritten = ["patched"] + ["saved"] * has_links_and_locks
     for top in (mnt.path, uploaded(mnt)):
-        assert sorted(os.listdir(top)) == ["count", "fixed", "listed", "log", "patched", "saved"]
+        assert sorted(os.listdir(top)) == ["count", "fixed", "listed", "log", *rewritten]
         assert (top / "log").read_text().split() == list(map(str, range(files["log"])))
-        for name in ("patched", "saved"):
+        for name in rewritten:
             assert (top / name).read_bytes() == b"".join(map(workload.block, files[name]))
     counted = sum(each["files"].get("counted", 0) for each in reports)
     assert int((share / "count").read_bytes()) == counted
@@ -96,6 +97,21 @@ def test_programs_carry_on(share, relay, make_relay, mount, tmp_path, mode, way,
 def test_programs_carry_on_where_times_are_coarse(share, relay, make_relay, mount, tmp_path):
     """There the version does not show that a crash has kept a write from the cache."""
     test_programs_carry_on(share, relay, make_relay, mount, tmp_path, "", "kill", 100)
+
+
+@pytest.mark.smb2
+@both_modes
+def test_a_synchronous_append_that_meets_a_restart_is_applied_once(share, relay, mount, mode):
+    share.write("log", b"old\n")
+    mnt = mount(mode, "cache=none")
+    with opened(mnt / "log", os.O_WRONLY | os.O_APPEND | os.O_DSYNC) as fd:
+        relay.set_link((0, 30))
+        lines = [b"%d\n" % number for number in range(40)]
+        writer = Background(lambda: [os.write(fd, line) for line in lines])
+        while not writer.done():
+            mnt.restart()
+        writer.result()
+    assert (uploaded(mnt) / "log").read_bytes() == b"".join([b"old\n", *lines])
 
 
 @both_ways

@@ -136,7 +136,7 @@ static int write_at(Descriptor *file, uint64_t offset, GBytes *bytes, bool appen
         CALL(call);
 
         error = fs_write(fs, &call, file->handle, offset + done, data + done,
-                         MIN(length - done, WRITE_BYTES_MAX), append);
+                         MIN(length - done, WRITE_BYTES_MAX), append ? O_APPEND : 0);
     }
     return error;
 }
