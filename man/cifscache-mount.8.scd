@@ -90,7 +90,8 @@ A username, a password and a domain may each have 255 bytes.
 	The user's domain. Without one none is sent, as by *mount.cifs*.
 
 *domainauto*
-	Where no domain is given, send the one that the server names as its own.
+	Where no domain is given, send the one that the server names as its own. It
+	needs SMB2.
 
 *guest*
 	Log in anonymously. Beside a username, it only means that no password is
@@ -143,7 +144,7 @@ A username, a password and a domain may each have 255 bytes.
 
 *rsize=*_size_, *wsize=*_size_
 	The most that one SMB request reads, or writes. The default is the server's
-	limit, up to 1M.
+	limit, up to 1M. Less than 4K counts as 4K.
 
 *timeout=*_seconds_
 	How long the server may be silent before it counts as gone. The default
@@ -322,11 +323,12 @@ A username, a password and a domain may each have 255 bytes.
 
 *remount*
 	Give the options to the running mount, as *cifscachectl restart -o* does.
+	*mount*(8) adds the *rw* of the mount table, so repeat *ro* beside *inotify*.
 
 *sloppy*
 	Only warn about unknown options that follow. Otherwise they are refused.
 
-*suid*, *nosuid*, *dev*, *nodev*, *exec*, *noexec*, *sync*, *async*, *dirsync*, *noatime*
+*suid*, *nosuid*, *dev*, *nodev*, *exec*, *noexec*, *sync*, *async*, *noatime*
 	See *mount*(8).
 
 *context=*, *fscontext=*, *defcontext=*, *rootcontext=*
@@ -355,10 +357,10 @@ Accepted without effect, like *user* and *x-*\*:
 
 Ignored with a warning, since programs could tell the difference:
 
-	backupgid, backupuid, compress, directio, dynperm, forcedirectio, forcemand,
-	forcemandatorylock, ignore_signature, linux, nodfs, nounicode, pass2,
-	password2, persistenthandles, posix, rdma, resilienthandles, setuids, sfu,
-	signloosely, srcaddr, strictcache, symlinkroot, unix, witness
+	backupgid, backupuid, compress, directio, dirsync, dynperm, forcedirectio,
+	forcemand, forcemandatorylock, ignore_signature, linux, nodfs, nounicode,
+	pass2, password2, persistenthandles, posix, rdma, resilienthandles, setuids,
+	sfu, signloosely, srcaddr, strictcache, symlinkroot, unix, witness
 
 Refused, since they promise what this mount cannot give:
 

@@ -65,6 +65,7 @@ always confirmed. That leaves this open:
 - A walk can read a cached file as it was before another client began to write
   it, for as long as that client keeps it open. Until the mount has seen a listing
   lag, it can also read such a file as empty, if it was empty before.
+- Until then, an *ro* mount can do the same outside a walk, for *actimeo* after a listing.
 - A search along many missing names can miss one that the share hides. Asking
   again after a second finds it.
 - A hidden name is not found if the share does not announce that it hides names,
@@ -429,6 +430,7 @@ These cannot change in a restart, and are refused by name:
 
 - what names the share and its cache: *prefixpath*, *port*, *sec*, *username*, *domain*,
   *snapshot*, *cache_dir*, *state_dir* and *adopt*;
+- turning on *sign* or *seal*, since connections that hold locks stay as they are;
 - what the kernel is told once: *ro*, the generic flags, *noperm*, *nobrl*, *inotify*,
   *cache*, *passthrough*, whether *acdirmax* (or *actimeo*) is 0, and on an *ro* mount whether there is
   a *nocache*;
@@ -497,7 +499,8 @@ for *smb2*. With *library*:
 - A file's time of birth is unknown. The mtime and the mode are set by path after
   the close, so a file that takes the name in that moment gets them.
 - There are no new hard links, extended attributes, punched holes or snapshots. Holes
-  are fetched as zeros.
+  are fetched as zeros. Existing hard links count as separate files, and *countlinks*
+  has no effect.
 - The library hides some answers of "try again", so *open* or *statfs* can give *EIO*.
 - The server's own symlinks cannot be read. A name with an unpaired surrogate makes
   its directory's listing fail. On Samba, nothing can be created in a directory

@@ -169,6 +169,7 @@ Long work shows its progress on a terminal, and Ctrl-C stops it.
 
 *--replace*
 	For *restart*: the options of *-o* take the place of all present ones.
+	The username, domain and password stay unless they are given.
 
 *-d*, *--interval* _seconds_
 	For *top*: the time between screens. The default is 1.

@@ -170,6 +170,8 @@ int options_finish(struct options *options, const char *mount_point, char **caus
         return fail_with(-EINVAL, cause, "the mount point is empty");
     if (config->seal && !g_str_has_prefix(config->max_protocol, "SMB3"))
         return fail_with(-EINVAL, cause, "seal needs vers=3.0 or later");
+    if (config->domain_auto && !g_str_has_prefix(config->max_protocol, "SMB"))
+        log_warning("domainauto has no effect: it needs vers=2.0 or later");
     config->mount_point = g_strdup(mount_point);
 
     int error = config->snapshot ? adapt_to_snapshot(config, cause) : 0;

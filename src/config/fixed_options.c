@@ -36,8 +36,13 @@ GPtrArray *config_kernel_flags(const struct config *config)
     /* The kernel would refuse the replayed calls, so then the filesystem refuses the others. */
     if (config->read_only && !config->inotify)
         add_flag(flags, "ro");
-    if (geteuid() == 0 && !has_flag(flags, "allow_root"))
+    /* The mount table shows the first as the second, and a remount repeats that. */
+    guint other;
+    if (!has_flag(flags, "allow_root") && geteuid() == 0)
         add_flag(flags, "allow_other");
+    else if (has_flag(flags, "allow_root") &&
+             g_ptr_array_find_with_equal_func(flags, "allow_other", g_str_equal, &other))
+        g_ptr_array_remove_index(flags, other);
     /* Wherever other users can come in, the modes must hold for them. */
     if (!config->noperm && (has_flag(flags, "allow_other") || has_flag(flags, "allow_root")))
         add_flag(flags, "default_permissions");
@@ -99,6 +104,9 @@ const char *config_find_fixed_change(const struct config *old, const struct conf
         {!g_str_equal(old->folder, new->folder), "prefixpath"},
         {(old->port ? old->port : SMB_PORT) != (new->port ? new->port : SMB_PORT), "port"},
         {old->security != new->security, "sec"},
+        /* A connection that holds locks is handed over as it is. */
+        {!old->seal && new->seal, "seal"},
+        {!old->seal && !old->sign && new->sign, "sign"},
         {g_strcmp0(old->adopt, new->adopt) != 0, "adopt"},
         {differ_in_parent(old->cache_dir, new->cache_dir), "cache_dir"},
         {differ_in_parent(old->state_dir, new->state_dir), "state_dir"},

@@ -7,7 +7,7 @@ import stat
 import pytest
 from writing import assert_everywhere, both_modes, fails_with, opened, wait_for_watch
 
-from rig import KB, MB, wait_until
+from rig import KB, MB, run, wait_until
 
 
 @pytest.mark.parametrize("attribute", ["+r", pytest.param("+h", marks=pytest.mark.smb2)])
@@ -39,6 +39,53 @@ def test_with_cache_none_every_read_asks_the_server(share, relay, mount, size):
         for _ in range(3):
             assert os.pread(fd, 5, 0) == b"again"
         assert relay.counts()["READ"] >= 3
+
+
+@pytest.mark.smb2
+@pytest.mark.parametrize("cache", ["cache=loose", "cache=none"])
+@pytest.mark.parametrize(
+    ("option", "flag"), [("sync", 0), ("", os.O_SYNC), ("", os.O_DSYNC | os.O_APPEND)]
+)
+def test_a_synchronous_write_is_flushed_before_it_returns(share, relay, mount, cache, option, flag):
+    mnt = mount(cache, option)
+    with opened(mnt / "file", os.O_WRONLY | os.O_CREAT | flag) as fd:
+        for count in (1, 2, 3):
+            os.write(fd, b"line\n")
+            assert (share / "file").read_bytes() == b"line\n" * count
+            assert relay.counts()["FLUSH"] == count
+
+
+@pytest.mark.parametrize(
+    ("option", "may_list", "may_read"),
+    [
+        ("", True, False),
+        ("noperm", True, True),
+        ("noperm,perm", True, False),
+        ("allow_root", False, False),
+    ],
+)
+def test_who_may_come_in(share, mount, option, may_list, may_read):
+    share.write("file", b"secret")
+    mnt = mount("file_mode=0600", "dir_mode=0755", option)
+    as_another = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    assert run(*as_another, "ls", mnt, check=False).stdout == "file\n" * may_list
+    assert run(*as_another, "cat", mnt / "file", check=False).stdout == "secret" * may_read
+
+
+@pytest.mark.parametrize(
+    ("options", "present", "absent"),
+    [
+        ("", "nosuid nodev", "noexec noatime sync"),
+        ("suid,dev,noexec,noatime,sync", "noexec noatime sync", "nosuid nodev"),
+    ],
+)
+def test_generic_flags_reach_the_kernel(mount, options, present, absent):
+    listed = set(run("findmnt", "-no", "OPTIONS", mount(options)).stdout.strip().split(","))
+    assert set(present.split()) <= listed and not set(absent.split()) & listed
+
+
+def test_options_that_can_have_no_effect_say_so(mount):
+    assert "dirsync has no effect" in mount("dirsync").log()
 
 
 def test_noac_trusts_no_attribute(share, mount):

@@ -19,7 +19,7 @@ from rig import KB, MOUNT, USERNAME, WORKER, random_bytes, run, system, wait_unt
 
 DATA = random_bytes(300 * KB)
 FIXED_OPTIONS = """ro nobrl inotify noexec noperm passthrough mapchars mfsymlinks noserverino
-    cache=strict journal_size=4M prefixpath=below port=1""".split()
+    cache=strict journal_size=4M prefixpath=below port=1 sign seal""".split()
 
 
 def test_options_change_or_are_refused_by_name(share, mount, tmp_path):
@@ -120,8 +120,9 @@ def test_a_successor_does_without_the_metrics_folder(share, mount, tmp_path, suc
     wait_until((tmp_path / "mount.prom").exists)
 
 
-def test_mount_can_remount(share, mount, tmp_path):
-    mnt, helper = mount(), tmp_path / "mount.fuse.cifscache"
+@pytest.mark.parametrize("option", ["", "allow_root"])
+def test_mount_can_remount(share, mount, tmp_path, option):
+    mnt, helper = mount(option), tmp_path / "mount.fuse.cifscache"
     helper.symlink_to(MOUNT)
     listed = run("findmnt", "-no", "OPTIONS", mnt).stdout.strip()
     run(helper, share.unc, mnt, "-o", f"remount,{listed},cache_size=30M")
