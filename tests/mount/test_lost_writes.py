@@ -25,6 +25,7 @@ from writing import (
 )
 
 from rig import KB, MB, Background, random_bytes, system, wait_until
+from rig.program import PUNCH_HOLE
 
 LOSSES = ["zeros", "tail", "file", "overwrite"]
 WORKERS = ["rw", "nocompound"]
@@ -113,6 +114,45 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
     # A file that has gone cannot be told from one that another client has moved.
     assert errors == ({errno.ESTALE} if loss == "file" else set())
     assert_everywhere(mnt, {} if loss == "file" else {"file": new + more})
+
+
+@pytest.mark.private_server
+@pytest.mark.not_under("nas", reason="the old bytes cannot be told from another client's")
+@pytest.mark.parametrize("how", [pytest.param("hole", marks=pytest.mark.smb2), "cut"])
+def test_bytes_that_we_have_erased_do_not_come_back(server, share, mount, lockers, how):
+    share.write("file", OLD[: 10 * KB])
+    new = NEW[: 256 * KB]
+    mnt = mount(LONG)
+    writer = lockers(mnt / "file", os.O_RDWR | os.O_TRUNC)
+    writer.pwrite(new, 0)
+    wait_until(lambda: holds(share / "file", new) and not is_pending(mnt, "file"))
+    if how == "hole":
+        writer.fallocate(PUNCH_HOLE, 64 * KB, len(new))
+    else:
+        writer.ftruncate(64 * KB)
+        writer.ftruncate(len(new))
+    erased = new[: 64 * KB].ljust(len(new), b"\0")
+    wait_until(lambda: holds(share / "file", erased) and not is_pending(mnt, "file"))
+    server.kill()
+    share.revert("file", new)
+    server.start()
+    writer.fsync()
+    assert snapshot(share) == {"file": erased}
+
+
+@pytest.mark.private_server
+@pytest.mark.parametrize("left", [b"o" * 100, bytes(100)], ids=["old", "zeros"])
+def test_their_append_does_not_hide_a_lost_write(server, share, relay, mount, program, left):
+    share.write("file", b"o" * 100)
+    mnt = mount(LONG, "nowatch")
+    fd = program.open(mnt / "file", os.O_RDWR)
+    program.write(fd, b"n" * 100)
+    wait_until(lambda: holds(share / "file", b"n" * 100) and not is_pending(mnt, "file"))
+    server.kill()
+    theirs = share.write("file", left + b"their line", age=-10)
+    server.start()
+    assert errors_of((program.close, fd)) == {errno.EIO}
+    assert snapshot(share) == {"file": theirs}
 
 
 @pytest.mark.parametrize(

@@ -97,8 +97,12 @@ static enum verdict judge_sent(const struct run *run, const struct comparison *c
     uint64_t largest = MAX(sent->largest, extents_size(run->batch, sent->version.size));
     uint64_t smallest = MIN(MIN(sent->origin.size, comparison->ours->floor), run->batch->floor);
 
-    if (comparison->has_foreign || found->size > largest || found->size < smallest)
+    if (comparison->has_foreign)
         return nobody_wrote ? VERDICT_UNCLEAR : VERDICT_FOREIGN;
+    /* That they have moved the end does not explain what is missing before it. */
+    if (found->size > largest || found->size < smallest)
+        return nobody_wrote || found->size > largest || comparison->has_unknown ? VERDICT_UNCLEAR
+                                                                                : VERDICT_FOREIGN;
     /* No byte is overwritten or cut that they may have written within the step of our mtime. */
     if (nobody_wrote && (comparison->has_unknown || lost_cut) && sent->closed &&
         version_may_hide_edit(found, sent->closed_on))
@@ -123,6 +127,13 @@ static struct extents *surviving_edits(const struct run *run)
     return edits;
 }
 
+/* Above the floor no hole is recorded, and a gap is not compared. */
+static bool erasure_may_be_lost(const struct sent *sent, uint64_t size)
+{
+    return !extents_covers(sent->edits, MAX(sent->erased.start, sent->edits->floor),
+                           MIN(sent->erased.end, size));
+}
+
 static int examine_sent(struct run *run, struct extents *plan)
 {
     const struct sent *sent = run->sent;
@@ -144,7 +155,8 @@ static int examine_sent(struct run *run, struct extents *plan)
     uint64_t size_with_batch = run->job->started ? extents_size(run->batch, size) : size;
     bool lost_cut = edits->floor < run->batch->floor && !sent->shared &&
                     (cut_may_be_lost(sent->edits, old_size, found->size) ||
-                     (found->size > size_with_batch && found->size <= sent->largest));
+                     (found->size > size_with_batch && found->size <= sent->largest) ||
+                     erasure_may_be_lost(sent, size));
     if (!plan->bytes && !plan->zeroed && !lost_cut && found->size >= size)
         return VERDICT_OURS;
     if (lost_cut)

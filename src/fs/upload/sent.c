@@ -76,6 +76,16 @@ static void add_extent(struct sent *sent, const struct extent *extent)
     extents_write(sent->edits, &copy);
 }
 
+static void note_erasure(struct sent *sent, uint64_t start, uint64_t end)
+{
+    FOR_EACH_EXTENT(extent, sent->edits, start, end) {
+        uint64_t from = MAX(start, extent->offset);
+
+        sent->erased.start = sent->erased.end ? MIN(sent->erased.start, from) : from;
+        sent->erased.end = MAX(sent->erased.end, MIN(end, extent_end(extent)));
+    }
+}
+
 void sent_add(struct sent *sent, const struct node *node, const struct extents *batch)
 {
     if (!extents_changes_data(batch))
@@ -85,8 +95,10 @@ void sent_add(struct sent *sent, const struct node *node, const struct extents *
     sent->cache_lost = !sent_is_readable(sent, node);
     if (extents_find_after(sent->edits, batch->floor))
         sent->overwritten = MAX(sent->overwritten, sent->edits->end);
+    note_erasure(sent, batch->floor, UINT64_MAX);
     extents_absorb(sent->edits, batch, 0, 0);
     FOR_EACH_RANGE(hole, batch->zeroed, 0, UINT64_MAX) {
+        note_erasure(sent, hole->start, hole->end);
         extents_zero(sent->edits, hole->start, hole->end);
         sent->overwritten = MAX(sent->overwritten, hole->end);
     }
