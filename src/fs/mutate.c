@@ -34,9 +34,6 @@ int errands_await(struct fs *fs, struct fs_call *call)
 /* The journal of an earlier mount may have changes for the same paths. */
 static int await_journal(struct fs *fs, const struct mutation *mutation)
 {
-    if (!changes_count(fs))
-        return 0;
-
     __attribute__((cleanup(record_clear))) struct change_record record = record_of(fs, mutation);
     OWN_CALL(call);
     int error = changes_await_path(fs, &call, record.path, mutation->kind != CHANGE_DIRTIME);
@@ -59,6 +56,12 @@ static int mutate_now(struct fs *fs, struct mutation *mutation, const struct err
 
     if (!error)
         error = locks_await_releases(fs, &call, mutation->victim);
+
+    g_autoptr(Node) moving = !error && fs->config->writeback && mutation->kind == CHANGE_RENAME
+                                 ? node_ref(mutation->node)
+                                 : NULL;
+    if (moving)
+        changes_fence(fs, moving);
     if (!error)
         error = await_journal(fs, mutation);
     if (!error && errand && !errand->call)
@@ -70,6 +73,8 @@ static int mutate_now(struct fs *fs, struct mutation *mutation, const struct err
     if (unfinished.id)
         changes_add_unfinished(fs, &unfinished);
     record_clear(&unfinished.record);
+    if (moving)
+        changes_unfence(fs, moving);
     return error;
 }
 

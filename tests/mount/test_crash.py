@@ -9,7 +9,7 @@ import random
 import shutil
 
 import pytest
-from writing import assert_everywhere, opened, snapshot, uploaded
+from writing import assert_everywhere, opened, restart_offline, snapshot, uploaded
 
 from rig import KB, Background, MountError, wait_until
 
@@ -145,6 +145,25 @@ def test_a_power_cut_leaves_no_stage_behind(share, relay, mount, tmp_path, seed)
     bury(mnt, relay)
     relay.resume()
     assert snapshot(uploaded(mnt.remount(env={}))) == {"file": new}
+
+
+@pytest.mark.parametrize("seed", seeds(3, 10))
+def test_a_power_cut_does_not_replay_a_change_over_a_direct_one(
+    share, relay, mount, tmp_path, seed
+):
+    trigger = tmp_path / "trigger"
+    mnt = mount("writeback")
+    snapshot(mnt)
+    restart_offline(mnt, relay)
+    (mnt / "file").write_bytes(b"old")
+    mnt.unmount()
+    relay.resume()
+    mnt.remount("rw", env={FAULTS: f"trigger={trigger},seed={seed},guardian"})
+    create(mnt / "file")
+    trigger.touch()
+    mnt.process.wait(60)
+    bury(mnt, relay)
+    assert snapshot(uploaded(mnt.remount(env={}))) == {"file": b""}
 
 
 def kill_after_requests(mnt, relay, count, work):

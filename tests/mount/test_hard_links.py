@@ -14,6 +14,7 @@ from writing import (
     go_online,
     opened,
     restart_offline,
+    snapshot,
     uploaded,
     wait_for_watch,
 )
@@ -231,6 +232,20 @@ def test_a_refused_edit_of_a_removed_name_takes_the_later_ones_along(share, rela
     relay.resume()
     uploaded(mnt)
     assert (share / "unseen/b").read_bytes() in (DATA, b"", b"firstsecond")
+
+
+def test_a_conflict_copy_of_a_linked_file_follows_renames(share, relay, mount):
+    share.write("d/a", DATA)
+    mnt = mount("writeback")
+    snapshot(mnt)
+    restart_offline(mnt, relay)
+    os.link(mnt / "d/a", mnt / "twin")
+    (mnt / "d/a").write_bytes(b"ours")
+    (mnt / "d").rename(mnt / "e")
+    (mnt / "e/a").rename(mnt / "e/z")
+    share.put("d/a", NEW)
+    go_online(mnt, relay)
+    assert snapshot(uploaded(mnt)) == {"e": None, "e/a": NEW, "e/z": b"ours", "twin": NEW}
 
 
 def test_a_name_that_was_taken_meanwhile_is_a_conflict(share, relay, mount):

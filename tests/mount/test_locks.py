@@ -21,6 +21,7 @@ from writing import (
     fails_with,
     go_offline,
     go_online,
+    snapshot,
     uploaded,
 )
 
@@ -456,3 +457,19 @@ def test_a_lock_outlasts_the_rename_of_its_killed_holder(
     next_holder.result()
     wait_until(lambda: not (share / "draft").exists())
     assert (share / "cfg").read_bytes() == b"lock"
+
+
+def test_a_write_below_a_folder_that_moves_under_a_lock_follows_it(share, relay, mount, lockers):
+    share.write("top/lock", b"")
+    share.write("top/d/file", b"old")
+    mnt = mount("writeback", "actimeo=600")
+    snapshot(mnt)
+    writer = lockers(mnt / "top/d/file")
+    relay.set_link((0, 300))
+    relay.clear()
+    move = Background(run, "flock", mnt / "top/lock", "mv", mnt / "top/d", mnt / "top/e")
+    wait_until(lambda: relay.counts()["SET_INFO"], interval=0.005)
+    writer.pwrite(b"new", 0)
+    move.result()
+    relay.set_link("direct")
+    assert snapshot(uploaded(mnt) / "top") == {"lock": b"", "e": None, "e/file": b"new"}

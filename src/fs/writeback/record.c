@@ -57,11 +57,49 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
     return 0;
 }
 
+void changes_fence(struct fs *fs, struct node *node)
+{
+    OWN_CALL(call);
+
+    fs->changes->fenced = g_list_prepend(fs->changes->fenced, node);
+    if (!recording_begin(fs, &call))
+        recording_end(fs);
+}
+
+void changes_unfence(struct fs *fs, struct node *node)
+{
+    fs->changes->fenced = g_list_remove(fs->changes->fenced, node);
+    wake(fs, &fs->changes->fenced);
+}
+
+static bool is_fenced(const struct fs *fs, const struct node *node)
+{
+    for (GList *link = node ? fs->changes->fenced : NULL; link; link = link->next) {
+        FOR_EACH_NAME(name, node) {
+            if (node_is_within(name, link->data))
+                return true;
+        }
+    }
+    return false;
+}
+
+static int take_turn(struct fs *fs, struct fs_call *call, const struct node *node,
+                     const struct node *parent)
+{
+    int error = recording_begin(fs, call);
+
+    while (!error && (is_fenced(fs, node) || is_fenced(fs, parent))) {
+        recording_end(fs);
+        error = sleep_on(fs, call, &fs->changes->fenced) ?: recording_begin(fs, call);
+    }
+    return error;
+}
+
 int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutation)
 {
     for (;;) {
         struct change *change = NULL;
-        int error = recording_begin(fs, call);
+        int error = take_turn(fs, call, mutation->node, mutation->parent);
 
         if (error)
             return error;
@@ -108,7 +146,7 @@ int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct c
                 const void *bytes, bool append)
 {
     for (;;) {
-        int error = recording_begin(fs, call);
+        int error = take_turn(fs, call, node, NULL);
 
         if (error)
             return error;

@@ -34,6 +34,23 @@ static int carry_out(struct fs *fs, struct fs_call *call, struct change *change)
     return carry_out_name_change(fs, call, change);
 }
 
+/* What `path`, as `later` names it, was when `change` was made. */
+static char *path_before(const struct change *change, const struct change *later, const char *path)
+{
+    char *earlier = g_strdup(path);
+
+    for (const GList *link = later->link.prev; link != &change->link; link = link->prev) {
+        const struct change_record *record = &((const struct change *)link->data)->record;
+        const char *rest =
+            record->kind == CHANGE_RENAME ? path_below_exactly(earlier, record->to) : NULL;
+        g_autofree char *former = rest && *rest ? earlier : NULL;
+
+        if (former)
+            earlier = g_strconcat(record->path, rest, NULL);
+    }
+    return earlier;
+}
+
 /* A conflict name stands for one name of a file, and the next change may be about another. */
 static int64_t diversion_at(const struct change *change, const struct node *node, const char *path)
 {
@@ -57,10 +74,13 @@ static int hand_over_node(struct change *change, struct node *node, bool only_if
 
     struct change_subject *subject =
         next->node == node ? &next->progress.subject : &next->progress.victim;
-    if (node->marks & MARK_LINKED && !node->hidden)
-        node_set_diverted(
-            node,
-            diversion_at(change, node, next->node == node ? next->record.path : next->record.to));
+    if (node->marks & MARK_LINKED && !node->hidden &&
+        (node->diverted_at || change->progress.subject.diverted_at)) {
+        g_autofree char *path =
+            path_before(change, next, next->node == node ? next->record.path : next->record.to);
+
+        node_set_diverted(node, diversion_at(change, node, path));
+    }
     /* A directory has no version, so only its name can be news. */
     if (node->directory && subject->diverted_at == node->diverted_at)
         return 0;
@@ -85,6 +105,7 @@ int change_finish(struct change *change)
     fs_unlock(fs);
     int error = journal_finish(fs->journal, change->id);
     fs_lock(fs);
+    fs->changes->ends++;
     if (!error)
         change_remove(change);
     return error;

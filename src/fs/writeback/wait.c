@@ -87,7 +87,18 @@ int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job)
     return error;
 }
 
-int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bool below)
+/* Without `writeback` no later change flushes an end, and a replay would undo what has followed. */
+static void sync_ends(struct fs *fs)
+{
+    uint64_t ends = fs->changes->ends;
+
+    if (fs->config->writeback || fs->changes->synced_ends == ends)
+        return;
+    core_sync_journal(fs);
+    fs->changes->synced_ends = MAX(fs->changes->synced_ends, ends);
+}
+
+static int await_path(struct fs *fs, struct fs_call *call, const char *path, bool below)
 {
     int error = 0;
 
@@ -98,6 +109,14 @@ int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bo
         error = await_progress(fs, call);
     fs->changes->hurried--;
     return error == -EREMOTEIO ? -EBUSY : error;
+}
+
+int changes_await_path(struct fs *fs, struct fs_call *call, const char *path, bool below)
+{
+    int error = await_path(fs, call, path, below);
+
+    sync_ends(fs);
+    return error;
 }
 
 int changes_await_file(struct fs *fs, struct fs_call *call, const struct node *node)
@@ -116,7 +135,8 @@ int changes_await_file(struct fs *fs, struct fs_call *call, const struct node *n
         paths = g_strv_builder_end(builder);
     }
     for (char **path = paths; path && *path && !error; path++)
-        error = changes_await_path(fs, call, *path, true);
+        error = await_path(fs, call, *path, true);
+    sync_ends(fs);
     return error;
 }
 

@@ -46,6 +46,10 @@ int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutati
 int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
                 const void *bytes, bool append);
 
+/* Around a rename that passes the journal by: meanwhile nothing is recorded under the old path. */
+void changes_fence(struct fs *fs, struct node *node);
+void changes_unfence(struct fs *fs, struct node *node);
+
 /* conflict.c */
 
 /* Fills in the counts of changes, and the problems. */
