@@ -111,16 +111,23 @@ static int confirm_attributes(struct fs *fs, struct fs_call *call, struct node *
     return 0;
 }
 
+/* The kernel refuses to make a name that a lookup has found. */
+static bool needs_confirmation(struct fs *fs, const struct fs_call *call, struct node *node)
+{
+    if (node->ino)
+        return node_is_likely_removed(fs, node);
+    return node_is_unconfirmed(fs, call, node) && walk_may_confirm(fs, call->pid, node);
+}
+
 static int find_name(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
                      struct node **found)
 {
     int error = name_verify(fs, call, parent, name, found);
 
-    if (error || (*found)->ino || !node_is_unconfirmed(fs, call, *found) ||
-        !walk_may_confirm(fs, call->pid, *found))
+    if (error || !needs_confirmation(fs, call, *found))
         return error;
     error = node_confirm(fs, call, *found);
-    return error ? error : name_verify(fs, call, parent, name, found);
+    return error && error != -ESTALE ? error : name_verify(fs, call, parent, name, found);
 }
 
 static int lookup(struct fs *fs, struct fs_call *call, struct node *parent, const char *name,
@@ -260,11 +267,14 @@ static bool add_child(struct fs *fs, const struct fs_call *call, struct fs_listi
         return true;
     if (symlink_is_possible(fs, file))
         return add_bare(listing, child->name, file->ino, 0, next_position);
-    if (kernel_has_old_end(file))
-        return add_bare(listing, child->name, file->ino, S_IFREG, next_position);
+    if (kernel_has_old_end(file) || node_is_likely_removed(fs, child))
+        return add_bare(listing, child->name, file->ino, file->directory ? S_IFDIR : S_IFREG,
+                        next_position);
     entry_describe(fs, child, &entry);
-    /* The kernel would read such a file as empty without a word to us. */
-    if (fs->kernel.hides_opens && !file->attr.size && node_is_unconfirmed(fs, call, file))
+    /* The kernel would read an empty file, or the pages that it has, without a word to us. */
+    if (fs->kernel.hides_opens &&
+        (!file->attr.size || profile_lacks(&fs->profile, TRAIT_CURRENT_LISTINGS)) &&
+        node_is_unconfirmed(fs, call, file))
         entry.attr_lifetime = 0;
     if (!listing->add(listing, child->name, &entry, listing->with_attributes, next_position))
         return false;

@@ -137,6 +137,23 @@ def test_a_cached_file_grows_behind_its_entry(share, relay, mount, make_client, 
     wait_until(is_caught_out, 10, "the profile knows", 0.2)
 
 
+@pytest.mark.parametrize("option", ["rw", "ro"])
+def test_a_listing_that_is_known_to_lag_vouches_for_no_cached_file(share, relay, mount, option):
+    for name in ("first/log", "second/log"):
+        share.write(name, KB, age=180)
+        relay.freeze_entry(name, (share / name).stat())
+    mnt = mount("actimeo=600", "nowatch", option)
+    assert cat(mnt / "second/log") == (share / "second/log").read_bytes()
+    mnt.unmount()
+    first, second = (share.write(name, 20 * KB, age=60) for name in ("first/log", "second/log"))
+    assert cat(mnt.start() / "first/log") == first
+    assert ls(mnt / "first") == ["log"]
+    assert cat(mnt / "first/log") == first
+    assert mnt.status()["profile"]["current_listings"] is False
+    assert ls(mnt / "second") == ["log"]
+    assert cat(mnt / "second/log") == second
+
+
 @pytest.mark.smb2
 def test_a_confirmed_open_costs_one_message(share, relay, mount):
     data = share.write("dir/file", KB)

@@ -308,11 +308,15 @@ def remove_while_they_hold_it(share, mnt, they):
 @pytest.mark.smb2
 @both_modes
 @pytest.mark.parametrize("way", WAYS_TO_TAKE_A_NAME)
+@pytest.mark.parametrize("listed", [False, True], ids=["unlisted", "listed"])
 def test_a_removed_name_is_taken_once_they_close_the_file(
-    share, relay, mount, make_client, mode, way
+    share, relay, mount, make_client, mode, way, listed
 ):
     mnt, they = mount(mode), make_client()
     handle = remove_while_they_hold_it(share, mnt, they)
+    if listed:
+        mnt.ctl("refresh", mnt)
+        assert "draft" in os.listdir(mnt)
     relay.clear()
     taking = Background(WAYS_TO_TAKE_A_NAME[way], mnt)
     wait_until(lambda: relay.counts()["CREATE"] >= 6 or taking.done(), what="it has been refused")

@@ -98,6 +98,8 @@ bool node_is_suspect(const struct fs *fs, const struct node *node);
 
 /* A listing still shows a file that we have removed, while another client has it open. */
 bool node_may_be_removed(const struct node *node);
+/* The same, where this mount has removed that very name. */
+bool node_is_likely_removed(const struct fs *fs, const struct node *node);
 
 /* Asks with a stat. The first sleeps, and gives -ESTALE if a live node turns out to be gone. */
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node);

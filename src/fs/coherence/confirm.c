@@ -46,6 +46,12 @@ bool node_may_be_removed(const struct node *node)
     return trust_of(node)->may_be_removed && !trust_of(node)->confirmed_at;
 }
 
+bool node_is_likely_removed(const struct fs *fs, const struct node *node)
+{
+    return node->ino && trust_of(node)->was_removed && !trust_of(node)->confirmed_at &&
+           !node_is_ours(node) && fs->state == REMOTE_ONLINE;
+}
+
 int node_confirm(struct fs *fs, struct fs_call *call, struct node *node)
 {
     g_autoptr(Node) held = node_ref(node);

@@ -77,9 +77,14 @@ static bool is_removal_of(const struct fs *fs, const struct node *absence, const
 static struct node *appear(struct fs *fs, struct node *parent, const char *name,
                            const struct attr *attr, usec_t asked_at)
 {
+    bool was_removed = false;
+
     for (struct node *node = node_first_alike(parent, name); node; node = node->next_alike) {
-        if (!node->ino && is_overtaken(node, asked_at) && is_removal_of(fs, node, name))
+        if (node->ino || !is_removal_of(fs, node, name))
+            continue;
+        if (is_overtaken(node, asked_at))
             return NULL;
+        was_removed |= trust_of(node)->altered_at || trust_of(node)->was_removed;
     }
     void_absences(fs, parent, name);
     kernel_invalidate_listing(fs, parent);
@@ -88,6 +93,7 @@ static struct node *appear(struct fs *fs, struct node *parent, const char *name,
     trust_of(node)->verified_at = asked_at;
     trust_of(node)->counted_at = attr->links ? asked_at : 0;
     trust_of(node)->may_be_removed = listing_of(parent->directory)->changed_at;
+    trust_of(node)->was_removed = was_removed;
     hard_links_note_id(fs, node);
     /* An event may have come while the answer was on its way. */
     for (struct node *alike = node->next_alike; alike; alike = alike->next_alike)

@@ -37,6 +37,7 @@ struct __attribute__((may_alias)) coherence_node {
     bool id_is_examined; /* so that the next stat counts, whatever id it gives */
     bool awaits_reason;  /* MARK_RACY stands for an event that a new attribute would explain */
     bool may_be_removed; /* it has appeared after this mount had changed the directory */
+    bool was_removed;    /* or had removed this very name */
     bool rechecking;
     bool leased;
     bool listed; /* scratch, for merging a listing */

@@ -78,6 +78,7 @@ int core_send_request(struct fs *fs, struct fs_call *call, struct remote_request
 int core_await_deletion(struct fs *fs, struct fs_call *call, const char *path, unsigned flags)
 {
     usec_t began = clock_now();
+    bool was_pending = false;
     int error = 0;
 
     while (!error) {
@@ -85,14 +86,16 @@ int core_await_deletion(struct fs *fs, struct fs_call *call, const char *path, u
 
         stat->flags = flags & REMOTE_PATIENT;
         error = core_send_request(fs, call, &stat);
-        if (error != -ENOENT)
+        /* Samba can still open the file at the moment of its last close, so that is asked twice. */
+        if (error != -ENOENT && (error || !was_pending))
             return is_unanswered(error) ? error : -EEXIST;
-        if (!stat->is_delete_pending)
+        if (error && !stat->is_delete_pending)
             return 0;
+        was_pending = error;
 
         usec_t now = clock_now();
         /* Another mount's idle handle has closed by then. */
-        if (now >= began + HANDLE_LINGER)
+        if (was_pending && now >= began + HANDLE_LINGER)
             return -EBUSY;
         error = sleep_until(fs, call, call, now + MIN(now - began, DELETION_PAUSE_MAX));
     }

@@ -119,6 +119,9 @@ static int examine_target(struct fs *fs, struct fs_call *call, struct change *ch
 
     int error =
         core_query_path(fs, call, REMOTE_STAT, change->victim ? REMOTE_EXCLUSIVE : 0, to, &attr);
+    /* Samba can still open a removed file at the moment of its last close. */
+    if (!error && !change->victim && !name_equal_folded(from, to))
+        error = core_query_path(fs, call, REMOTE_STAT, 0, to, &attr);
     if (error)
         return error == -ENOENT ? 0 : error;
     if (!change->victim && name_equal_folded(from, to) && is_respelled(fs, subject, &attr))
