@@ -19,8 +19,6 @@
 #define WIRE_HANDLES 768            /* open files of one worker */
 #define WIRE_NO_HANDLE WIRE_HANDLES /* the request opens its file, and closes it again */
 #define WIRE_DATA_BYTES (UINT32_C(32) << 20)
-/* The least that an SMB request must be allowed to read or write. */
-#define WIRE_TRANSFER_MIN 4096
 #define WIRE_LISTING_MAX 8000000 /* entries */
 #define WIRE_TARGETS_MAX 32      /* of a DFS link */
 #define WIRE_TEXT_MAX 256        /* libsmbclient's limit for each part of a login, with the NUL */
@@ -40,7 +38,7 @@ struct wire_setup {
     char max_protocol[16];
     usec_t timeout;
     int64_t snapshot;
-    uint32_t read_max; /* of one SMB request */
+    uint32_t read_max; /* of one SMB request; 0 for the server's limit */
     uint32_t write_max;
     uint32_t uid; /* whom to become, if started as root */
     uint32_t gid;

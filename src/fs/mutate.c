@@ -56,12 +56,7 @@ static int mutate_now(struct fs *fs, struct mutation *mutation, const struct err
 
     if (!error)
         error = locks_await_releases(fs, &call, mutation->victim);
-
-    g_autoptr(Node) moving = !error && fs->config->writeback && mutation->kind == CHANGE_RENAME
-                                 ? node_ref(mutation->node)
-                                 : NULL;
-    if (moving)
-        changes_fence(fs, moving);
+    changes_fence(fs, mutation);
     if (!error)
         error = await_journal(fs, mutation);
     if (!error && errand && !errand->call)
@@ -73,8 +68,7 @@ static int mutate_now(struct fs *fs, struct mutation *mutation, const struct err
     if (unfinished.id)
         changes_add_unfinished(fs, &unfinished);
     record_clear(&unfinished.record);
-    if (moving)
-        changes_unfence(fs, moving);
+    changes_unfence(fs, mutation);
     return error;
 }
 

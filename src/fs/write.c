@@ -184,7 +184,9 @@ int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint
         return error;
 
     LOCKED(fs);
-    return sync_file(fs, call, handle->writer.node, handle);
+    error = sync_file(fs, call, handle->writer.node, handle);
+    /* The data is on its way, and EINTR would have the program write it again. */
+    return error == -EINTR ? -EIO : error;
 }
 
 int fs_flush(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t lock_owner)

@@ -459,17 +459,37 @@ def test_a_lock_outlasts_the_rename_of_its_killed_holder(
     assert (share / "cfg").read_bytes() == b"lock"
 
 
+def start_moving_under_a_lock(relay, mnt, old, new):
+    """Returns the program once its request is on its way."""
+    relay.set_link((0, 300))
+    relay.clear()
+    move = subprocess.Popen(["flock", "--no-fork", "lock", "mv", old, new], cwd=mnt / "top")
+    wait_until(lambda: relay.counts()["SET_INFO"], interval=0.005)
+    return move
+
+
 def test_a_write_below_a_folder_that_moves_under_a_lock_follows_it(share, relay, mount, lockers):
     share.write("top/lock", b"")
     share.write("top/d/file", b"old")
     mnt = mount("writeback", "actimeo=600")
     snapshot(mnt)
     writer = lockers(mnt / "top/d/file")
-    relay.set_link((0, 300))
-    relay.clear()
-    move = Background(run, "flock", mnt / "top/lock", "mv", mnt / "top/d", mnt / "top/e")
-    wait_until(lambda: relay.counts()["SET_INFO"], interval=0.005)
+    move = start_moving_under_a_lock(relay, mnt, "d", "e")
     writer.pwrite(b"new", 0)
-    move.result()
+    assert move.wait() == 0
     relay.set_link("direct")
     assert snapshot(uploaded(mnt) / "top") == {"lock": b"", "e": None, "e/file": b"new"}
+
+
+def test_a_removal_spares_the_file_that_a_killed_rename_has_moved(share, relay, mount):
+    share.write("top/lock", b"")
+    share.write("top/old", b"data")
+    mnt = mount("writeback", "actimeo=600")
+    snapshot(mnt)
+    move = start_moving_under_a_lock(relay, mnt, "old", "new")
+    move.kill()
+    move.wait()
+    with fails_with(errno.ENOENT):
+        (mnt / "top/old").unlink()
+    relay.set_link("direct")
+    assert snapshot(uploaded(mnt) / "top") == {"lock": b"", "new": b"data"}

@@ -119,10 +119,11 @@ def test_an_idle_writer_survives_a_server_that_loses_its_bytes(
 @pytest.mark.private_server
 @pytest.mark.not_under("nas", reason="the old bytes cannot be told from another client's")
 @pytest.mark.parametrize("how", [pytest.param("hole", marks=pytest.mark.smb2), "cut"])
-def test_bytes_that_we_have_erased_do_not_come_back(server, share, mount, lockers, how):
+@pytest.mark.parametrize("then", ["loss", "append", "overwrite"])
+def test_bytes_that_we_have_erased_do_not_come_back(server, share, mount, lockers, how, then):
     share.write("file", OLD[: 10 * KB])
     new = NEW[: 256 * KB]
-    mnt = mount(LONG)
+    mnt = mount(LONG, "nowatch")
     writer = lockers(mnt / "file", os.O_RDWR | os.O_TRUNC)
     writer.pwrite(new, 0)
     wait_until(lambda: holds(share / "file", new) and not is_pending(mnt, "file"))
@@ -134,9 +135,13 @@ def test_bytes_that_we_have_erased_do_not_come_back(server, share, mount, locker
     erased = new[: 64 * KB].ljust(len(new), b"\0")
     wait_until(lambda: holds(share / "file", erased) and not is_pending(mnt, "file"))
     server.kill()
-    share.revert("file", new)
+    if then == "loss":
+        share.revert("file", new)
+    else:
+        theirs = (erased if then == "append" else erased[:-6]) + b"theirs"
+        erased = share.write("file", theirs, age=-10)
     server.start()
-    writer.fsync()
+    assert errors_of((writer.fsync,)) == ({errno.EIO} if then == "overwrite" else set())
     assert snapshot(share) == {"file": erased}
 
 

@@ -142,18 +142,18 @@ int recipe_follow(struct recipe *recipe, const struct restart_order *order, stru
     if (has_list && order->replaces) {
         g_ptr_array_set_size(recipe->lists, 0);
         g_ptr_array_set_size(recipe->folders, 0);
-    } else {
-        /* These stand if the directory service no longer knows the names. */
-        g_variant_lookup(recipe->resolved, "ids", "(uuu)", &config->uid, &config->gid,
-                         &config->cruid);
     }
     for (unsigned i = 0; !error && i < recipe->lists->len; i++) {
         options.folder = recipe->folders->pdata[i];
         error = options_parse(&options, recipe->lists->pdata[i], cause);
     }
     take_resolved(recipe, &options);
+    /* The ids stand even if the directory service no longer knows their names. */
     if (has_list && order->replaces)
         g_clear_pointer(&config->credentials_file, g_free);
+    else
+        g_variant_lookup(recipe->resolved, "ids", "(uuu)", &config->uid, &config->gid,
+                         &config->cruid);
     if (!error && has_list) {
         options.folder = order->folder;
         options.is_inherited = false;

@@ -258,4 +258,5 @@ bool name_is_of_snapshots(const char *name)
 void node_take_as_confirmed(struct node *node, usec_t asked_at)
 {
     trust_of(node)->confirmed_at = MAX(trust_of(node)->confirmed_at, asked_at);
+    trust_of(node)->was_removed &= !node->ino;
 }

@@ -172,30 +172,13 @@ static bool is_contended(const struct mutation *mutation)
            (mutation->victim && mutation->victim->moved_at == NEVER);
 }
 
-/* A rename that its caller has abandoned may take a node away while this mutation waits. */
-static int check_places(const struct mutation *mutation)
-{
-    const struct node *node = mutation->node;
-    const struct node *victim = mutation->victim;
-
-    if (!mutation_is_possible(mutation) ||
-        (mutation->origin && (node->parent != mutation->origin ||
-                              node_find(node->parent, mutation->origin_name) != node)))
-        return -ENOENT;
-    /* The kernel then looks at the names again, and repeats the call. */
-    if (victim &&
-        (victim->parent != mutation->parent || !name_equal_folded(victim->name, mutation->name)))
-        return -ESTALE;
-    return 0;
-}
-
 int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_rename *unfinished)
 {
     OWN_CALL(call);
     int error = 0;
 
     call.tenure = mutation->tenure;
-    while (!error && !(error = check_places(mutation))) {
+    while (!error && !(error = mutation_check_places(mutation))) {
         struct node *node = mutation->node;
         bool in_place = change_is_in_place(mutation->kind);
         g_autoptr(Node) source = node_ref(!node      ? mutation->parent
@@ -205,7 +188,7 @@ int mutate_directly(struct fs *fs, struct mutation *mutation, struct unfinished_
         if (error)
             break;
         /* The kernel keeps two mutations of one name apart, but not ours, nor an abandoned one. */
-        bool ready = !check_places(mutation) && !is_contended(mutation) &&
+        bool ready = !mutation_check_places(mutation) && !is_contended(mutation) &&
                      (!node || in_place || node->parent == source);
         if (ready)
             error = mutate_locked(fs, &call, mutation, source, unfinished);

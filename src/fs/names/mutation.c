@@ -28,6 +28,22 @@ bool mutation_is_possible(const struct mutation *mutation)
            !(mutation->node && node_is_within(mutation->parent, mutation->node));
 }
 
+int mutation_check_places(const struct mutation *mutation)
+{
+    const struct node *node = mutation->node;
+    const struct node *victim = mutation->victim;
+
+    if (!mutation_is_possible(mutation) ||
+        (mutation->origin && (node->parent != mutation->origin ||
+                              node_find(node->parent, mutation->origin_name) != node)))
+        return -ENOENT;
+    /* The kernel then looks at the names again, and repeats the call. */
+    if (victim &&
+        (victim->parent != mutation->parent || !name_equal_folded(victim->name, mutation->name)))
+        return -ESTALE;
+    return 0;
+}
+
 static void touch_directory(struct fs *fs, struct node *node, int64_t time)
 {
     version_touch_directory(node, time);

@@ -44,8 +44,10 @@ static inline bool change_is_in_place(enum change_kind kind)
 void mutation_clear(struct mutation *mutation);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Mutation, mutation_clear)
 
-/* Whether its nodes are still where it expects them. */
+/* Whether its nodes still exist, and it would move none into itself. */
 bool mutation_is_possible(const struct mutation *mutation);
+/* Also that they have their names: an abandoned rename may take one away while this waits. */
+int mutation_check_places(const struct mutation *mutation);
 
 /* Changes the tree in memory to match. Returns the absence that it leaves behind, if any. */
 struct node *mutation_apply(struct fs *fs, struct mutation *mutation);

@@ -5,6 +5,8 @@
  * that restarted may have lost any of them. So the bytes decide. What is missing is sent again, but
  * never over a byte that another client may have written.
  */
+#include <string.h>
+
 #include "compare.h"
 #include "run.h"
 
@@ -127,11 +129,35 @@ static struct extents *surviving_edits(const struct run *run)
     return edits;
 }
 
-/* Above the floor no hole is recorded, and a gap is not compared. */
-static bool erasure_may_be_lost(const struct sent *sent, uint64_t size)
+/* Whether bytes are left that we have written and then erased. Above the floor they are no hole. */
+static int has_remains(const struct run *run, uint64_t size, bool *has)
 {
-    return !extents_covers(sent->edits, MAX(sent->erased.start, sent->edits->floor),
-                           MIN(sent->erased.end, size));
+    const struct sent *sent = run->sent;
+    const struct extents *const later[] = {sent->edits, run->batch};
+    g_autoptr(Extents) erased = extents_new(run->fs);
+    g_autoptr(Extents) remains = extents_new(run->fs);
+    g_autoptr(Buffer) zeros = buffer_new(EDIT_BYTES_MAX);
+    struct comparison comparison = {run->job, &run->found, erased, .missing = remains};
+    uint64_t end = MIN(size, run->found.size);
+
+    if (!zeros)
+        return -ENOMEM;
+    memset(zeros->bytes, 0, zeros->length);
+    FOR_EACH_RANGE(range, sent->erased, sent->edits->floor, end) {
+        for (uint64_t at = MAX(range->start, sent->edits->floor); at < MIN(range->end, end);
+             at += zeros->length)
+            extents_write(erased,
+                          &(struct extent){at, MIN(zeros->length, MIN(range->end, end) - at),
+                                           .buffer = zeros});
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(later); i++) {
+        FOR_EACH_EXTENT(extent, later[i], 0, end)
+            extents_erase(erased, extent->offset, extent_end(extent));
+    }
+
+    int error = compare_with_server(&comparison);
+    *has = remains->bytes;
+    return error;
 }
 
 static int examine_sent(struct run *run, struct extents *plan)
@@ -155,8 +181,12 @@ static int examine_sent(struct run *run, struct extents *plan)
     uint64_t size_with_batch = run->job->started ? extents_size(run->batch, size) : size;
     bool lost_cut = edits->floor < run->batch->floor && !sent->shared &&
                     (cut_may_be_lost(sent->edits, old_size, found->size) ||
-                     (found->size > size_with_batch && found->size <= sent->largest) ||
-                     erasure_may_be_lost(sent, size));
+                     (found->size > size_with_batch && found->size <= sent->largest));
+    if (!lost_cut && sent->erased && (error = has_remains(run, size, &lost_cut)) == 0 && lost_cut &&
+        !sent->closed)
+        return VERDICT_UNCLEAR;
+    if (error)
+        return error;
     if (!plan->bytes && !plan->zeroed && !lost_cut && found->size >= size)
         return VERDICT_OURS;
     if (lost_cut)

@@ -78,12 +78,8 @@ static void add_extent(struct sent *sent, const struct extent *extent)
 
 static void note_erasure(struct sent *sent, uint64_t start, uint64_t end)
 {
-    FOR_EACH_EXTENT(extent, sent->edits, start, end) {
-        uint64_t from = MAX(start, extent->offset);
-
-        sent->erased.start = sent->erased.end ? MIN(sent->erased.start, from) : from;
-        sent->erased.end = MAX(sent->erased.end, MIN(end, extent_end(extent)));
-    }
+    FOR_EACH_EXTENT(extent, sent->edits, start, end)
+        ranges_add(&sent->erased, MAX(start, extent->offset), MIN(end, extent_end(extent)));
 }
 
 void sent_add(struct sent *sent, const struct node *node, const struct extents *batch)
@@ -146,6 +142,7 @@ void sent_forget(struct sent *sent)
 {
     if (sent->carriers)
         g_array_unref(sent->carriers);
+    g_clear_pointer(&sent->erased, g_array_unref);
     extents_unref(sent->edits);
     *sent = (struct sent){0};
 }

@@ -17,12 +17,12 @@ struct sent {
     bool created;       /* or there was no file */
     usec_t began_at;
     struct extents *edits;
-    uint64_t memory;          /* that the edits hold, or would hold without the limit */
-    uint64_t content;         /* in which the cache has the others */
-    bool cache_lost;          /* that content has been dropped */
-    uint64_t largest;         /* of the sizes that the file has had */
-    uint64_t overwritten;     /* below here, the server may have earlier bytes of ours */
-    struct byte_range erased; /* spans those that a later cut or hole has removed */
+    uint64_t memory;      /* that the edits hold, or would hold without the limit */
+    uint64_t content;     /* in which the cache has the others */
+    bool cache_lost;      /* that content has been dropped */
+    uint64_t largest;     /* of the sizes that the file has had */
+    uint64_t overwritten; /* below here, the server may have earlier bytes of ours */
+    GArray *erased;       /* the ranges of those that a later cut or hole has removed */
 
     struct attr version; /* what the edits led to; the mtime counts only if `closed` */
     int64_t closed_on;   /* the date, by the clock that gave that mtime */

@@ -56,7 +56,7 @@ struct changes {
     bool claims_are_exact; /* and not folded */
     struct tasks *uploaders;
     bool recording;
-    GList *fenced; /* nodes at and below which nothing is recorded for now */
+    GList *fences; /* direct mutations, about whose nodes nothing is recorded for now */
     uint64_t ends; /* of changes, as written to the journal */
     uint64_t synced_ends;
     unsigned held; /* while not 0, no upload starts */

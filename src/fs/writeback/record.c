@@ -17,8 +17,10 @@ static struct change_subject subject_of(const struct node *node)
 
 static int begin_change(struct fs *fs, struct mutation *mutation, struct change **begun)
 {
-    if (!mutation_is_possible(mutation))
-        return -ENOENT;
+    int error = mutation_check_places(mutation);
+
+    if (error)
+        return error;
     if (fs->changes->all.length >= PENDING_CHANGES_MAX)
         return -ENOSPC;
 
@@ -37,7 +39,7 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
 
     nodes_hold(involved, G_N_ELEMENTS(involved));
     fs_unlock(fs);
-    int error = journal_begin(fs->journal, &record, &progress, &id);
+    error = journal_begin(fs->journal, &record, &progress, &id);
     fs_lock(fs);
 
     bool possible = !error && mutation_is_possible(mutation);
@@ -57,40 +59,45 @@ static int begin_change(struct fs *fs, struct mutation *mutation, struct change 
     return 0;
 }
 
-void changes_fence(struct fs *fs, struct node *node)
+void changes_fence(struct fs *fs, const struct mutation *mutation)
 {
     OWN_CALL(call);
 
-    fs->changes->fenced = g_list_prepend(fs->changes->fenced, node);
+    if (!fs->config->writeback ||
+        (mutation->kind != CHANGE_RENAME && mutation->kind != CHANGE_UNLINK))
+        return;
+    fs->changes->fences = g_list_prepend(fs->changes->fences, (void *)mutation);
     if (!recording_begin(fs, &call))
         recording_end(fs);
 }
 
-void changes_unfence(struct fs *fs, struct node *node)
+void changes_unfence(struct fs *fs, const struct mutation *mutation)
 {
-    fs->changes->fenced = g_list_remove(fs->changes->fenced, node);
-    wake(fs, &fs->changes->fenced);
+    fs->changes->fences = g_list_remove(fs->changes->fences, mutation);
+    wake(fs, &fs->changes->fences);
 }
 
 static bool is_fenced(const struct fs *fs, const struct node *node)
 {
-    for (GList *link = node ? fs->changes->fenced : NULL; link; link = link->next) {
+    for (GList *link = node ? fs->changes->fences : NULL; link; link = link->next) {
+        const struct mutation *direct = link->data;
+
         FOR_EACH_NAME(name, node) {
-            if (node_is_within(name, link->data))
+            if (node_is_within(name, direct->node) || node_is_within(name, direct->victim))
                 return true;
         }
     }
     return false;
 }
 
-static int take_turn(struct fs *fs, struct fs_call *call, const struct node *node,
-                     const struct node *parent)
+static int take_turn(struct fs *fs, struct fs_call *call, const struct mutation *mutation)
 {
     int error = recording_begin(fs, call);
 
-    while (!error && (is_fenced(fs, node) || is_fenced(fs, parent))) {
+    while (!error && (is_fenced(fs, mutation->node) || is_fenced(fs, mutation->victim) ||
+                      is_fenced(fs, mutation->parent))) {
         recording_end(fs);
-        error = sleep_on(fs, call, &fs->changes->fenced) ?: recording_begin(fs, call);
+        error = sleep_on(fs, call, &fs->changes->fences) ?: recording_begin(fs, call);
     }
     return error;
 }
@@ -99,7 +106,7 @@ int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutati
 {
     for (;;) {
         struct change *change = NULL;
-        int error = take_turn(fs, call, mutation->node, mutation->parent);
+        int error = take_turn(fs, call, mutation);
 
         if (error)
             return error;
@@ -146,7 +153,7 @@ int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct c
                 const void *bytes, bool append)
 {
     for (;;) {
-        int error = take_turn(fs, call, node, NULL);
+        int error = take_turn(fs, call, &(struct mutation){CHANGE_FILE, .node = node});
 
         if (error)
             return error;

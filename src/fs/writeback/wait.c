@@ -87,12 +87,12 @@ int changes_await(struct fs *fs, struct fs_call *call, struct fs_job *job)
     return error;
 }
 
-/* Without `writeback` no later change flushes an end, and a replay would undo what has followed. */
+/* After a power cut, the replay of a change would undo what has followed it directly. */
 static void sync_ends(struct fs *fs)
 {
     uint64_t ends = fs->changes->ends;
 
-    if (fs->config->writeback || fs->changes->synced_ends == ends)
+    if (fs->changes->synced_ends == ends)
         return;
     core_sync_journal(fs);
     fs->changes->synced_ends = MAX(fs->changes->synced_ends, ends);

@@ -10,6 +10,8 @@
  *   point. The next change of each node knows its outcome, durably, before it is marked finished.
  * - One call at a time is "recording": it alone writes changes and edits to the journal, so that
  *   the order there is the order in the tree.
+ * - What passes the journal by waits for the changes to its paths, and until their ends are
+ * durable.
  */
 #pragma once
 
@@ -46,9 +48,9 @@ int record_mutation(struct fs *fs, struct fs_call *call, struct mutation *mutati
 int record_edit(struct fs *fs, struct fs_call *call, struct node *node, struct change_edit *edit,
                 const void *bytes, bool append);
 
-/* Around a rename that passes the journal by: meanwhile nothing is recorded under the old path. */
-void changes_fence(struct fs *fs, struct node *node);
-void changes_unfence(struct fs *fs, struct node *node);
+/* Around a mutation that passes the journal by: nothing is recorded under a path that it ends. */
+void changes_fence(struct fs *fs, const struct mutation *mutation);
+void changes_unfence(struct fs *fs, const struct mutation *mutation);
 
 /* conflict.c */
 

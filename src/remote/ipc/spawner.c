@@ -54,11 +54,6 @@ static void choose_user(struct wire_setup *setup, const struct config *config)
     setup->copies_tickets = !as_cruid && geteuid() == 0 && ticket_file(config->ticket_cache);
 }
 
-static uint32_t transfer_limit(uint64_t chosen)
-{
-    return chosen ? CLAMP(chosen, WIRE_TRANSFER_MIN, UINT32_MAX) : UINT32_MAX;
-}
-
 int spawner_init(struct spawner *spawner, const struct config *config)
 {
     struct wire_setup *setup = &spawner->setup;
@@ -74,8 +69,8 @@ int spawner_init(struct spawner *spawner, const struct config *config)
     setup->domain_auto = config->domain_auto;
     setup->timeout = config->timeout;
     setup->snapshot = config->snapshot;
-    setup->read_max = transfer_limit(config->read_max);
-    setup->write_max = transfer_limit(config->write_max);
+    setup->read_max = MIN(config->read_max, UINT32_MAX);
+    setup->write_max = MIN(config->write_max, UINT32_MAX);
     choose_user(setup, config);
 
     bool fits =

@@ -56,12 +56,13 @@ static int report_attr(struct task *task, struct handle *handle)
 
 static int read_range(struct task *task, struct handle *handle)
 {
+    size_t most = transfer_limit(setup->read_max);
     int error = handle_seek(handle, task->request->offset);
 
     if (error)
         return error;
-    for (size_t done = 0; done < task->request->length; done += setup->read_max) {
-        size_t length = MIN(task->request->length - done, setup->read_max);
+    for (size_t done = 0; done < task->request->length; done += most) {
+        size_t length = MIN(task->request->length - done, most);
         ssize_t count = SMB(Read, handle->file, task->call->data + done, length);
 
         if (count < 0)

@@ -44,12 +44,13 @@ static int set_size(struct task *task, struct handle *handle, uint64_t size)
 static int write_data(struct task *task, struct handle *handle)
 {
     const struct wire_request *request = task->request;
+    size_t most = transfer_limit(setup->write_max);
 
     if (request->offset > INT64_MAX - request->length || handle_seek(handle, request->offset))
         return -EFBIG;
     handle->written = true;
-    for (size_t done = 0; done < request->length; done += setup->write_max) {
-        size_t length = MIN(request->length - done, setup->write_max);
+    for (size_t done = 0; done < request->length; done += most) {
+        size_t length = MIN(request->length - done, most);
 
         task->reply->trips++;
         if (SMB(Write, handle->file, task->call->data + done, length) != (ssize_t)length)

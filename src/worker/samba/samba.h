@@ -18,6 +18,14 @@
 /* session.c */
 extern SMBCCTX *smb;
 extern const struct wire_setup *setup;
+
+#define TRANSFER_MIN 4096
+
+/* The most that one request may read or write, given `rsize` or `wsize`. */
+static inline uint32_t transfer_limit(uint32_t chosen)
+{
+    return chosen ? MAX(chosen, TRANSFER_MIN) : UINT32_MAX;
+}
 int session_prepare(const struct wire_setup *given);
 void session_choose_share(const struct wire_login *login);
 char *session_url(const char *path);

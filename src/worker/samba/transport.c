@@ -112,8 +112,8 @@ bool transport_open(void)
     uint32_t write_max = ORIGINAL(smb2cli_conn_max_write_size)(connection);
     uint32_t transact_max = ORIGINAL(smb2cli_conn_max_trans_size)(connection);
     transport = (struct transport){
-        .read_max = MIN(MIN(read_max, most), setup->read_max),
-        .write_max = MIN(MIN(write_max, most), setup->write_max),
+        .read_max = MIN(MIN(read_max, most), transfer_limit(setup->read_max)),
+        .write_max = MIN(MIN(write_max, most), transfer_limit(setup->write_max)),
         .transact_max = MIN(transact_max, most),
         .charges_by_size = large,
         .offers_leases = capabilities & CAPABILITY_LEASING,
@@ -122,8 +122,8 @@ bool transport_open(void)
         ORIGINAL(smbXcli_tcon_is_dfs_share)(share.tree))
         transport.dfs_prefix = share.unc + strspn(share.unc, "\\");
     event_loop = ORIGINAL(tevent_context_init_byname)(NULL, "poll");
-    return event_loop && transport_credits() && read_max >= WIRE_TRANSFER_MIN &&
-           write_max >= WIRE_TRANSFER_MIN && transact_max >= WIRE_TRANSFER_MIN;
+    return event_loop && transport_credits() && read_max >= TRANSFER_MIN &&
+           write_max >= TRANSFER_MIN && transact_max >= TRANSFER_MIN;
 }
 
 unsigned transport_credits(void)
