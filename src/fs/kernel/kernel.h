@@ -8,7 +8,8 @@
  * - Such a thread pushes data only into a file that no other open has been answered for.
  * - No backing file is given out while a file is edited, and no data is pushed, except the last
  *   byte of one that has grown and has no unsent edits.
- * - An invalidation is held back only while a reply that it would overtake is on its way.
+ * - An invalidation is held back only while a reply that it would overtake may be on its way, or
+ *   is soon to be asked for again.
  * - All opens of an inode use one backing file, or none does. A backing file never changes.
  */
 #pragma once

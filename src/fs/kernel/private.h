@@ -57,7 +57,7 @@ DEFINE_PART(kernel_listing_of, kernel_directory, directory, kernel_part)
 /* invalidation.c */
 
 bool invalidations_are_due(const struct fs *fs, const struct node *node);
-/* After a GETATTR, which has held them back. */
+/* After a GETATTR or a read, which has held them back. */
 void invalidations_resume(struct fs *fs, struct node *node);
 /* Ends a hold, and sleeps until the kernel has them, but not for long. */
 int invalidations_await(struct fs *fs, struct fs_call *call, struct node *node);

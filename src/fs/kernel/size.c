@@ -13,6 +13,9 @@
 
 #include "private.h"
 
+/* A failed read-ahead is repeated only when the program gets there, after the reads before it. */
+#define READER_ARRIVES_WITHIN (500 * MILLISECOND)
+
 void kernel_note_shrink(struct node *node)
 {
     kernel_of(node)->shrunk = node->lookups;
@@ -155,13 +158,14 @@ static int await_truncation(struct fs *fs, struct fs_call *call, struct node *no
 }
 
 /* The kernel repeats a read that fails, once. That has to begin clearly after any invalidation. */
-static int have_repeated(struct fs *fs, struct fs_call *call, struct kernel_node *known)
+static int have_repeated(struct fs *fs, struct fs_call *call, struct kernel_node *known,
+                         usec_t within)
 {
     int error = 0;
 
     for (usec_t until; !error; error = sleep_until(fs, call, known, until)) {
         until = known->invalidated_at + KERNEL_TRANSIT;
-        hold_until(known, MAX(until, clock_now()) + KERNEL_TRANSIT);
+        hold_until(known, MAX(until, clock_now()) + within);
         if (clock_now() >= until)
             return -ESTALE;
     }
@@ -173,14 +177,16 @@ int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *no
 {
     struct kernel_node *known = kernel_of(node);
     bool is_beyond = read->start > read->size;
+    bool is_ahead = read->end - read->start > (uint64_t)getpagesize();
     /* An answer to read-ahead would set a wrong end, and overtake the read with the right one. */
-    bool misleads = is_beyond && read->end - read->start > (uint64_t)getpagesize();
+    bool misleads = is_beyond && is_ahead;
     int error = await_truncation(fs, call, node, read);
 
     if (error || !(known->shrunk || is_beyond))
         return error;
     if (misleads || (known->shrunk && read->began < known->invalidated_at + KERNEL_TRANSIT))
-        return have_repeated(fs, call, known);
+        return have_repeated(fs, call, known,
+                             is_ahead && !is_beyond ? READER_ARRIVES_WITHIN : KERNEL_TRANSIT);
     /* A read with the right end may just have been answered. */
     error = await_transit(fs, call, known, known->invalidated_at);
     known->invalidated_at = clock_now();
@@ -188,5 +194,9 @@ int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *no
     known->has_zero_pages |= reaches_empty_page(read);
     known->shrunk &= is_beyond;
     known->former_size = 0;
+    if (!is_beyond && known->held_until > known->short_read_until) {
+        known->held_until = known->short_read_until;
+        invalidations_resume(fs, node);
+    }
     return error;
 }
