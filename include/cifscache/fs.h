@@ -135,8 +135,7 @@ struct fs_data {
 int fs_read(struct fs *fs, struct fs_call *call, uint64_t ino, uint64_t offset, size_t length,
             bool fills_pages, struct fs_data *data);
 
-/* `flags` are those of the open. With O_APPEND the data goes to the file's end, wherever that is.
- */
+/* `flags` are the open's. With O_APPEND the data goes to the file's end, wherever that is. */
 int fs_write(struct fs *fs, struct fs_call *call, struct fs_handle *handle, uint64_t offset,
              const void *bytes, size_t length, int flags);
 /* A descriptor is closed, which ends the fcntl() locks of `lock_owner` on that file. */

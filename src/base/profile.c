@@ -1,8 +1,8 @@
 #include "cifscache/profile.h"
 
-#include "cifscache/path.h"
-
 #include <glib.h>
+
+#include "cifscache/path.h"
 
 /* Beside an enum knowledge. */
 #define KNOWLEDGE_BITS 0x3

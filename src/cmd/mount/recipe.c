@@ -148,10 +148,9 @@ int recipe_follow(struct recipe *recipe, const struct restart_order *order, stru
         error = options_parse(&options, recipe->lists->pdata[i], cause);
     }
     take_resolved(recipe, &options);
-    /* The ids stand even if the directory service no longer knows their names. */
     if (has_list && order->replaces)
         g_clear_pointer(&config->credentials_file, g_free);
-    else
+    else /* They stand even if the directory service no longer knows their names. */
         g_variant_lookup(recipe->resolved, "ids", "(uuu)", &config->uid, &config->gid,
                          &config->cruid);
     if (!error && has_list) {

@@ -10,8 +10,7 @@
  *   point. The next change of each node knows its outcome, durably, before it is marked finished.
  * - One call at a time is "recording": it alone writes changes and edits to the journal, so that
  *   the order there is the order in the tree.
- * - What passes the journal by waits for the changes to its paths, and until their ends are
- * durable.
+ * - What passes the journal by waits for the changes to its paths to end durably.
  */
 #pragma once
 

@@ -15,10 +15,6 @@
 /* Calls libsmbclient's function of that name on this process's context. */
 #define SMB(function, ...) (session_begin_call(), smbc_getFunction##function(smb)(smb, __VA_ARGS__))
 
-/* session.c */
-extern SMBCCTX *smb;
-extern const struct wire_setup *setup;
-
 #define TRANSFER_MIN 4096
 
 /* The most that one request may read or write, given `rsize` or `wsize`. */
@@ -26,6 +22,10 @@ static inline uint32_t transfer_limit(uint32_t chosen)
 {
     return chosen ? MAX(chosen, TRANSFER_MIN) : UINT32_MAX;
 }
+
+/* session.c */
+extern SMBCCTX *smb;
+extern const struct wire_setup *setup;
 int session_prepare(const struct wire_setup *given);
 void session_choose_share(const struct wire_login *login);
 char *session_url(const char *path);

@@ -84,7 +84,6 @@ bool transport_share_hides_names(void)
            ORIGINAL(smb2cli_tcon_flags)(share.tree) & SHARE_FLAG_ACCESS_BASED_LISTINGS;
 }
 
-/* `chosen` is the user's limit, or 0. */
 static bool has_every_function(void)
 {
     return ORIGINAL(smbXcli_conn_dfs_supported) && ORIGINAL(smbXcli_tcon_is_dfs_share) &&
