@@ -105,7 +105,7 @@ def test_commands_and_renames_leave_another_spelling_alone(share, relay, mount, 
     assert list(pin_states(mnt)) == ["docs"]
 
 
-def test_writes_that_wait_in_memory_forbid_leaving(share, relay, mount, program):
+def test_writes_that_wait_in_memory_forbid_leaving_and_a_restart(share, relay, mount, program):
     share.write("file", "old")
     mnt = mount("hard", "timeout=1")
     fd = program.open(mnt / "file", os.O_WRONLY)
@@ -113,6 +113,8 @@ def test_writes_that_wait_in_memory_forbid_leaving(share, relay, mount, program)
     program.pwrite(fd, b"new", 0)
     status = report(mnt, "status", "--check", mnt)
     assert (status["ready"], status["pending_uploads"], status["pending_bytes"]) == (False, 1, 3)
+    result = mnt.ctl("restart", mnt.path, check=False)
+    assert result.returncode == 1 and "would be lost" in result.stderr
     go_online(mnt, relay)
     program.close(fd)
     assert is_ready(mnt) and (share / "file").read_bytes() == b"new"

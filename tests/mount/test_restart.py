@@ -9,8 +9,6 @@ import pytest
 from writing import (
     both_ways,
     errors_of,
-    go_offline,
-    go_online,
     restart_offline,
     snapshot,
 )
@@ -215,16 +213,3 @@ def test_an_ordinary_user_can_restart(share, mount, ordinary_user):
     assert mnt.status()["restarts"] == 2
     os.kill(mnt.daemon_pid, signal.SIGTERM)
     assert mnt.wait_exit() == 0 and not mnt.is_mounted()
-
-
-def test_writes_that_wait_for_the_server_forbid_a_restart(share, relay, mount, program):
-    share.write("file", "old")
-    mnt = mount("hard", "timeout=1")
-    fd = program.open(mnt / "file", os.O_WRONLY)
-    go_offline(mnt, relay)
-    program.pwrite(fd, b"new", 0)
-    result = mnt.ctl("restart", mnt.path, check=False)
-    assert result.returncode == 1 and "would be lost" in result.stderr
-    go_online(mnt, relay)
-    program.close(fd)
-    assert (share / "file").read_bytes() == b"new"

@@ -130,7 +130,7 @@ static struct extents *surviving_edits(const struct run *run)
 }
 
 /* Whether bytes are left that we have written and then erased. Above the floor they are no hole. */
-static int has_remains(const struct run *run, uint64_t size, bool *has)
+static int find_remains(const struct run *run, uint64_t size, bool *has)
 {
     const struct sent *sent = run->sent;
     const struct extents *const later[] = {sent->edits, run->batch};
@@ -182,11 +182,13 @@ static int examine_sent(struct run *run, struct extents *plan)
     bool lost_cut = edits->floor < run->batch->floor && !sent->shared &&
                     (cut_may_be_lost(sent->edits, old_size, found->size) ||
                      (found->size > size_with_batch && found->size <= sent->largest));
-    if (!lost_cut && sent->erased && (error = has_remains(run, size, &lost_cut)) == 0 && lost_cut &&
-        !sent->closed)
-        return VERDICT_UNCLEAR;
-    if (error)
+    bool has_remains = false;
+    if (!lost_cut && sent->erased && (error = find_remains(run, size, &has_remains)))
         return error;
+    /* Without the mtime of a close, those bytes may be another client's. */
+    if (has_remains && !sent->closed)
+        return VERDICT_UNCLEAR;
+    lost_cut |= has_remains;
     if (!plan->bytes && !plan->zeroed && !lost_cut && found->size >= size)
         return VERDICT_OURS;
     if (lost_cut)

@@ -128,9 +128,9 @@ int through_sync_all(struct fs *fs, struct fs_call *call);
 
 /* Counts the files that no flush has vouched for. The second sleeps until one may be done. */
 unsigned through_count_files(const struct fs *fs);
+int through_await_file(struct fs *fs, struct fs_call *call);
 /* Adds the files whose edits the server may lack to the pending changes. */
 void through_describe(const struct fs *fs, struct fs_status *status);
-int through_await_file(struct fs *fs, struct fs_call *call);
 
 /* copy.c */
 
