@@ -44,6 +44,12 @@ cd /cifscache
 exec env -i PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 CIFSCACHE_BUILD=/build "$@"
 """
 
+# A copy of another test's mount would keep its daemon alive for as long as this takes.
+LET_GO = """\
+findmnt -rno TARGET -t fuse.cifscache | xargs -r umount --lazy --no-canonicalize -i
+exec "$@"
+"""
+
 COMPILE = """\
 source contrib/common.sh
 configure /build -Dtests=true -Dfaults=true -Dchecks=true -Dwerror=true
@@ -80,6 +86,7 @@ def bootstrap(root):
     run("rm", "-rf", "--one-file-system", root, timeout=600)
     run(
         *("unshare", "--mount", "--pid", "--kill-child", "--mount-proc"),
+        *("sh", "-c", LET_GO, "sh"),
         *("mmdebstrap", "--variant=apt", f"--include={packages()}"),
         *("--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=force-unsafe-io"),
         *(SUITE, root, source),
