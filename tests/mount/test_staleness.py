@@ -177,7 +177,7 @@ def test_the_call_that_finds_a_change_gets_all_of_it(share, mount, access, flags
             if number % 3 == 1:
                 assert os.fstat(fd).st_size == size
             if number % 2:
-                assert os.lseek(fd, 0, os.SEEK_END) == size
+                assert os.lseek(fd, 0, os.SEEK_END) == size, number
             if number % 5:
                 assert os.pread(fd, 8 * KB, 0) == data
 

@@ -13,8 +13,8 @@
 
 #include "private.h"
 
-/* A failed read-ahead is repeated only when the program gets there, after the reads before it. */
-#define READER_ARRIVES_WITHIN (500 * MILLISECOND)
+/* The program itself takes a reply or repeats a read, and may first wait for a core or data. */
+#define PROGRAM_ACTS_WITHIN (500 * MILLISECOND)
 
 void kernel_note_shrink(struct node *node)
 {
@@ -108,7 +108,7 @@ int kernel_end_getattr(struct fs *fs, struct fs_call *call, struct node *node, b
         return 0;
     known->getattrs--;
     if (node->attr.size < known->former_size)
-        hold_until(known, clock_now() + KERNEL_TRANSIT);
+        hold_until(known, clock_now() + PROGRAM_ACTS_WITHIN);
     known->former_size = 0;
     /* They have lowered the kernel's size, so this one may be larger. */
     if (known->has_zero_pages)
@@ -177,16 +177,14 @@ int kernel_check_short_read(struct fs *fs, struct fs_call *call, struct node *no
 {
     struct kernel_node *known = kernel_of(node);
     bool is_beyond = read->start > read->size;
-    bool is_ahead = read->end - read->start > (uint64_t)getpagesize();
     /* An answer to read-ahead would set a wrong end, and overtake the read with the right one. */
-    bool misleads = is_beyond && is_ahead;
+    bool misleads = is_beyond && read->end - read->start > (uint64_t)getpagesize();
     int error = await_truncation(fs, call, node, read);
 
     if (error || !(known->shrunk || is_beyond))
         return error;
     if (misleads || (known->shrunk && read->began < known->invalidated_at + KERNEL_TRANSIT))
-        return have_repeated(fs, call, known,
-                             is_ahead && !is_beyond ? READER_ARRIVES_WITHIN : KERNEL_TRANSIT);
+        return have_repeated(fs, call, known, is_beyond ? KERNEL_TRANSIT : PROGRAM_ACTS_WITHIN);
     /* A read with the right end may just have been answered. */
     error = await_transit(fs, call, known, known->invalidated_at);
     known->invalidated_at = clock_now();
