@@ -265,7 +265,9 @@ def test_a_lease_break_keeps_the_lock_or_fails_its_holder(share, holders, make_c
         with step.armed(eio_after=BREAKING):
             was_locked = is_locked(windows, name)
             seen = holder.pread(len(NEW), 0)
-        assert was_locked or step.has_failed
+        if not was_locked and not step.has_failed:
+            # The other client can learn of the break before the mount does.
+            wait_until(partial(errors_of, (holder.pread, 1, 0)), 5, "the holder is told")
         errors = errors_of((holder.lock, UNLOCKED, 0, 10), (holder.close,))
         assert errors <= ({errno.EIO} if step.is_struck else set())
         # Writes that the server has refused are dropped, and their writer is told.
